@@ -1,0 +1,85 @@
+"""From characters to tokens that know which characters they start and end."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from transformers import PreTrainedTokenizerBase
+
+from .splitting import private_backend
+
+NO_EDGE = -1
+
+# An id, the character at which an entity would start on this token, and the one at which it would end (exclusive).
+Token = tuple[int, int, int]
+
+# Controls shift SentencePiece's offsets, lone surrogates crash it, and invisible separators glue words together.
+_UNREADABLE = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffd]"
+)
+_LAST_WORD_END = re.compile(r".*\S(?=\s)", re.DOTALL)
+_LAST_PUNCTUATION = re.compile(r".*\W(?=\w)", re.DOTALL)
+CHUNK_CHARACTERS = 20_000  # The tokenizer needs about 200 bytes for each character that it is given at once.
+
+
+def _is_blank(character: str) -> bool:
+    return character.isspace() or character == "\ufffd" or unicodedata.category(character) in ("Cc", "Cf", "Cs")
+
+
+def trim(text: str, start: int, end: int) -> tuple[int, int]:
+    """Drop whitespace and invisible characters from both edges of a span. A blank span becomes empty."""
+    while start < end and _is_blank(text[start]):
+        start += 1
+    while start < end and _is_blank(text[end - 1]):
+        end -= 1
+    return start, end
+
+
+class Aligner:
+    """Tokenizes texts of any length, in constant memory."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, split_tokens: bool) -> None:
+        self._backend, self._space_id = private_backend(tokenizer, split_tokens)
+        probe = self._backend.encode("a")
+        content = [index for index, sequence in enumerate(probe.sequence_ids) if sequence is not None]
+        self.prefix: list[int] = probe.ids[: content[0]]
+        self.suffix: list[int] = probe.ids[content[-1] + 1 :]
+        # Its job is done, and RoBERTa's would trim a character from the offsets of a word that was given a space.
+        self._backend.post_processor = None
+
+    def __call__(self, text: str) -> Iterator[Token]:
+        """Yield all but the special tokens. Where tokens share a character, only the first starts and the last ends."""
+        position = 0
+        while position < len(text):
+            chunk = _UNREADABLE.sub(" ", text[position : position + CHUNK_CHARACTERS])
+            if position + len(chunk) < len(text):
+                cut = _LAST_WORD_END.match(chunk) or _LAST_PUNCTUATION.match(chunk)
+                chunk = cut.group() if cut else chunk
+            yield from self._tokenize(chunk, position)
+            position += len(chunk)
+
+    def _tokenize(self, chunk: str, position: int) -> Iterator[Token]:
+        encoding = self._backend.encode(chunk, add_special_tokens=False)
+        ids = encoding.ids
+        starts, ends = [NO_EDGE] * len(ids), [NO_EDGE] * len(ids)
+        previous, covered = None, 0
+        for index, (start, end) in enumerate(encoding.offsets):
+            if not chunk[start:end].isalnum():
+                start, end = trim(chunk, start, end)
+            if start == end or ids[index] == self._space_id:
+                continue
+            if start >= covered:
+                starts[index] = position + start
+                if previous is not None:
+                    ends[previous] = position + _after_marks(chunk, covered, start)
+            previous, covered = index, max(covered, end)
+        if previous is not None:
+            ends[previous] = position + _after_marks(chunk, covered, len(chunk))
+        return zip(ids, starts, ends, strict=True)
+
+
+def _after_marks(text: str, end: int, limit: int) -> int:
+    """Extend a token over the combining marks that the normalizer left outside every offset."""
+    while end < limit and unicodedata.category(text[end])[0] == "M":
+        end += 1
+    return end

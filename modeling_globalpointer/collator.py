@@ -1,0 +1,46 @@
+"""The data collator."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedConfig, PreTrainedTokenizerBase
+
+from .batching import pad, pad_windows
+from .spans import PADDING
+
+
+@dataclass
+class DataCollatorForGlobalPointer:
+    """Pads the windows of a `DocumentEncoder` and builds their targets, one batch at a time.
+
+    Args:
+        tokenizer: The model's tokenizer.
+        config: The model's config.
+        sparse: Whether `span_targets` is B×m×3 rows of (type, first token, last token), padded with −100,
+            instead of a boolean B×T×n×n grid. The loss is the same.
+    """
+
+    tokenizer: PreTrainedTokenizerBase
+    config: PreTrainedConfig
+    sparse: bool = False
+
+    def __call__(self, windows: Sequence[Mapping[str, Any]]) -> dict[str, Tensor]:
+        if "offset_mapping" not in windows[0]:
+            raise ValueError("The collator takes windows. Map the documents with `DocumentEncoder` first.")
+        input_ids, offsets, targets, labels = (
+            [window[name] for window in windows] for name in ("input_ids", "offset_mapping", "span_targets", "labels")
+        )
+        batch = pad_windows(input_ids, offsets, self.tokenizer.pad_token_id)
+        rows = pad(targets, PADDING, 3)
+        batch["span_targets"] = rows if self.sparse else self._grid(rows, batch["input_ids"].shape[1])
+        batch["labels"] = pad(labels, PADDING, 3)
+        return batch
+
+    def _grid(self, rows: Tensor, length: int) -> Tensor:
+        grid = torch.zeros(len(rows), self.config.num_labels, length, length, dtype=torch.bool)
+        text, row = (rows[..., 0] != PADDING).nonzero(as_tuple=True)
+        grid[(text, *rows[text, row].unbind(-1))] = True
+        return grid

@@ -1,0 +1,78 @@
+"""From span scores to the spans above a threshold."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .spans import PADDING, Candidates, SpanScores
+from .tiles import MASKED, tile_cells, walk
+
+# An untrained head passes half of all spans, so each text keeps at most this many for each of its tokens.
+MAX_SPANS_PER_TOKEN = 8
+
+# Two matrix products of different shapes may round one score differently.
+_ROUNDING = 1e-3
+
+
+class Decoded(NamedTuple):
+    spans: Tensor  # B×k×3 rows of (type, first token, last token), best first, padded with −100
+    logits: Tensor  # B×k
+    dropped: Tensor  # B: how many more were above the threshold
+
+
+def dense_decode(logits: Tensor, thresholds: Tensor) -> Tensor:
+    """Rows of (text, type, first token, last token) from a whole grid. It is the oracle for `tiled_decode`."""
+    return ((logits > thresholds[:, None, None]) & (logits > MASKED)).nonzero()
+
+
+@torch.compiler.disable  # The shapes depend on the data.
+@torch.no_grad()
+def tiled_decode(scores: SpanScores, candidates: Candidates, thresholds: Tensor, limits: Tensor) -> Decoded:
+    """Find the spans whose logit is above their type's threshold (T), keeping each text's best `limits` (B)."""
+    batch_size, num_types, length = scores.end_bias.shape
+    thresholds = thresholds.clamp_min(MASKED / 2)[:, None]
+    starts = _promising_starts(scores, candidates, thresholds)
+
+    text = torch.arange(batch_size, device=starts.device)[:, None, None, None]
+    kind = torch.arange(num_types, device=starts.device)[:, None, None]
+    end = torch.arange(length, device=starts.device)
+    best = scores.query.new_empty(batch_size, 0)
+    cells = starts.new_empty(batch_size, 0)
+    found = starts.new_zeros(batch_size)
+    for chunk in starts.split(max(1, tile_cells(starts.device) // scores.end_bias.numel()), dim=-1):
+        logits, start = _score_rows(scores, chunk), chunk[..., None]  # B×T×r×n
+        passes = (logits > thresholds[..., None]) & candidates.contain(text, start, end)
+        found += passes.flatten(1).sum(1)
+        best = torch.cat([best, logits.where(passes, -torch.inf).flatten(1)], dim=1)
+        cells = torch.cat([cells, ((kind * length + start) * length + end).flatten(1)], dim=1)
+        best, order = best.topk(min(best.shape[1], MAX_SPANS_PER_TOKEN * length), sorted=False)
+        cells = cells.gather(1, order)
+
+    kept = found.minimum(limits)
+    best, order = best.topk(max(1, int(kept.max())))
+    cells = cells.gather(1, order)
+    spans = torch.stack([cells // length**2, cells // length % length, cells % length], dim=-1)
+    unused = torch.arange(best.shape[1], device=best.device) >= kept[:, None]
+    return Decoded(spans.masked_fill(unused[..., None], PADDING), best.masked_fill(unused, PADDING), found - kept)
+
+
+def _promising_starts(scores: SpanScores, candidates: Candidates, thresholds: Tensor) -> Tensor:
+    """B×T×r start tokens that include all whose best span passes. Entities are rare, so r is small."""
+    end_bias = scores.end_bias.masked_fill(~candidates.end_mask[:, None], MASKED)
+    best = end_bias.new_empty(end_bias.shape)
+    for tile, logits in walk(scores.query, scores.key, end_bias, candidates.max_length):
+        best[tile.texts, :, tile.starts] = logits.amax(-1)
+    best = (best + scores.start_bias).masked_fill(~candidates.start_mask[:, None], MASKED)
+    if best.isnan().any():
+        raise ValueError("The model gave NaN scores: its weights are damaged, or too large for its dtype.")
+    count = (best > thresholds - _ROUNDING).sum(-1).max()
+    return best.topk(max(1, int(count)), sorted=False).indices
+
+
+def _score_rows(scores: SpanScores, starts: Tensor) -> Tensor:
+    """The B×T×r×n scores of all spans that begin at `starts`."""
+    batch_size, groups, length, size = scores.key.shape
+    query = scores.query.gather(2, starts.reshape(batch_size, groups, -1, 1).expand(-1, -1, -1, size))
+    products = (query @ scores.key.mT).view(*starts.shape, length)
+    return products + scores.start_bias.gather(2, starts)[..., None] + scores.end_bias[:, :, None]

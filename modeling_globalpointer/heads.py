@@ -1,0 +1,61 @@
+"""The two heads, from hidden states (B×n×hidden) to the factors of the span scores."""
+
+from torch import Tensor, nn
+
+from .positions import rotate
+from .spans import SpanScores
+
+
+class SpanHead(nn.Module):
+    """What both heads share: positions and scaling."""
+
+    per_type_layer: str  # The Linear whose outputs are one equal block per type.
+
+    def __init__(self, num_types: int, head_size: int, position_encoding: str) -> None:
+        super().__init__()
+        self.num_types = num_types
+        self.head_size = head_size
+        self.position_encoding = position_encoding
+
+    def _scores(self, query: Tensor, key: Tensor, start_bias: Tensor, end_bias: Tensor) -> SpanScores:
+        query, key = query.float(), key.float()
+        if self.position_encoding == "rope":
+            query, key = rotate(query), rotate(key)
+        query = query * self.head_size**-0.5
+        return SpanScores(query.contiguous(), key.contiguous(), start_bias.float(), end_bias.float())
+
+
+class StandardHead(SpanHead):
+    """Each type has its own queries and keys."""
+
+    per_type_layer = "qk"
+
+    def __init__(self, hidden_size: int, num_types: int, head_size: int, position_encoding: str) -> None:
+        super().__init__(num_types, head_size, position_encoding)
+        self.qk = nn.Linear(hidden_size, num_types * 2 * head_size)
+
+    def forward(self, hidden_states: Tensor) -> SpanScores:
+        blocks = self.qk(hidden_states).unflatten(-1, (self.num_types, 2, self.head_size))  # B×n×T×2×d
+        query, key = blocks.transpose(1, 2).unbind(-2)
+        no_bias = query.new_zeros(query.shape[:-1])
+        return self._scores(query, key, no_bias, no_bias)
+
+
+class EfficientHead(SpanHead):
+    """All types share one query and key per token, and differ by a score for starting and one for ending."""
+
+    per_type_layer = "boundary"
+
+    def __init__(self, hidden_size: int, num_types: int, head_size: int, position_encoding: str) -> None:
+        super().__init__(num_types, head_size, position_encoding)
+        self.qk = nn.Linear(hidden_size, 2 * head_size)
+        self.boundary = nn.Linear(2 * head_size, 2 * num_types)
+
+    def forward(self, hidden_states: Tensor) -> SpanScores:
+        shared = self.qk(hidden_states)  # B×n×2d
+        query, key = shared[:, None, :, 0::2], shared[:, None, :, 1::2]
+        bias = self.boundary(shared).mT / 2  # B×2T×n
+        return self._scores(query, key, start_bias=bias[:, 1::2], end_bias=bias[:, 0::2])
+
+
+HEADS = {"standard": StandardHead, "efficient": EfficientHead}

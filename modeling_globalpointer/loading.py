@@ -1,0 +1,108 @@
+"""The two ways into `from_pretrained`. The stock method fills in whatever is missing at random; these refuse to."""
+
+import copy
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from transformers import AutoModel, PreTrainedConfig, PreTrainedModel
+from transformers.utils import logging
+
+from .configuration import OWN_SETTINGS, GlobalPointerConfig
+
+logger = logging.get_logger(__name__)
+
+Source = str | os.PathLike[str]
+Loaded = tuple[PreTrainedModel, dict[str, Any]]
+
+_HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
+_HEAD_SETTINGS = ("head_type", "head_size", "position_encoding")
+
+
+def _hub_options(kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {name: kwargs[name] for name in _HUB_OPTIONS if name in kwargs}
+
+
+def read_saved_config(source: Source, kwargs: dict[str, Any]) -> dict[str, Any]:
+    saved, _ = PreTrainedConfig.get_config_dict(source, **_hub_options(kwargs))
+    if not saved and "config" not in kwargs:
+        raise OSError(f"{source} has no config.json, so it is neither an encoder nor a finished model.")
+    return saved
+
+
+def load_encoder(model_class: type[PreTrainedModel], source: Source, kwargs: dict[str, Any]) -> Loaded:
+    """Wrap a bare encoder, and give it a new head."""
+    settings = {name: kwargs.pop(name) for name in (*OWN_SETTINGS, "num_labels", "label2id") if name in kwargs}
+    if isinstance(kwargs.get("config"), GlobalPointerConfig):
+        given = kwargs["config"]
+        settings = {name: getattr(given, name) for name in OWN_SETTINGS} | settings
+        kwargs |= {"config": given.text_config, "dtype": kwargs.get("dtype", torch.float32)}
+    backbone, info = AutoModel.from_pretrained(source, output_loading_info=True, **kwargs)
+    _refuse_random_weights(source, (key for key in _unloaded(info) if not key.startswith("pooler.")))
+
+    config = GlobalPointerConfig(text_config=backbone.config, name_or_path=str(source), **settings)
+    config.dtype = backbone.dtype
+    model = model_class(config, backbone)
+    model.head.to(backbone.device, backbone.dtype)
+    model.longest_trained_span = model.longest_trained_span.to(backbone.device)
+    return model.eval(), info
+
+
+def load_checkpoint(load: Callable[..., Loaded], source: Source, saved: dict[str, Any], kwargs: dict[str, Any]) -> Loaded:
+    """Load a finished model as it was saved, then change its head if other labels or another kind were asked for."""
+    wanted = kwargs.pop("config", None)
+    if not isinstance(wanted, PreTrainedConfig):
+        # Reading the config uses up options that the weights need too.
+        shared = _hub_options(kwargs) | {name: kwargs[name] for name in ("dtype", "torch_dtype") if name in kwargs}
+        wanted, kwargs = GlobalPointerConfig.from_pretrained(wanted or source, return_unused_kwargs=True, **kwargs)
+        kwargs |= shared
+    stored = GlobalPointerConfig.from_dict(dict(saved))
+    as_saved = copy.deepcopy(wanted)
+    for name in ("id2label", "label2id", *_HEAD_SETTINGS):
+        setattr(as_saved, name, getattr(stored, name))
+    model, info = load(source, config=as_saved, output_loading_info=True, **kwargs)
+    _refuse_random_weights(source, _unloaded(info))
+
+    if any(getattr(wanted, name) != getattr(stored, name) for name in ("id2label", *_HEAD_SETTINGS)):
+        _replace_head(model, wanted)
+    return model, info
+
+
+def _replace_head(model: PreTrainedModel, wanted: PreTrainedConfig) -> None:
+    config, old_head, old_ids = model.config, model.head, model.config.label2id
+    same_kind = all(getattr(wanted, name) == getattr(config, name) for name in _HEAD_SETTINGS)
+    for name in ("id2label", *_HEAD_SETTINGS):
+        setattr(config, name, getattr(wanted, name))
+    config.label2id = {label: index for index, label in config.id2label.items()}
+    model.head = head = model._new_head().apply(model._init_weights).to(old_head.qk.weight).eval()
+
+    kept = [label for label in config.label2id if same_kind and label in old_ids]
+    if kept:
+        with torch.no_grad():
+            for name, new in head.named_parameters():
+                old = old_head.get_parameter(name)
+                if name.startswith(head.per_type_layer):
+                    blocks = old.view(len(old_ids), -1)[[old_ids[label] for label in kept]]
+                    new.view(config.num_labels, -1)[[config.label2id[label] for label in kept]] = blocks
+                else:
+                    new.copy_(old)
+    else:
+        model.longest_trained_span.zero_()
+    untrained = [label for label in config.label2id if label not in kept]
+    logger.warning(
+        f"{config.name_or_path} was saved with other labels or head settings, so it gets a new head: {len(kept)} types "
+        f"keep their weights, and {len(untrained)} are newly initialized and need training {untrained[:20]}."
+    )
+
+
+def _unloaded(info: dict[str, Any]) -> list[str]:
+    return [*info["missing_keys"], *(key for key, *_ in info["mismatched_keys"])]
+
+
+def _refuse_random_weights(source: Source, keys: Iterable[str]) -> None:
+    if missing := sorted(keys):
+        raise OSError(
+            f"{source} is missing {len(missing)} of the model's weights, which would be left random: "
+            f"{', '.join(missing[:3])}{', ...' if len(missing) > 3 else ''}"
+        )

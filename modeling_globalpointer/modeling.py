@@ -1,0 +1,216 @@
+"""The model: a stock encoder and a span head."""
+
+import inspect
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+from transformers import AutoModel, PreTrainedConfig, PreTrainedModel, initialization
+from transformers.utils import ModelOutput, logging
+
+from .configuration import GlobalPointerConfig, Threshold, threshold_per_type
+from .decoding import MAX_SPANS_PER_TOKEN, tiled_decode
+from .heads import HEADS, SpanHead
+from .loading import load_checkpoint, load_encoder, read_saved_config
+from .loss import dense_loss, tiled_loss
+from .pipeline import GlobalPointerPipeline
+from .spans import PADDING, Candidates, SpanScores
+
+logger = logging.get_logger(__name__)
+
+_MANY_TYPES = 200
+
+
+@dataclass
+class GlobalPointerOutput(ModelOutput):
+    """
+    Args:
+        loss: The ranking loss, averaged over texts and types.
+        logits: B×T×n×n scores of (type, first token, last token), with the lowest finite value where masked.
+        spans: In eval mode, B×k×3 entities, best first and padded with −100. A row is (type, start, exclusive end)
+            in characters if `offset_mapping` was given, and otherwise (type, first token, last token).
+        span_logits: Their B×k logits.
+        dropped_spans: Per text, how many spans above the threshold were left out for being too many.
+        hidden_states: The encoder's, on request.
+        attentions: The encoder's, on request.
+    """
+
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+    spans: Tensor | None = None
+    span_logits: Tensor | None = None
+    dropped_spans: Tensor | None = None
+    hidden_states: tuple[Tensor, ...] | None = None
+    attentions: tuple[Tensor, ...] | None = None
+
+
+class AutoModelForGlobalPointerNER(PreTrainedModel):
+    """Scores every span of a text for every entity type, on any BERT-like encoder."""
+
+    config_class = GlobalPointerConfig
+    base_model_prefix = "backbone"
+    model_tags = ["globalpointer", "token-classification"]
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
+    _supports_flash_attn = True
+    _keys_to_ignore_on_load_missing = ["longest_trained_span"]
+    accepts_loss_kwargs = False  # The loss is a mean, so Trainer must divide it by the accumulation steps.
+
+    longest_trained_span: Tensor
+
+    def __init__(self, config: GlobalPointerConfig, backbone: PreTrainedModel | None = None) -> None:
+        super().__init__(config)
+        self.backbone = AutoModel.from_config(config.text_config) if backbone is None else backbone
+        if "add_pooling_layer" in inspect.signature(type(self.backbone).__init__).parameters:
+            self.backbone.pooler = None  # Unused weights break DistributedDataParallel.
+        self.head = self._new_head()
+        self.register_buffer("longest_trained_span", torch.zeros((), dtype=torch.long))
+        self.post_init()
+
+    def _new_head(self) -> SpanHead:
+        config = self.config
+        head = HEADS[config.head_type](
+            config.text_config.hidden_size, config.num_labels, config.head_size, config.position_encoding
+        )
+        if config.head_type == "standard" and config.num_labels > _MANY_TYPES:
+            logger.warning(
+                f"The standard head takes {head.qk.weight.numel():,} weights for {config.num_labels:,} types. "
+                "head_type='efficient' is far smaller."
+            )
+        return head
+
+    def _init_weights(self, module: torch.nn.Module) -> None:
+        super()._init_weights(module)
+        if module is self:
+            initialization.zeros_(self.longest_trained_span)
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Any:
+        """Load a finished model, or put a new head on a bare encoder. Missing weights are an error.
+
+        Any field of `GlobalPointerConfig` may be given. With a new `id2label`, types that stay keep their weights.
+        """
+        wants_info = kwargs.pop("output_loading_info", False)
+        if "torch_dtype" not in kwargs and "config" not in kwargs:
+            kwargs.setdefault("dtype", torch.float32)  # One AdamW step ruins float16 weights.
+        saved = read_saved_config(pretrained_model_name_or_path, kwargs)
+        if saved.get("model_type") == cls.config_class.model_type:
+            model, info = load_checkpoint(super().from_pretrained, pretrained_model_name_or_path, saved, kwargs)
+        else:
+            model, info = load_encoder(cls, pretrained_model_name_or_path, kwargs)
+        return (model, info) if wants_info else model
+
+    def save_pretrained(self, *args: Any, **kwargs: Any) -> Any:
+        # Set at each save, as `pipeline.save_pretrained` overwrites it. Naming the class also gets its file copied.
+        route = {"impl": f"pipeline.{GlobalPointerPipeline.__name__}", "pt": ["AutoModel"], "type": "text"}
+        self.config.custom_pipelines = {"ner": route, "token-classification": route}
+        return super().save_pretrained(*args, **kwargs)
+
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        *,
+        start_mask: Tensor | None = None,
+        end_mask: Tensor | None = None,
+        offset_mapping: Tensor | None = None,
+        span_targets: Tensor | None = None,
+        labels: Tensor | None = None,
+        threshold: Threshold | None = None,
+        output_logits: bool | None = None,
+        return_dict: bool | None = None,
+        **kwargs: Any,
+    ) -> GlobalPointerOutput | tuple[Any, ...]:
+        """
+        Args:
+            start_mask: B×n, where an entity may start. By default, at every attended position.
+            end_mask: B×n, where an entity may end.
+            offset_mapping: B×n×2 character offsets, in which `spans` is then given.
+            span_targets: A B×T×n×n grid, or distinct B×m×3 rows of (type, first token, last token) padded with −100.
+                It gives the loss with no grid of scores. A float grid holds soft targets.
+            labels: A B×T×n×n grid gives the loss too. B×m×3 is the collator's gold, which only the metrics read.
+            threshold: Replaces the config's.
+            output_logits: Whether to return the grid of scores. By default, only without `span_targets`.
+            kwargs: Go to the encoder.
+        """
+        if labels is not None and labels.dim() != 4 and span_targets is None:
+            raise ValueError("`labels` must be a B×T×n×n grid, or come with `span_targets` as from the collator.")
+        if token_type_ids is not None:
+            kwargs["token_type_ids"] = token_type_ids
+        encoded = self.backbone(input_ids=input_ids, attention_mask=attention_mask, return_dict=True, **kwargs)
+        hidden_states = encoded.last_hidden_state
+        scores = self.head(hidden_states)
+        if attention_mask is None:
+            attention_mask = hidden_states.new_ones(hidden_states.shape[:2])
+        attended = attention_mask.bool()
+        candidates = find_candidates(self.config, attended, start_mask, end_mask)
+
+        loss, logits, decoded = None, None, {}
+        with torch.autocast(hidden_states.device.type, enabled=False):
+            if span_targets is None if output_logits is None else output_logits:
+                logits = scores.grid(candidates)
+            if span_targets is not None:
+                loss = tiled_loss(scores, span_targets, candidates).mean()
+            elif labels is not None:
+                loss = dense_loss(scores.grid(candidates) if logits is None else logits, labels, candidates).mean()
+            if self.training and loss is not None:
+                self._record_longest_span(candidates)
+            elif not self.training and not torch.compiler.is_exporting():
+                decoded = self._decode(scores, candidates, attended, offset_mapping, threshold)
+        output = GlobalPointerOutput(
+            loss=loss, logits=logits, **decoded, hidden_states=encoded.hidden_states, attentions=encoded.attentions
+        )
+        return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
+
+    @torch.compiler.disable
+    def _record_longest_span(self, candidates: Candidates) -> None:
+        """Distances that training never saw were never pushed down, so prediction must stay within these."""
+        after_first_start = candidates.start_mask.cumsum(1) > 0
+        before_last_end = candidates.end_mask.flip(1).cumsum(1).flip(1) > 0
+        longest = (after_first_start & before_last_end).sum(1).max().clamp_max(candidates.max_length)
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            torch.distributed.all_reduce(longest, torch.distributed.ReduceOp.MAX)
+        self.longest_trained_span.clamp_min_(longest)
+
+    @torch.compiler.disable
+    def _decode(self, scores: SpanScores, candidates: Candidates, *args: Any) -> dict[str, Tensor]:
+        decoded = decode(self.config, int(self.longest_trained_span), scores, candidates, *args)
+        if getattr(self, "_is_replica", False):  # nn.DataParallel joins only outputs of equal width.
+            missing = MAX_SPANS_PER_TOKEN * scores.key.shape[2] - decoded["spans"].shape[1]
+            decoded["spans"] = pad(decoded["spans"], (0, 0, 0, missing), value=PADDING)
+            decoded["span_logits"] = pad(decoded["span_logits"], (0, missing), value=PADDING)
+        return decoded
+
+
+def find_candidates(
+    config: PreTrainedConfig, attended: Tensor, start_mask: Tensor | None, end_mask: Tensor | None
+) -> Candidates:
+    """The spans that `forward` scores, from its masks."""
+    starts, ends = (attended if mask is None else attended & mask.bool() for mask in (start_mask, end_mask))
+    return Candidates(starts, ends, config.max_span_length or attended.shape[1])
+
+
+def decode(
+    config: PreTrainedConfig,
+    longest_trained_span: int,
+    scores: SpanScores,
+    candidates: Candidates,
+    attended: Tensor,
+    offset_mapping: Tensor | None,
+    threshold: Threshold | None,
+) -> dict[str, Tensor]:
+    """The entity fields of `GlobalPointerOutput`, wherever the scores were computed."""
+    if longest_trained_span:
+        candidates = candidates._replace(max_length=min(candidates.max_length, longest_trained_span))
+    per_type = threshold_per_type(config.threshold if threshold is None else threshold, config.id2label)
+    # Compared as logits, since the sigmoid rounds to 1 long before they stop differing.
+    thresholds = torch.tensor(per_type, dtype=torch.float64).logit().to(attended.device, torch.float32)
+    spans, logits, dropped = tiled_decode(scores, candidates, thresholds, MAX_SPANS_PER_TOKEN * attended.sum(1))
+    if offset_mapping is not None:
+        characters = offset_mapping.gather(1, spans[..., 1:].clamp_min(0))
+        spans = torch.cat([spans[..., :1], characters], dim=-1).masked_fill(spans == PADDING, PADDING)
+    return {"spans": spans, "span_logits": logits, "dropped_spans": dropped}

@@ -1,0 +1,132 @@
+"""The pipeline, from texts to entities.
+
+Under the task "ner", a checkpoint's own copy of this file runs against whichever model class is installed.
+So it reads only the config's documented fields and calls only the public `forward`.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import Pipeline
+from transformers.utils import logging
+
+from .batching import batch_by_length, pad_windows
+from .spans import PADDING
+from .windows import Window, WindowCutter
+
+logger = logging.get_logger(__name__)
+
+Entity = dict[str, Any]
+Span = tuple[int, int, int, float]  # type, start, end, score
+
+DEFAULT_BATCH_SIZE = 64
+CPU_BATCH_TOKENS = 2048
+ACCELERATOR_BATCH_TOKENS = 32768
+BUFFERED_BATCHES = 32  # How far a stream is read ahead, to sort it by length.
+
+
+class GlobalPointerPipeline(Pipeline):
+    """Finds entities, nested ones too, in texts of any length.
+
+    A text gives a list of entities, a list of texts gives a list of those, and any other iterable gives an iterator.
+    These options go to the constructor or to a call:
+
+    Args:
+        threshold: Replaces the config's.
+        batch_size: The most windows in a batch.
+        max_batch_tokens: The most tokens in a batch, padding included.
+        aggregation_strategy: Accepted for the sake of code written for the stock pipeline. Entities are always whole.
+    """
+
+    _load_tokenizer = True
+    _load_processor = _load_image_processor = _load_video_processor = _load_feature_extractor = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        kwargs.pop("local_files_only", None)  # `pipeline()` hands on this option of its own.
+        super().__init__(*args, **kwargs)
+        if self.tokenizer is None:
+            raise ValueError("The pipeline needs the model's tokenizer.")
+        self._cutter = WindowCutter(self.tokenizer, self.model.config)
+
+    def _sanitize_parameters(
+        self, threshold: Any = None, max_batch_tokens: int | None = None, aggregation_strategy: str | None = None
+    ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        options = {"threshold": threshold, "max_batch_tokens": max_batch_tokens}
+        return {}, {name: value for name, value in options.items() if value is not None}, {}
+
+    def __call__(
+        self, inputs: str | Iterable[str], batch_size: int | None = None, num_workers: int | None = None, **kwargs: Any
+    ) -> Any:
+        if isinstance(inputs, Mapping | bytes) or not isinstance(inputs, Iterable):
+            raise TypeError(f"The pipeline takes a text or texts, not {type(inputs).__name__}.")
+        options = self._forward_params | self._sanitize_parameters(**kwargs)[1]
+        batch_size = batch_size or self._batch_size or DEFAULT_BATCH_SIZE
+        results = self._stream([inputs] if isinstance(inputs, str) else inputs, batch_size, **options)
+        if isinstance(inputs, str):
+            return next(results)
+        return list(results) if isinstance(inputs, list | tuple) else results
+
+    def _stream(
+        self, texts: Iterable[str], batch_size: int, max_batch_tokens: int | None = None, threshold: Any = None
+    ) -> Iterator[list[Entity]]:
+        max_tokens = max_batch_tokens or (CPU_BATCH_TOKENS if self.device.type == "cpu" else ACCELERATOR_BATCH_TOKENS)
+        spans: list[Span] = []
+        for buffer in self._read_ahead(texts, BUFFERED_BATCHES * batch_size, BUFFERED_BATCHES * max_tokens):
+            windows = [window for _, window in buffer]
+            found: dict[int, list[Span]] = {}
+            for batch in batch_by_length([len(window.input_ids) for window in windows], batch_size, max_tokens):
+                found.update(zip(batch, self._find([windows[index] for index in batch], threshold), strict=True))
+            for index, (text, window) in enumerate(buffer):
+                spans += found[index]
+                if window.is_last:
+                    yield self.postprocess({"text": text, "spans": spans})
+                    spans = []
+
+    def _read_ahead(self, texts: Iterable[str], max_windows: int, max_tokens: int) -> Iterator[list[tuple[str, Window]]]:
+        buffer, tokens = [], 0
+        for text in texts:
+            for window in self.preprocess(text):
+                buffer.append((text, window))
+                tokens += len(window.input_ids)
+                if len(buffer) >= max_windows or tokens >= max_tokens:
+                    yield buffer
+                    buffer, tokens = [], 0
+        yield buffer
+
+    def _find(self, windows: list[Window], threshold: Any) -> list[list[Span]]:
+        offsets = [np.transpose([window.starts, window.ends]) for window in windows]
+        inputs = pad_windows([window.input_ids for window in windows], offsets, self.tokenizer.pad_token_id)
+        outputs = self.forward(inputs, threshold=threshold)
+        if dropped := int(outputs["dropped"].sum()):
+            logger.warning(
+                f"Left out the {dropped:,} lowest-scoring spans of windows with many more spans than tokens. "
+                "Is the model untrained, or the threshold very low?"
+            )
+        return [
+            [(kind, start, end, score) for (kind, start, end), score in zip(*row, strict=True) if kind != PADDING]
+            for row in zip(outputs["spans"].tolist(), outputs["logits"].double().sigmoid().tolist(), strict=True)
+        ]
+
+    def get_inference_context(self) -> Any:
+        return torch.inference_mode
+
+    def preprocess(self, text: str) -> Iterator[Window]:
+        if not isinstance(text, str):
+            raise TypeError(f"The pipeline takes texts, but got {type(text).__name__}: {text!r:.60}")
+        return self._cutter(text)
+
+    def _forward(self, inputs: dict[str, Tensor], threshold: Any = None) -> dict[str, Tensor]:
+        if self.model.training:  # As it is after `Trainer.train()`.
+            self.model.eval()
+        outputs = self.model(**inputs, threshold=threshold, output_logits=False)
+        return {"spans": outputs.spans, "logits": outputs.span_logits, "dropped": outputs.dropped_spans}
+
+    def postprocess(self, outputs: dict[str, Any]) -> list[Entity]:
+        text, id2label = outputs["text"], self.model.config.id2label
+        return [
+            {"entity_group": id2label[kind], "score": score, "word": text[start:end], "start": start, "end": end}
+            for kind, start, end, score in sorted(outputs["spans"], key=lambda span: (span[1], -span[2], span[0]))
+        ]

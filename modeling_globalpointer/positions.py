@@ -1,0 +1,15 @@
+"""Positions inside the span head."""
+
+import torch
+from torch import Tensor
+
+
+def rotate(vectors: Tensor) -> Tensor:
+    """RoPE on ...×n×d: at position p, turn entries (2m, 2m+1) by the angle p · 10000^(−2m/d)."""
+    length, size = vectors.shape[-2:]
+    # Not a buffer: that would be cast with the model, and half precision cannot tell far positions apart.
+    frequencies = 10000.0 ** (-torch.arange(0, size, 2, device=vectors.device, dtype=torch.float32) / size)
+    angles = torch.arange(length, device=vectors.device, dtype=torch.float32)[:, None] * frequencies
+    cos, sin = angles.cos(), angles.sin()
+    even, odd = vectors.unflatten(-1, (-1, 2)).unbind(-1)
+    return torch.stack([even * cos - odd * sin, odd * cos + even * sin], dim=-1).flatten(-2)
