@@ -44,7 +44,9 @@ def gold_entities(text: str, entities: Iterable[Mapping[str, Any]]) -> list[Gold
         if not (isinstance(start, Integral) and isinstance(end, Integral) and 0 <= int(start) < int(end) <= len(text)):
             raise ValueError(f"{dict(entity)} is no span of the {len(text)} characters of {text[:60]!r}.")
         first, last = trim(text, int(start), int(end))
-        distinct.add(Gold(first, last, entity["label"]) if first < last else Gold(int(start), int(end), entity["label"]))
+        distinct.add(
+            Gold(first, last, entity["label"]) if first < last else Gold(int(start), int(end), entity["label"])
+        )
     return sorted(distinct)
 
 
@@ -76,11 +78,12 @@ class DocumentEncoder:
 
     A window has `input_ids`, `offset_mapping` (characters; −1 where no entity may start or end), `span_targets`
     (rows of type, first token, last token) and `labels` (rows of type, start and end in characters). An entity that
-    cannot be learned is reported, and stays in `labels` so that it counts as missed.
+    cannot be learned stays in `labels`, so that it counts as missed, and is reported unless `warn` is false.
     """
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> None:
+    def __init__(self, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, *, warn: bool = True) -> None:
         self.tokenizer = tokenizer
+        self.warn = warn
         self.config = copy.deepcopy(config)
         self._version = _VERSION
 
@@ -106,12 +109,12 @@ class DocumentEncoder:
                 for name, value in self._features(window, placements).items():
                     columns[name].append(value)
                 unaligned += [f"{text[e.start : e.end][:60]!r} {why}" for e, tokens, why in placements if not tokens]
-        if unaligned:
+        if unaligned and self.warn:
             logger.warning(
                 f"{len(unaligned)} entities in these {len(annotations)} documents match no token span and count as "
                 f"missed: {'; '.join(unaligned[:3])}. `globalpointer check` lists them all."
             )
-        if unknown:
+        if unknown and self.warn:
             logger.warning(
                 f"{len(unknown)} entities have types that the model lacks and count as missed: {sorted(set(unknown))}."
             )

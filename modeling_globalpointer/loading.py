@@ -49,7 +49,9 @@ def load_encoder(model_class: type[PreTrainedModel], source: Source, kwargs: dic
     return model.eval(), info
 
 
-def load_checkpoint(load: Callable[..., Loaded], source: Source, saved: dict[str, Any], kwargs: dict[str, Any]) -> Loaded:
+def load_checkpoint(
+    load: Callable[..., Loaded], source: Source, saved: dict[str, Any], kwargs: dict[str, Any]
+) -> Loaded:
     """Load a finished model as it was saved, then change its head if other labels or another kind were asked for."""
     wanted = kwargs.pop("config", None)
     if not isinstance(wanted, PreTrainedConfig):

@@ -85,7 +85,9 @@ class GlobalPointerPipeline(Pipeline):
                     yield self.postprocess({"text": text, "spans": spans})
                     spans = []
 
-    def _read_ahead(self, texts: Iterable[str], max_windows: int, max_tokens: int) -> Iterator[list[tuple[str, Window]]]:
+    def _read_ahead(
+        self, texts: Iterable[str], max_windows: int, max_tokens: int
+    ) -> Iterator[list[tuple[str, Window]]]:
         buffer, tokens = [], 0
         for text in texts:
             for window in self.preprocess(text):

@@ -1,0 +1,56 @@
+"""Data, training, evaluation and export for GlobalPointer: all that a checkpoint does not need."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .card import use_model_card
+    from .checking import check
+    from .documents import find_labels, load_documents
+    from .errors import InputError
+    from .evaluation import evaluate
+    from .exporting import export
+    from .formats.reading import read_documents
+    from .formats.writing import write_documents
+    from .metrics import SpanMetrics
+    from .prediction import load_pipeline, predict
+    from .training import train
+
+__all__ = [
+    "InputError",
+    "SpanMetrics",
+    "check",
+    "evaluate",
+    "export",
+    "find_labels",
+    "load_documents",
+    "load_pipeline",
+    "predict",
+    "read_documents",
+    "train",
+    "use_model_card",
+    "write_documents",
+]
+
+_MODULES = {
+    "InputError": "errors",
+    "SpanMetrics": "metrics",
+    "check": "checking",
+    "evaluate": "evaluation",
+    "export": "exporting",
+    "find_labels": "documents",
+    "load_documents": "documents",
+    "load_pipeline": "prediction",
+    "predict": "prediction",
+    "read_documents": "formats.reading",
+    "train": "training",
+    "use_model_card": "card",
+    "write_documents": "formats.writing",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `--help` and `convert` do not wait for torch."""
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)

@@ -1,0 +1,53 @@
+"""A whole run on a sample that comes with the package."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import Any
+
+from ..formats.reading import Document
+from ..prediction import predict
+from ..training import train
+
+ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+UNSEEN_TEXTS = (
+    "green Valdo cotton backpack for men",
+    "weiße Korvin Jacke aus Leder kaufen",
+    "chaqueta de lana Brisol azul en oferta",
+    "купить белую кожаную куртку Arvo",
+    "蓝色山岳羊毛外套女款",
+    "Miro ウールコート ブラック 送料無料",
+)
+
+_MARK = re.compile(r"(\[)|\|(\w+)\]|([^\[|]+)")
+
+
+def run_demo(output: str | None = None, encoder: str = ENCODER, overwrite: bool = False) -> str:
+    """Train on the sample, and return the entities found in unseen texts, as text."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = output or scratch
+        options: dict[str, Any] = {"epochs": 20, "batch_size": 8, "freeze_embeddings": True}
+        train(list(sample()), folder, encoder=encoder, overwrite=overwrite, **options)
+        return "\n\n".join("\n".join(_outline(document)) for document in predict(folder, UNSEEN_TEXTS))
+
+
+def sample() -> Iterator[Document]:
+    for line in files(__name__).joinpath("sample.txt").read_text("utf-8").splitlines()[1:]:
+        text, starts, entities = "", [], []
+        for opening, label, plain in _MARK.findall(line):
+            text += plain
+            if opening:
+                starts.append(len(text))
+            elif label:
+                entities.append({"start": starts.pop(), "end": len(text), "label": label})
+        yield {"text": text, "entities": entities}
+
+
+def _outline(document: Document) -> Iterator[str]:
+    """The text, then its entities, each indented under those that hold it."""
+    text, entities = document["text"], document["entities"]
+    yield text
+    for index, entity in enumerate(entities):
+        depth = 1 + sum(outer["end"] >= entity["end"] for outer in entities[:index])
+        yield f"{'  ' * depth}{entity['label']}: {text[entity['start'] : entity['end']]} ({entity['score']:.2f})"

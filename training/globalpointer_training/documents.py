@@ -1,0 +1,48 @@
+"""Documents as a `datasets.Dataset`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from datasets import Dataset, Features, Json, List, Value
+
+from .errors import InputError
+from .formats.reading import read_documents
+
+_SCALARS = {str: "string", bool: "bool", int: "int64", float: "float64"}
+
+
+def load_documents(source: Any, **options: Any) -> Dataset:
+    """Read any supported source into memory. It takes the arguments of `read_documents`.
+
+    Extra keys become columns, with `None` where a document lacks one.
+    """
+    documents = list(read_documents(source, **options))
+    entities = [entity for document in documents for entity in document["entities"]]
+    entity = _features(entities, {"start": Value("int64"), "end": Value("int64"), "label": Value("string")})
+    features = _features(documents, {"text": Value("string"), "entities": List(entity)})
+    columns = {name: [document.get(name) for document in documents] for name in features}
+    return Dataset.from_dict(columns, Features(features))
+
+
+def _features(rows: Sequence[Mapping[str, Any]], known: dict[str, Any]) -> dict[str, Any]:
+    """Arrow would take its columns from the first row, and fail on values of mixed types."""
+    kinds: dict[str, set[str | None]] = {}
+    for row in rows:
+        for name, value in row.items():
+            if name not in known:
+                kinds.setdefault(name, set()).update([] if value is None else [_scalar_type(value)])
+    return known | {
+        name: Value(*kind) if len(kind) == 1 and None not in kind else Json() for name, kind in kinds.items()
+    }
+
+
+def _scalar_type(value: Any) -> str | None:
+    return None if type(value) is int and abs(value) >= 2**63 else _SCALARS.get(type(value))
+
+
+def find_labels(documents: Iterable[Mapping[str, Any]]) -> dict[int, str]:
+    """The entity types in alphabetical order, as `id2label`."""
+    labels = {entity["label"] for document in documents for entity in document["entities"] or []}
+    if not labels:
+        raise InputError("The documents hold no entities, so there is nothing to learn.")
+    return dict(enumerate(sorted(labels)))

@@ -1,0 +1,108 @@
+"""Column files: a word a line, and a sentence a document."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+
+from ..errors import InputError
+from .layout import Layout, is_blank, is_metadata, split
+from .lines import Line, TextFile, require_utf8
+from .records import MAX_SENTENCE_LINES, BadRecord, Entry, Notes, Record, refuse
+from .tags import decode, is_outside, is_prefixed
+from .words import lay_out
+
+_COMMENT = re.compile(r"# *(text|sent_id) *= ?(.*)")
+
+
+def entries(file: TextFile, layout: Layout, notes: Notes) -> Iterator[Entry]:
+    for lines in _sentences(file, layout):
+        rows, comments, problem = [], {}, None
+        for number, text in lines:
+            try:
+                if comment := _COMMENT.match(require_utf8(text)):
+                    comments[comment[1]] = comment[2]
+                elif not is_metadata(text) and (fields := _fields(text, layout)):
+                    rows.append(fields)
+            except BadRecord as error:
+                problem = problem or Entry(file.place(number), partial(refuse, str(error)))
+        if problem or rows or "text" in comments:
+            yield problem or Entry(file.place(lines[0].number), partial(_record, rows, comments, layout, notes))
+
+
+def _sentences(file: TextFile, layout: Layout) -> Iterator[list[Line]]:
+    """A column of sentence ids decides where there is one, even if only first words have it. Else blank lines do."""
+    lines: list[Line] = []
+    current = ""
+    for line in file:
+        blank = is_blank(line.text, layout.separator)
+        if line.number < layout.first_line or (blank and layout.sentence is not None):
+            continue
+        named = "" if layout.sentence is None else "".join(split(line.text, layout.separator)[layout.sentence :][:1])
+        if lines and (blank or named.strip() not in ("", current) or line.text.startswith("-DOCSTART-")):
+            yield lines
+            lines = []
+        current = named.strip() or current
+        if not blank:
+            lines.append(line)
+        if len(lines) > MAX_SENTENCE_LINES:
+            raise InputError(
+                f"{file.place(lines[0].number)}: a sentence is longer than the limit of {MAX_SENTENCE_LINES:,} lines. "
+                "Put an empty line after each sentence."
+            )
+    if lines:
+        yield lines
+
+
+def _fields(text: str, layout: Layout) -> list[str] | None:
+    """A word's fields, or `None` for a comment. Words can start with "#" too."""
+    fields = split(text, layout.separator)
+    needed = layout.width or layout.tags[0] + 1
+    while len(fields) > needed and not fields[-1].strip():
+        fields.pop()
+    cause = None
+    if len(fields) < needed or len(fields) != (layout.width or len(fields)):
+        cause = f"has {len(fields)} columns where {needed} are expected: {text!r:.80}"
+    elif layout.numbered and not fields[0].isdecimal() and not text.startswith("#"):
+        return fields  # A range of words or an empty node, which need no tag.
+    elif wrong := [tag for tag in layout.tags_of(fields) if not _is_tag(tag, layout)]:
+        cause = f"has the tag {wrong[0]!r:.60}, where O or a tag{' like B-PER' * layout.prefixed} is expected"
+    if cause and not text.startswith("#"):
+        raise BadRecord(cause)
+    return None if cause else fields
+
+
+def _is_tag(tag: str, layout: Layout) -> bool:
+    return is_outside(tag) or is_prefixed(tag) if layout.prefixed else bool(tag)
+
+
+def _record(rows: list[list[str]], comments: dict[str, str], layout: Layout, notes: Notes) -> Record:
+    surface, owners, tagged = _surface_words(rows) if layout.numbered else (rows, list(range(len(rows))), rows)
+    glued = [layout.spelt_out or (layout.numbered and "SpaceAfter=No" in row[-1]) for row in surface]
+    text, bounds = lay_out([row[layout.word] for row in surface], comments.get("text"), notes, glued)
+    tags = [layout.tags_of(row) for row in tagged]
+    # Each column is a layer of its own, unless the number of tags varies.
+    layers = [tags] if layout.width is None else [[[tag] for tag in layer] for layer in zip(*tags, strict=True)]
+    spans = [span for layer in layers for span in decode(layer, layout.prefixed)]
+    extras = {"id": comments["sent_id"]} if "sent_id" in comments else {}
+    return Record(text, spans, extras, words=[bounds[owner] for owner in owners], from_tags=True)
+
+
+def _surface_words(rows: list[list[str]]) -> tuple[list[list[str]], list[int], list[list[str]]]:
+    """CoNLL-U writes "zum" as a range, "1-2 zum", and tags its parts, "1 zu" and "2 dem".
+
+    Return the words as the text has them, the one that each tagged word lies in, and the tagged words.
+    """
+    surface, owners, tagged, range_end = [], [], [], 0
+    for row in rows:
+        first, _, last = row[0].partition("-")
+        if last.isdecimal():
+            surface.append(row)
+            range_end = int(last)
+        elif first.isdecimal():
+            if not range_end or int(first) > range_end:
+                surface.append(row)
+            owners.append(len(surface) - 1)
+            tagged.append(row)
+        elif not re.fullmatch(r"\d+\.\d+", row[0]):
+            raise BadRecord(f"has {row[0]!r:.40} where a word's number is expected")
+    return surface, owners, tagged

@@ -1,0 +1,129 @@
+"""JSON Lines and JSON arrays, both read one record at a time."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from ..errors import InputError
+from .lines import TOO_LONG, TextFile, require_utf8
+from .records import MAX_JSON_DEPTH, MAX_RECORD_CHARACTERS, BadRecord, Entry, Record, refuse
+
+TOO_DEEP = f"is nested deeper than the limit of {MAX_JSON_DEPTH} levels"
+
+# Narrow enough to leave a title such as "[Sale] boots" to the reader of plain text.
+_JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{"\]]|$))')
+_ARRAY_OF_RECORDS = re.compile(r'\s*\[(?!\s*")')
+_SPACE = re.compile(r"\s*")
+_CHUNK = 1 << 16
+_LONGEST_LITERAL = len("-Infinity")
+
+
+def looks_like_json(file: TextFile) -> bool:
+    start = "\n".join(line.text[:100] for line in file.peek(20))
+    return file.name.lower().endswith((".json", ".jsonl", ".jsonlines", ".ndjson")) or bool(_JSON_START.match(start))
+
+
+def entries(file: TextFile, parse: Callable[[Any], Record]) -> Iterator[Entry]:
+    lines = [line.text.strip() for line in file.peek(20) if line.text.strip()]
+    is_array = bool(_ARRAY_OF_RECORDS.match("\n".join(lines[:2])))
+    # An indented record goes on with a key or a value. In JSON Lines, the next line starts another record.
+    is_indented = len(lines) > 1 and lines[0].startswith(("{", "[")) and lines[1].startswith('"')
+    values = _Scanner(file).values(is_array) if is_array or is_indented else _line_values(file)
+    for place, value in values:
+        if isinstance(value, BadRecord):
+            yield Entry(place, partial(refuse, str(value)))
+        elif (wrapped := _wrapped_records(value)) is not None:
+            for number, item in enumerate(wrapped, 1):
+                yield Entry(f"{file.name}, record {number}", partial(parse, item))
+        else:
+            yield Entry(place, partial(parse, value))
+
+
+def _wrapped_records(value: Any) -> list[Any] | None:
+    """Some tools put all records into one object, as in {"classes": [...], "annotations": [...]}."""
+    if not isinstance(value, dict) or "text" in value:
+        return None
+    records = value.get("annotations" if "classes" in value else "data")
+    return records if isinstance(records, list) else None
+
+
+def _line_values(file: TextFile) -> Iterator[tuple[str, Any]]:
+    for number, text in file:
+        if text.strip():
+            try:
+                value = json.loads(require_utf8(text))
+            except (ValueError, RecursionError) as error:
+                value = BadRecord(_cause(error))
+            yield file.place(number), value
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"is not valid JSON: {error.msg.removesuffix(' at')} at {error.doc[error.pos : error.pos + 20]!r}"
+    return TOO_DEEP if isinstance(error, RecursionError) else str(error)
+
+
+class _Scanner:
+    """Walks over JSON values that may span lines, holding little more than the current one."""
+
+    def __init__(self, file: TextFile) -> None:
+        self._file = file
+        self._buffer, self._position, self._line = "", 0, 1
+
+    def values(self, in_array: bool) -> Iterator[tuple[str, Any]]:
+        if in_array:
+            self._take("[")
+        number = 0
+        while self._next_character() not in ("", "]"):
+            number += 1
+            yield f"{self._file.place(self._line)} (record {number})", self._value()
+            if in_array and self._next_character() != "]" and not self._take(","):
+                break
+        if (in_array and not self._take("]")) or self._next_character():
+            cause = f"unexpected {self._next_character()!r}" if self._next_character() else "it ends inside the array"
+            raise InputError(f"{self._file.place(self._line)}: is not valid JSON: {cause}.")
+
+    def _value(self) -> Any:
+        while True:
+            try:
+                value, end = json.JSONDecoder().raw_decode(self._buffer, self._position)
+            except json.JSONDecodeError as error:
+                is_cut = error.msg.startswith("Unterminated") or error.pos >= len(self._buffer) - _LONGEST_LITERAL
+                if is_cut and self._read_more():
+                    continue
+                self._advance(error.pos)
+                raise InputError(f"{self._file.place(self._line)}: {_cause(error)}.") from None
+            except (ValueError, RecursionError) as error:
+                raise InputError(f"{self._file.place(self._line)}: {_cause(error)}.") from None
+            try:
+                require_utf8(self._advance(end))
+            except BadRecord as error:
+                return error
+            return value
+
+    def _take(self, character: str) -> bool:
+        found = self._next_character() == character
+        self._position += found
+        return found
+
+    def _next_character(self) -> str:
+        while True:
+            self._advance(_SPACE.match(self._buffer, self._position).end())  # type: ignore[union-attr]
+            if self._position < len(self._buffer) or not self._read_more():
+                return self._buffer[self._position : self._position + 1]
+
+    def _advance(self, end: int) -> str:
+        passed = self._buffer[self._position : end]
+        self._position, self._line = end, self._line + passed.count("\n")
+        return passed
+
+    def _read_more(self) -> bool:
+        held = len(self._buffer) - self._position
+        if held > MAX_RECORD_CHARACTERS:
+            raise InputError(f"{self._file.place(self._line)}: {TOO_LONG}.")
+        more = self._file.read(min(max(_CHUNK, held), MAX_RECORD_CHARACTERS + 1 - held))
+        if more:
+            self._buffer, self._position = self._buffer[self._position :] + more, 0
+        return bool(more)

@@ -1,0 +1,156 @@
+"""From a file's offsets to code points with exclusive ends, and the signs that a file counts in another way."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from .records import BadRecord, Notes, Record, Span, squeeze
+
+UNITS = ("characters", "utf-16", "bytes")
+ENDS = ("exclusive", "inclusive")
+
+_UNIT_NAMES = {"characters": "characters", "utf-16": "UTF-16 units", "bytes": "UTF-8 bytes"}
+_PAUSES = ",;、，。；"
+_ENOUGH_EVIDENCE = 2000
+
+Bounds = tuple[int, int]
+
+
+class Convention(NamedTuple):
+    unit: str
+    inclusive: bool
+
+    def describe_against(self, assumed: "Convention") -> tuple[str, str]:
+        """What differs, and the options that say so."""
+        facts, options = [], []
+        if self.unit != assumed.unit:
+            facts.append(f"offsets count {_UNIT_NAMES[self.unit]}")
+            options.append(f"--offsets {self.unit}")
+        if self.inclusive != assumed.inclusive:
+            facts.append(f"ends are {ENDS[self.inclusive]} (off by one)")
+            options.append(f"--ends {ENDS[self.inclusive]}")
+        return " and ".join(facts), " ".join(options)
+
+
+class OffsetResolver:
+    """Resolves the records of one source. `unit` and `ends` are the user's word, and are then not doubted."""
+
+    def __init__(self, unit: str | None, ends: str | None, notes: Notes) -> None:
+        self._unit, self._ends, self._notes = unit, ends, notes
+        self._evidence: dict[tuple[Convention, Convention], Counter[str]] = {}
+        self._examples: dict[tuple[Convention, Convention], str] = {}
+
+    def resolve(self, record: Record) -> list[Bounds]:
+        if not record.spans:
+            return []
+        inclusive = record.inclusive if record.from_tags or self._ends is None else self._ends == "inclusive"
+        assumed = Convention(self._unit or "characters", inclusive)
+        bounds = _convert(record, assumed)
+        wrong = [span for span, place in zip(record.spans, bounds, strict=True) if not _fits(record.text, span, place)]
+        others = self._alternatives(record, assumed)
+        if not wrong:
+            if not any(span.quote for span in record.spans):
+                self._weigh(record, assumed, others, bounds)
+            return bounds  # type: ignore[return-value]
+
+        fitting = {}
+        for other in others:
+            places = _convert(record, other)
+            if all(_fits(record.text, span, place) for span, place in zip(record.spans, places, strict=True)):
+                fitting[other] = places
+        if not fitting:
+            raise BadRecord(_misfit(record, wrong[0], assumed))
+        best = min(fitting, key=lambda other: sum(_is_ragged(record.text, place) for place in fitting[other]))
+        fact, option = best.describe_against(assumed)
+        if all(span.quote for span in wrong):
+            self._notes[f"records were mended, as their entities' stored texts show that {fact}"] += 1
+            return fitting[best]  # type: ignore[return-value]
+        raise BadRecord(f"{_misfit(record, wrong[0], assumed)}. It fits if {fact}: pass {option}")
+
+    def suspicion(self) -> str | None:
+        """A message if, counted in another way, entities that now cut words would nearly all be whole."""
+        for (assumed, other), counts in sorted(self._evidence.items(), key=lambda item: -item[1]["mended"]):
+            # Inclusive ends move every entity, but in scripts without spaces few have an edge that shows it.
+            share = 0.15 if other.inclusive != assumed.inclusive else 0.5
+            if counts["mended"] >= max(1, 10 * counts["spoilt"], share * counts["moved"]):
+                fact, option = other.describe_against(assumed)
+                keep = f"--offsets {assumed.unit} --ends {ENDS[assumed.inclusive]}"
+                return (
+                    f"it seems that {fact}: {counts['mended']:,} of {counts['moved']:,} entities looked at would then "
+                    f"stop cutting a word, as in {self._examples[assumed, other]}. "
+                    f"Pass {option}, or {keep} if they are right as they are"
+                )
+        return None
+
+    def _alternatives(self, record: Record, assumed: Convention) -> list[Convention]:
+        if record.from_tags:
+            return []
+        units = UNITS if self._unit is None and record.words is None and not record.text.isascii() else [assumed.unit]
+        ends = (assumed.inclusive, not assumed.inclusive) if self._ends is None else (assumed.inclusive,)
+        return [Convention(unit, inclusive) for inclusive in ends for unit in units][1:]
+
+    def _weigh(
+        self, record: Record, assumed: Convention, others: list[Convention], bounds: Sequence[Bounds | None]
+    ) -> None:
+        text = record.text
+        for other in others if record.words is None else []:
+            counts = self._evidence.setdefault((assumed, other), Counter())
+            if counts["moved"] >= _ENOUGH_EVIDENCE:
+                continue
+            for now, then in zip(bounds, _convert(record, other), strict=True):
+                if now != then:
+                    change = _is_ragged(text, now) - _is_ragged(text, then)
+                    counts.update(moved=1, mended=change > 0, spoilt=change < 0)
+                    if change > 0 and now and then:
+                        example = f"{text[slice(*now)]!r:.40} for {text[slice(*then)]!r:.40}"
+                        self._examples.setdefault((assumed, other), example)
+
+
+def _convert(record: Record, convention: Convention) -> list[Bounds | None]:
+    """Each span in code points, or `None` if it is empty, outside the text or inside a character."""
+    spans = [(span.start, span.end + convention.inclusive) for span in record.spans]
+    if (words := record.words) is not None:
+        return [
+            (words[start][0], words[end - 1][1]) if 0 <= start < end <= len(words) else None for start, end in spans
+        ]
+    edges: Sequence[int] = range(len(record.text) + 1)
+    if convention.unit != "characters":
+        steps = (0x10000,) if convention.unit == "utf-16" else (0x80, 0x800, 0x10000)
+        before_last_end = record.text[: max(0, *(end for _, end in spans))]
+        edges = list(accumulate((1 + bisect_left(steps, ord(char) + 1) for char in before_last_end), initial=0))
+    bounds: list[Bounds | None] = []
+    for start, end in spans:
+        first, last = bisect_left(edges, start), bisect_left(edges, end)
+        bounds.append(
+            (first, last) if first < last < len(edges) and (edges[first], edges[last]) == (start, end) else None
+        )
+    return bounds
+
+
+def _fits(text: str, span: Span, place: Bounds | None) -> bool:
+    if place is None or place[0] == place[1]:
+        return False
+    return not span.quote or squeeze(text[slice(*place)]) == squeeze(span.quote)
+
+
+def _is_ragged(text: str, place: Bounds | None) -> bool:
+    if place is None:
+        return True
+    start, end = place
+    cuts_word = any(0 < edge < len(text) and text[edge - 1 : edge + 1].isalnum() for edge in place)
+    return cuts_word or text[start].isspace() or text[end - 1].isspace() or text[end - 1] in _PAUSES
+
+
+def _misfit(record: Record, span: Span, convention: Convention) -> str:
+    entity = f"the {span.label!r:.60} entity ({span.start}, {span.end})"
+    [place] = _convert(record._replace(spans=[span]), convention)
+    if place and span.quote:
+        return f"{entity} covers {record.text[slice(*place)]!r:.60}, but its stored text is {span.quote!r:.60}"
+    if place or span.start >= span.end + convention.inclusive:
+        return f"{entity} is empty or ends before it starts"
+    if record.words is not None:
+        return f"{entity} lies outside the text's {len(record.words)} words"
+    inside = "" if convention.unit == "characters" else ", or inside one"
+    return f"{entity} lies outside the text's {len(record.text)} characters{inside}"

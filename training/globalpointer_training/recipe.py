@@ -1,0 +1,120 @@
+"""The default recipe, as arguments for the stock `Trainer`."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import Dataset
+from transformers import EvalPrediction, PreTrainedModel, PreTrainedTokenizerBase, Trainer, TrainingArguments
+from transformers.trainer_callback import PrinterCallback
+
+from modeling_globalpointer import DataCollatorForGlobalPointer
+
+from .batches import LengthBatches, window_lengths
+from .metrics import SpanMetrics
+from .options import MODEL_SETTINGS, TrainingOptions
+from .precision import pick_precision
+from .processes import processes
+from .progress import TrainingProgress
+from .resuming import SaveRegularly
+
+EPOCHS, MIN_STEPS, MAX_EPOCHS = 6, 600, 60
+BASE_LEARNING_RATE, BASE_WIDTH, MAX_LEARNING_RATE = 4e-5, 768, 1e-3
+WARMUP_SHARE = 0.1
+WEIGHT_DECAY = 0.01
+
+# Transformers 5.27 renamed it, and warns of the old name.
+_CHECKPOINTING = (
+    f"{'activation' if hasattr(TrainingArguments, 'activation_checkpointing') else 'gradient'}_checkpointing"
+)
+
+
+def build_trainer(
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    train_windows: Dataset,
+    eval_windows: Dataset | None,
+    options: TrainingOptions,
+    checkpoints: Path,
+) -> tuple[Trainer, TrainingOptions]:
+    """Return a trainer that is ready to run, and the options with every choice filled in."""
+    batches = LengthBatches(train_windows, options.batch_size, options.max_batch_tokens)
+    options = _fill_in(options, model, len(batches))
+    if options.freeze_embeddings:
+        model.get_input_embeddings().requires_grad_(False)
+
+    longest = 1
+    if eval_windows is not None:
+        lengths = window_lengths(eval_windows)
+        eval_windows, longest = eval_windows.select(lengths.argsort(kind="stable")), int(lengths.max())
+    arguments = TrainingArguments(
+        str(checkpoints),
+        num_train_epochs=options.epochs,
+        per_device_train_batch_size=1,  # An item of `LengthBatches` is a batch.
+        per_device_eval_batch_size=max(1, min(2 * options.batch_size, 2 * options.max_batch_tokens // longest)),
+        gradient_accumulation_steps=options.accumulation_steps,
+        **{_CHECKPOINTING: options.gradient_checkpointing},
+        learning_rate=options.learning_rate,
+        warmup_steps=WARMUP_SHARE,
+        bf16=options.precision == "bf16",
+        fp16=options.precision == "fp16",
+        use_cpu=processes().device.type == "cpu",
+        seed=options.seed,
+        eval_strategy="no" if eval_windows is None else "epoch",
+        save_strategy="epoch",
+        logging_strategy="epoch",
+        logging_nan_inf_filter=False,
+        save_total_limit=2,
+        load_best_model_at_end=eval_windows is not None,
+        metric_for_best_model=None if eval_windows is None else "f1",
+        remove_unused_columns=False,
+        disable_tqdm=True,
+        report_to="none",
+    )
+    collate = DataCollatorForGlobalPointer(tokenizer, model.config, sparse=True)
+    trainer = Trainer(
+        model,
+        arguments,
+        train_dataset=batches,
+        eval_dataset=eval_windows,
+        data_collator=lambda items: collate(sum(items, []) if isinstance(items[0], list) else items),  # noqa: RUF017
+        compute_metrics=SpanMetrics(model.config),
+        optimizers=(_optimizer(model.to(arguments.device), options), None),
+        callbacks=[batches, SaveRegularly(), TrainingProgress()],
+    )
+    trainer.remove_callback(PrinterCallback)  # It prints to stdout, which is for results.
+    return trainer, options
+
+
+def final_scores(trainer: Trainer) -> dict[str, Any]:
+    """The scores per type of the model as it now is, on the trainer's evaluation data."""
+    output = trainer.predict(trainer.eval_dataset)
+    return SpanMetrics(trainer.model.config).scores(EvalPrediction(output.predictions, output.label_ids))
+
+
+def _fill_in(options: TrainingOptions, model: PreTrainedModel, batches: int) -> TrainingOptions:
+    state = processes()
+    steps_per_epoch = math.ceil(batches / state.num_processes / options.accumulation_steps)
+    # A small set needs more passes to move the encoder at all, and a narrow encoder needs a higher rate.
+    epochs = min(MAX_EPOCHS, max(EPOCHS, math.ceil(MIN_STEPS / steps_per_epoch)))
+    rate = min(MAX_LEARNING_RATE, BASE_LEARNING_RATE * (BASE_WIDTH / model.config.text_config.hidden_size) ** 2)
+    return replace(
+        options,
+        epochs=options.epochs or epochs,
+        learning_rate=options.learning_rate or rate,
+        precision=pick_precision(options.precision, state.device),
+        **{name: getattr(model.config, name) for name in MODEL_SETTINGS},
+    )
+
+
+def _optimizer(model: PreTrainedModel, options: TrainingOptions) -> torch.optim.Optimizer:
+    groups: list[dict[str, Any]] = []
+    for module, rate in ((model.backbone, options.learning_rate), (model.head, options.head_learning_rate)):
+        trained = [weight for weight in module.parameters() if weight.requires_grad]
+        groups += [
+            {"params": [weight for weight in trained if weight.dim() > 1], "lr": rate, "weight_decay": WEIGHT_DECAY},
+            {"params": [weight for weight in trained if weight.dim() <= 1], "lr": rate, "weight_decay": 0.0},
+        ]
+    return torch.optim.AdamW(groups, fused=True)

@@ -1,0 +1,102 @@
+"""Reports as text for a terminal."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+# Counts in the report of `check`, each with what it means. Faults draw a warning before training.
+_FACTS = {
+    "documents_without_entities": "documents hold no entity",
+    "nested_entities": "spans lie inside another",
+    "crossing_entities": "spans cross another",
+    "spans_with_several_types": "spans have several types",
+    "entities_with_edge_whitespace": "entities start or end with whitespace, which is trimmed",
+    "duplicate_texts": "texts repeat an earlier one",
+}
+_FAULTS = {
+    "duplicate_entities": "entities are listed twice, and count once",
+    "conflicting_texts": "texts repeat an earlier one with other entities",
+    "texts_shared_with_eval": "evaluation texts are also in this data, which inflates scores",
+    "entities_with_unknown_tokens": "entities hold a token that the vocabulary lacks",
+}
+
+
+def describe_data(report: dict[str, Any]) -> str:
+    lines = [summarise_data(report), "", *_table([("type", "entities"), *report["per_type"].items()]), ""]
+    lengths = [name for name in ("text_characters", "span_characters", "span_tokens") if name in report]
+    rows = [(name.replace("_", " "), *report[name].values()) for name in lengths]
+    lines += [*_table([("length", *report["text_characters"]), *rows]), "", *_counts(report, _FACTS)]
+    if report["unaligned"] is None:
+        lines.append("Pass --encoder to see which entities its tokens can express.")
+    else:
+        lines += [
+            f"{report['windows']:,} windows hold {report['tokens']:,} tokens, {report['unknown_tokens']:,} unknown.",
+            f"Cutting each text off after one window would lose {report['lost_by_truncation']:,} entities.",
+            f"The best recall that this tokenizer and window allow is {report['best_recall']:.2%}.",
+        ]
+    faults = [f"Warning: {fault}" for fault in find_faults(report, None)]
+    return "\n".join([*lines, "", *(faults or ["No faults found."])])
+
+
+def summarise_data(report: dict[str, Any]) -> str:
+    return f"{report['documents']:,} documents, {report['entities']:,} entities, {len(report['per_type']):,} types"
+
+
+def find_faults(report: dict[str, Any], most_listed: int | None) -> Iterator[str]:
+    if report.get("suspect_offsets"):
+        yield report["suspect_offsets"]
+    yield from _counts(report, _FAULTS)
+    for group in report["labels_differing_in_case"]:
+        yield f"these labels differ only in case or spacing: {', '.join(map(repr, group))}."
+    if report["types_only_in_eval"]:
+        yield f"these types are only in the evaluation data, and count as missed: {report['types_only_in_eval']}."
+    if report["unaligned"]:
+        listed = report["unaligned_entities"][:most_listed]
+        yield "\n  ".join(
+            [
+                f"{report['unaligned']:,} entities match no token span, so they cannot be learned and count as missed:",
+                *(
+                    f"{e['place']}: {e['text']!r:.80} ({e['label']}, {e['start']}-{e['end']}) {e['reason']}"
+                    for e in listed
+                ),
+                *["... `globalpointer check` lists them all."] * (len(listed) < report["unaligned"]),
+            ]
+        )
+
+
+def _counts(report: dict[str, Any], meanings: dict[str, str]) -> Iterator[str]:
+    for name, meaning in meanings.items():
+        if report.get(name):
+            example = f" (first in {report['examples'][name][0]})" if name in report["examples"] else ""
+            yield f"{report[name]:,} {meaning}{example}."
+
+
+def score_rows(scores: dict[str, Any]) -> list[tuple[Any, ...]]:
+    """A header, then each type's scores in percent, then the overall ones."""
+    macro = {rate: scores[f"macro_{rate}"] for rate in ("precision", "recall", "f1")}
+    named = [*scores["per_type"].items(), ("all (macro)", macro), ("all (micro)", scores)]
+    rows = [
+        (name, *(f"{100 * row[r]:.2f}" for r in ("precision", "recall", "f1")), row.get("gold", ""))
+        for name, row in named
+    ]
+    return [("type", "precision", "recall", "F1", "entities"), *rows]
+
+
+def describe_scores(scores: dict[str, Any]) -> str:
+    lines = _table(score_rows(scores))
+    if nested := scores.get("nested", {}).get("gold"):
+        lines.append(f"\nRecall on the {nested:,} entities inside another: {100 * scores['nested']['recall']:.2f}")
+    return "\n".join(lines)
+
+
+def _table(rows: Sequence[Sequence[Any]]) -> list[str]:
+    cells = [[f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in rows]
+    first, *others = (max(map(_width, column)) for column in zip(*cells, strict=True))
+    return [
+        "  ".join([name + " " * (first - _width(name)), *map(str.rjust, values, others)]).rstrip()
+        for name, *values in cells
+    ]
+
+
+def _width(text: str) -> int:
+    return len(text) + sum(unicodedata.east_asian_width(character) in "WF" for character in text)
