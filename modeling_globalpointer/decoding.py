@@ -65,7 +65,7 @@ def _promising_starts(scores: SpanScores, candidates: Candidates, thresholds: Te
         best[tile.texts, :, tile.starts] = logits.amax(-1)
     best = (best + scores.start_bias).masked_fill(~candidates.start_mask[:, None], MASKED)
     if best.isnan().any():
-        raise ValueError("The model gave NaN scores: its weights are damaged, or too large for its dtype.")
+        raise FloatingPointError("The model gave NaN scores: its weights are damaged, or too large for its dtype.")
     count = (best > thresholds - _ROUNDING).sum(-1).max()
     return best.topk(max(1, int(count)), sorted=False).indices
 

@@ -1,5 +1,6 @@
 """Documents as a `datasets.Dataset`."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -18,8 +19,12 @@ def load_documents(source: Any, **options: Any) -> Dataset:
     """
     documents = list(read_documents(source, **options))
     entities = [entity for document in documents for entity in document["entities"]]
-    entity = _features(entities, {"start": Value("int64"), "end": Value("int64"), "label": Value("string")})
-    features = _features(documents, {"text": Value("string"), "entities": List(entity)})
+    entity_features = _features(entities, {"start": Value("int64"), "end": Value("int64"), "label": Value("string")})
+    features = _features(documents, {"text": Value("string"), "entities": List(entity_features)})
+    for entity in entities:
+        _protect_strings(entity, entity_features)
+    for document in documents:
+        _protect_strings(document, features)
     columns = {name: [document.get(name) for document in documents] for name in features}
     return Dataset.from_dict(columns, Features(features))
 
@@ -34,6 +39,11 @@ def _features(rows: Sequence[Mapping[str, Any]], known: dict[str, Any]) -> dict[
     return known | {
         name: Value(*kind) if len(kind) == 1 and None not in kind else Json() for name, kind in kinds.items()
     }
+
+
+def _protect_strings(row: dict[str, Any], features: Mapping[str, Any]) -> None:
+    """`Json` takes a string for JSON text wherever it can, which would turn the id "2" into 2."""
+    row.update({name: json.dumps(v) for name, v in row.items() if isinstance(v, str) and features[name] == Json()})
 
 
 def _scalar_type(value: Any) -> str | None:

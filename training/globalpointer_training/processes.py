@@ -1,5 +1,6 @@
 """Runs of several processes, as under `accelerate launch`."""
 
+import atexit
 from typing import Any
 
 import torch
@@ -11,7 +12,16 @@ from .formats.lines import STDIN
 
 def processes() -> PartialState:
     """This process's place in a run. Processes without a GPU find each other only if told that they are on a CPU."""
-    return PartialState(cpu=not torch.accelerator.is_available())
+    state = PartialState(cpu=not torch.accelerator.is_available())
+    if state.num_processes > 1:
+        atexit.register(_leave_group)
+    return state
+
+
+def _leave_group() -> None:
+    """A group that is still open when Python exits can abort the process."""
+    if torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
 
 
 def refuse_shared_stdin(*sources: Any) -> None:

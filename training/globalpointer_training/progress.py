@@ -1,6 +1,5 @@
 """Progress of a training run, on stderr."""
 
-import math
 import sys
 from typing import Any
 
@@ -17,12 +16,12 @@ class TrainingProgress(TrainerCallback):
         hidden = None if state.is_world_process_zero else True
         self._bar = tqdm(total=state.max_steps, initial=state.global_step, desc="Training", disable=hidden)
 
-    def on_step_end(self, args: Any, state: TrainerState, control: Any, **kwargs: Any) -> None:
+    def on_step_end(self, args: Any, state: TrainerState, control: Any, model: Any, **kwargs: Any) -> None:
         self._bar.update()
+        if not model.head.qk.bias.isfinite().all():
+            raise InputError("Training diverged. Lower --learning-rate, or use --precision fp32.")
 
     def on_log(self, args: Any, state: TrainerState, control: Any, logs: dict[str, float], **kwargs: Any) -> None:
-        if not math.isfinite(logs.get("loss", 0)):
-            raise InputError("The loss is no longer finite. Lower --learning-rate, or use --precision fp32.")
         for key, name in (("loss", "training loss"), ("eval_f1", "F1 on the evaluation data")):
             if key in logs and state.is_world_process_zero:
                 tqdm.write(f"Epoch {state.epoch:.0f}/{state.num_train_epochs}: {name} {logs[key]:.4f}", sys.stderr)

@@ -44,8 +44,6 @@ def parquet_entries(path: Path, parse: Callable[[Any], Record]) -> Iterator[Entr
 
 def _plain_row(row: Any, features: Any) -> Any:
     """Name each ClassLabel, and make a list of entities from lists of their starts, ends and labels."""
-    if isinstance(row, str):
-        return {"text": row}
     if not isinstance(row, Mapping):
         return list(row) if isinstance(row, tuple) else row
     row = _named(row, features)

@@ -14,7 +14,7 @@ TOO_DEEP = f"is nested deeper than the limit of {MAX_JSON_DEPTH} levels"
 
 # Narrow enough to leave a title such as "[Sale] boots" to the reader of plain text.
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{"\]]|$))')
-_ARRAY_OF_RECORDS = re.compile(r'\s*\[(?!\s*")')
+_ARRAY_OF_RECORDS = re.compile(r'\s*\[((?!\s*")|\s*"([^"\\]|\\.)*+"\s*(\]|,\s*"))')  # Not a [text, {...}] pair.
 _SPACE = re.compile(r"\s*")
 _CHUNK = 1 << 16
 _LONGEST_LITERAL = len("-Infinity")
@@ -27,7 +27,7 @@ def looks_like_json(file: TextFile) -> bool:
 
 def entries(file: TextFile, parse: Callable[[Any], Record]) -> Iterator[Entry]:
     lines = [line.text.strip() for line in file.peek(20) if line.text.strip()]
-    is_array = bool(_ARRAY_OF_RECORDS.match("\n".join(lines[:2])))
+    is_array = bool(_ARRAY_OF_RECORDS.match("\n".join(lines[:3])))
     # An indented record goes on with a key or a value. In JSON Lines, the next line starts another record.
     is_indented = len(lines) > 1 and lines[0].startswith(("{", "[")) and lines[1].startswith('"')
     values = _Scanner(file).values(is_array) if is_array or is_indented else _line_values(file)

@@ -72,9 +72,8 @@ class OffsetResolver:
     def suspicion(self) -> str | None:
         """A message if, counted in another way, entities that now cut words would nearly all be whole."""
         for (assumed, other), counts in sorted(self._evidence.items(), key=lambda item: -item[1]["mended"]):
-            # Inclusive ends move every entity, but in scripts without spaces few have an edge that shows it.
-            share = 0.15 if other.inclusive != assumed.inclusive else 0.5
-            if counts["mended"] >= max(1, 10 * counts["spoilt"], share * counts["moved"]):
+            # In scripts without spaces few edges show anything, so a score of them will do if none disagree.
+            if counts["mended"] >= max(1, 10 * counts["spoilt"], min(20, counts["moved"] / 2)):
                 fact, option = other.describe_against(assumed)
                 keep = f"--offsets {assumed.unit} --ends {ENDS[assumed.inclusive]}"
                 return (

@@ -43,7 +43,7 @@ def entries(file: TextFile, header: Header, parse: Callable[[Any], Record]) -> I
         names = [name.lower() if name.lower() in ("text", *_JSON_COLUMNS) else name for name in names]
         line = header.line + rows.line_num
         for row in rows:
-            if any(row):
+            if any(map(str.strip, row)):
                 yield Entry(file.place(line), partial(_record, names, row, parse))
             line = header.line + rows.line_num
     except csv.Error as error:

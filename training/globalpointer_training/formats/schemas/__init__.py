@@ -28,6 +28,8 @@ _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 def parse(value: Any, schema: str | None, notes: Notes) -> Record:
     record = spacy.as_object(_well_formed(value, notes))
+    if isinstance(record, str):
+        record = {"text": record}
     if not isinstance(record, dict):
         raise BadRecord(f"is neither a JSON object nor a [text, annotations] pair: {value!r:.60}")
     name = schema or next((name for name, module in SCHEMAS.items() if module.recognises(record)), None)

@@ -1,0 +1,167 @@
+"""`train`, and what its models learn."""
+
+import json
+import time
+import tracemalloc
+from pathlib import Path
+
+import pytest
+import torch
+from datasets import Dataset, IterableDataset
+from safetensors.torch import load_file
+from transformers import AutoModel, TrainerState, TrainingArguments
+
+from conftest import QUICK
+from globalpointer_training import InputError, read_documents, spool, train
+from globalpointer_training.batches import LengthBatches
+from globalpointer_training.demo import UNSEEN_TEXTS, sample
+from globalpointer_training.formats.reading import DocumentReader
+from globalpointer_training.precision import pick_precision
+from processes import COMMAND, on_two_processes, start
+from toys import document, encoder_config, found, make_model, queries, quoted
+
+
+def test_learns_two_types_for_one_word_and_a_name_inside_a_name(learn):
+    documents = [
+        document("Apple case for Apple Watch", (0, 5, "BRAND"), (15, 20, "FITS")),
+        document("IL-2-dependent gene", ("IL-2", "PROTEIN"), ("IL-2-dependent gene", "DNA")),
+    ]
+    ner = learn(documents)
+    assert [(entity["start"], entity["entity_group"]) for entity in ner(documents[0]["text"])] == [
+        (0, "BRAND"),
+        (15, "FITS"),
+    ]
+    assert found(ner(documents[1]["text"])) == quoted(documents[1])
+
+
+def test_whole_batches_without_entities_train(learn):
+    ner = learn([*[document("free shipping today")] * 4, document(""), document("Acme", ("Acme", "BRAND"))], epochs=15)
+    assert list(map(found, ner(["free shipping today", "", "Acme"]))) == [[], [], [("Acme", "BRAND")]]
+
+
+def test_a_column_file_teaches_running_text_with_byte_level_tokens(learn, real_tokenizer, tmp_path):
+    tokenizer, config = real_tokenizer("FacebookAI/roberta-base"), encoder_config("roberta")
+    config.vocab_size = len(tokenizer)
+    AutoModel.from_config(config).save_pretrained(tmp_path / "bytes")
+    tokenizer.save_pretrained(tmp_path / "bytes")
+    (tmp_path / "train.conll").write_text("Oslo B-CITY\n, O\nNorway B-COUNTRY\n")
+    ner = learn(list(read_documents(tmp_path / "train.conll")), encoder=str(tmp_path / "bytes"), epochs=30)
+    assert found(ner("Oslo, Norway")) == [("Norway", "COUNTRY"), ("Oslo", "CITY")]
+
+
+def test_two_thousand_types(encoder, tmp_path, cli, warnings_logged):
+    documents = [document("red rain jacket", ("red", "COLOR"), ("jacket", f"T{number}")) for number in range(2000)]
+    train(documents, tmp_path / "out", encoder=encoder, epochs=4, head_type="efficient", **QUICK | {"batch_size": 32})
+    assert "far smaller" not in warnings_logged()
+    (tmp_path / "texts").write_text("red rain jacket")
+    assert quoted(json.loads(cli("predict", tmp_path / "out", tmp_path / "texts").out)) == [("red", "COLOR")]
+    make_model(id2label={number: f"T{number}" for number in range(2000)})
+    assert "far smaller" in warnings_logged()
+
+
+def test_a_finished_model_is_replaced_only_when_asked(encoder, dev_file, tmp_path, cli):
+    command = ["train", dev_file, "--encoder", encoder, "--output", tmp_path, "--epochs", 1]
+    assert cli(*command).code == 0
+    before = (tmp_path / "model.safetensors").read_bytes()
+    code, _, err = cli(*command, "--seed", 1)
+    assert (code, "--overwrite" in err, (tmp_path / "model.safetensors").read_bytes()) == (2, True, before)
+    assert cli(*command, "--seed", 1, "--overwrite").code == 0
+    assert (tmp_path / "model.safetensors").read_bytes() != before
+    assert "| seed | 1 |" in (tmp_path / "README.md").read_text()
+
+
+def test_a_killed_run_resumes_to_the_same_weights(encoder, train_file, dev_file, tmp_path, cli):
+    command = ["train", train_file, "--eval", dev_file, "--encoder", encoder, "--epochs", 12, "--output"]
+    with start(*COMMAND, *command, tmp_path / "killed") as process:
+        while process.poll() is None and len(list(tmp_path.glob("killed/*/checkpoint-*"))) < 2:
+            time.sleep(0.005)
+        process.kill()
+    code, _, err = cli(*command, tmp_path / "killed", "--seed", 1)
+    assert (code, "unfinished run with other seed" in err) == (2, True)
+    assert "Resuming from" in cli(*command, tmp_path / "killed").err
+    cli(*command, tmp_path / "whole")
+    killed, whole = (tmp_path / name for name in ("killed", "whole"))
+    torch.testing.assert_close(load_file(killed / "model.safetensors"), load_file(whole / "model.safetensors"))
+    assert {path.name for path in killed.iterdir()} == {path.name for path in whole.iterdir()}
+
+
+def test_the_best_epoch_is_kept(encoder, train_file, tmp_path, cli):
+    """Against gold that training contradicts, the first epoch's guesses score best."""
+    dev = tmp_path / "dev.jsonl"
+    dev.write_text(
+        json.dumps(document("red Acme boots", ("red Acme boots", "COLOR"), ("boots", "BRAND"), ("red", "PRODUCT")))
+    )
+    rates = ["--learning-rate", 1e-3, "--head-learning-rate", 1e-3, "--batch-size", 240, "--epochs", 25]
+    _, _, err = cli("train", train_file, "--eval", dev, "--encoder", encoder, "--output", tmp_path / "out", *rates)
+    history = [float(line.split()[-1]) for line in err.splitlines() if "F1 on" in line]
+    kept = json.loads(cli("evaluate", tmp_path / "out", dev, "--json").out)["f1"]
+    assert round(kept, 4) == max(history) > history[-1]
+
+
+def test_train_under_accelerate(encoder, train_file, dev_file, tmp_path, cli):
+    options = ["--eval", dev_file, "--encoder", encoder, "--epochs", 6, "--learning-rate", 3e-3, "--batch-size", 7]
+    out = on_two_processes(*COMMAND, "train", train_file, "--output", tmp_path / "out", *options)
+    assert out.count("all (micro)") == 1
+    assert out.splitlines()[-1] in cli("evaluate", tmp_path / "out", dev_file).out
+    assert float(out.split()[-2]) > 90
+
+
+def test_a_streaming_data_set_trains(encoder, dev_file, tmp_path):
+    stream = IterableDataset.from_generator(lambda: iter(queries(240)))
+    assert train(stream, tmp_path, eval_data=dev_file, encoder=encoder, epochs=4, **QUICK)["f1"] > 0.9
+
+
+def test_the_windows_of_a_stream_are_not_held_in_memory(tokenizer, tmp_path, monkeypatch):
+    monkeypatch.setattr(spool, "_BLOCK_DOCUMENTS", 50)
+    config, item = make_model().config, document("red " * 50, ("red", "COLOR"))
+
+    def peak(count):
+        tracemalloc.start()
+        documents = spool.Spool(DocumentReader(item for _ in range(count)), tmp_path / str(count))
+        windows = documents.windows(tokenizer, config)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert (len(windows), Path(windows.cache_files[0]["filename"]).parent) == (count, tmp_path)
+        return peak
+
+    assert peak(1000) < 1.5 * peak(200)
+
+
+def test_batches_hold_each_window_once_within_the_budget_and_change_each_epoch(tmp_path):
+    rows = [{"id": number, "input_ids": [0] * (1 + number % 4 * 20)} for number in range(99)]
+    batches, epochs = LengthBatches(Dataset.from_list(rows), batch_size=8, max_tokens=130), []
+    for epoch in (0, 1):
+        batches.on_epoch_begin(TrainingArguments(tmp_path, use_cpu=True), TrainerState(epoch=epoch), None)
+        epochs.append([batches[index] for index in range(len(batches))])
+        assert sorted(row["id"] for batch in epochs[-1] for row in batch) == list(range(99))
+        assert all(len(batch) <= min(8, 130 // max(len(row["input_ids"]) for row in batch)) for batch in epochs[-1])
+    assert epochs[0] != epochs[1]
+
+
+@pytest.mark.parametrize(("native", "expected"), [(True, "bf16"), (False, "fp32")])
+def test_bf16_is_chosen_only_where_it_is_native(native, expected, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
+    assert pick_precision("auto", torch.device("cpu")) == expected
+
+
+def test_bf16_trains_and_predicts(trained, dev_file, tmp_path, cli):
+    assert (
+        train(dev_file, tmp_path, eval_data=dev_file, encoder=trained, epochs=1, learning_rate=1e-5, precision="bf16")[
+            "f1"
+        ]
+        > 0.95
+    )
+    assert json.loads(cli("evaluate", tmp_path, dev_file, "--precision", "bf16", "--json").out)["f1"] > 0.95
+
+
+def test_a_diverged_run_is_an_error(encoder, dev_file, tmp_path):
+    with pytest.raises(InputError, match="--learning-rate"):
+        train(dev_file, tmp_path, eval_data=dev_file, encoder=encoder, epochs=3, learning_rate=1e30)
+
+
+def test_the_demo_shows_texts_that_it_has_not_seen(encoder, tmp_path, cli):
+    assert not {item["text"] for item in sample()} & set(UNSEEN_TEXTS)
+    assert quoted(next(sample()))[:2] == [("Acme", "BRAND"), ("Acme leather boots", "PRODUCT")]
+    code, out, _ = cli("demo", "--encoder", encoder, "--output", tmp_path)
+    assert (code, (tmp_path / "model.safetensors").exists()) == (0, True)
+    assert set(UNSEEN_TEXTS) <= set(out.splitlines())
