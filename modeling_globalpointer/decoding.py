@@ -59,11 +59,11 @@ def tiled_decode(scores: SpanScores, candidates: Candidates, thresholds: Tensor,
 
 def _promising_starts(scores: SpanScores, candidates: Candidates, thresholds: Tensor) -> Tensor:
     """B×T×r start tokens that include all whose best span passes. Entities are rare, so r is small."""
-    end_bias = scores.end_bias.masked_fill(~candidates.end_mask[:, None], MASKED)
-    best = end_bias.new_empty(end_bias.shape)
-    for tile, logits in walk(scores.query, scores.key, end_bias, candidates.max_length):
-        best[tile.texts, :, tile.starts] = logits.amax(-1)
-    best = (best + scores.start_bias).masked_fill(~candidates.start_mask[:, None], MASKED)
+    best = scores.end_bias.new_empty(scores.end_bias.shape)
+    for tile, products in walk(scores.query, scores.key, candidates, layers=best.shape[1]):
+        logits = products + scores.end_bias[tile.at_ends][:, :, None] if scores.is_shared else products
+        best[tile.at_starts] = logits.amax(-1)
+    best += scores.start_bias
     if best.isnan().any():
         raise FloatingPointError("The model gave NaN scores: its weights are damaged, or too large for its dtype.")
     count = (best > thresholds - _ROUNDING).sum(-1).max()

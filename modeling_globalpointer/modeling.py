@@ -130,7 +130,7 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             start_mask: B×n, where an entity may start. By default, at every attended position.
             end_mask: B×n, where an entity may end.
             offset_mapping: B×n×2 character offsets, in which `spans` is then given.
-            span_targets: A B×T×n×n grid, or distinct B×m×3 rows of (type, first token, last token) padded with −100.
+            span_targets: A B×T×n×n grid, or B×m×3 rows of (type, first token, last token) padded with −100.
                 It gives the loss with no grid of scores. A float grid holds soft targets.
             labels: A B×T×n×n grid gives the loss too. B×m×3 is the collator's gold, which only the metrics read.
             threshold: Replaces the config's.

@@ -11,5 +11,8 @@ def rotate(vectors: Tensor) -> Tensor:
     frequencies = 10000.0 ** (-torch.arange(0, size, 2, device=vectors.device, dtype=torch.float32) / size)
     angles = torch.arange(length, device=vectors.device, dtype=torch.float32)[:, None] * frequencies
     cos, sin = angles.cos(), angles.sin()
-    even, odd = vectors.unflatten(-1, (-1, 2)).unbind(-1)
-    return torch.stack([even * cos - odd * sin, odd * cos + even * sin], dim=-1).flatten(-2)
+    pairs = vectors.unflatten(-1, (-1, 2))
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():  # Compilers and ONNX lack complex numbers.
+        even, odd = pairs.unbind(-1)
+        return torch.stack([even * cos - odd * sin, odd * cos + even * sin], dim=-1).flatten(-2)
+    return torch.view_as_real(torch.view_as_complex(pairs.contiguous()) * torch.complex(cos, sin)).flatten(-2)

@@ -29,21 +29,30 @@ class Candidates(NamedTuple):
         return self.contain(texts[:, None, None, None], tokens[:, None], tokens)
 
 
+class Cells(NamedTuple):
+    """A few distinct spans of each text, whatever their types."""
+
+    start: Tensor  # B×m
+    end: Tensor  # B×m
+    used: Tensor  # B×m, false at padding
+
+
 class SpanScores(NamedTuple):
-    """s[t,i,j] = query[t,i] · key[t,j] + start_bias[t,i] + end_bias[t,j], all in float32."""
+    """s[t,i,j] = query[t,i] · key[t,j] + start_bias[t,i] + end_bias[t,j], all in float32.
+
+    Types with queries and keys of their own have no biases, which the standard head fills with zeros.
+    """
 
     query: Tensor  # B×G×n×d
     key: Tensor  # B×G×n×d
     start_bias: Tensor  # B×T×n
     end_bias: Tensor  # B×T×n
 
+    @property
+    def is_shared(self) -> bool:
+        return self.query.shape[1] == 1
+
     def grid(self, candidates: Candidates) -> Tensor:
         """All B×T×n×n scores, with the lowest finite value outside the candidates."""
         logits = self.query @ self.key.mT + self.start_bias[..., :, None] + self.end_bias[..., None, :]
         return logits.masked_fill(~candidates.grid(), torch.finfo(logits.dtype).min)
-
-    def at(self, text: Tensor, kind: Tensor, start: Tensor, end: Tensor) -> Tensor:
-        """The scores of single spans. The four index tensors broadcast."""
-        group = kind % self.query.shape[1]
-        product = (self.query[text, group, start] * self.key[text, group, end]).sum(-1)
-        return product + self.start_bias[text, kind, start] + self.end_bias[text, kind, end]

@@ -1,10 +1,12 @@
 """A walk over the upper triangle of the score grid that holds one tile at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
+
+from .spans import Candidates, Cells
 
 # Added to a score to rule its span out. It is finite, so that a row with no candidate gives no NaN.
 MASKED = -1e30
@@ -22,38 +24,61 @@ class Tile(NamedTuple):
     starts: slice
     ends: slice
 
+    @property
+    def at_starts(self) -> tuple[slice, ...]:
+        """Its part of a B×T×n tensor, or of one with more dimensions."""
+        return self.texts, slice(None), self.starts
+
+    @property
+    def at_ends(self) -> tuple[slice, ...]:
+        return self.texts, slice(None), self.ends
+
 
 def tile_cells(device: torch.device) -> int:
     return CPU_TILE_CELLS if device.type == "cpu" else ACCELERATOR_TILE_CELLS
 
 
-def walk(query: Tensor, key: Tensor, end_bias: Tensor, max_length: int) -> Iterator[tuple[Tile, Tensor]]:
-    """Yield tiles that cover the band 0 ≤ j − i < `max_length`, each with its query · key + end_bias.
-
-    Cells outside the band are `MASKED`. The caller may overwrite the scores.
-    """
-    batch_size, num_types, length = end_bias.shape
-    cells = tile_cells(query.device)
-    height = min(length, CPU_TILE_ROWS if query.device.type == "cpu" else ACCELERATOR_TILE_ROWS)
+def plan_tiles(shape: Sequence[int], max_length: int, device: torch.device) -> list[Tile]:
+    """Tiles that cover the band 0 ≤ j − i < `max_length` of a B×T×n×n grid, given B, T and n. The first is largest."""
+    batch_size, num_types, length = shape
+    cells = tile_cells(device)
+    height = min(length, CPU_TILE_ROWS if device.type == "cpu" else ACCELERATOR_TILE_ROWS)
     width = min(length, height + max_length - 1)
     # Long rows may overrun the budget eightfold before the tile gets flatter, as flat products are slow.
     height = max(1, min(height, 8 * cells // (num_types * width)))
     depth = max(1, cells // (num_types * height * width))
+    return [
+        Tile(
+            texts=slice(text, text + depth),
+            starts=slice(start, min(length, start + height)),
+            ends=slice(start, min(length, start + height + max_length - 1)),
+        )
+        for text in range(0, batch_size, depth)
+        for start in range(0, length, height)
+    ]
 
-    distance = torch.arange(width, device=query.device) - torch.arange(height, device=query.device)[:, None]
-    outside_band = MASKED * ((distance < 0) | (distance >= max_length))
-    end_bias = end_bias.contiguous()
 
-    for first_text in range(0, batch_size, depth):
-        texts = slice(first_text, first_text + depth)
-        for first in range(0, length, height):
-            rows = min(height, length - first)
-            columns = min(rows + max_length - 1, length - first)
-            tile = Tile(texts, slice(first, first + rows), slice(first, first + columns))
-            scores = query[texts, :, tile.starts] @ key[texts, :, tile.ends].mT
-            # The band cuts off only a triangle at each side of the tile.
-            scores[..., :rows] += outside_band[:rows, :rows]
-            if columns > max_length:
-                scores[..., max_length:] += outside_band[:rows, max_length:columns]
-            bias = end_bias[texts, :, None, tile.ends]
-            yield tile, scores.add_(bias) if scores.shape[1] == num_types else scores + bias
+def walk(
+    query: Tensor, key: Tensor, candidates: Candidates, layers: int, hidden: Cells | None = None
+) -> Iterator[tuple[Tile, Tensor]]:
+    """Yield each tile with its query · key, which is `MASKED` or less outside the candidates and at `hidden` cells.
+
+    The caller may overwrite the products. `layers` is how many grids deep it will make them, which sizes the tiles.
+    """
+    batch_size, _, length, _ = query.shape
+    tiles = plan_tiles((batch_size, layers, length), candidates.max_length, query.device)
+    rows, columns = (torch.arange(edges.stop, device=query.device) for edges in tiles[0][1:])
+    distance = columns - rows[:, None]
+    outside_band = MASKED * ((distance < 0) | (distance >= candidates.max_length))
+    no_start, no_end = MASKED * ~candidates.start_mask[:, :, None], MASKED * ~candidates.end_mask[:, None]
+
+    for tile in tiles:
+        mask = no_start[tile.texts, tile.starts] + no_end[tile.texts, :, tile.ends]
+        _, height, width = mask.shape
+        mask += outside_band[:height, :width]
+        if hidden is not None:
+            # Cells of other tiles add 0 to the first. So no shape depends on the data, and the host never waits.
+            row, column = hidden.start[tile.texts] - tile.starts.start, hidden.end[tile.texts] - tile.ends.start
+            here = hidden.used[tile.texts] & (row >= 0) & (row < height)
+            mask.flatten(1).scatter_add_(1, (row * width + column) * here, MASKED * here)
+        yield tile, (query[tile.at_starts] @ key[tile.at_ends].mT).add_(mask[:, None])

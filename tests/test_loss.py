@@ -63,7 +63,7 @@ def problems(draw):
     groups, scale = draw(st.sampled_from([1, num_types])), draw(st.sampled_from([0.3, 2, 7]))
     torch.manual_seed(draw(st.integers(0, 999)))
     vectors, biases = (batch_size, groups, length, 4), (batch_size, num_types, length)
-    sizes = (vectors, scale), (vectors, scale), (biases, scale**2), (biases, scale**2)
+    sizes = (vectors, scale), (vectors, scale), *[(biases, 2 * scale**2 * (groups == 1))] * 2
     scores = SpanScores(*((torch.randn(shape) * size).requires_grad_() for shape, size in sizes))
     candidates = Candidates(*(torch.rand(2, batch_size, length) < 0.8), draw(st.integers(1, 45)))
     gold = (torch.rand(*biases, length) < draw(st.sampled_from([0, 0.02, 0.5]))) & candidates.grid()
@@ -86,7 +86,7 @@ def test_tiled_loss_equals_dense(form, problem):
 
     def with_gradients(loss, targets):
         losses = loss(scores, targets, candidates)
-        return losses, *torch.autograd.grad((losses * weights).sum(), scores)
+        return losses, *torch.autograd.grad((losses * weights).sum(), scores if scores.is_shared else scores[:2])
 
     actual = with_tiles(*tile, with_gradients, tiled_loss, as_rows(gold) if form == "rows" else grid)
     torch.testing.assert_close(actual, with_gradients(dense, grid), rtol=1e-3, atol=1e-3)

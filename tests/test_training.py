@@ -49,13 +49,13 @@ def test_a_column_file_teaches_running_text_with_byte_level_tokens(learn, real_t
     assert found(ner("Oslo, Norway")) == [("Norway", "COUNTRY"), ("Oslo", "CITY")]
 
 
-def test_two_thousand_types(encoder, tmp_path, cli, warnings_logged):
-    documents = [document("red rain jacket", ("red", "COLOR"), ("jacket", f"T{number}")) for number in range(2000)]
-    train(documents, tmp_path / "out", encoder=encoder, epochs=4, head_type="efficient", **QUICK | {"batch_size": 32})
+def test_two_thousand_types(learn, warnings_logged):
+    item = document("red rain jacket", ("red", "COLOR"))
+    many = document("hat", *(("hat", f"T{number}") for number in range(1999)))
+    ner = learn([item, many], head_type="efficient", epochs=40)
+    assert (ner.model.config.num_labels, found(ner(item["text"]))) == (2000, [("red", "COLOR")])
     assert "far smaller" not in warnings_logged()
-    (tmp_path / "texts").write_text("red rain jacket")
-    assert quoted(json.loads(cli("predict", tmp_path / "out", tmp_path / "texts").out)) == [("red", "COLOR")]
-    make_model(id2label={number: f"T{number}" for number in range(2000)})
+    make_model(id2label=ner.model.config.id2label)
     assert "far smaller" in warnings_logged()
 
 
@@ -154,9 +154,9 @@ def test_bf16_trains_and_predicts(trained, dev_file, tmp_path, cli):
     assert json.loads(cli("evaluate", tmp_path, dev_file, "--precision", "bf16", "--json").out)["f1"] > 0.95
 
 
-def test_a_diverged_run_is_an_error(encoder, dev_file, tmp_path):
+def test_a_diverged_run_is_an_error(encoder, train_file, tmp_path):
     with pytest.raises(InputError, match="--learning-rate"):
-        train(dev_file, tmp_path, eval_data=dev_file, encoder=encoder, epochs=3, learning_rate=1e30)
+        train(train_file, tmp_path, encoder=encoder, epochs=3, learning_rate=1e30)
 
 
 def test_the_demo_shows_texts_that_it_has_not_seen(encoder, tmp_path, cli):
