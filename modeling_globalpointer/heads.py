@@ -9,6 +9,7 @@ from .spans import SpanScores
 class SpanHead(nn.Module):
     """What both heads share: positions and scaling."""
 
+    qk: nn.Linear
     per_type_layer: str  # The Linear whose outputs are one equal block per type.
 
     def __init__(self, num_types: int, head_size: int, position_encoding: str) -> None:

@@ -202,7 +202,7 @@ def decode(
     attended: Tensor,
     offset_mapping: Tensor | None,
     threshold: Threshold | None,
-) -> dict[str, Tensor]:
+) -> dict[str, Any]:
     """The entity fields of `GlobalPointerOutput`, wherever the scores were computed."""
     if longest_trained_span:
         candidates = candidates._replace(max_length=min(candidates.max_length, longest_trained_span))

@@ -11,8 +11,16 @@ def rotate(vectors: Tensor) -> Tensor:
     frequencies = 10000.0 ** (-torch.arange(0, size, 2, device=vectors.device, dtype=torch.float32) / size)
     angles = torch.arange(length, device=vectors.device, dtype=torch.float32)[:, None] * frequencies
     cos, sin = angles.cos(), angles.sin()
-    pairs = vectors.unflatten(-1, (-1, 2))
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():  # Compilers and ONNX lack complex numbers.
-        even, odd = pairs.unbind(-1)
-        return torch.stack([even * cos - odd * sin, odd * cos + even * sin], dim=-1).flatten(-2)
-    return torch.view_as_real(torch.view_as_complex(pairs.contiguous()) * torch.complex(cos, sin)).flatten(-2)
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return _rotate_reals(vectors, cos, sin)
+    pairs = torch.view_as_complex(vectors.unflatten(-1, (-1, 2)).contiguous())
+    return torch.view_as_real(pairs * torch.complex(cos, sin)).flatten(-2)
+
+
+def _rotate_reals(vectors: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """The same for compilers and ONNX, which lack complex numbers and are slow to take every other entry."""
+    zero = torch.zeros_like(sin)
+    own, from_next, from_previous = (
+        torch.stack(pair, -1).flatten(-2) for pair in ((cos, cos), (-sin, zero), (zero, sin))
+    )
+    return vectors * own + vectors.roll(-1, -1) * from_next + vectors.roll(1, -1) * from_previous

@@ -36,7 +36,8 @@ for name in ("by-trainer", "with-card"):
     trainer.evaluate()
     trainer.push_to_hub()
 
-train(data, f"{output}/own", eval_data=data, encoder="you/by-model", epochs=1, learning_rate=1e-6, push_to_hub="by-train")
+options = {"encoder": "you/by-model", "epochs": 1, "learning_rate": 1e-6}
+train(data, f"{output}/own", eval_data=data, push_to_hub="by-train", **options)
 """
 PULL = """
 import json, torch

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from .formats.reading import Document, DocumentReader
@@ -39,13 +40,13 @@ def check(
         config = load_config(encoder, **settings or {})
         reach = Reach(load_tokenizer(encoder, config), config)
     reader = DocumentReader(data, **reading)
-    others = [] if eval_data is None else eval_reader(eval_data, eval_split, reading)
+    others: Iterable[Document] = [] if eval_data is None else eval_reader(eval_data, eval_split, reading)
     report = inspect(reader.with_places(), others, reach)
     return report | {"notes": dict(reader.notes), "suspect_offsets": reader.suspicion}
 
 
 def eval_reader(source: Any, split: str | None, reading: dict[str, Any]) -> DocumentReader:
-    return DocumentReader(source, **reading | {"split": split}, default_splits=EVAL_SPLITS)
+    return replace(DocumentReader(source, **reading), split=split, default_splits=EVAL_SPLITS)
 
 
 def inspect(

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -32,7 +33,7 @@ def write_graph(model: PreTrainedModel, path: Path, int8: bool) -> None:
     input_ids = torch.ones(2, 7, dtype=torch.long)
     attention_mask = (torch.arange(7) < torch.tensor([[7], [4]])).long()
     with _quiet():
-        program = torch.onnx.export(
+        program: Any = torch.onnx.export(
             _Scorer(model).eval(),
             (input_ids, attention_mask),
             input_names=INPUTS,

@@ -65,7 +65,7 @@ def train(
         documents = Spool(DocumentReader(data, **reading), scratch / "train")
         held_out = None if eval_data is None else Spool(eval_reader(eval_data, eval_split, reading), scratch / "eval")
         model, tokenizer, report = _checked_model(documents, held_out, settings)
-        windows = [spool and spool.windows(tokenizer, model.config) for spool in (documents, held_out)]
+        windows = documents.windows(tokenizer, model.config), held_out and held_out.windows(tokenizer, model.config)
         trainer, settings = build_trainer(model, tokenizer, *windows, settings, folder / resuming.CHECKPOINTS)
         if push_to_hub and state.is_main_process:
             push_to_hub = create_repository(push_to_hub, private)  # Before training, to fail early.

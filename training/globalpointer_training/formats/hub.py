@@ -1,6 +1,6 @@
 """Hugging Face data sets: objects, Parquet files, saved folders and names on the Hub."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ def load(source: str, subset: str | None) -> Any:
         raise InputError(f"{source} is no file or folder, and could not be loaded from the Hub: {error}") from None
 
 
-def entries(rows: Iterable[Any], name: str, parse: Callable[[Any], Record], features: Any = None) -> Iterator[Entry]:
+def entries(rows: Any, name: str, parse: Callable[[Any], Record], features: Any = None) -> Iterator[Entry]:
     if isinstance(rows, datasets.Dataset | datasets.IterableDataset):
         rows, features = rows.with_format(None), rows.features
     for number, row in enumerate(rows, 1):

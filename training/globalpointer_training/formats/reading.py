@@ -118,8 +118,8 @@ def _document(record: Record, resolver: OffsetResolver) -> Document:
 
 
 def _checked(span: Span) -> Span:
-    # Data frames turn whole numbers into floats.
-    start, end = (int(value) if isinstance(value, float) and value.is_integer() else value for value in span[:2])
+    offsets: tuple[Any, Any] = span[:2]  # Data frames turn whole numbers into floats.
+    start, end = (int(value) if isinstance(value, float) and value.is_integer() else value for value in offsets)
     if type(start) is not int or type(end) is not int:
         raise BadRecord(f"has an entity whose offsets are not whole numbers: ({start!r:.30}, {end!r:.30})")
     label = str(span.label) if type(span.label) is int else span.label

@@ -1,0 +1,151 @@
+"""Measure all that docs/speed.md shows, print its tables and draw its plot. Run it on an idle machine.
+
+GLOBALPOINTER_DATA=path/to/corpora python benchmarks/speed.py
+
+Finished parts are kept in the output folder and skipped. The models of accuracy.py are trained if they are missing.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoTokenizer
+
+from accuracy import ENGLISH
+from globalpointer_training import evaluate, export, find_labels, read_documents
+from modeling_globalpointer import AutoModelForGlobalPointerNER
+from peers import python_with, run_script
+from speed_report import draw_growth, tables
+
+CHINESE = "google-bert/bert-base-chinese"
+LENGTHS, TYPES = (64, 256, 1024, 2048, 4096, 8192), (4, 32, 256, 2000)
+LONGEST_DENSE = 2048  # Beyond this, the dense code needs more memory than most machines have.
+TEXTS = {"queryner": 871, "genia": 330, "cluener": 160}
+PEER_TEXTS = {"gliner": 1.0, "span-marker": 0.3}  # The share of the texts that each gets, to bound the time.
+
+
+class Parts:
+    """Each public method measures one part."""
+
+    def __init__(self, data: Path, folder: Path, device: str) -> None:
+        self._data, self._folder, self._device = data, folder, ["--device", device]
+
+    def machine(self) -> dict[str, Any]:
+        cpu, device = Path("/proc/cpuinfo").read_text(), self._device[1]
+        return {
+            "cpu": next(line.partition(": ")[2] for line in cpu.splitlines() if line.startswith("model name")),
+            "features": [
+                flag for flag in ("avx2", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_bf16") if flag in cpu
+            ],
+            "threads": torch.get_num_threads(),
+            "device": torch.cuda.get_device_name(device) if device.startswith("cuda") else device,
+            "torch": torch.__version__,
+        }
+
+    def head(self) -> Any:
+        return self._with_bert4torch("head_speed.py")
+
+    def growth(self) -> list[dict[str, Any]]:
+        sizes = [(10, length) for length in LENGTHS] + [(types, 128) for types in TYPES]
+        cases = [("ours", head, *size) for head in ("standard", "efficient") for size in sizes]
+        cases += [("bert4torch", "standard", *size) for size in sizes if size[1] <= LONGEST_DENSE]
+        names = ("side", "head", "types", "length")
+        return [
+            dict(zip(names, case, strict=True)) | self._with_bert4torch("head_speed.py", "--alone", *case)
+            for case in cases
+        ]
+
+    def training(self) -> Any:
+        return self._with_bert4torch("training_speed.py", self._data)
+
+    def prediction(self) -> dict[str, Any]:
+        results = {}
+        for corpus in TEXTS:
+            flags = ["--latency"] if corpus == "queryner" else []
+            results[corpus] = run_script(sys.executable, "prediction_speed.py", *self._task(corpus), *flags)
+        return results
+
+    def peers(self) -> dict[str, Any]:
+        return {
+            corpus: {
+                peer: run_script(python_with(peer, self._folder), "peer_speed.py", peer, *self._task(corpus, share))
+                for peer, share in PEER_TEXTS.items()
+            }
+            for corpus in ("queryner", "genia")
+        }
+
+    def int8(self) -> dict[str, Any]:
+        results = {}
+        for corpus in ("queryner", "genia"):
+            model, exported, data = self._model(corpus), self._folder / f"{corpus}-int8", self._data / corpus
+            agreement = export(model, data / "dev.jsonl", exported, int8=True, overwrite=True)["agreement"]
+            scores = {
+                name: evaluate(path, data / "test.jsonl")["f1"]
+                for name, path in (("original", model), ("int8", exported))
+            }
+            results[corpus] = {"agreement": agreement, **scores}
+        return results
+
+    def scaling(self) -> dict[str, Any]:
+        works = ("predict one text", "predict lines", "convert lines")
+        return {
+            work: {size: run_script(sys.executable, "scaling.py", work, size) for size in (1, 10)} for work in works
+        }
+
+    def _with_bert4torch(self, script: str, *arguments: Any) -> Any:
+        return run_script(python_with("bert4torch", self._folder), script, *arguments, *self._device)
+
+    def _task(self, corpus: str, share: float = 1) -> list[Any]:
+        documents = islice(read_documents(self._data / corpus, split="dev"), int(share * TEXTS[corpus]))
+        (self._folder / "texts.json").write_text(json.dumps([document["text"] for document in documents]))
+        return [
+            self._model(corpus),
+            CHINESE if corpus == "cluener" else ENGLISH,
+            self._folder / "texts.json",
+            *self._device,
+        ]
+
+    def _model(self, corpus: str) -> Path:
+        if corpus != "cluener":
+            script = Path(__file__).with_name("accuracy.py")
+            if not (self._folder / f"{corpus}.json").exists():
+                subprocess.run([sys.executable, script, corpus, "--output", self._folder], check=True)
+            return self._folder / corpus
+        # Training this one takes hours, so its head is untrained and finds nothing, like the stock pipeline's.
+        folder, labels = (
+            self._folder / "untrained-cluener",
+            find_labels(read_documents(self._data / "cluener/dev.json")),
+        )
+        AutoModelForGlobalPointerNER.from_pretrained(CHINESE, id2label=labels, threshold=1.0).save_pretrained(folder)
+        AutoTokenizer.from_pretrained(CHINESE).save_pretrained(folder)
+        return folder
+
+
+def main() -> None:
+    names = [name for name in vars(Parts) if not name.startswith("_")]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", default=names, help=", ".join(names))
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--output", type=Path, default=Path("runs"))
+    arguments = parser.parse_args()
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    parts = Parts(Path(os.environ["GLOBALPOINTER_DATA"]), arguments.output, arguments.device)
+    path = arguments.output / f"speed-{arguments.device}.json"
+    results = json.loads(path.read_text()) if path.exists() else {}
+    for name in arguments.parts:
+        if name not in results:
+            results[name] = getattr(parts, name)()
+            path.write_text(json.dumps(results, indent=1))
+    if "growth" in results:
+        draw_growth(results["growth"], arguments.output / "growth.png")
+    print(tables(results))
+
+
+if __name__ == "__main__":
+    main()

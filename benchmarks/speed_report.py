@@ -1,0 +1,88 @@
+"""The results of speed.py as Markdown tables and a plot."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+Rows = Iterator[list[Any]]
+
+
+def tables(results: dict[str, Any]) -> str:
+    parts = {"head": _head, "growth": _growth, "training": _training, "prediction": _prediction}
+    parts |= {"int8": _int8, "scaling": _scaling}
+    blocks = [str(results.get("machine", ""))]
+    for name, rows in parts.items():
+        if name in results:
+            header, *body = (f"| {' | '.join(map(str, row))} |" for row in rows(results))
+            blocks.append("\n".join([header, "|" + " --- |" * (header.count("|") - 1), *body]))
+    for corpus in results.get("prediction", {}).values():
+        for name, times in corpus.get("milliseconds", {}).items():
+            blocks.append(f"One query, {name}: median {times['median']:.1f} ms, 99th percentile {times['p99']:.1f} ms")
+    return "\n\n".join(blocks)
+
+
+def _head(results: dict[str, Any]) -> Rows:
+    yield ["work", "ours", "bert4torch", "ratio"]
+    for work, times in results["head"].items():
+        ours, theirs = times["ours"], times["bert4torch"]
+        products = f"; {ours / times['products']:.1f}× its matrix products" if "products" in times else ""
+        yield [work, f"{1000 * ours:,.1f} ms", f"{1000 * theirs:,.1f} ms", f"{theirs / ours:.1f}×{products}"]
+
+
+def _growth(results: dict[str, Any]) -> Rows:
+    yield ["types", "tokens", "standard", "efficient", "bert4torch, standard"]
+    cells: dict[tuple[int, int], list[str]] = {}
+    for row in results["growth"]:
+        cell = f"{1000 * row['seconds']:,.0f} ms, {row['megabytes']:,.0f} MB"
+        cells.setdefault((row["types"], row["length"]), []).append(cell)
+    for (types, length), row in cells.items():
+        yield [f"{types:,}", f"{length:,}", *[*row, "not run"][:3]]
+
+
+def _training(results: dict[str, Any]) -> Rows:
+    usual, ours, precision = results["training"].values()
+    yield ["usual loop", f"`train` ({precision})", "ratio"]
+    yield [f"{usual / 60:.1f} min", f"{ours / 60:.1f} min", f"{usual / ours:.2f}×"]
+
+
+def _prediction(results: dict[str, Any]) -> Rows:
+    yield ["texts", "stock", "float32", "int8", "GLiNER", "SpanMarker", "outside the encoder"]
+    for corpus, result in results["prediction"].items():
+        stock, *ours = result["texts per second"].values()
+        peers = [f"{rate:,.1f}" for rate in results.get("peers", {}).get(corpus, {}).values()] or ["not run"] * 2
+        rates = [f"{rate:,.1f} ({rate / stock:.2f}×)" for rate in ours]
+        yield [corpus, f"{stock:,.1f}", *rates, *peers, f"{result['outside the encoder']:.0%}"]
+
+
+def _int8(results: dict[str, Any]) -> Rows:
+    yield ["model", "agreement on dev", "test F1, original", "test F1, int8"]
+    for corpus, scores in results["int8"].items():
+        yield [corpus, *(f"{100 * score:.2f}" for score in scores.values())]
+
+
+def _scaling(results: dict[str, Any]) -> Rows:
+    yield ["work", "1 MB of text", "10 MB of text"]
+    for work, sizes in results["scaling"].items():
+        yield [work, *(f"{size['seconds']:.1f} s, {size['megabytes']:,.0f} MB" for size in sizes.values())]
+
+
+def draw_growth(rows: list[dict[str, Any]], path: Path) -> None:
+    figure = Figure(figsize=(9, 3.4), layout="constrained")
+    for axes, measure, title in zip(
+        figure.subplots(1, 2), ("seconds", "megabytes"), ("seconds", "extra MB"), strict=True
+    ):
+        for side, head in dict.fromkeys((row["side"], row["head"]) for row in rows):
+            line = [row for row in rows if (row["side"], row["head"], row["types"]) == (side, head, 10)]
+            lengths = [row["length"] for row in line]
+            label = f"{'tiled' if side == 'ours' else side}, {head}"
+            axes.loglog(lengths, [row[measure] or None for row in line], marker="o", label=label)
+        ticks = sorted({row["length"] for row in rows if row["types"] == 10})
+        axes.set_xticks(ticks, map(str, ticks))
+        axes.set(xlabel="tokens", ylabel=title)
+        axes.minorticks_off()
+        axes.grid(alpha=0.3)
+    axes.legend()
+    figure.suptitle("Head and loss, forward and backward: one text, 10 types")
+    figure.savefig(path, dpi=110)
