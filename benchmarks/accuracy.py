@@ -30,12 +30,12 @@ def define_runs(data: Path) -> dict[str, Run]:
 
     japanese = list(read_documents(data / "stockmark-ja/ner.json"))
     random.Random(0).shuffle(japanese)
-    stockmark = (japanese[:2500], None, japanese[-1000:])
-    brief = {"encoder": MULTILINGUAL, "epochs": 3, "freeze_embeddings": True}
+    stockmark = (japanese[:2000], None, japanese[-1000:])
+    brief = {"encoder": MULTILINGUAL, "epochs": 2, "freeze_embeddings": True}
     return {
         "queryner": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH}),
         "genia": Run(*splits("genia", ".jsonl"), {"encoder": ENGLISH}),
-        "nerel": Run(*splits("nerel", ""), brief | {"max_batch_tokens": 1024}),
+        "nerel": Run(*splits("nerel", ""), brief | {"epochs": 1, "max_batch_tokens": 768}),
         "stockmark-split": Run(*stockmark, brief | {"batch_size": 16, "split_tokens": True}),
         "stockmark-whole": Run(*stockmark, brief | {"batch_size": 16, "split_tokens": False}),
     }

@@ -37,6 +37,11 @@ class DataCollatorForGlobalPointer:
         rows = pad(targets, PADDING, 3)
         batch["span_targets"] = rows if self.sparse else self._grid(rows, batch["input_ids"].shape[1])
         batch["labels"] = pad(labels, PADDING, 3)
+        annotated = [list(window.get("annotated_types", [PADDING])) for window in windows]
+        if any(types != [PADDING] for types in annotated):
+            batch["annotated_types"] = torch.zeros(len(windows), self.config.num_labels, dtype=torch.bool)
+            for row, types in zip(batch["annotated_types"], annotated, strict=True):
+                row[slice(None) if types == [PADDING] else [int(kind) for kind in types]] = True
         return batch
 
     def _grid(self, rows: Tensor, length: int) -> Tensor:

@@ -5,6 +5,8 @@ from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
+from .selection import check_overlap
+
 DEFAULT_THRESHOLD = 0.5
 DEFAULT_WINDOW_LENGTH = 512
 MAX_TYPES = 10_000
@@ -29,6 +31,7 @@ class GlobalPointerConfig(PreTrainedConfig):
         max_span_length: The longest entity, in tokens. `None` sets no limit.
         split_tokens: Whether to cut tokens at punctuation, digits and each character of scripts without spaces.
         threshold: The score that an entity must exceed: one number, a list by type id, or a dict by type name.
+        overlap: Which entities may stand together: "all", "nested" (none cross) or "flat" (none overlap).
     """
 
     model_type = "globalpointer"
@@ -44,6 +47,7 @@ class GlobalPointerConfig(PreTrainedConfig):
     max_span_length: int | None = None
     split_tokens: bool = True
     threshold: Threshold = DEFAULT_THRESHOLD
+    overlap: str = "all"
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.text_config is None:
@@ -96,6 +100,7 @@ class GlobalPointerConfig(PreTrainedConfig):
         if capacity and self.window_length and self.window_length > capacity:
             raise ValueError(f"window_length is {self.window_length}, but the encoder holds {capacity} tokens.")
         threshold_per_type(self.threshold, self.id2label)
+        check_overlap(self.overlap)
 
 
 OWN_SETTINGS = ("id2label", *(name for name in GlobalPointerConfig.__annotations__ if name != "text_config"))

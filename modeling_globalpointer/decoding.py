@@ -29,9 +29,9 @@ def dense_decode(logits: Tensor, thresholds: Tensor) -> Tensor:
 @torch.compiler.disable  # The shapes depend on the data.
 @torch.no_grad()
 def tiled_decode(scores: SpanScores, candidates: Candidates, thresholds: Tensor, limits: Tensor) -> Decoded:
-    """Find the spans whose logit is above their type's threshold (T), keeping each text's best `limits` (B)."""
+    """Find the spans whose logit is above its threshold (T, or B×T), keeping each text's best `limits` (B)."""
     batch_size, num_types, length = scores.end_bias.shape
-    thresholds = thresholds.clamp_min(MASKED / 2)[:, None]
+    thresholds = thresholds.clamp_min(MASKED / 2)[..., None]
     starts = _promising_starts(scores, candidates, thresholds)
 
     text = torch.arange(batch_size, device=starts.device)[:, None, None, None]

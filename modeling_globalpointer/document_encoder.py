@@ -12,12 +12,15 @@ from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 from transformers.utils import logging
 
 from .alignment import trim
+from .spans import PADDING
 from .windows import Window, WindowCutter
 
 logger = logging.get_logger(__name__)
 
 # `datasets` hashes a callable's state but not its code. Raise this when the windows change, to retire cached ones.
 _VERSION = 1
+
+COLUMNS = ("input_ids", "offset_mapping", "span_targets", "labels", "annotated_types")
 
 
 class Gold(NamedTuple):
@@ -77,8 +80,9 @@ class DocumentEncoder:
     """Turns a batch of documents into windows: `dataset.map(encoder, batched=True, remove_columns=...)`.
 
     A window has `input_ids`, `offset_mapping` (characters; −1 where no entity may start or end), `span_targets`
-    (rows of type, first token, last token) and `labels` (rows of type, start and end in characters). An entity that
-    cannot be learned stays in `labels`, so that it counts as missed, and is reported unless `warn` is false.
+    (rows of type, first token, last token), `labels` (rows of type, start and end in characters) and
+    `annotated_types` (the ids of its document's `annotated_labels`, or −100 for all). An entity that cannot be learned
+    stays in `labels`, so that it counts as missed, and is reported unless `warn` is false.
     """
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, *, warn: bool = True) -> None:
@@ -98,20 +102,23 @@ class DocumentEncoder:
     def __call__(self, documents: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
         if isinstance(documents["text"], str):
             raise TypeError("DocumentEncoder takes a batch of documents. Call `map` with `batched=True`.")
-        columns: dict[str, list[Any]] = {"input_ids": [], "offset_mapping": [], "span_targets": [], "labels": []}
+        columns: dict[str, list[Any]] = {name: [] for name in COLUMNS}
         unaligned: list[str] = []
         unknown: list[str] = []
-        annotations = documents["entities"] if "entities" in documents else [[]] * len(documents["text"])
-        for text, entities in zip(documents["text"], annotations, strict=True):
+        texts = documents["text"]
+        annotations, scopes = (documents.get(name) or [None] * len(texts) for name in ("entities", "annotated_labels"))
+        for text, entities, scope in zip(texts, annotations, scopes, strict=True):
             gold = gold_entities(text, entities or [])
+            annotated_types = self._type_ids(scope, gold)
             unknown += [entity.label for entity in gold if entity.label not in self.config.label2id]
             for window, placements in place_entities(self._cutter(text), gold, self.config.max_span_length):
                 for name, value in self._features(window, placements).items():
                     columns[name].append(value)
+                columns["annotated_types"].append(annotated_types)
                 unaligned += [f"{text[e.start : e.end][:60]!r} {why}" for e, tokens, why in placements if not tokens]
         if unaligned and self.warn:
             logger.warning(
-                f"{len(unaligned)} entities in these {len(annotations)} documents match no token span and count as "
+                f"{len(unaligned)} entities in these {len(texts)} documents match no token span and count as "
                 f"missed: {'; '.join(unaligned[:3])}. `globalpointer check` lists them all."
             )
         if unknown and self.warn:
@@ -119,6 +126,12 @@ class DocumentEncoder:
                 f"{len(unknown)} entities have types that the model lacks and count as missed: {sorted(set(unknown))}."
             )
         return columns
+
+    def _type_ids(self, annotated_labels: Iterable[str] | None, gold: list[Gold]) -> np.ndarray:
+        if annotated_labels is None:
+            return np.array([PADDING], dtype=np.int64)
+        type_ids, labels = self.config.label2id, {*annotated_labels, *(entity.label for entity in gold)}
+        return np.array(sorted(type_ids[label] for label in labels if label in type_ids), dtype=np.int64)
 
     def _features(self, window: Window, placements: list[Placement]) -> dict[str, np.ndarray]:
         type_ids = self.config.label2id

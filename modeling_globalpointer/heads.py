@@ -5,6 +5,9 @@ from torch import Tensor, nn
 from .positions import rotate
 from .spans import SpanScores
 
+# Few spans are entities. A head that starts at 0 spends its first epochs on learning that, and harms the encoder.
+PRIOR_LOGIT = -7.0
+
 
 class SpanHead(nn.Module):
     """What both heads share: positions and scaling."""
@@ -17,6 +20,10 @@ class SpanHead(nn.Module):
         self.num_types = num_types
         self.head_size = head_size
         self.position_encoding = position_encoding
+
+    def start_from_prior(self) -> None:
+        """Set a new head's biases so that every span scores about `PRIOR_LOGIT`."""
+        raise NotImplementedError
 
     def _scores(self, query: Tensor, key: Tensor, start_bias: Tensor, end_bias: Tensor) -> SpanScores:
         query, key = query.float(), key.float()
@@ -41,6 +48,13 @@ class StandardHead(SpanHead):
         no_bias = query.new_zeros(query.shape[:-1])
         return self._scores(query, key, no_bias, no_bias)
 
+    def start_from_prior(self) -> None:
+        # This head has no bias for scores, so it uses the entry that RoPE turns slowest.
+        query, key = self.qk.bias.data.view(self.num_types, 2, self.head_size)[..., -2].T
+        size = (-PRIOR_LOGIT * self.head_size**0.5) ** 0.5
+        query.fill_(size)
+        key.fill_(-size)
+
 
 class EfficientHead(SpanHead):
     """All types share one query and key per token, and differ by a score for starting and one for ending."""
@@ -57,6 +71,9 @@ class EfficientHead(SpanHead):
         query, key = shared[:, None, :, 0::2], shared[:, None, :, 1::2]
         bias = self.boundary(shared).mT / 2  # B×2T×n
         return self._scores(query, key, start_bias=bias[:, 1::2], end_bias=bias[:, 0::2])
+
+    def start_from_prior(self) -> None:
+        self.boundary.bias.data.fill_(PRIOR_LOGIT)
 
 
 HEADS = {"standard": StandardHead, "efficient": EfficientHead}

@@ -44,7 +44,7 @@ def load_encoder(model_class: type[PreTrainedModel], source: Source, kwargs: dic
     config = GlobalPointerConfig(text_config=backbone.config, name_or_path=str(source), **settings)
     config.dtype = backbone.dtype
     model = model_class(config, backbone)
-    model.head.to(backbone.device, backbone.dtype)
+    model.head.to(backbone.device, backbone.dtype).start_from_prior()
     model.longest_trained_span = model.longest_trained_span.to(backbone.device)
     return model.eval(), info
 
@@ -78,6 +78,7 @@ def _replace_head(model: PreTrainedModel, wanted: PreTrainedConfig) -> None:
         setattr(config, name, getattr(wanted, name))
     config.label2id = {label: index for index, label in config.id2label.items()}
     model.head = head = model._new_head().apply(model._init_weights).to(old_head.qk.weight).eval()
+    head.start_from_prior()
 
     kept = [label for label in config.label2id if same_kind and label in old_ids]
     if kept:

@@ -119,6 +119,7 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
         end_mask: Tensor | None = None,
         offset_mapping: Tensor | None = None,
         span_targets: Tensor | None = None,
+        annotated_types: Tensor | None = None,
         labels: Tensor | None = None,
         threshold: Threshold | None = None,
         output_logits: bool | None = None,
@@ -132,6 +133,7 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             offset_mapping: B×n×2 character offsets, in which `spans` is then given.
             span_targets: A B×T×n×n grid, or B×m×3 rows of (type, first token, last token) padded with −100.
                 It gives the loss with no grid of scores. A float grid holds soft targets.
+            annotated_types: B×T, false where a text was not labelled for a type, which then adds no loss or span.
             labels: A B×T×n×n grid gives the loss too. B×m×3 is the collator's gold, which only the metrics read.
             threshold: Replaces the config's.
             output_logits: Whether to return the grid of scores. By default, only without `span_targets`.
@@ -154,13 +156,15 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             if span_targets is None if output_logits is None else output_logits:
                 logits = scores.grid(candidates)
             if span_targets is not None:
-                loss = tiled_loss(scores, span_targets, candidates).mean()
+                loss = tiled_loss(scores, span_targets, candidates)
             elif labels is not None:
-                loss = dense_loss(scores.grid(candidates) if logits is None else logits, labels, candidates).mean()
+                loss = dense_loss(scores.grid(candidates) if logits is None else logits, labels, candidates)
+            if loss is not None:
+                loss = (loss if annotated_types is None else loss * annotated_types).mean()
             if self.training and loss is not None:
                 self._record_longest_span(candidates)
             elif not self.training and not torch.compiler.is_exporting():
-                decoded = self._decode(scores, candidates, attended, offset_mapping, threshold)
+                decoded = self._decode(scores, candidates, attended, offset_mapping, threshold, annotated_types)
         output = GlobalPointerOutput(
             loss=loss, logits=logits, **decoded, hidden_states=encoded.hidden_states, attentions=encoded.attentions
         )
@@ -202,6 +206,7 @@ def decode(
     attended: Tensor,
     offset_mapping: Tensor | None,
     threshold: Threshold | None,
+    annotated_types: Tensor | None = None,
 ) -> dict[str, Any]:
     """The entity fields of `GlobalPointerOutput`, wherever the scores were computed."""
     if longest_trained_span:
@@ -209,6 +214,8 @@ def decode(
     per_type = threshold_per_type(config.threshold if threshold is None else threshold, config.id2label)
     # Compared as logits, since the sigmoid rounds to 1 long before they stop differing.
     thresholds = torch.tensor(per_type, dtype=torch.float64).logit().to(attended.device, torch.float32)
+    if annotated_types is not None:
+        thresholds = thresholds.where(annotated_types.bool(), torch.inf)
     spans, logits, dropped = tiled_decode(scores, candidates, thresholds, MAX_SPANS_PER_TOKEN * attended.sum(1))
     if offset_mapping is not None:
         characters = offset_mapping.gather(1, spans[..., 1:].clamp_min(0))

@@ -14,13 +14,13 @@ from transformers import Pipeline
 from transformers.utils import logging
 
 from .batching import batch_by_length, pad_windows
+from .configuration import threshold_per_type
+from .selection import Span, check_overlap, select
+from .shapes import Entity, as_segments, as_tree, overlap_for
 from .spans import PADDING
 from .windows import Window, WindowCutter
 
 logger = logging.get_logger(__name__)
-
-Entity = dict[str, Any]
-Span = tuple[int, int, int, float]  # type, start, end, score
 
 DEFAULT_BATCH_SIZE = 64
 CPU_BATCH_TOKENS = 2048
@@ -36,6 +36,10 @@ class GlobalPointerPipeline(Pipeline):
 
     Args:
         threshold: Replaces the config's.
+        overlap: Replaces the config's.
+        types: The names of the only types to find.
+        shape: "entities"; "segments", flat entities and the unlabelled pieces between them, which join to the text;
+            or "tree", the outermost entities, each with its `children`.
         batch_size: The most windows in a batch.
         max_batch_tokens: The most tokens in a batch, padding included.
         aggregation_strategy: Accepted for the sake of code written for the stock pipeline. Entities are always whole.
@@ -51,10 +55,10 @@ class GlobalPointerPipeline(Pipeline):
             raise ValueError("The pipeline needs the model's tokenizer.")
         self._cutter = WindowCutter(self.tokenizer, self.model.config)
 
-    def _sanitize_parameters(
-        self, threshold: Any = None, max_batch_tokens: int | None = None, aggregation_strategy: str | None = None
-    ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-        options = {"threshold": threshold, "max_batch_tokens": max_batch_tokens}
+    def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        options.pop("aggregation_strategy", None)
+        if unknown := options.keys() - {"threshold", "types", "overlap", "shape", "max_batch_tokens"}:
+            raise TypeError(f"The pipeline has no option {', '.join(sorted(unknown))}.")
         return {}, {name: value for name, value in options.items() if value is not None}, {}
 
     def __call__(
@@ -63,26 +67,41 @@ class GlobalPointerPipeline(Pipeline):
         if isinstance(inputs, Mapping | bytes) or not isinstance(inputs, Iterable):
             raise TypeError(f"The pipeline takes a text or texts, not {type(inputs).__name__}.")
         options = self._forward_params | self._sanitize_parameters(**kwargs)[1]
-        batch_size = batch_size or self._batch_size or DEFAULT_BATCH_SIZE
-        results = self._stream([inputs] if isinstance(inputs, str) else inputs, batch_size, **options)
+        thresholds, shape = self._thresholds(options), options.get("shape", "entities")
+        overlap = overlap_for(shape, check_overlap(options.get("overlap", self.model.config.overlap)))
+        default_tokens = CPU_BATCH_TOKENS if self.device.type == "cpu" else ACCELERATOR_BATCH_TOKENS
+        limits = batch_size or self._batch_size or DEFAULT_BATCH_SIZE, options.get("max_batch_tokens", default_tokens)
+
+        stream = self._stream([inputs] if isinstance(inputs, str) else inputs, thresholds, *limits)
+        results = (self.postprocess((text, select(spans, thresholds, overlap)), shape) for text, spans in stream)
         if isinstance(inputs, str):
             return next(results)
         return list(results) if isinstance(inputs, list | tuple) else results
 
+    def _thresholds(self, options: dict[str, Any]) -> list[float]:
+        config, types = self.model.config, options.get("types")
+        thresholds = threshold_per_type(options.get("threshold", config.threshold), config.id2label)
+        if types is None:
+            return thresholds
+        wanted = {types} if isinstance(types, str) else set(types)
+        if unknown := sorted(wanted - config.label2id.keys()):
+            raise ValueError(f"The model has no type {unknown[0]!r}. Its types are {list(config.label2id)!r:.500}.")
+        return [threshold if config.id2label[kind] in wanted else 1 for kind, threshold in enumerate(thresholds)]
+
     def _stream(
-        self, texts: Iterable[str], batch_size: int, max_batch_tokens: int | None = None, threshold: Any = None
-    ) -> Iterator[list[Entity]]:
-        max_tokens = max_batch_tokens or (CPU_BATCH_TOKENS if self.device.type == "cpu" else ACCELERATOR_BATCH_TOKENS)
+        self, texts: Iterable[str], thresholds: list[float], batch_size: int, max_tokens: int
+    ) -> Iterator[tuple[str, list[Span]]]:
+        """Each text with the spans of all its windows."""
         spans: list[Span] = []
         for buffer in self._read_ahead(texts, BUFFERED_BATCHES * batch_size, BUFFERED_BATCHES * max_tokens):
             windows = [window for _, window in buffer]
             found: dict[int, list[Span]] = {}
             for batch in batch_by_length([len(window.input_ids) for window in windows], batch_size, max_tokens):
-                found.update(zip(batch, self._find([windows[index] for index in batch], threshold), strict=True))
+                found.update(zip(batch, self._find([windows[index] for index in batch], thresholds), strict=True))
             for index, (text, window) in enumerate(buffer):
                 spans += found[index]
                 if window.is_last:
-                    yield self.postprocess({"text": text, "spans": spans})
+                    yield text, spans
                     spans = []
 
     def _read_ahead(
@@ -126,9 +145,12 @@ class GlobalPointerPipeline(Pipeline):
         outputs = self.model(**inputs, threshold=threshold, output_logits=False)
         return {"spans": outputs.spans, "logits": outputs.span_logits, "dropped": outputs.dropped_spans}
 
-    def postprocess(self, outputs: dict[str, Any]) -> list[Entity]:
-        text, id2label = outputs["text"], self.model.config.id2label
-        return [
+    def postprocess(self, outputs: tuple[str, list[Span]], shape: str = "entities") -> list[Entity]:
+        (text, spans), id2label = outputs, self.model.config.id2label
+        entities = [
             {"entity_group": id2label[kind], "score": score, "word": text[start:end], "start": start, "end": end}
-            for kind, start, end, score in sorted(outputs["spans"], key=lambda span: (span[1], -span[2], span[0]))
+            for kind, start, end, score in sorted(spans, key=lambda span: (span[1], -span[2], span[0]))
         ]
+        if shape == "segments":
+            return as_segments(text, entities)
+        return as_tree(entities) if shape == "tree" else entities

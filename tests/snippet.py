@@ -10,7 +10,7 @@ from globalpointer_training import SpanMetrics, find_labels, load_documents
 from modeling_globalpointer import AutoModelForGlobalPointerNER, DataCollatorForGlobalPointer, DocumentEncoder
 
 
-def make_trainer(encoder, train, dev, output, sparse=False, callbacks=None, **arguments):
+def make_trainer(encoder, train, dev, output, sparse=False, callbacks=None, wrap=None, **arguments):
     set_seed(0)
     train, dev = load_documents(train), load_documents(dev)
     tokenizer = AutoTokenizer.from_pretrained(encoder)
@@ -18,7 +18,7 @@ def make_trainer(encoder, train, dev, output, sparse=False, callbacks=None, **ar
     encode = DocumentEncoder(tokenizer, model.config)
     windows, dev_windows = (data.map(encode, batched=True, remove_columns=data.column_names) for data in (train, dev))
     return Trainer(
-        model,
+        wrap(model) if wrap else model,
         TrainingArguments(str(output), **{"use_cpu": True, "learning_rate": 3e-3, "disable_tqdm": True} | arguments),
         train_dataset=windows,
         eval_dataset=dev_windows,

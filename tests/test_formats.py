@@ -84,6 +84,8 @@ COLUMNS = {
     "CoNLL-U Plus": "# global.columns = ID FORM CONLL:NER MISC\n" + tagged(IOB2, "{number}\t{word}\t{tag}\t_"),
     "CSV": "Sentence #,Word,POS,Tag\nSentence: 1" + tagged(IOB2, ",{word},NN,{tag}"),
     "CSV with a title": "My export;;\n\nTAG;Sentence_id;WORD\n" + tagged("PER OTHER PER PER", '{tag};7;"{word}"\n;;'),
+    "CSV with spaces": "sentence, word, tag\n" + tagged(IOB2, '1, "{word}", {tag}'),
+    "quoted TSV": '"token"\t"label"\n' + tagged(IOB2, '"{word}"\t"{tag}"'),
     "TSV": "token\tlabel\n" + tagged(IOB2, "{word}\t{tag}"),
     "a document a row": f'text,label\n{TEXT},"{json.dumps(TRIPLES).replace(chr(34), chr(34) * 2)}"\n',
 }

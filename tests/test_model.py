@@ -85,6 +85,14 @@ def test_compiles_without_changing_the_loss():
     torch.testing.assert_close(loss, model(**BATCH, span_targets=ROWS).loss)
 
 
+@pytest.mark.parametrize("head_type", ["standard", "efficient"])
+def test_a_new_head_starts_by_doubting_every_span(head_type, encoder):
+    model = AutoModelForGlobalPointerNER.from_pretrained(encoder, id2label=LABELS, head_type=head_type)
+    logits = model(torch.randint(5, 200, (1, 512))).logits
+    assert logits.max() < -5
+    assert logits[0, :, 0].mean().item() == pytest.approx(-7, abs=0.5)
+
+
 def test_a_half_precision_encoder_loads_in_float32(tmp_path):
     AutoModel.from_config(encoder_config()).half().save_pretrained(tmp_path)
     model = AutoModelForGlobalPointerNER.from_pretrained(tmp_path, id2label=LABELS)

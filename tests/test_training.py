@@ -117,7 +117,7 @@ def test_the_windows_of_a_stream_are_not_held_in_memory(tokenizer, tmp_path, mon
 
     def peak(count):
         tracemalloc.start()
-        documents = spool.Spool(DocumentReader(item for _ in range(count)), tmp_path / str(count))
+        documents = spool.Spool([DocumentReader(item for _ in range(count))], tmp_path / str(count))
         windows = documents.windows(tokenizer, config)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()

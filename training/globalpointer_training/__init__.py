@@ -12,9 +12,12 @@ if TYPE_CHECKING:
     from .exporting import export
     from .formats.reading import read_documents
     from .formats.writing import write_documents
+    from .importing import import_model
     from .metrics import SpanMetrics
     from .prediction import load_pipeline, predict
     from .training import train
+    from .tuning import tune
+    from .viewing import view
 
 __all__ = [
     "InputError",
@@ -23,12 +26,15 @@ __all__ = [
     "evaluate",
     "export",
     "find_labels",
+    "import_model",
     "load_documents",
     "load_pipeline",
     "predict",
     "read_documents",
     "train",
+    "tune",
     "use_model_card",
+    "view",
     "write_documents",
 ]
 
@@ -39,12 +45,15 @@ _MODULES = {
     "evaluate": "evaluation",
     "export": "exporting",
     "find_labels": "documents",
+    "import_model": "importing",
     "load_documents": "documents",
     "load_pipeline": "prediction",
     "predict": "prediction",
     "read_documents": "formats.reading",
     "train": "training",
+    "tune": "tuning",
     "use_model_card": "card",
+    "view": "viewing",
     "write_documents": "formats.writing",
 }
 

@@ -44,7 +44,7 @@ def model_card(
     )
     counts = [(name.replace("_", " "), data[name]) for name in ("documents", "windows", "unaligned") if name in data]
     types = [(label, data["per_type"].get(label, 0)) for label in config.id2label.values()]
-    settings = {**settings, **{name: getattr(config, name) for name in (*MODEL_SETTINGS, "threshold")}}
+    settings = {**settings, **{name: getattr(config, name) for name in MODEL_SETTINGS}}
     return ModelCard.from_template(
         metadata,
         str(_TEMPLATE),
@@ -54,6 +54,7 @@ def model_card(
         types=_table([("type", "entities in training"), *types]),
         counts=_table([("training data", "count"), ("entities", sum(data["per_type"].values())), *counts]),
         scores=scores and _table(score_rows(scores)),
+        threshold=_escape(config.threshold),
         settings=_table([("setting", "value"), *settings.items()]),
         versions=", ".join(
             f"{name} {version(name)}" for name in ("globalpointer-transformers", "transformers", "torch")

@@ -1,17 +1,17 @@
 """What is wrong with a data set, found before any training."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from .formats.reading import Document, DocumentReader
+from .options import DEV_SPLITS
 from .statistics import DataStatistics
 
 if TYPE_CHECKING:
     from .reach import Reach
-
-EVAL_SPLITS = ("validation", "valid", "dev")
 
 
 def check(
@@ -46,7 +46,7 @@ def check(
 
 
 def eval_reader(source: Any, split: str | None, reading: dict[str, Any]) -> DocumentReader:
-    return replace(DocumentReader(source, **reading), split=split, default_splits=EVAL_SPLITS)
+    return replace(DocumentReader(source, **reading), split=split, default_splits=DEV_SPLITS)
 
 
 def inspect(
@@ -73,5 +73,5 @@ def inspect(
 def _differing_in_case(labels: Sequence[str]) -> list[list[str]]:
     groups = defaultdict(list)
     for label in sorted(labels):
-        groups[label.strip().casefold()].append(label)
+        groups[unicodedata.normalize("NFKC", label).casefold().strip(". ")].append(label)
     return [group for group in groups.values() if len(group) > 1]

@@ -8,12 +8,12 @@ from typing import Any
 
 from modeling_globalpointer import GlobalPointerPipeline
 
-from .errors import InputError
+from .errors import InputError, import_extra
 from .formats.reading import DocumentReader
 from .metrics import Span, Tally
 from .models import Source
 from .onnx_graph import write_graph
-from .onnx_model import ONNX_FILE, OnnxModel, import_extra
+from .onnx_model import ONNX_FILE, OnnxModel
 from .options import MIN_AGREEMENT
 from .prediction import load_pipeline
 from .resuming import refuse_to_replace
@@ -48,7 +48,7 @@ def export(
     if not overwrite:
         refuse_to_replace(folder)
     for name in ("onnx", "onnxscript", "onnxruntime"):
-        import_extra(name)
+        import_extra(name, "onnx")
     reader = DocumentReader(data, **reading, annotated=False)
     texts = [document["text"] for document in islice(reader, MAX_TEXTS)]
     original = load_pipeline(model, device="cpu", precision="fp32")

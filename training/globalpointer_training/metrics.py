@@ -1,7 +1,7 @@
 """Exact-match scores on character spans."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -11,6 +11,8 @@ import numpy as np
 from transformers import EvalPrediction, PreTrainedConfig
 from transformers.utils import logging
 
+from modeling_globalpointer.configuration import threshold_per_type
+from modeling_globalpointer.selection import select
 from modeling_globalpointer.spans import PADDING
 
 logger = logging.get_logger(__name__)
@@ -75,7 +77,7 @@ class SpanMetrics:
     """`compute_metrics` for the stock `Trainer`.
 
     It gives `precision`, `recall` and `f1`, their means over types as `macro_f1` and so on, and each type's as
-    `f1_BRAND` and so on.
+    `f1_BRAND` and so on. The config's `overlap` is applied within each window.
     """
 
     def __init__(self, config: PreTrainedConfig) -> None:
@@ -88,19 +90,25 @@ class SpanMetrics:
 
     def scores(self, evaluation: EvalPrediction) -> dict[str, Any]:
         """The same scores with their counts, nested as `evaluate` returns them."""
-        spans, _, dropped = evaluation.predictions[:3]
+        spans, logits, dropped = evaluation.predictions[:3]
         if dropped.any():
             logger.warning(f"Left out {dropped.sum():,} low-scoring spans of windows with many more spans than tokens.")
         # In memory, as the processes of one run would otherwise contend for a cache file.
         metric = SpanF1(keep_in_memory=True)
-        return metric.compute(predictions=self._named(spans), references=self._named(evaluation.label_ids))
+        predicted = [self._selected(*window) for window in zip(spans, logits, strict=True)]
+        gold = [rows[rows[:, 0] != PADDING].tolist() for rows in evaluation.label_ids]
+        return metric.compute(predictions=list(map(self._named, predicted)), references=list(map(self._named, gold)))
 
-    def _named(self, windows: np.ndarray) -> list[list[dict[str, Hashable]]]:
-        names = self.config.id2label
-        return [
-            [
-                {"start": start, "end": end, "label": names.get(kind, UNKNOWN_TYPE)}
-                for kind, start, end in rows[rows[:, 0] != PADDING].tolist()
-            ]
-            for rows in windows
+    def _selected(self, rows: np.ndarray, logits: np.ndarray) -> Sequence[Sequence[Any]]:
+        used = rows[:, 0] != PADDING
+        if self.config.overlap == "all":
+            return rows[used].tolist()
+        scores = 0.5 + np.tanh(logits[used].astype(np.float64) / 2) / 2
+        spans = [
+            (kind, start, end, score) for (kind, start, end), score in zip(rows[used].tolist(), scores, strict=True)
         ]
+        return select(spans, threshold_per_type(self.config.threshold, self.config.id2label), self.config.overlap)
+
+    def _named(self, rows: Sequence[Sequence[Any]]) -> list[dict[str, Any]]:
+        names = self.config.id2label
+        return [{"start": start, "end": end, "label": names.get(kind, UNKNOWN_TYPE)} for kind, start, end, *_ in rows]

@@ -39,11 +39,15 @@ def load_config(source: Source, **settings: Any) -> GlobalPointerConfig:
         return GlobalPointerConfig(text_config=config, **settings)
 
 
-def load_tokenizer(source: Source, config: PreTrainedConfig) -> PreTrainedTokenizerBase:
+def load_tokenizer(source: Source, config: PreTrainedConfig, lowercase: bool = False) -> PreTrainedTokenizerBase:
     with loading(source):
-        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(
+            source, trust_remote_code=False, **{"do_lower_case": True} if lowercase else {}
+        )
         # With its files missing, a tokenizer is built from its special tokens alone.
         if len(tokenizer) <= len(tokenizer.all_special_ids):
             raise ValueError("it has no tokenizer files.")
+        if lowercase and tokenizer.tokenize("A") != tokenizer.tokenize("a"):
+            raise ValueError("its tokenizer cannot lower-case.")
         WindowCutter(tokenizer, config)
     return tokenizer

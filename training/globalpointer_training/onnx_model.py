@@ -1,8 +1,6 @@
 """An exported graph that the pipeline can call as it calls the PyTorch model."""
 
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -14,17 +12,10 @@ from modeling_globalpointer.configuration import Threshold
 from modeling_globalpointer.modeling import GlobalPointerOutput, decode, find_candidates
 from modeling_globalpointer.spans import SpanScores
 
-from .errors import InputError
+from .errors import InputError, import_extra
 
 ONNX_FILE = "model.onnx"
 INPUTS = ("input_ids", "attention_mask")
-
-
-def import_extra(name: str) -> ModuleType:
-    try:
-        return import_module(name)
-    except ImportError:
-        raise InputError(f"This needs {name}. Install globalpointer-transformers with its [onnx] extra.") from None
 
 
 class OnnxModel(PreTrainedModel):
@@ -35,7 +26,7 @@ class OnnxModel(PreTrainedModel):
 
     def __init__(self, config: GlobalPointerConfig, path: Path) -> None:
         super().__init__(config)
-        runtime = import_extra("onnxruntime")
+        runtime = import_extra("onnxruntime", "onnx")
         options = runtime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         # Its idle threads would otherwise spin on the cores that the tokenizer and the decoder need.

@@ -8,6 +8,7 @@ from .errors import InputError
 
 DEFAULT_ENCODER = "microsoft/mdeberta-v3-base"
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
+DEV_SPLITS = ("validation", "valid", "dev")
 MIN_AGREEMENT = {"float32": 0.995, "int8": 0.95}
 
 MODEL_SETTINGS = (
@@ -18,8 +19,17 @@ MODEL_SETTINGS = (
     "window_overlap",
     "max_span_length",
     "split_tokens",
+    "overlap",
 )
-_POSITIVE = ("epochs", "batch_size", "max_batch_tokens", "accumulation_steps", "learning_rate", "head_learning_rate")
+_POSITIVE = (
+    "epochs",
+    "batch_size",
+    "max_batch_tokens",
+    "accumulation_steps",
+    "learning_rate",
+    "head_learning_rate",
+    "lora_rank",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +46,10 @@ class TrainingOptions:
     precision: str = "auto"
     freeze_embeddings: bool = False
     gradient_checkpointing: bool = False
+    lora: bool = False
+    lora_rank: int = 16
+    lowercase: bool = False
+    types_per_file: bool = False
     seed: int = 42
 
     head_type: str | None = None
@@ -45,6 +59,7 @@ class TrainingOptions:
     window_overlap: int | None = None
     max_span_length: int | None = None
     split_tokens: bool | None = None
+    overlap: str | None = None
 
     def __post_init__(self) -> None:
         for name in _POSITIVE:

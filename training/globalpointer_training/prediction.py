@@ -21,6 +21,7 @@ from .processes import processes, refuse_shared_stdin
 from .spool import blocks
 
 Model = Source | GlobalPointerPipeline
+Entities = list[dict[str, Any]]
 
 
 def load_pipeline(
@@ -29,6 +30,8 @@ def load_pipeline(
     device: str | None = None,
     precision: str = "auto",
     threshold: Threshold | None = None,
+    overlap: str | None = None,
+    types: Iterable[str] | None = None,
     batch_size: int | None = None,
     max_batch_tokens: int | None = None,
 ) -> GlobalPointerPipeline:
@@ -38,10 +41,11 @@ def load_pipeline(
         device: By default this process's accelerator, or else the CPU. Exported models run on the CPU.
         precision: "fp32", "bf16", "fp16", or "auto" for half precision where the device has it natively.
     """
+    settings = {name: value for name, value in (("threshold", threshold), ("overlap", overlap)) if value is not None}
     with loading(model):
         if read_saved_config(model, {}).get("model_type") != GlobalPointerConfig.model_type:
             raise InputError(f"{model} is not a GlobalPointer model. To make one from it, run `globalpointer train`.")
-        config = load_config(model, **{} if threshold is None else {"threshold": threshold})
+        config = load_config(model, **settings)
         tokenizer = load_tokenizer(model, config)
         if (Path(model) / ONNX_FILE).exists():
             network, place = OnnxModel(config, Path(model) / ONNX_FILE), torch.device("cpu")
@@ -49,9 +53,13 @@ def load_pipeline(
             network, place = AutoModelForGlobalPointerNER.from_pretrained(model, config=config), _device(device)
             if dtype := HALF_DTYPES.get(pick_precision(precision, place)):
                 network.backbone.forward = torch.autocast(place.type, dtype)(network.backbone.forward)
-    return GlobalPointerPipeline(
-        network, tokenizer, device=place, batch_size=batch_size, max_batch_tokens=max_batch_tokens
-    )
+    options = {"types": types, "batch_size": batch_size, "max_batch_tokens": max_batch_tokens}
+    pipeline = GlobalPointerPipeline(network, tokenizer, device=place, **options)
+    try:
+        pipeline([])
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    return pipeline
 
 
 def _device(name: str | None) -> torch.device:
@@ -65,7 +73,7 @@ def as_pipeline(model: Model) -> GlobalPointerPipeline:
     return load_pipeline(model) if isinstance(model, str | os.PathLike) else model
 
 
-def predict(model: Model, data: Any, **reading: Any) -> Iterator[Document]:
+def predict(model: Model, data: Any, *, shape: str = "entities", **reading: Any) -> Iterator[Document]:
     """Stream the documents of `data` in order, each with the model's entities in place of its own.
 
     Under `accelerate launch` the processes share the work, and each gets every document.
@@ -73,24 +81,41 @@ def predict(model: Model, data: Any, **reading: Any) -> Iterator[Document]:
     Args:
         model: A model's folder or name, or a pipeline from `load_pipeline`.
         data: Any source that `read_documents` takes, a file of one text a line, or an iterable of texts.
+        shape: "segments" or "tree" adds a key of that name, with the same entities in that shape.
         reading: The options of `read_documents`.
     """
     refuse_shared_stdin(data)
     reader = DocumentReader(data, **reading, default_splits=("test",), annotated=False)
-    return (document | {"entities": found} for document, found in find_entities(as_pipeline(model), reader))
+    results = find_entities(as_pipeline(model), reader, shape=shape)
+    if shape == "entities":
+        return (document | {"entities": found} for document, found in results)
+    return (document | {"entities": list(_flatten(found)), shape: found} for document, found in results)
 
 
 def find_entities(
-    pipeline: GlobalPointerPipeline, documents: Iterable[Document]
-) -> Iterator[tuple[Document, list[dict[str, Any]]]]:
-    state = processes()
+    pipeline: GlobalPointerPipeline, documents: Iterable[Document], **options: Any
+) -> Iterator[tuple[Document, Entities]]:
+    state, with_text = processes(), options.get("shape", "entities") != "entities"
     count = state.num_processes
     for block in blocks(documents, scale=count):
-        found = pipeline([document["text"] for document in block[state.process_index :: count]])
+        found = pipeline([document["text"] for document in block[state.process_index :: count]], **options)
         shares = gather_object([found])
         for index, document in enumerate(block):
-            yield document, [_entity(entity) for entity in shares[index % count][index // count]]
+            yield document, [_renamed(entity, with_text) for entity in shares[index % count][index // count]]
 
 
-def _entity(found: dict[str, Any]) -> dict[str, Any]:
-    return {"start": found["start"], "end": found["end"], "label": found["entity_group"], "score": found["score"]}
+def _renamed(found: dict[str, Any], with_text: bool) -> dict[str, Any]:
+    """From the stock pipeline's keys to a document's."""
+    entity = {"start": found["start"], "end": found["end"], "label": found["entity_group"], "score": found["score"]}
+    if with_text:
+        entity["text"] = found["word"]
+    if "children" in found:
+        entity["children"] = [_renamed(child, with_text) for child in found["children"]]
+    return entity
+
+
+def _flatten(nodes: Entities) -> Iterator[dict[str, Any]]:
+    for node in nodes:
+        if node["label"] is not None:
+            yield {key: node[key] for key in ("start", "end", "label", "score")}
+        yield from _flatten(node.get("children", []))

@@ -100,6 +100,8 @@ def _fill_in(options: TrainingOptions, model: PreTrainedModel, batches: int) -> 
     # A small set needs more passes to move the encoder at all, and a narrow encoder needs a higher rate.
     epochs = min(MAX_EPOCHS, max(EPOCHS, math.ceil(MIN_STEPS / steps_per_epoch)))
     rate = min(MAX_LEARNING_RATE, BASE_LEARNING_RATE * (BASE_WIDTH / model.config.text_config.hidden_size) ** 2)
+    if options.lora:
+        rate = MAX_LEARNING_RATE
     return replace(
         options,
         epochs=options.epochs or epochs,

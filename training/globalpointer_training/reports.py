@@ -1,8 +1,10 @@
 """Reports as text for a terminal."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+
+_RATES = ("precision", "recall", "f1")
 
 # Counts in the report of `check`, each with what it means. Faults draw a warning before training.
 _FACTS = {
@@ -47,7 +49,7 @@ def find_faults(report: dict[str, Any], most_listed: int | None) -> Iterator[str
         yield report["suspect_offsets"]
     yield from _counts(report, _FAULTS)
     for group in report["labels_differing_in_case"]:
-        yield f"these labels differ only in case or spacing: {', '.join(map(repr, group))}."
+        yield f"these labels differ only in case or form: {', '.join(map(repr, group))}."
     if report["types_only_in_eval"]:
         yield f"these types are only in the evaluation data, and count as missed: {report['types_only_in_eval']}."
     if report["unaligned"]:
@@ -71,22 +73,44 @@ def _counts(report: dict[str, Any], meanings: dict[str, str]) -> Iterator[str]:
             yield f"{report[name]:,} {meaning}{example}."
 
 
+def _rate_rows(heading: str, named: Iterable[tuple[str, dict[str, Any]]]) -> list[tuple[Any, ...]]:
+    rows = [(name, *(f"{100 * row[rate]:.2f}" for rate in _RATES), row.get("gold", "")) for name, row in named]
+    return [(heading, "precision", "recall", "F1", "entities"), *rows]
+
+
 def score_rows(scores: dict[str, Any]) -> list[tuple[Any, ...]]:
     """A header, then each type's scores in percent, then the overall ones."""
-    macro = {rate: scores[f"macro_{rate}"] for rate in ("precision", "recall", "f1")}
-    named = [*scores["per_type"].items(), ("all (macro)", macro), ("all (micro)", scores)]
-    rows = [
-        (name, *(f"{100 * row[r]:.2f}" for r in ("precision", "recall", "f1")), row.get("gold", ""))
-        for name, row in named
-    ]
-    return [("type", "precision", "recall", "F1", "entities"), *rows]
+    macro = {rate: scores[f"macro_{rate}"] for rate in _RATES}
+    return _rate_rows("type", [*scores["per_type"].items(), ("all (macro)", macro), ("all (micro)", scores)])
 
 
 def describe_scores(scores: dict[str, Any]) -> str:
-    lines = _table(score_rows(scores))
-    if nested := scores.get("nested", {}).get("gold"):
-        lines.append(f"\nRecall on the {nested:,} entities inside another: {100 * scores['nested']['recall']:.2f}")
-    return "\n".join(lines)
+    return "\n".join(_table(score_rows(scores)))
+
+
+def describe_evaluation(scores: dict[str, Any], by: str | None) -> str:
+    low, high = scores["f1_interval"]
+    blocks = [
+        [describe_scores(scores)],
+        [f"F1 lies between {100 * low:.2f} and {100 * high:.2f} (95% bootstrap interval)."],
+    ]
+    if by:
+        blocks.append(_table(_rate_rows(by, scores["by"].items())))
+    blocks.append(_table([("error", "count"), *((kind.replace("_", " "), n) for kind, n in scores["errors"].items())]))
+    pairs = [(f"{gold} as {found}", n) for gold, row in scores["confusion"].items() for found, n in row.items()]
+    if pairs:
+        blocks.append(_table([("most confused", "count"), *sorted(pairs, key=lambda pair: -pair[1])[:10]]))
+    for heading, key in (("characters", "recall_by_length"), ("nesting depth", "recall_by_depth")):
+        rows = [(name, f"{100 * row['recall']:.2f}", row["gold"]) for name, row in scores[key].items()]
+        blocks.append(_table([(heading, "recall", "entities"), *rows]))
+    return "\n\n".join(map("\n".join, blocks))
+
+
+def describe_tuning(report: dict[str, Any]) -> str:
+    threshold = report["threshold"]
+    rows = threshold.items() if isinstance(threshold, dict) else [("all", threshold)]
+    chosen = _table([("type", "threshold"), *((label, f"{value:g}") for label, value in rows)])
+    return "\n".join([*chosen, "", *_table(_rate_rows("", [(name, report[name]) for name in ("before", "after")]))])
 
 
 def _table(rows: Sequence[Sequence[Any]]) -> list[str]:

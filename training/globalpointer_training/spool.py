@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import pyarrow
 from datasets import Dataset
@@ -15,9 +14,11 @@ from modeling_globalpointer import DocumentEncoder
 from .errors import InputError
 from .formats.reading import Document, DocumentReader
 
-_ROWS = pyarrow.list_(pyarrow.list_(pyarrow.int32()))
+_KEYS = ("text", "entities", "annotated_labels")
+_IDS = pyarrow.list_(pyarrow.int32())
 _WINDOWS = pyarrow.schema(
-    {"input_ids": pyarrow.list_(pyarrow.int32()), "offset_mapping": _ROWS, "span_targets": _ROWS, "labels": _ROWS}
+    dict.fromkeys(("input_ids", "annotated_types"), _IDS)
+    | dict.fromkeys(("offset_mapping", "span_targets", "labels"), pyarrow.list_(_IDS))
 )
 _BLOCK_DOCUMENTS, _BLOCK_CHARACTERS = 2048, 500_000
 
@@ -36,26 +37,38 @@ def blocks(documents: Iterable[Document], scale: int = 1) -> Iterator[list[Docum
 
 
 class Spool:
-    """A reader's documents, copied to a file. `digest` tells whether two runs have the same data."""
+    """The documents of some readers, copied to a file. `digest` tells whether two runs have the same data.
 
-    def __init__(self, reader: DocumentReader, path: Path) -> None:
-        self._path = path
-        digest, entities = hashlib.sha256(), 0
+    Args:
+        types_per_source: Whether a document with no `annotated_labels` was labelled only for its source's types.
+    """
+
+    def __init__(self, readers: Sequence[DocumentReader], path: Path, types_per_source: bool = False) -> None:
+        self._path, self._types_per_source = path, types_per_source
+        self.types: list[set[str]] = []  # Per reader.
+        self.is_partly_labelled = types_per_source
+        digest = hashlib.sha256()
         with path.open("w", encoding="ascii") as file:
-            for place, document in reader.with_places():
-                spans = [{key: entity[key] for key in ("start", "end", "label")} for entity in document["entities"]]
-                content = json.dumps({"text": document["text"], "entities": spans})
-                file.write(f"[{json.dumps(place)}, {content}]\n")
-                digest.update(content.encode())
-                entities += len(spans)
-        reader.refuse_suspect_offsets()
-        if not entities:
-            raise InputError(f"{reader.name} holds no entities, so there is nothing to learn or to score.")
+            for number, reader in enumerate(readers):
+                self.types.append(set())
+                for place, document in reader.with_places():
+                    spans = [{key: entity[key] for key in ("start", "end", "label")} for entity in document["entities"]]
+                    content = json.dumps({key: document.get(key) for key in _KEYS} | {"entities": spans})
+                    file.write(f"[{number}, {json.dumps(place)}, {content}]\n")
+                    digest.update(content.encode())
+                    self.types[-1].update(span["label"] for span in spans)
+                    self.is_partly_labelled |= document.get("annotated_labels") is not None
+                reader.refuse_suspect_offsets()
+        if not any(self.types):
+            raise InputError(f"{readers[0].name} holds no entities, so there is nothing to learn or to score.")
         self.digest = digest.hexdigest()
 
-    def with_places(self) -> Iterator[Any]:
+    def with_places(self) -> Iterator[tuple[str, Document]]:
         with self._path.open(encoding="ascii") as file:
-            yield from map(json.loads, file)
+            for number, place, document in map(json.loads, file):
+                if self._types_per_source and document["annotated_labels"] is None:
+                    document["annotated_labels"] = sorted(self.types[number])
+                yield place, document
 
     def __iter__(self) -> Iterator[Document]:
         return (document for _, document in self.with_places())
@@ -65,7 +78,7 @@ class Spool:
         encode, path = DocumentEncoder(tokenizer, config, warn=False), str(self._path.with_suffix(".arrow"))
         with pyarrow.ipc.new_stream(path, _WINDOWS) as writer:
             for block in blocks(self):
-                columns = encode({name: [document[name] for document in block] for name in ("text", "entities")})
+                columns = encode({name: [document[name] for document in block] for name in _KEYS})
                 lists = {name: [array.tolist() for array in column] for name, column in columns.items()}
                 writer.write_table(pyarrow.table(lists, _WINDOWS))
         return Dataset.from_file(path)

@@ -39,7 +39,7 @@ class DataStatistics:
         is_repeated = self.has_text(text)
         found = {
             "documents_without_entities": int(not entities),
-            "nested_entities": len(nested(bounds)),
+            "nested_entities": sum(map(bool, nesting_depths(bounds).values())),
             "crossing_entities": _count_crossing(bounds),
             "duplicate_entities": len(entities) - len(distinct),
             "spans_with_several_types": sum(n > 1 for n in Counter(entity[:2] for entity in distinct).values()),
@@ -64,14 +64,13 @@ class DataStatistics:
         }
 
 
-def nested(spans: Iterable[Bounds]) -> set[Bounds]:
-    """The spans that lie inside a longer one."""
-    inside, furthest = set(), 0
+def nesting_depths(spans: Iterable[Bounds]) -> dict[Bounds, int]:
+    """How many longer spans hold each."""
+    depths, ends = {}, list[int]()
     for start, end in sorted(set(spans), key=lambda span: (span[0], -span[1])):
-        if end <= furthest:
-            inside.add((start, end))
-        furthest = max(furthest, end)
-    return inside
+        depths[start, end] = len(ends) - bisect_left(ends, end)
+        insort(ends, end)
+    return depths
 
 
 def _count_crossing(spans: Iterable[Bounds]) -> int:

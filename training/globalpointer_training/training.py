@@ -15,6 +15,7 @@ from .card import model_card
 from .checking import eval_reader, inspect
 from .documents import find_labels
 from .formats.reading import DocumentReader
+from .lora import add_lora
 from .models import load_config, load_tokenizer, loading
 from .options import TrainingOptions
 from .processes import processes, refuse_shared_stdin
@@ -43,7 +44,7 @@ def train(
     """Check the data, train, and save the model with its card. A killed run resumes when it is repeated.
 
     Args:
-        data: Any source that `read_documents` takes. It need not fit in memory.
+        data: Any source that `read_documents` takes, or a list of paths. It need not fit in memory.
         output: The model's folder.
         eval_data: The data by which the best epoch is chosen. Without it, the last is kept.
         overwrite: Whether a finished model, or another unfinished run, may be replaced.
@@ -59,13 +60,17 @@ def train(
     folder, state = Path(output), processes()
     if not overwrite and not resuming.is_unfinished(folder):
         resuming.refuse_to_replace(folder)
-    refuse_shared_stdin(data, eval_data)
+    sources, eval_sources = _sources(data), [] if eval_data is None else _sources(eval_data)
+    refuse_shared_stdin(*sources, *eval_sources)
 
     with resuming.scratch_folder(folder) as scratch:
-        documents = Spool(DocumentReader(data, **reading), scratch / "train")
-        held_out = None if eval_data is None else Spool(eval_reader(eval_data, eval_split, reading), scratch / "eval")
+        readers = [DocumentReader(source, **reading) for source in sources]
+        eval_readers = [eval_reader(source, eval_split, reading) for source in eval_sources]
+        documents = Spool(readers, scratch / "train", settings.types_per_file)
+        held_out = Spool(eval_readers, scratch / "eval", settings.types_per_file) if eval_readers else None
         model, tokenizer, report = _checked_model(documents, held_out, settings)
         windows = documents.windows(tokenizer, model.config), held_out and held_out.windows(tokenizer, model.config)
+        merge_lora = add_lora(model, settings.lora_rank) if settings.lora else None
         trainer, settings = build_trainer(model, tokenizer, *windows, settings, folder / resuming.CHECKPOINTS)
         if push_to_hub and state.is_main_process:
             push_to_hub = create_repository(push_to_hub, private)  # Before training, to fail early.
@@ -81,6 +86,8 @@ def train(
         state.wait_for_everyone()
         trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
         scores = final_scores(trainer) if held_out else None
+        if merge_lora:
+            merge_lora()
 
     if state.is_main_process:
         # Not `trainer.save_model`, which pickles its arguments.
@@ -97,17 +104,29 @@ def train(
     return scores
 
 
+def _sources(data: Any) -> list[Any]:
+    is_several = isinstance(data, list | tuple) and data and all(isinstance(item, str | os.PathLike) for item in data)
+    return list(data) if is_several else [data]
+
+
 def _checked_model(
     documents: Spool, held_out: Spool | None, options: TrainingOptions
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase, dict[str, Any]]:
     """Report the data's faults, then load the encoder with a head for the data's types."""
     settings = options.model_settings() | {"id2label": find_labels(documents)}
     config = load_config(options.encoder, **settings)
-    tokenizer = load_tokenizer(options.encoder, config)
+    tokenizer = load_tokenizer(options.encoder, config, options.lowercase)
     report = inspect(documents.with_places(), held_out or [], Reach(tokenizer, config))
     logger.info(f"Training on {summarise_data(report)}.")
     for fault in find_faults(report, _UNALIGNED_SHOWN):
         logger.warning(fault)
+    if not documents.is_partly_labelled and (
+        partial := set.union(*documents.types) - set.intersection(*documents.types)
+    ):
+        logger.warning(
+            f"some files have no entity of the types {sorted(partial)!r:.200}, and will teach that there are none. "
+            "If those types were not labelled there, pass --types-per-file."
+        )
     if held_out:
         eval_report = inspect(held_out.with_places(), [], Reach(tokenizer, config))
         for fault in find_faults(eval_report, _UNALIGNED_SHOWN):

@@ -39,7 +39,7 @@ def _logging_to_stderr() -> Iterator[None]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = {name: value for name, value in vars(build_parser().parse_args(arguments)).items() if value is not None}
-    command = getattr(commands, options.pop("command"))
+    command = getattr(commands, f"run_{options.pop('command')}")
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

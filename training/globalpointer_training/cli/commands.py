@@ -11,42 +11,49 @@ from tqdm import tqdm
 
 import globalpointer_training as api
 
+from ..errors import InputError
 from ..formats.reading import Document
 from ..options import MODEL_SETTINGS
-from ..reports import describe_data, describe_scores
+from ..reports import describe_data, describe_evaluation, describe_scores, describe_tuning
 
-_PIPELINE_OPTIONS = ("threshold", "device", "precision", "batch_size", "max_batch_tokens")
+_PIPELINE_OPTIONS = ("threshold", "overlap", "types", "device", "precision", "batch_size", "max_batch_tokens")
 
 
 def is_first_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
-def demo(**options: Any) -> None:
-    from ..demo import run_demo
+def run_demo(**options: Any) -> None:
+    from ..demo import demo
 
     _calm_libraries()
-    print(run_demo(**options))
+    print(demo(**options))
 
 
-def check(data: str, json: bool = False, **options: Any) -> None:
+def run_check(data: str, json: bool = False, **options: Any) -> None:
     settings = _take(options, MODEL_SETTINGS)
     report = api.check(data, settings=settings, **options)
-    _show(dumps(report, ensure_ascii=False, indent=2) if json else describe_data(report))
+    _show(_as_json(report) if json else describe_data(report))
 
 
-def train(**options: Any) -> None:
+def run_train(**options: Any) -> None:
     _calm_libraries()
     if scores := api.train(**options):
         _show(describe_scores(scores))
 
 
-def evaluate(model: str, data: str, json: bool = False, **options: Any) -> None:
-    scores = api.evaluate(_pipeline(model, options), data, **options)
-    _show(dumps(scores, ensure_ascii=False, indent=2) if json else describe_scores(scores))
+def run_tune(json: bool = False, **options: Any) -> None:
+    _calm_libraries()
+    report = api.tune(**options)
+    _show(_as_json(report) if json else describe_tuning(report))
 
 
-def predict(model: str, data: str, output: str | None = None, to: str | None = None, **options: Any) -> None:
+def run_evaluate(model: str, data: str, json: bool = False, **options: Any) -> None:
+    scores = api.evaluate(_pipeline_or_file(model, options), data, **options)
+    _show(_as_json(scores) if json else describe_evaluation(scores, options.get("by")))
+
+
+def run_predict(model: str, data: str, output: str | None = None, to: str | None = None, **options: Any) -> None:
     documents = api.predict(_pipeline(model, options), data, **options)
     if is_first_process():
         api.write_documents(_with_progress(documents, output), output, to=to)
@@ -54,17 +61,34 @@ def predict(model: str, data: str, output: str | None = None, to: str | None = N
         deque(documents, maxlen=0)
 
 
-def convert(data: str, output: str | None = None, to: str | None = None, **reading: Any) -> None:
+def run_view(data: str, output: str, model: str | None = None, **options: Any) -> None:
+    api.view(data, _pipeline_or_file(model, options), **options).save(output)
+
+
+def run_convert(data: str, output: str | None = None, to: str | None = None, **reading: Any) -> None:
     api.write_documents(_with_progress(api.read_documents(data, **reading), output), output, to=to)
 
 
-def export(**options: Any) -> None:
+def run_export(**options: Any) -> None:
     _calm_libraries()
     report = api.export(**options)
     print(
         f"Agreement with the original: {report['agreement']:.2%} on {report['texts']:,} texts "
         f"({report['exported']:,} entities for its {report['original']:,}). Saved in {options['output']}."
     )
+
+
+def run_import(**options: Any) -> None:
+    _calm_libraries()
+    api.import_model(**options)
+
+
+def _pipeline_or_file(model: str | None, options: dict[str, Any]) -> Any:
+    if model is not None and not os.path.isfile(model):
+        return _pipeline(model, options)
+    if given := _take(options, _PIPELINE_OPTIONS):
+        raise InputError(f"--{next(iter(given)).replace('_', '-')} applies only to a model.")
+    return model
 
 
 def _pipeline(model: str, options: dict[str, Any]) -> Any:
@@ -79,6 +103,10 @@ def _take(options: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
 def _with_progress(documents: Iterable[Document], output: str | None) -> Iterable[Document]:
     shares_terminal = output is None and sys.stdout.isatty()
     return tqdm(documents, unit=" texts", disable=shares_terminal or None)
+
+
+def _as_json(result: dict[str, Any]) -> str:
+    return dumps(result, ensure_ascii=False, indent=2)
 
 
 def _show(result: str) -> None:

@@ -11,13 +11,14 @@ from ..options import MIN_AGREEMENT, PRECISIONS, TrainingOptions
 
 _DATA = "a file, a folder, a data set's name on the Hub, or - for standard input"
 _MODEL = "a trained or exported model: a folder, or a name on the Hub"
+_MODEL_OR_FILE = f"{_MODEL}; or a file of predictions for the same texts"
 
 
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser(prog="globalpointer", description="Named-entity recognition, nested and flat.")
     parser.add_argument("--version", action="version", version=version("globalpointer-transformers"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for add_arguments in (_demo, _check, _train, _evaluate, _predict, _convert, _export):
+    for add_arguments in (_demo, _check, _train, _tune, _evaluate, _predict, _view, _convert, _export, _import):
         name, summary = add_arguments.__name__.lstrip("_"), add_arguments.__doc__
         add_arguments(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
     return parser
@@ -43,8 +44,9 @@ def _check(parser: ArgumentParser) -> None:
 def _train(parser: ArgumentParser) -> None:
     """Train a model. If it is killed, the same command resumes it."""
     defaults = TrainingOptions()
-    parser.add_argument("data", metavar="TRAIN", help=_DATA)
-    _eval_arguments(parser, "the data by which the best epoch is chosen (default: keep the last)")
+    parser.add_argument("data", metavar="TRAIN", nargs="+", help=f"one or more of: {_DATA}")
+    _eval_arguments(parser, "the data that chooses the best epoch; may be repeated (default: keep the last)", "append")
+    _flag(parser, "--types-per-file", "each file was labelled only for the types that occur in it")
     parser.add_argument(
         "--encoder", metavar="NAME", help=f"an encoder or a trained model (default: {defaults.encoder})"
     )
@@ -66,19 +68,37 @@ def _train(parser: ArgumentParser) -> None:
     _precision_argument(group)
     _flag(group, "--freeze-embeddings", "leave the word embeddings as they are: quicker with large vocabularies")
     _flag(group, "--gradient-checkpointing", "use less memory and more time")
+    _flag(group, "--lora", "train low-rank adapters, and merge them into the saved model")
+    _number(group, "--lora-rank", f"(default: {defaults.lora_rank})")
 
     group = parser.add_argument_group("model")
     group.add_argument("--head-type", choices=("standard", "efficient"), help="efficient suits many types")
     _number(group, "--head-size", "the size of a query or key (default: 64)")
     group.add_argument("--position-encoding", choices=("rope", "none"), help="(default: rope)")
+    _overlap_argument(group, "all")
+    _flag(group, "--lowercase", "make a cased WordPiece tokenizer lower-case, as bert-base-chinese needs")
     _window_arguments(group)
     _reading_arguments(parser)
 
 
+def _tune(parser: ArgumentParser) -> None:
+    """Choose the threshold on held-out data, and save it in the model's config."""
+    parser.add_argument("model", metavar="MODEL", help="the folder of a trained or exported model")
+    parser.add_argument("data", metavar="DEV", help=_DATA)
+    _flag(parser, "--per-type", "give each type with enough entities a threshold of its own")
+    parser.add_argument("--min-precision", type=_share, metavar="X", help="the best recall at this precision, not F1")
+    parser.add_argument("--no-save", dest="save", action="store_false", help="leave the config as it is")
+    _flag(parser, "--json", "print the result as JSON")
+    _reading_arguments(parser)
+
+
 def _evaluate(parser: ArgumentParser) -> None:
-    """Score a model on annotated data."""
-    parser.add_argument("model", metavar="MODEL", help=_MODEL)
+    """Score a model, or any system's predictions, on annotated data."""
+    parser.add_argument("model", metavar="MODEL", help=_MODEL_OR_FILE)
     parser.add_argument("data", metavar="DATA", help=_DATA)
+    parser.add_argument(
+        "--by", metavar="KEY", help="also score each value of this key, such as market or meta.language"
+    )
     _flag(parser, "--json", "print the scores as JSON, from 0 to 1")
     _pipeline_arguments(parser)
     _reading_arguments(parser)
@@ -88,9 +108,21 @@ def _predict(parser: ArgumentParser) -> None:
     """Find the entities in documents, or in a file of one text a line."""
     parser.add_argument("model", metavar="MODEL", help=_MODEL)
     parser.add_argument("data", metavar="INPUT", help=_DATA)
+    parser.add_argument(
+        "--shape", choices=("entities", "segments", "tree"), help="also give the entities in this shape"
+    )
     _writing_arguments(parser)
     _pipeline_arguments(parser)
     _reading_arguments(parser, offsets=False)
+
+
+def _view(parser: ArgumentParser) -> None:
+    """Write an HTML page that shows entities and, with a model, its errors."""
+    parser.add_argument("data", metavar="DATA", help=_DATA)
+    parser.add_argument("--model", metavar="MODEL", help=_MODEL_OR_FILE)
+    parser.add_argument("--output", metavar="FILE", required=True, help="the page")
+    _pipeline_arguments(parser)
+    _reading_arguments(parser)
 
 
 def _convert(parser: ArgumentParser) -> None:
@@ -112,8 +144,24 @@ def _export(parser: ArgumentParser) -> None:
     _reading_arguments(parser, offsets=False)
 
 
-def _eval_arguments(parser: ArgumentParser, purpose: str) -> None:
-    parser.add_argument("--eval", dest="eval_data", metavar="DEV", help=purpose)
+def _import(parser: ArgumentParser) -> None:
+    """Make a checkpoint from weights trained with bert4torch or GlobalPointer_pytorch."""
+    parser.add_argument("weights", metavar="WEIGHTS", help="a state dict, from torch.save or as safetensors")
+    parser.add_argument("--encoder", metavar="NAME", required=True, help="the encoder that it was trained from")
+    parser.add_argument("--labels", metavar="FILE", required=True, help="JSON: the types in order, or each with its id")
+    parser.add_argument("--output", metavar="DIR", required=True, help="the model's folder")
+    parser.add_argument("--position-encoding", choices=("rope", "none"), help="as it was trained (default: rope)")
+    _flag(parser, "--lowercase", "it was trained with do_lower_case=True")
+    _flag(parser, "--overwrite", "replace a model in that folder")
+
+
+def _overlap_argument(group: Any, default: str) -> None:
+    purpose = f"nested: no entities cross; flat: none overlap (default: {default})"
+    group.add_argument("--overlap", choices=("all", "nested", "flat"), help=purpose)
+
+
+def _eval_arguments(parser: ArgumentParser, purpose: str, action: str = "store") -> None:
+    parser.add_argument("--eval", dest="eval_data", action=action, metavar="DEV", help=purpose)
     parser.add_argument(
         "--eval-split", metavar="NAME", help="its split, if it has several (default: validation or dev)"
     )
@@ -131,6 +179,8 @@ def _window_arguments(group: Any) -> None:
 def _pipeline_arguments(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("prediction")
     group.add_argument("--threshold", type=_share, metavar="X", help="the score to exceed (default: the model's)")
+    _overlap_argument(group, "the model's")
+    group.add_argument("--types", type=_names, metavar="A,B", help="find only these types")
     group.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     _precision_argument(group)
     _number(group, "--batch-size", "the most windows in a batch")
@@ -163,6 +213,10 @@ def _flag(group: Any, name: str, purpose: str) -> None:
 
 def _number(group: Any, name: str, purpose: str) -> None:
     group.add_argument(name, type=_positive, metavar="N", help=purpose)
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
 
 
 def _positive(text: str) -> int:

@@ -23,7 +23,7 @@ UNSEEN_TEXTS = (
 _MARK = re.compile(r"(\[)|\|(\w+)\]|([^\[|]+)")
 
 
-def run_demo(output: str | None = None, encoder: str = ENCODER, overwrite: bool = False) -> str:
+def demo(output: str | None = None, encoder: str = ENCODER, overwrite: bool = False) -> str:
     """Train on the sample, and return the entities found in unseen texts, as text."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = output or scratch

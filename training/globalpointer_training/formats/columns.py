@@ -78,7 +78,8 @@ def _is_tag(tag: str, layout: Layout) -> bool:
 def _record(rows: list[list[str]], comments: dict[str, str], layout: Layout, notes: Notes) -> Record:
     surface, owners, tagged = _surface_words(rows) if layout.numbered else (rows, list(range(len(rows))), rows)
     glued = [layout.spelt_out or (layout.numbered and "SpaceAfter=No" in row[-1]) for row in surface]
-    text, bounds = lay_out([row[layout.word] for row in surface], comments.get("text"), notes, glued)
+    words = [row[layout.word].strip(" ") or " " for row in surface]
+    text, bounds = lay_out(words, comments.get("text"), notes, glued)
     tags = [layout.tags_of(row) for row in tagged]
     # Each column is a layer of its own, unless the number of tags varies.
     layers = [tags] if layout.width is None else [[[tag] for tag in layer] for layer in zip(*tags, strict=True)]

@@ -49,16 +49,17 @@ def split(line: str, separator: str) -> list[str]:
     if separator == " ":
         fields = re.split("[ \t]+", line.strip(" \t"))
         return [" ", *fields] if len(fields) == 1 and line[0] == " " else fields  # The word is a space.
-    if separator == "\t":  # A lone quotation mark is a word here. Only a spreadsheet's doubled ones are quoting.
-        return [field[1:-1].replace('""', '"') if _is_quoted(field) else field for field in line.split("\t")]
+    if separator == "\t":  # A quotation mark is a word here, unless it is doubled or every field has a pair.
+        fields = line.split("\t")
+        quoted = [len(field) > 2 and field[0] == field[-1] == '"' for field in fields]
+        return [
+            field[1:-1].replace('""', '"') if all(quoted) or (is_quoted and '""' in field) else field
+            for field, is_quoted in zip(fields, quoted, strict=True)
+        ]
     try:
-        return next(csv.reader([line], delimiter=separator))
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     except csv.Error:
         return [line]
-
-
-def _is_quoted(field: str) -> bool:
-    return len(field) > 3 and field[0] == field[-1] == '"' and '""' in field
 
 
 def is_metadata(line: str) -> bool:

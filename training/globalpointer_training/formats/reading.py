@@ -37,6 +37,7 @@ class DocumentReader:
     Args:
         default_splits: The splits to try if `split` is not given.
         annotated: Whether annotations matter. If not, they are ignored, every task is kept and plain lines are texts.
+        plain_lines: Whether plain lines are texts even so.
     """
 
     source: Any
@@ -48,6 +49,7 @@ class DocumentReader:
     skip_bad: bool = False
     default_splits: Sequence[str] = ("train",)
     annotated: bool = True
+    plain_lines: bool = False
     notes: Notes = field(default_factory=Counter, init=False)
     suspicion: str | None = field(default=None, init=False)  # Known once all is read.
 
@@ -68,7 +70,8 @@ class DocumentReader:
     def with_places(self) -> Iterator[tuple[str, Document]]:
         """Documents and where each stands in the source. The caller must act on `suspicion`."""
         self.notes.clear()
-        opener = Opener(self.format, self.split, self.subset, self.default_splits, self.annotated, self.notes)
+        needs_tags = self.annotated and not self.plain_lines
+        opener = Opener(self.format, self.split, self.subset, self.default_splits, needs_tags, self.notes)
         resolver = OffsetResolver(self.offsets, self.ends, self.notes)
         labels: set[str] = set()
         for place, parse in opener.entries(self.source):
@@ -113,8 +116,19 @@ def _document(record: Record, resolver: OffsetResolver) -> Document:
         for span, (start, end) in zip(record.spans, resolver.resolve(record), strict=True)
     ]
     entities.sort(key=lambda entity: (entity["start"], -entity["end"]))
+    _check_annotated_labels(record)
     document = {"text": record.text, "entities": entities}
     return document | {key: value for key, value in record.extras.items() if key not in document}
+
+
+def _check_annotated_labels(record: Record) -> None:
+    annotated = record.extras.get("annotated_labels")
+    if annotated is None:
+        return
+    if not isinstance(annotated, list) or not all(isinstance(label, str) for label in annotated):
+        raise BadRecord(f'has "annotated_labels" that are not a list of names: {annotated!r:.60}')
+    if others := [span.label for span in record.spans if span.label not in annotated]:
+        raise BadRecord(f'has an entity of the type {others[0]!r}, which its "annotated_labels" lack')
 
 
 def _checked(span: Span) -> Span:
@@ -125,7 +139,7 @@ def _checked(span: Span) -> Span:
     label = str(span.label) if type(span.label) is int else span.label
     if not isinstance(label, str) or not label.strip() or len(label) > MAX_LABEL_CHARACTERS or min(label) < " ":
         raise BadRecord(f"has the label {label!r:.60}, which is not one line of 1 to {MAX_LABEL_CHARACTERS} characters")
-    return Span(start, end, label, span.quote if isinstance(span.quote, str) else None, span.extras)
+    return Span(start, end, label.strip(), span.quote if isinstance(span.quote, str) else None, span.extras)
 
 
 def read_documents(

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from . import brat, columns, json_files, schemas, table
+from . import brat, columns, docbin, json_files, schemas, table
 from .layout import SAMPLE_LINES, find_layout
 from .lines import NOT_UTF8, STDIN, TextFile, open_text, require_utf8
 from .records import BadRecord, Entry, Notes, Record
@@ -17,7 +17,7 @@ from .records import BadRecord, Entry, Notes, Record
 FORMATS = (*schemas.SCHEMAS, "columns", "table", "brat", "text")
 
 _HUB_NAME = re.compile(r"([\w.-]+/)?[\w.-]+")
-_DATA_SUFFIX = re.compile(r".*\.(json\w*|txt|[ct]sv|conll\w*|iob2?|bio|bmes|ann|parquet|train|dev|test)", re.I)
+_DATA_SUFFIX = re.compile(r".*\.(json\w*|txt|[ct]sv|conll\w*|iob2?|bio|bmes|ann|parquet|spacy|train|dev|test)", re.I)
 _NOT_DATA = re.compile(r"\..*|licen[cs]e.*|readme.*|.*\.(md|py|conf)", re.I)
 _SPLIT_NAMES = re.compile("train|validation|valid|dev|test")
 
@@ -34,7 +34,7 @@ class Opener:
     split: str | None
     subset: str | None
     default_splits: Sequence[str]
-    annotated: bool
+    needs_tags: bool  # Otherwise a file in no known format holds one text a line.
     notes: Notes
 
     def entries(self, source: Any) -> Iterator[Entry]:
@@ -51,6 +51,8 @@ class Opener:
             return self._folder(path)
         if self.format in (None, "brat") and brat.annotation_files(path):
             return brat.entries(path, self.notes)
+        if path.suffix.lower() == ".spacy":
+            return docbin.entries(path, self.notes)
         if path.suffix.lower() == ".parquet":
             from . import hub  # It takes seconds to import, so the other formats do without it.
 
@@ -117,16 +119,16 @@ class Opener:
         if self.format != "table" and self.format != "columns" and (self.format or json_files.looks_like_json(file)):
             return json_files.entries(file, self._parser())
         sample = file.peek(SAMPLE_LINES)
-        if not any(text.strip() for _, text in sample) and self.annotated:
+        if not any(text.strip() for _, text in sample) and self.needs_tags:
             return iter(())
         header = table.find_header(file) if self.format == "table" or table.is_table(file) else None
-        layout = None if self.format == "table" else find_layout(sample, self.annotated or self.format == "columns")
+        layout = None if self.format == "table" else find_layout(sample, self.needs_tags or self.format == "columns")
         # Both kinds of table may call their columns "text" and "label", but only words have tags.
         if layout and (not header or layout.prefixed or layout.sentence is not None or self.format == "columns"):
             return columns.entries(file, layout, self.notes)
         if header:
             return table.entries(file, header, self._parser())
-        if not self.annotated and not self.format and not table.is_table(file):
+        if not self.needs_tags and not self.format and not table.is_table(file):
             return _plain_lines(file)
         for number, text in sample:
             try:

@@ -12,12 +12,13 @@ from .lines import TextFile, require_utf8
 from .records import MAX_RECORD_CHARACTERS, BadRecord, Entry, Record
 
 _SUFFIXES = (".csv", ".tsv")
-_JSON_COLUMNS = ("entities", "spans", "label", "labels")
+_JSON_COLUMNS = ("entities", "spans", "label", "labels", "annotated_labels")
 
 
 class Header(NamedTuple):
     line: int
     separator: str
+    is_spaced: bool  # Whether a space follows each separator. Otherwise a leading space is text, and offsets count it.
 
 
 def is_table(file: TextFile) -> bool:
@@ -29,14 +30,14 @@ def find_header(file: TextFile) -> Header | None:
         for separator in "\t;,":
             names = [name.strip().lower() for name in split(text, separator)]
             if "text" in names and (len(names) > 1 or separator == ","):
-                return Header(number, separator)
+                return Header(number, separator, f"{separator} " in text)
     return None
 
 
 def entries(file: TextFile, header: Header, parse: Callable[[Any], Record]) -> Iterator[Entry]:
     csv.field_size_limit(MAX_RECORD_CHARACTERS)
     lines = (text for number, text in file.raw_lines() if number >= header.line)
-    rows = csv.reader(lines, delimiter=header.separator, strict=True)
+    rows = csv.reader(lines, delimiter=header.separator, skipinitialspace=header.is_spaced, strict=True)
     line = header.line
     try:
         names = [name.strip() for name in next(rows)]
@@ -54,6 +55,8 @@ def _record(names: list[str], row: list[str], parse: Callable[[Any], Record]) ->
     if len(row) != len(names):
         raise BadRecord(f"has {len(row)} columns where the header has {len(names)}")
     record: dict[str, Any] = dict(zip(names, map(require_utf8, row), strict=True))
+    if record.get("") == "":  # A separator ends each line.
+        del record[""]
     for name in _JSON_COLUMNS:
         if record.get(name, "").startswith("["):
             try:

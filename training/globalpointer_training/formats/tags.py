@@ -9,7 +9,7 @@ from .records import BadRecord, Span
 UNTYPED = "ENTITY"  # For corpora of one type, tagged with a prefix alone.
 
 _PREFIXED = re.compile(r"([BIMELSU])[-_](\S.*)|([BI])", re.IGNORECASE)
-_OUTSIDE = {"o", "0", "other", "_", "-", "*", "o-o"}
+_OUTSIDE = {"o", "0", "other", "outside", "none", "_", "-", "*", "o-o"}
 _CONTINUES, _CLOSES = "IMEL", "ELSU"
 
 

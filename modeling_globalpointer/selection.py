@@ -1,0 +1,81 @@
+"""The best set of spans that do not cross, or do not overlap at all."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+OVERLAPS = ("all", "nested", "flat")
+
+Span = tuple[int, int, int, float]  # type, start, exclusive end, score
+Bounds = tuple[int, int]
+
+
+class _Choice(NamedTuple):
+    """A set of spans and its total margin. Sets are built from others with no copying."""
+
+    margin: float
+    bounds: Bounds | None = None
+    parts: tuple[Any, ...] = ()
+
+
+def check_overlap(overlap: str) -> str:
+    if overlap not in OVERLAPS:
+        raise ValueError(f"overlap must be one of {', '.join(OVERLAPS)}, not {overlap!r}.")
+    return overlap
+
+
+def select(spans: Iterable[Span], thresholds: Sequence[float], overlap: str) -> list[Span]:
+    """Of the spans above their type's threshold, the allowed set with the highest sum of score − threshold.
+
+    "nested" keeps or drops all types of one span together, and "flat" keeps only the one with the widest margin.
+    """
+    if check_overlap(overlap) == "all":
+        return list(spans)
+
+    def margin(span: Span) -> float:
+        return span[3] - thresholds[span[0]]
+
+    groups: dict[Bounds, list[Span]] = defaultdict(list)
+    for span in spans:
+        groups[span[1:3]].append(span)
+    if overlap == "flat":
+        groups = {bounds: [max(group, key=margin)] for bounds, group in groups.items()}
+    margins = {bounds: sum(map(margin, group)) for bounds, group in groups.items()}
+    return [span for bounds in _members(_best(margins, overlap == "nested")) for span in groups[bounds]]
+
+
+def _best(margins: dict[Bounds, float], may_nest: bool) -> _Choice:
+    """Weighted interval scheduling, in which a span that may hold others is worth the best that fits inside it too."""
+    by_end = sorted(margins, key=lambda bounds: (bounds[1], -bounds[0]))
+    ends = [end for _, end in by_end]
+    worth = {bounds: _Choice(margin, bounds) for bounds, margin in margins.items()}
+
+    def sweep(left: int, right: int) -> _Choice:
+        """The best within these characters. On the way, it completes the worth of the spans that start at `left`."""
+        stops, choices = [left], [_Choice(0)]  # The best that ends by each stop.
+        for bounds in by_end[bisect_right(ends, left) : bisect_right(ends, right)]:
+            start, end = bounds
+            if start < left:
+                continue
+            if start == left:
+                worth[bounds] = _Choice(margins[bounds] + choices[-1].margin, bounds, (choices[-1],))
+            before = choices[bisect_right(stops, start) - 1]
+            if (total := before.margin + worth[bounds].margin) >= choices[-1].margin:
+                stops.append(end)
+                choices.append(_Choice(total, None, (before, worth[bounds])))
+        return choices[-1]
+
+    if may_nest:
+        for start, furthest_end in sorted(dict(by_end).items(), reverse=True):
+            sweep(start, furthest_end)
+    return sweep(-1, max(ends, default=0))
+
+
+def _members(choice: _Choice) -> Iterator[Bounds]:
+    waiting = [choice]
+    while waiting:
+        _, bounds, parts = waiting.pop()
+        waiting += parts
+        if bounds:
+            yield bounds
