@@ -1,13 +1,41 @@
 """From windows to padded batches."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from .alignment import NO_EDGE
+from .windows import Window
+
+BATCH_SIZE = 64
+CPU_BATCH_TOKENS = 2048
+ACCELERATOR_BATCH_TOKENS = 32768
+BUFFERED_BATCHES = 32  # How far a stream is read ahead, to sort it by length.
+
+Owner = TypeVar("Owner")
+
+
+def batch_limits(device: torch.device, batch_size: int | None, max_tokens: int | None) -> tuple[int, int]:
+    """The most windows and tokens in a batch at prediction, with the device's defaults filled in."""
+    default_tokens = CPU_BATCH_TOKENS if device.type == "cpu" else ACCELERATOR_BATCH_TOKENS
+    return batch_size or BATCH_SIZE, max_tokens or default_tokens
+
+
+def read_ahead(
+    windows: Iterable[tuple[Owner, Window]], batch_size: int, max_tokens: int
+) -> Iterator[list[tuple[Owner, Window]]]:
+    """Cut a stream of windows, each beside what it belongs to, into lists of a few batches."""
+    buffer, tokens = [], 0
+    for owner, window in windows:
+        buffer.append((owner, window))
+        tokens += len(window.input_ids)
+        if len(buffer) >= BUFFERED_BATCHES * batch_size or tokens >= BUFFERED_BATCHES * max_tokens:
+            yield buffer
+            buffer, tokens = [], 0
+    yield buffer
 
 
 def batch_by_length(lengths: Sequence[int] | np.ndarray, batch_size: int, max_tokens: int) -> Iterator[np.ndarray]:
@@ -27,6 +55,11 @@ def pad(rows: Sequence[Any], value: int, *item_shape: int) -> Tensor:
         if len(row):
             padded[: len(row)] = row
     return torch.from_numpy(batch)
+
+
+def model_inputs(windows: Sequence[Window], pad_token_id: int | None) -> dict[str, Tensor]:
+    offsets = [np.transpose([window.starts, window.ends]) for window in windows]
+    return pad_windows([window.input_ids for window in windows], offsets, pad_token_id)
 
 
 def pad_windows(input_ids: Sequence[Any], offsets: Sequence[Any], pad_token_id: int | None) -> dict[str, Tensor]:

@@ -42,7 +42,17 @@ class DataCollatorForGlobalPointer:
             batch["annotated_types"] = torch.zeros(len(windows), self.config.num_labels, dtype=torch.bool)
             for row, types in zip(batch["annotated_types"], annotated, strict=True):
                 row[slice(None) if types == [PADDING] else [int(kind) for kind in types]] = True
+        if self.config.memory_layers:
+            batch["earlier_input_ids"] = self._earlier([window["earlier_input_ids"] for window in windows])
         return batch
+
+    def _earlier(self, rows: Sequence[Any]) -> Tensor:
+        """Padded on the left, so that the last of each row is the window just before."""
+        shape = self.config.memory_layers, self.config.window_length
+        padded = torch.full((len(rows), shape[0] * shape[1]), PADDING)
+        for row, ids in zip(padded, rows, strict=True):
+            row[len(row) - len(ids) :] = torch.as_tensor(ids)
+        return padded.unflatten(1, shape)
 
     def _grid(self, rows: Tensor, length: int) -> Tensor:
         grid = torch.zeros(len(rows), self.config.num_labels, length, length, dtype=torch.bool)

@@ -11,6 +11,8 @@ DEFAULT_THRESHOLD = 0.5
 DEFAULT_WINDOW_LENGTH = 512
 MAX_TYPES = 10_000
 
+_UPPER_LIMITS = {"memory_layers": 16, "boundary_smoothing": 0.5, "adversarial_noise": 10}
+
 # These encoders number positions from the padding id + 1, so they hold fewer tokens than they declare.
 _POSITIONS_AFTER_PADDING = {"camembert", "data2vec-text", "longformer", "mpnet", "roberta", "xlm-roberta"}
 
@@ -25,18 +27,21 @@ class GlobalPointerConfig(PreTrainedConfig):
         id2label: The entity types, numbered from 0. There is no "O".
         head_type: "standard" gives each type its own queries and keys; "efficient" shares them among types.
         head_size: The size of a query or key.
-        position_encoding: "rope" or "none".
+        position_encoding: "rope", "none", or "relative" as in Transformer-XL.
         window_length: Tokens in a window, special ones included. By default 512, or less if the encoder holds less.
         window_overlap: Tokens that neighbouring windows share. By default a quarter of the window.
         max_span_length: The longest entity, in tokens. `None` sets no limit.
         split_tokens: Whether to cut tokens at punctuation, digits and each character of scripts without spaces.
         threshold: The score that an entity must exceed: one number, a list by type id, or a dict by type name.
         overlap: Which entities may stand together: "all", "nested" (none cross) or "flat" (none overlap).
+        memory_layers: Attention layers through which a window reads those before it, one window further for each.
+        boundary_smoothing: In training, the share of each target that goes to the spans one token off.
+        adversarial_noise: In training, how far an adversary moves each text's word embeddings, in lengths of one.
     """
 
     model_type = "globalpointer"
     sub_configs = {"text_config": AutoConfig}
-    keys_to_ignore_at_inference = ["logits", "hidden_states", "attentions"]
+    keys_to_ignore_at_inference = ["logits", "memory", "hidden_states", "attentions"]
 
     text_config: Any = None
     head_type: str = "standard"
@@ -48,6 +53,9 @@ class GlobalPointerConfig(PreTrainedConfig):
     split_tokens: bool = True
     threshold: Threshold = DEFAULT_THRESHOLD
     overlap: str = "all"
+    memory_layers: int = 0
+    boundary_smoothing: float = 0.0
+    adversarial_noise: float = 0.0
 
     def __post_init__(self, **kwargs: Any) -> None:
         if self.text_config is None:
@@ -86,8 +94,8 @@ class GlobalPointerConfig(PreTrainedConfig):
     def _check(self) -> None:
         if self.head_type not in ("standard", "efficient"):
             raise ValueError(f"head_type must be 'standard' or 'efficient', not {self.head_type!r}.")
-        if self.position_encoding not in ("rope", "none"):
-            raise ValueError(f"position_encoding must be 'rope' or 'none', not {self.position_encoding!r}.")
+        if self.position_encoding not in ("rope", "none", "relative"):
+            raise ValueError(f"position_encoding must be 'rope', 'none' or 'relative', not {self.position_encoding!r}.")
         if self.head_size < 2 or self.head_size % 2:
             raise ValueError(f"head_size must be even and positive, not {self.head_size}.")
         if not 0 < self.num_labels <= MAX_TYPES:
@@ -96,6 +104,9 @@ class GlobalPointerConfig(PreTrainedConfig):
             raise ValueError("id2label must number distinct labels from 0 with no gaps.")
         if self.max_span_length is not None and self.max_span_length < 1:
             raise ValueError(f"max_span_length must be positive or None, not {self.max_span_length}.")
+        for name, limit in _UPPER_LIMITS.items():
+            if not 0 <= getattr(self, name) <= limit:
+                raise ValueError(f"{name} must be from 0 to {limit}, not {getattr(self, name)}.")
         capacity = self._encoder_capacity()
         if capacity and self.window_length and self.window_length > capacity:
             raise ValueError(f"window_length is {self.window_length}, but the encoder holds {capacity} tokens.")

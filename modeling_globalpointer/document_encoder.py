@@ -81,8 +81,9 @@ class DocumentEncoder:
 
     A window has `input_ids`, `offset_mapping` (characters; −1 where no entity may start or end), `span_targets`
     (rows of type, first token, last token), `labels` (rows of type, start and end in characters) and
-    `annotated_types` (the ids of its document's `annotated_labels`, or −100 for all). An entity that cannot be learned
-    stays in `labels`, so that it counts as missed, and is reported unless `warn` is false.
+    `annotated_types` (the ids of its document's `annotated_labels`, or −100 for all). With `memory_layers` it also has
+    `earlier_input_ids`: as many windows before it, end to end. An entity that cannot be learned stays in `labels`, so
+    that it counts as missed, and is reported unless `warn` is false.
     """
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, *, warn: bool = True) -> None:
@@ -102,7 +103,8 @@ class DocumentEncoder:
     def __call__(self, documents: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
         if isinstance(documents["text"], str):
             raise TypeError("DocumentEncoder takes a batch of documents. Call `map` with `batched=True`.")
-        columns: dict[str, list[Any]] = {name: [] for name in COLUMNS}
+        names = (*COLUMNS, "earlier_input_ids") if self.config.memory_layers else COLUMNS
+        columns: dict[str, list[Any]] = {name: [] for name in names}
         unaligned: list[str] = []
         unknown: list[str] = []
         texts = documents["text"]
@@ -111,10 +113,14 @@ class DocumentEncoder:
             gold = gold_entities(text, entities or [])
             annotated_types = self._type_ids(scope, gold)
             unknown += [entity.label for entity in gold if entity.label not in self.config.label2id]
+            earlier: deque[list[int]] = deque(maxlen=self.config.memory_layers)
             for window, placements in place_entities(self._cutter(text), gold, self.config.max_span_length):
                 for name, value in self._features(window, placements).items():
                     columns[name].append(value)
                 columns["annotated_types"].append(annotated_types)
+                if self.config.memory_layers:
+                    columns["earlier_input_ids"].append(np.array(earlier, dtype=np.int32).flatten())
+                    earlier.append(window.input_ids)
                 unaligned += [f"{text[e.start : e.end][:60]!r} {why}" for e, tokens, why in placements if not tokens]
         if unaligned and self.warn:
             logger.warning(

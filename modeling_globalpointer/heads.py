@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from .positions import rotate
+from .relative import RelativePositions
 from .spans import SpanScores
 
 # Few spans are entities. A head that starts at 0 spends its first epochs on learning that, and harms the encoder.
@@ -20,6 +21,8 @@ class SpanHead(nn.Module):
         self.num_types = num_types
         self.head_size = head_size
         self.position_encoding = position_encoding
+        if position_encoding == "relative":
+            self.positions = RelativePositions(head_size)
 
     def start_from_prior(self) -> None:
         """Set a new head's biases so that every span scores about `PRIOR_LOGIT`."""
@@ -29,6 +32,8 @@ class SpanHead(nn.Module):
         query, key = query.float(), key.float()
         if self.position_encoding == "rope":
             query, key = rotate(query), rotate(key)
+        elif self.position_encoding == "relative":
+            query, key = self.positions(query, key)
         query = query * self.head_size**-0.5
         return SpanScores(query.contiguous(), key.contiguous(), start_bias.float(), end_bias.float())
 

@@ -10,6 +10,7 @@ from transformers import AutoModel, PreTrainedConfig, PreTrainedModel
 from transformers.utils import logging
 
 from .configuration import OWN_SETTINGS, GlobalPointerConfig
+from .memory import Memory
 
 logger = logging.get_logger(__name__)
 
@@ -44,6 +45,7 @@ def load_encoder(model_class: type[PreTrainedModel], source: Source, kwargs: dic
     config = GlobalPointerConfig(text_config=backbone.config, name_or_path=str(source), **settings)
     config.dtype = backbone.dtype
     model = model_class(config, backbone)
+    model.memory.to(backbone.device, backbone.dtype)
     model.head.to(backbone.device, backbone.dtype).start_from_prior()
     model.longest_trained_span = model.longest_trained_span.to(backbone.device)
     return model.eval(), info
@@ -52,7 +54,7 @@ def load_encoder(model_class: type[PreTrainedModel], source: Source, kwargs: dic
 def load_checkpoint(
     load: Callable[..., Loaded], source: Source, saved: dict[str, Any], kwargs: dict[str, Any]
 ) -> Loaded:
-    """Load a finished model as it was saved, then change its head if other labels or another kind were asked for."""
+    """Load a finished model as it was saved, then give it the labels, head and memory that were asked for."""
     wanted = kwargs.pop("config", None)
     if not isinstance(wanted, PreTrainedConfig):
         # Reading the config uses up options that the weights need too.
@@ -61,13 +63,15 @@ def load_checkpoint(
         kwargs |= shared
     stored = GlobalPointerConfig.from_dict(dict(saved))
     as_saved = copy.deepcopy(wanted)
-    for name in ("id2label", "label2id", *_HEAD_SETTINGS):
+    for name in ("id2label", "label2id", "memory_layers", *_HEAD_SETTINGS):
         setattr(as_saved, name, getattr(stored, name))
     model, info = load(source, config=as_saved, output_loading_info=True, **kwargs)
     _refuse_random_weights(source, _unloaded(info))
 
     if any(getattr(wanted, name) != getattr(stored, name) for name in ("id2label", *_HEAD_SETTINGS)):
         _replace_head(model, wanted)
+    if wanted.memory_layers != stored.memory_layers:
+        _resize_memory(model, wanted.memory_layers)
     return model, info
 
 
@@ -97,6 +101,17 @@ def _replace_head(model: PreTrainedModel, wanted: PreTrainedConfig) -> None:
         f"{config.name_or_path} was saved with other labels or head settings, so it gets a new head: {len(kept)} types "
         f"keep their weights, and {len(untrained)} are newly initialized and need training {untrained[:20]}."
     )
+
+
+def _resize_memory(model: PreTrainedModel, count: int) -> None:
+    """Added layers are the identity, so they change no score until they are trained."""
+    trained = model.memory.layers
+    if count < len(trained):
+        logger.warning(f"Dropped {len(trained) - count} trained memory layers, so the model needs training again.")
+    model.config.memory_layers = count
+    model.memory = Memory(model.config).apply(model._init_weights).to(model.head.qk.weight).eval()
+    for index, layer in enumerate(trained[:count]):
+        model.memory.layers[index] = layer
 
 
 def _unloaded(info: dict[str, Any]) -> list[str]:

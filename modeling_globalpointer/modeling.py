@@ -11,11 +11,13 @@ from torch.nn.functional import pad
 from transformers import AutoModel, PreTrainedConfig, PreTrainedModel, initialization
 from transformers.utils import ModelOutput, logging
 
+from .adversary import with_adversary
 from .configuration import GlobalPointerConfig, Threshold, threshold_per_type
 from .decoding import MAX_SPANS_PER_TOKEN, tiled_decode
 from .heads import HEADS, SpanHead
 from .loading import load_checkpoint, load_encoder, read_saved_config
-from .loss import dense_loss, tiled_loss
+from .loss import tiled_loss
+from .memory import Memory
 from .pipeline import GlobalPointerPipeline
 from .spans import PADDING, Candidates, SpanScores
 
@@ -34,6 +36,7 @@ class GlobalPointerOutput(ModelOutput):
             in characters if `offset_mapping` was given, and otherwise (type, first token, last token).
         span_logits: Their B×k logits.
         dropped_spans: Per text, how many spans above the threshold were left out for being too many.
+        memory: With `memory_layers`, in eval mode, what the next window of each text takes as its `memory`.
         hidden_states: The encoder's, on request.
         attentions: The encoder's, on request.
     """
@@ -43,6 +46,7 @@ class GlobalPointerOutput(ModelOutput):
     spans: Tensor | None = None
     span_logits: Tensor | None = None
     dropped_spans: Tensor | None = None
+    memory: Tensor | None = None
     hidden_states: tuple[Tensor, ...] | None = None
     attentions: tuple[Tensor, ...] | None = None
 
@@ -66,6 +70,7 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
         self.backbone = AutoModel.from_config(config.text_config) if backbone is None else backbone
         if "add_pooling_layer" in inspect.signature(type(self.backbone).__init__).parameters:
             self.backbone.pooler = None  # Unused weights break DistributedDataParallel.
+        self.memory = Memory(config)
         self.head = self._new_head()
         self.register_buffer("longest_trained_span", torch.zeros((), dtype=torch.long))
         self.post_init()
@@ -121,6 +126,8 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
         span_targets: Tensor | None = None,
         annotated_types: Tensor | None = None,
         labels: Tensor | None = None,
+        memory: Tensor | None = None,
+        earlier_input_ids: Tensor | None = None,
         threshold: Threshold | None = None,
         output_logits: bool | None = None,
         return_dict: bool | None = None,
@@ -135,6 +142,8 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
                 It gives the loss with no grid of scores. A float grid holds soft targets.
             annotated_types: B×T, false where a text was not labelled for a type, which then adds no loss or span.
             labels: A B×T×n×n grid gives the loss too. B×m×3 is the collator's gold, which only the metrics read.
+            memory: With `memory_layers`, the output of that name for the window before.
+            earlier_input_ids: In its place, the B×k×n windows before, oldest first, and −100 where there is none.
             threshold: Replaces the config's.
             output_logits: Whether to return the grid of scores. By default, only without `span_targets`.
             kwargs: Go to the encoder.
@@ -143,31 +152,42 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             raise ValueError("`labels` must be a B×T×n×n grid, or come with `span_targets` as from the collator.")
         if token_type_ids is not None:
             kwargs["token_type_ids"] = token_type_ids
-        encoded = self.backbone(input_ids=input_ids, attention_mask=attention_mask, return_dict=True, **kwargs)
-        hidden_states = encoded.last_hidden_state
-        scores = self.head(hidden_states)
-        if attention_mask is None:
-            attention_mask = hidden_states.new_ones(hidden_states.shape[:2])
-        attended = attention_mask.bool()
+        remembers = None
+        if earlier_input_ids is not None:
+            memory, remembers = self.memory.recall(self.backbone, earlier_input_ids)
+        tokens = kwargs["inputs_embeds"][..., 0] if input_ids is None else input_ids
+        attended = (torch.ones_like(tokens) if attention_mask is None else attention_mask).bool()
         candidates = find_candidates(self.config, attended, start_mask, end_mask)
+        targets = labels if span_targets is None else span_targets
+        smoothing = self.config.boundary_smoothing * self.training
 
-        loss, logits, decoded = None, None, {}
-        with torch.autocast(hidden_states.device.type, enabled=False):
-            if span_targets is None if output_logits is None else output_logits:
-                logits = scores.grid(candidates)
-            if span_targets is not None:
-                loss = tiled_loss(scores, span_targets, candidates)
-            elif labels is not None:
-                loss = dense_loss(scores.grid(candidates) if logits is None else logits, labels, candidates)
-            if loss is not None:
-                loss = (loss if annotated_types is None else loss * annotated_types).mean()
-            if self.training and loss is not None:
-                self._record_longest_span(candidates)
-            elif not self.training and not torch.compiler.is_exporting():
-                decoded = self._decode(scores, candidates, attended, offset_mapping, threshold, annotated_types)
-        output = GlobalPointerOutput(
-            loss=loss, logits=logits, **decoded, hidden_states=encoded.hidden_states, attentions=encoded.attentions
-        )
+        def run() -> GlobalPointerOutput:
+            encoded = self.backbone(input_ids=input_ids, attention_mask=attention_mask, return_dict=True, **kwargs)
+            states, kept = encoded.last_hidden_state, None
+            if self.config.memory_layers:
+                states, kept = self.memory(states, attended, memory, remembers)
+            scores = self.head(states)
+            loss, logits, decoded = None, None, {}
+            with torch.autocast(states.device.type, enabled=False):
+                if span_targets is None if output_logits is None else output_logits:
+                    logits = scores.grid(candidates)
+                if targets is not None:
+                    loss = tiled_loss(scores, targets, candidates, smoothing)
+                    loss = (loss if annotated_types is None else loss * annotated_types).mean()
+                if not self.training and not torch.compiler.is_exporting():
+                    decoded = self._decode(scores, candidates, attended, offset_mapping, threshold, annotated_types)
+                    decoded["memory"] = kept
+            return GlobalPointerOutput(
+                loss, logits, **decoded, hidden_states=encoded.hidden_states, attentions=encoded.attentions
+            )
+
+        is_learning = self.training and targets is not None
+        if is_learning:
+            self._record_longest_span(candidates)
+        if is_learning and self.config.adversarial_noise and torch.is_grad_enabled():
+            output = with_adversary(run, self.backbone.get_input_embeddings(), self.config.adversarial_noise)
+        else:
+            output = run()
         return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
 
     @torch.compiler.disable
@@ -181,7 +201,7 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
         self.longest_trained_span.clamp_min_(longest)
 
     @torch.compiler.disable
-    def _decode(self, scores: SpanScores, candidates: Candidates, *args: Any) -> dict[str, Tensor]:
+    def _decode(self, scores: SpanScores, candidates: Candidates, *args: Any) -> dict[str, Any]:
         decoded = decode(self.config, int(self.longest_trained_span), scores, candidates, *args)
         if getattr(self, "_is_replica", False):  # nn.DataParallel joins only outputs of equal width.
             missing = MAX_SPANS_PER_TOKEN * scores.key.shape[2] - decoded["spans"].shape[1]

@@ -7,13 +7,12 @@ So it reads only the config's documented fields and calls only the public `forwa
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from transformers import Pipeline
 from transformers.utils import logging
 
-from .batching import batch_by_length, pad_windows
+from .batching import batch_by_length, batch_limits, model_inputs, read_ahead
 from .configuration import threshold_per_type
 from .selection import Span, check_overlap, select
 from .shapes import Entity, as_segments, as_tree, overlap_for
@@ -21,11 +20,6 @@ from .spans import PADDING
 from .windows import Window, WindowCutter
 
 logger = logging.get_logger(__name__)
-
-DEFAULT_BATCH_SIZE = 64
-CPU_BATCH_TOKENS = 2048
-ACCELERATOR_BATCH_TOKENS = 32768
-BUFFERED_BATCHES = 32  # How far a stream is read ahead, to sort it by length.
 
 
 class GlobalPointerPipeline(Pipeline):
@@ -69,8 +63,7 @@ class GlobalPointerPipeline(Pipeline):
         options = self._forward_params | self._sanitize_parameters(**kwargs)[1]
         thresholds, shape = self._thresholds(options), options.get("shape", "entities")
         overlap = overlap_for(shape, check_overlap(options.get("overlap", self.model.config.overlap)))
-        default_tokens = CPU_BATCH_TOKENS if self.device.type == "cpu" else ACCELERATOR_BATCH_TOKENS
-        limits = batch_size or self._batch_size or DEFAULT_BATCH_SIZE, options.get("max_batch_tokens", default_tokens)
+        limits = batch_limits(self.device, batch_size or self._batch_size, options.get("max_batch_tokens"))
 
         stream = self._stream([inputs] if isinstance(inputs, str) else inputs, thresholds, *limits)
         results = (self.postprocess((text, select(spans, thresholds, overlap)), shape) for text, spans in stream)
@@ -93,43 +86,37 @@ class GlobalPointerPipeline(Pipeline):
     ) -> Iterator[tuple[str, list[Span]]]:
         """Each text with the spans of all its windows."""
         spans: list[Span] = []
-        for buffer in self._read_ahead(texts, BUFFERED_BATCHES * batch_size, BUFFERED_BATCHES * max_tokens):
-            windows = [window for _, window in buffer]
+        memory, has_memory = None, self.model.config.memory_layers > 0
+        stream = ((text, window) for text in texts for window in self.preprocess(text))
+        for buffer in read_ahead(stream, batch_size, max_tokens):
+            # With memory, the windows of a long text run one after another. All others run in batches.
+            free = [index for index, (_, w) in enumerate(buffer) if not has_memory or (w.is_first and w.is_last)]
             found: dict[int, list[Span]] = {}
-            for batch in batch_by_length([len(window.input_ids) for window in windows], batch_size, max_tokens):
-                found.update(zip(batch, self._find([windows[index] for index in batch], thresholds), strict=True))
+            for batch in batch_by_length([len(buffer[index][1].input_ids) for index in free], batch_size, max_tokens):
+                indices = [free[place] for place in batch]
+                rows, _ = self._find([buffer[index][1] for index in indices], thresholds)
+                found.update(zip(indices, rows, strict=True))
             for index, (text, window) in enumerate(buffer):
+                if index not in found:
+                    [found[index]], memory = self._find([window], thresholds, None if window.is_first else memory)
                 spans += found[index]
                 if window.is_last:
                     yield text, spans
                     spans = []
 
-    def _read_ahead(
-        self, texts: Iterable[str], max_windows: int, max_tokens: int
-    ) -> Iterator[list[tuple[str, Window]]]:
-        buffer, tokens = [], 0
-        for text in texts:
-            for window in self.preprocess(text):
-                buffer.append((text, window))
-                tokens += len(window.input_ids)
-                if len(buffer) >= max_windows or tokens >= max_tokens:
-                    yield buffer
-                    buffer, tokens = [], 0
-        yield buffer
-
-    def _find(self, windows: list[Window], threshold: Any) -> list[list[Span]]:
-        offsets = [np.transpose([window.starts, window.ends]) for window in windows]
-        inputs = pad_windows([window.input_ids for window in windows], offsets, self.tokenizer.pad_token_id)
+    def _find(self, windows: list[Window], threshold: Any, memory: Any = None) -> tuple[list[list[Span]], Any]:
+        inputs = model_inputs(windows, self.tokenizer.pad_token_id) | {"memory": memory}
         outputs = self.forward(inputs, threshold=threshold)
-        if dropped := int(outputs["dropped"].sum()):
+        if dropped := int(outputs["dropped_spans"].sum()):
             logger.warning(
                 f"Left out the {dropped:,} lowest-scoring spans of windows with many more spans than tokens. "
                 "Is the model untrained, or the threshold very low?"
             )
-        return [
+        rows = [
             [(kind, start, end, score) for (kind, start, end), score in zip(*row, strict=True) if kind != PADDING]
-            for row in zip(outputs["spans"].tolist(), outputs["logits"].double().sigmoid().tolist(), strict=True)
+            for row in zip(outputs["spans"].tolist(), outputs["span_logits"].double().sigmoid().tolist(), strict=True)
         ]
+        return rows, outputs.get("memory")
 
     def get_inference_context(self) -> Any:
         return torch.inference_mode
@@ -142,8 +129,7 @@ class GlobalPointerPipeline(Pipeline):
     def _forward(self, inputs: dict[str, Tensor], threshold: Any = None) -> dict[str, Tensor]:
         if self.model.training:  # As it is after `Trainer.train()`.
             self.model.eval()
-        outputs = self.model(**inputs, threshold=threshold, output_logits=False)
-        return {"spans": outputs.spans, "logits": outputs.span_logits, "dropped": outputs.dropped_spans}
+        return dict(self.model(**inputs, threshold=threshold, output_logits=False))
 
     def postprocess(self, outputs: tuple[str, list[Span]], shape: str = "entities") -> list[Entity]:
         (text, spans), id2label = outputs, self.model.config.id2label

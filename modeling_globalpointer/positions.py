@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 
 
-def rotate(vectors: Tensor) -> Tensor:
-    """RoPE on ...×n×d: at position p, turn entries (2m, 2m+1) by the angle p · 10000^(−2m/d)."""
+def rotate(vectors: Tensor, first: int = 0) -> Tensor:
+    """RoPE on ...×n×d: at position p, counted from `first`, turn entries (2m, 2m+1) by the angle p · 10000^(−2m/d)."""
     length, size = vectors.shape[-2:]
     # Not a buffer: that would be cast with the model, and half precision cannot tell far positions apart.
     frequencies = 10000.0 ** (-torch.arange(0, size, 2, device=vectors.device, dtype=torch.float32) / size)
-    angles = torch.arange(length, device=vectors.device, dtype=torch.float32)[:, None] * frequencies
+    angles = torch.arange(first, first + length, device=vectors.device, dtype=torch.float32)[:, None] * frequencies
     cos, sin = angles.cos(), angles.sin()
     if torch.compiler.is_compiling() or torch.jit.is_tracing():
         return _rotate_reals(vectors, cos, sin)

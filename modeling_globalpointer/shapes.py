@@ -35,7 +35,7 @@ def as_tree(entities: list[Entity]) -> list[Entity]:
     for entity in entities:
         while path and path[-1]["end"] < entity["end"]:
             path.pop()
-        node = entity | {"children": []}
+        node: Entity = entity | {"children": []}
         (path[-1]["children"] if path else roots).append(node)
         path.append(node)
     return roots

@@ -14,6 +14,8 @@ class Window(NamedTuple):
     starts: list[int]  # Per token, the character at which an entity starts there; NO_EDGE if none may.
     ends: list[int]  # The same for ends, exclusive.
     owned_until: int  # It owns the entities that start before this character and belong to no earlier window.
+    owned_tokens: slice  # These partition the text's tokens, with one opening and one closing special token.
+    is_first: bool
     is_last: bool
 
 
@@ -28,6 +30,8 @@ class WindowCutter:
                 f"window_overlap is {config.window_overlap}, but must be at least 0 and less than the "
                 f"{self._size} tokens of text that a window_length of {config.window_length} holds."
             )
+        if config.memory_layers and len(self._aligner.suffix) != 1:
+            raise ValueError("memory_layers needs a tokenizer that closes each text with one special token.")
         self._step = self._size - config.window_overlap
         # A quarter of the overlap is context before a window's first start. The rest is room for entities to end.
         self._context = config.window_overlap // 4
@@ -36,22 +40,25 @@ class WindowCutter:
         """Yield at least one window, even for an empty text."""
         stream = self._aligner(text)
         tokens = list(islice(stream, self._size + 1))
-        first_owned = owned_until = 0
+        is_first, owned_until = True, 0
         while len(tokens) > self._size:
             handover = self._step + self._context
             last_start = max(start for _, start, _ in tokens[:handover])
             next_starts = (start for _, start, _ in tokens[handover:] if start != NO_EDGE)
             owned_until = max(owned_until, next(next_starts, last_start + 1))
-            yield self._window(tokens[: self._size], first_owned, handover, owned_until, is_last=False)
+            yield self._window(tokens[: self._size], handover, owned_until, is_first, is_last=False)
             tokens = tokens[self._step :] + list(islice(stream, self._step))
-            first_owned = self._context
-        yield self._window(tokens, first_owned, len(tokens), len(text), is_last=True)
+            is_first = False
+        yield self._window(tokens, len(tokens), len(text), is_first, is_last=True)
 
-    def _window(self, tokens: list[Token], first_owned: int, handover: int, owned_until: int, is_last: bool) -> Window:
+    def _window(self, tokens: list[Token], handover: int, owned_until: int, is_first: bool, is_last: bool) -> Window:
         ids, starts, ends = zip(*tokens, strict=True) if tokens else ((), (), ())
         prefix, suffix = self._aligner.prefix, self._aligner.suffix
         before, after = [NO_EDGE] * len(prefix), [NO_EDGE] * len(suffix)
+        first_owned = 0 if is_first else self._context
         owned_starts = [NO_EDGE] * first_owned + list(starts[first_owned:handover]) + [NO_EDGE] * (len(ids) - handover)
+        input_ids = [*prefix, *ids, *suffix]
+        owned = slice(0 if is_first else len(prefix) + first_owned, len(input_ids) if is_last else len(prefix) + handover)
         return Window(
-            [*prefix, *ids, *suffix], before + owned_starts + after, [*before, *ends, *after], owned_until, is_last
+            input_ids, before + owned_starts + after, [*before, *ends, *after], owned_until, owned, is_first, is_last
         )

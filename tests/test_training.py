@@ -52,7 +52,7 @@ def test_a_column_file_teaches_running_text_with_byte_level_tokens(learn, real_t
 def test_two_thousand_types(learn, warnings_logged):
     item = document("red rain jacket", ("red", "COLOR"))
     many = document("hat", *(("hat", f"T{number}") for number in range(1999)))
-    ner = learn([item, many], head_type="efficient", epochs=40)
+    ner = learn([item, many], head_type="efficient", epochs=100)
     assert (ner.model.config.num_labels, found(ner(item["text"]))) == (2000, [("red", "COLOR")])
     assert "far smaller" not in warnings_logged()
     make_model(id2label=ner.model.config.id2label)

@@ -54,6 +54,8 @@ def export(
     original = load_pipeline(model, device="cpu", precision="fp32")
     if isinstance(original.model, OnnxModel):
         raise InputError(f"{model} is an export already. Give the model that it was made from.")
+    if original.model.config.memory_layers:
+        raise InputError(f"{model} has memory layers, and an ONNX export cannot carry memory from window to window.")
     expected = _spans(original, texts)
     if not any(expected):
         raise InputError(f"{model} finds no entity in {reader.name}, so an export cannot be checked on it.")

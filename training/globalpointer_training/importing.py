@@ -35,6 +35,7 @@ _RENAMED = {
     "ffnLayerNorm": "output.LayerNorm",
 }
 _UNUSED = re.compile(r"pooler\.|nsp\.|mlm|.*(position_ids|token_type_ids|inv_freq)$")
+_OPTIONAL = re.compile(r"\d\.(intermediate|output)\.\w+\.bias$")  # bert4torch 0.6 builds BERT without these by default.
 _EMBEDDINGS = "embeddings.word_embeddings.weight"
 
 
@@ -73,6 +74,9 @@ def import_model(
         encoder, id2label=id2label, position_encoding=position_encoding, split_tokens=False, **settings
     )
     tokenizer, model = load_tokenizer(encoder, config, lowercase), AutoModelForGlobalPointerNER(config)
+    if any("encoderLayer" in name for name in state):
+        biases = {name: value for name, value in model.backbone.named_parameters() if _OPTIONAL.search(name)}
+        backbone = {name: torch.zeros_like(value) for name, value in biases.items()} | backbone
     try:
         model.backbone.load_state_dict({name: value for name, value in backbone.items() if not _UNUSED.match(name)})
         model.head.load_state_dict(head)

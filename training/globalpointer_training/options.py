@@ -20,6 +20,9 @@ MODEL_SETTINGS = (
     "max_span_length",
     "split_tokens",
     "overlap",
+    "memory_layers",
+    "boundary_smoothing",
+    "adversarial_noise",
 )
 _POSITIVE = (
     "epochs",
@@ -60,6 +63,9 @@ class TrainingOptions:
     max_span_length: int | None = None
     split_tokens: bool | None = None
     overlap: str | None = None
+    memory_layers: int | None = None
+    boundary_smoothing: float | None = None
+    adversarial_noise: float | None = None
 
     def __post_init__(self) -> None:
         for name in _POSITIVE:

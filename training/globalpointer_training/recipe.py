@@ -113,8 +113,9 @@ def _fill_in(options: TrainingOptions, model: PreTrainedModel, batches: int) -> 
 
 def _optimizer(model: PreTrainedModel, options: TrainingOptions) -> torch.optim.Optimizer:
     groups: list[dict[str, Any]] = []
-    for module, rate in ((model.backbone, options.learning_rate), (model.head, options.head_learning_rate)):
-        trained = [weight for weight in module.parameters() if weight.requires_grad]
+    pretrained = set(model.backbone.parameters())
+    for is_pretrained, rate in ((True, options.learning_rate), (False, options.head_learning_rate)):
+        trained = [w for w in model.parameters() if w.requires_grad and (w in pretrained) == is_pretrained]
         groups += [
             {"params": [weight for weight in trained if weight.dim() > 1], "lr": rate, "weight_decay": WEIGHT_DECAY},
             {"params": [weight for weight in trained if weight.dim() <= 1], "lr": rate, "weight_decay": 0.0},

@@ -3,7 +3,9 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import pyarrow
 from datasets import Dataset
@@ -16,10 +18,7 @@ from .formats.reading import Document, DocumentReader
 
 _KEYS = ("text", "entities", "annotated_labels")
 _IDS = pyarrow.list_(pyarrow.int32())
-_WINDOWS = pyarrow.schema(
-    dict.fromkeys(("input_ids", "annotated_types"), _IDS)
-    | dict.fromkeys(("offset_mapping", "span_targets", "labels"), pyarrow.list_(_IDS))
-)
+_ROWS = ("offset_mapping", "span_targets", "labels")
 _BLOCK_DOCUMENTS, _BLOCK_CHARACTERS = 2048, 500_000
 
 
@@ -75,10 +74,22 @@ class Spool:
 
     def windows(self, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> Dataset:
         """The documents' windows, mapped into memory from a file."""
-        encode, path = DocumentEncoder(tokenizer, config, warn=False), str(self._path.with_suffix(".arrow"))
-        with pyarrow.ipc.new_stream(path, _WINDOWS) as writer:
-            for block in blocks(self):
-                columns = encode({name: [document[name] for document in block] for name in _KEYS})
-                lists = {name: [array.tolist() for array in column] for name, column in columns.items()}
-                writer.write_table(pyarrow.table(lists, _WINDOWS))
-        return Dataset.from_file(path)
+        encode = DocumentEncoder(tokenizer, config, warn=False)
+        batches = (encode({name: [document[name] for document in block] for name in _KEYS}) for block in blocks(self))
+        return write_windows(batches, self._path.with_suffix(".arrow"))
+
+
+def write_windows(batches: Iterable[dict[str, list[Any]]], path: Path) -> Dataset:
+    """Write batches of columns of integer arrays, and map them into memory. There must be at least one."""
+    tables = (
+        pyarrow.table({name: _lists(name, column) for name, column in columns.items()}) for columns in batches
+    )
+    first = next(tables)
+    with pyarrow.ipc.new_stream(str(path), first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+    return Dataset.from_file(str(path))
+
+
+def _lists(name: str, column: list[Any]) -> pyarrow.Array:
+    return pyarrow.array([array.tolist() for array in column], pyarrow.list_(_IDS) if name in _ROWS else _IDS)

@@ -36,7 +36,7 @@ def _marks(text: Judged, faint: dict[Any, Any]) -> list[dict[str, Any]]:
             confidence = score if isinstance(score, int | float) else 0
         else:
             confidence = 1 - faint.get(gold, _FAINTEST_SCORE)
-        verdict = {"kind": kind, "confidence": 0 if kind == "correct" else confidence}
+        verdict: dict[str, Any] = {"kind": kind, "confidence": 0 if kind == "correct" else confidence}
         if gold and kind != "correct":
             marks.append(mark(*gold, faint.get(gold), gold=True, **verdict))
         if predicted:

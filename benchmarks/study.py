@@ -1,0 +1,129 @@
+"""Train each variant of the model with three seeds, and print the tables and draw the plot of docs/accuracy.md.
+
+GLOBALPOINTER_DATA=path/to/corpora python benchmarks/study.py [VARIANT ...]
+
+Finished runs are skipped. Several copies may run at once, on different corpora or variants.
+"""
+
+import argparse
+import json
+import os
+import random
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from datasets import Dataset
+from transformers import AutoTokenizer, Trainer, set_seed
+
+from accuracy import ENGLISH
+from baselines import Tagger, WeightAverage, use_binary_cross_entropy
+from globalpointer_training import evaluate, find_labels, read_documents, write_documents
+from globalpointer_training.options import TrainingOptions
+from globalpointer_training.recipe import build_trainer
+from modeling_globalpointer import AutoModelForGlobalPointerNER, DocumentEncoder
+from study_report import draw_curves, tables
+
+
+class Corpus(NamedTuple):
+    documents: int  # A seeded sample of the training split, so that the study fits in two hours on a CPU.
+    batch_size: int
+    long_text: int  # In words.
+
+
+CORPORA = {"queryner": Corpus(2400, 32, 5), "genia": Corpus(800, 8, 36)}
+EPOCHS, SEEDS = 3, (0, 1, 2)
+VARIANTS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "no-positions": {"position_encoding": "none"},
+    "relative": {"position_encoding": "relative"},
+    "efficient": {"head_type": "efficient"},
+    "cross-entropy": {},
+    "tagger": {},
+    "smoothing": {"boundary_smoothing": 0.1},
+    "adversary": {"adversarial_noise": 0.25},
+}
+
+
+@cache
+def read_splits(corpus: str) -> dict[str, list[dict[str, Any]]]:
+    folder, sizes = Path(os.environ["GLOBALPOINTER_DATA"], corpus), CORPORA[corpus]
+    splits = {split: list(read_documents(folder, split=split)) for split in ("train", "dev", "test")}
+    splits["train"] = random.Random(0).sample(splits["train"], sizes.documents)
+    for name in ("dev", "test"):
+        splits[name].sort(key=lambda document: len(document["text"]))
+        for document in splits[name]:
+            document["length"] = "long" if len(document["text"].split()) >= sizes.long_text else "short"
+    return splits
+
+
+def run(corpus: str, variant: str, seed: int, folder: Path) -> dict[str, dict[str, Any]]:
+    """The scores after the last epoch. The default's run also gives those of its averaged weights."""
+    splits, tokenizer = read_splits(corpus), AutoTokenizer.from_pretrained(ENGLISH)
+    set_seed(seed)
+    labels = find_labels(splits["train"] + splits["dev"])
+    model = AutoModelForGlobalPointerNER.from_pretrained(ENGLISH, id2label=labels, **VARIANTS[variant])
+    if variant == "cross-entropy":
+        use_binary_cross_entropy(model)
+    elif variant == "tagger":
+        tokens = tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
+        model = Tagger(ENGLISH, model.config, torch.tensor([token.startswith("##") for token in tokens]))
+    encode = DocumentEncoder(tokenizer, model.config, warn=False)
+    windows = {
+        name: Dataset.from_dict(encode({key: [item[key] for item in documents] for key in ("text", "entities")}))
+        for name, documents in splits.items()
+    }
+    options = TrainingOptions(epochs=EPOCHS, batch_size=CORPORA[corpus].batch_size, freeze_embeddings=True, seed=seed)
+    trainer, _ = build_trainer(model, tokenizer, windows["train"], windows["dev"], options, folder)
+    trainer.args.save_strategy, trainer.args.load_best_model_at_end = "no", False
+    trainer.add_callback(average := WeightAverage())
+    seconds = trainer.train().metrics["train_runtime"]
+    curve = [log["eval_f1"] for log in trainer.state.log_history if "eval_f1" in log]
+
+    results = {variant: {"dev": curve, "seconds": seconds, "test": score(trainer, windows, splits, "test", folder)}}
+    if variant == "default":
+        average.apply()
+        dev, test = (score(trainer, windows, splits, name, folder) for name in ("dev", "test"))
+        results["averaged"] = {"dev": [dev["f1"]], "seconds": seconds, "test": test}
+    return results
+
+
+def score(trainer: Trainer, windows: dict[str, Dataset], splits: dict[str, Any], name: str, folder: Path) -> Any:
+    """Each of these texts is one window, which `zip` checks."""
+    names, spans = trainer.model.config.id2label, trainer.predict(windows[name]).predictions[0].tolist()
+    predictions = (
+        item | {"entities": [{"start": start, "end": end, "label": names[t]} for t, start, end in rows if t >= 0]}
+        for item, rows in zip(splits[name], spans, strict=True)
+    )
+    write_documents(predictions, folder / "predictions.jsonl")
+    return evaluate(folder / "predictions.jsonl", splits[name], by="length", offsets="characters", ends="exclusive")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("variants", nargs="*", metavar="VARIANT", default=list(VARIANTS), help=", ".join(VARIANTS))
+    parser.add_argument("--corpus", choices=CORPORA, action="append")
+    parser.add_argument("--output", type=Path, default=Path("runs/study"))
+    arguments = parser.parse_args()
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    for corpus in arguments.corpus or CORPORA:
+        for variant in arguments.variants:
+            for seed in SEEDS:
+                path = arguments.output / f"{corpus}.{variant}.{seed}.json"
+                if not path.exists():
+                    with tempfile.TemporaryDirectory() as folder:
+                        path.write_text(json.dumps(run(corpus, variant, seed, Path(folder))))
+
+    results: dict[str, dict[str, list[Any]]] = {corpus: {} for corpus in CORPORA}
+    for variant in VARIANTS:
+        for path in sorted(arguments.output.glob(f"*.{variant}.*.json")):
+            for name, result in json.loads(path.read_text()).items():
+                results[path.name.partition(".")[0]].setdefault(name, []).append(result)
+    draw_curves(results, arguments.output / "curves.png")
+    print(tables(results))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""The results of study.py as Markdown tables and a plot."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+Results = dict[str, dict[str, list[Any]]]  # By corpus and variant, a result for each seed.
+
+
+def mean_and_spread(scores: Iterable[float]) -> str:
+    percents = [100 * score for score in scores]
+    return f"{fmean(percents):.1f} ± {stdev(percents):.1f}" if len(percents) > 1 else f"{percents[0]:.1f}"
+
+
+def _recall(*lengths: str) -> Callable[[Any], float]:
+    def recall(result: Any) -> float:
+        rows = [row for length, row in result["test"]["recall_by_length"].items() if length in lengths]
+        return sum(row["correct"] for row in rows) / sum(row["gold"] for row in rows)
+
+    return recall
+
+
+COLUMNS: dict[str, Callable[[Any], float]] = {
+    "dev F1": lambda result: result["dev"][-1],
+    "test F1": lambda result: result["test"]["f1"],
+    "short texts, F1": lambda result: result["test"]["by"]["short"]["f1"],
+    "long texts, F1": lambda result: result["test"]["by"]["long"]["f1"],
+    "short spans, recall": _recall("1-2", "3-5", "6-10"),
+    "long spans, recall": _recall("11-20", "21-40", "41+"),
+}
+
+
+def tables(results: Results) -> str:
+    blocks = []
+    for corpus, variants in results.items():
+        rows = [[corpus, *COLUMNS], ["---"] * (1 + len(COLUMNS))]
+        rows += [[name, *(mean_and_spread(map(c, runs)) for c in COLUMNS.values())] for name, runs in variants.items()]
+        blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
+    return "\n\n".join(blocks)
+
+
+def draw_curves(results: Results, path: Path) -> None:
+    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    for axes, (corpus, variants) in zip(figure.subplots(1, len(results)), results.items(), strict=True):
+        for name in ("default", "no-positions", "cross-entropy", "efficient", "tagger"):
+            if name in variants:
+                curves = 100 * np.array([result["dev"] for result in variants[name]])
+                epochs = range(1, curves.shape[1] + 1)
+                axes.plot(epochs, curves.mean(0), marker="o", label=name)
+                axes.fill_between(epochs, curves.min(0), curves.max(0), alpha=0.15)
+                axes.set(xticks=epochs, xlabel="epoch", ylabel="F1 on dev", title=corpus)
+                axes.legend()
+        axes.grid(alpha=0.3)
+    figure.savefig(path, dpi=110)

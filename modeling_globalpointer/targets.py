@@ -1,0 +1,76 @@
+"""Targets as the few spans that have any, from a grid or from rows, and their smoothing."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from .spans import PADDING, Candidates, Cells
+
+NOT_A_CANDIDATE = (
+    "A target is not a candidate span: its type is unknown, or it lies on padding, on a masked token, "
+    "below the diagonal or beyond max_span_length."
+)
+
+
+class Targets(NamedTuple):
+    cells: Cells
+    weights: Tensor  # B×T×m, from 0 to 1
+
+
+def read_targets(targets: Tensor, num_types: int, candidates: Candidates) -> Targets:
+    """`targets` is a B×T×n×n grid, or B×m×3 rows of (type, first token, last token)."""
+    length = candidates.start_mask.shape[1]
+    cells, weights = _of_grid(targets) if targets.dim() == 4 else _of_rows(targets, num_types, length)
+    text = torch.arange(len(weights), device=weights.device)[:, None]
+    if (cells.used & ~candidates.contain(text, cells.start, cells.end)).any():
+        raise ValueError(NOT_A_CANDIDATE)
+    return Targets(cells, weights)
+
+
+def smooth(targets: Targets, candidates: Candidates, share: float) -> Targets:
+    """Boundary smoothing (Zhu and Li 2022): each span gives `share` / 4 to each candidate that is one token off."""
+    (start, end, used), weights = targets
+    length, text = candidates.start_mask.shape[1], torch.arange(len(used), device=used.device)[:, None, None]
+    starts = start[..., None] + start.new_tensor([0, -1, 1, 0, 0])  # B×m×5: itself, and its neighbours
+    ends = end[..., None] + end.new_tensor([0, 0, 0, -1, 1])
+    inside = used[..., None] & (starts >= 0) & (starts <= ends) & (ends < length)
+    exists = inside & candidates.contain(text, starts * inside, ends * inside)
+    given = exists[..., 1:] * share / 4
+    shares = torch.cat([1 - given.sum(-1, keepdim=True), given], dim=-1)
+
+    cells, slots = _distinct(Cells(starts.flatten(1), ends.flatten(1), exists.flatten(1)), length)
+    parts = (weights[..., None] * shares[:, None]).flatten(2)
+    summed = weights.new_zeros(*weights.shape[:2], cells.used.shape[1])
+    return Targets(cells, summed.scatter_add_(2, slots[:, None].expand_as(parts), parts).clamp_max(1))
+
+
+def _of_grid(grid: Tensor) -> Targets:
+    batch_size, num_types, length, _ = grid.shape
+    is_gold = grid.any(1).flatten(1)
+    used, places = is_gold.byte().topk(max(1, int(is_gold.sum(1).max())))
+    weights = grid.flatten(2).gather(2, places[:, None].expand(batch_size, num_types, -1))
+    return Targets(Cells(places // length, places % length, used.bool()), weights.float())
+
+
+def _of_rows(rows: Tensor, num_types: int, length: int) -> Targets:
+    rows = pad(rows, (0, 0, 0, 1), value=PADDING)  # So that there is at least one.
+    is_row = rows[..., 0] != PADDING
+    inside = rows.clamp(rows.new_zeros(3), rows.new_tensor([num_types, length, length]) - 1)
+    if (is_row & (inside != rows).any(-1)).any():
+        raise ValueError(NOT_A_CANDIDATE)
+    kind, start, end = inside.unbind(-1)
+    cells, slots = _distinct(Cells(start, end, is_row), length)
+    weights = torch.zeros(len(rows), num_types, cells.used.shape[1], device=rows.device)
+    weights[torch.arange(len(rows), device=rows.device)[:, None], kind, slots] = is_row.float()
+    return Targets(cells, weights)
+
+
+def _distinct(spans: Cells, length: int) -> tuple[Cells, Tensor]:
+    """Each text's spans once, and for each of `spans` its place among them."""
+    unused = length**2
+    places, order = (spans.start * length + spans.end).where(spans.used, unused).sort()
+    rank = pad(places.diff() > 0, (1, 0)).cumsum(1)
+    distinct = places.new_full((len(places), int(rank.max()) + 1), unused).scatter_(1, rank, places)
+    return Cells(distinct // length % length, distinct % length, distinct < unused), rank.scatter(1, order, rank)
