@@ -8,10 +8,11 @@ import json
 import logging
 import os
 import random
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from globalpointer_training import evaluate, read_documents, train
+from globalpointer_training import evaluate, load_pipeline, read_documents, train, tune
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -24,7 +25,10 @@ class Run(NamedTuple):
     options: dict[str, Any]
 
 
-def define_runs(data: Path) -> dict[str, Run]:
+@cache
+def define_runs() -> dict[str, Run]:
+    data = Path(os.environ["GLOBALPOINTER_DATA"])
+
     def splits(corpus: str, suffix: str) -> list[Path]:
         return [data / corpus / f"{split}{suffix}" for split in ("train", "dev", "test")]
 
@@ -35,27 +39,46 @@ def define_runs(data: Path) -> dict[str, Run]:
     return {
         "queryner": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH}),
         "genia": Run(*splits("genia", ".jsonl"), {"encoder": ENGLISH}),
+        "queryner-best": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "recipe": "best"}),
         "nerel": Run(*splits("nerel", ""), brief | {"epochs": 1, "max_batch_tokens": 768}),
         "stockmark-split": Run(*stockmark, brief | {"batch_size": 16, "split_tokens": True}),
         "stockmark-whole": Run(*stockmark, brief | {"batch_size": 16, "split_tokens": False}),
     }
 
 
+def trained(name: str, output: Path) -> Path:
+    """The run's model, which is trained if it is missing."""
+    run, folder = define_runs()[name], output / name
+    if not (folder / "README.md").exists():
+        train(run.train, folder, eval_data=run.dev, **run.options)
+    return folder
+
+
+def measure(run: Run, model: Path) -> dict[str, Any]:
+    """Test scores as trained and, where there is a dev split, with each `overlap` and with thresholds tuned on it."""
+    variants: dict[str, dict[str, Any]] = {"as trained": {}}
+    if run.dev and run.options["encoder"] == ENGLISH:
+        variants |= {overlap: {"overlap": overlap} for overlap in ("nested", "flat")}
+        for name, per_type in (("tuned", False), ("tuned per type", True)):
+            variants[name] = {"threshold": tune(model, run.dev, per_type=per_type, save=False)["threshold"]}
+    return {name: evaluate(load_pipeline(model, **options), run.test) for name, options in variants.items()}
+
+
 def main() -> None:
-    runs = define_runs(Path(os.environ["GLOBALPOINTER_DATA"]))
+    runs = define_runs()
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="RUN", default=list(runs), help=", ".join(runs))
     parser.add_argument("--output", type=Path, default=Path("runs"))
     arguments = parser.parse_args()
     for name in arguments.names:
-        run, folder, result = runs[name], arguments.output / name, arguments.output / f"{name}.json"
-        if not (folder / "README.md").exists():
-            train(run.train, folder, eval_data=run.dev, **run.options)
+        result = arguments.output / f"{name}.scores.json"
         if not result.exists():
-            result.write_text(json.dumps(evaluate(folder, run.test)))
-        scores = json.loads(result.read_text())
-        rates = ", ".join(f"{rate} {100 * scores[rate]:.2f}" for rate in ("precision", "recall", "f1"))
-        print(f"{name}: {rates}, recall on nested entities {100 * scores['nested']['recall']:.2f}", flush=True)
+            result.write_text(json.dumps(measure(runs[name], trained(name, arguments.output))))
+        for variant, scores in json.loads(result.read_text()).items():
+            rates = ", ".join(f"{rate} {100 * scores[rate]:.2f}" for rate in ("precision", "recall", "f1"))
+            low, high = (100 * bound for bound in scores["f1_interval"])
+            nested = 100 * scores["nested"]["recall"]
+            print(f"{name}, {variant}: {rates} ({low:.1f} to {high:.1f}), nested recall {nested:.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ class Tagger(nn.Module):
         self.stock = AutoModelForTokenClassification.from_pretrained(encoder, num_labels=1 + 2 * config.num_labels)
 
     @property
-    def backbone(self) -> nn.Module:
+    def base_model(self) -> nn.Module:
         return self.stock.base_model
 
     def get_input_embeddings(self) -> nn.Module:

@@ -8,7 +8,6 @@ Finished parts are kept in the output folder and skipped. The models of accuracy
 import argparse
 import json
 import os
-import subprocess
 import sys
 from itertools import islice
 from pathlib import Path
@@ -17,7 +16,7 @@ from typing import Any
 import torch
 from transformers import AutoTokenizer
 
-from accuracy import ENGLISH
+from accuracy import ENGLISH, trained
 from globalpointer_training import evaluate, export, find_labels, read_documents
 from modeling_globalpointer import AutoModelForGlobalPointerNER
 from peers import python_with, run_script
@@ -113,10 +112,7 @@ class Parts:
 
     def _model(self, corpus: str) -> Path:
         if corpus != "cluener":
-            script = Path(__file__).with_name("accuracy.py")
-            if not (self._folder / f"{corpus}.json").exists():
-                subprocess.run([sys.executable, script, corpus, "--output", self._folder], check=True)
-            return self._folder / corpus
+            return trained(corpus, self._folder)
         # Training this one takes hours, so its head is untrained and finds nothing, like the stock pipeline's.
         folder, labels = (
             self._folder / "untrained-cluener",

@@ -40,7 +40,7 @@ def load_encoder(model_class: type[PreTrainedModel], source: Source, kwargs: dic
         settings = {name: getattr(given, name) for name in OWN_SETTINGS} | settings
         kwargs |= {"config": given.text_config, "dtype": kwargs.get("dtype", torch.float32)}
     backbone, info = AutoModel.from_pretrained(source, output_loading_info=True, **kwargs)
-    _refuse_random_weights(source, (key for key in _unloaded(info) if not key.startswith("pooler.")))
+    refuse_random_weights(source, (key for key in unloaded_weights(info) if not key.startswith("pooler.")))
 
     config = GlobalPointerConfig(text_config=backbone.config, name_or_path=str(source), **settings)
     config.dtype = backbone.dtype
@@ -66,7 +66,7 @@ def load_checkpoint(
     for name in ("id2label", "label2id", "memory_layers", *_HEAD_SETTINGS):
         setattr(as_saved, name, getattr(stored, name))
     model, info = load(source, config=as_saved, output_loading_info=True, **kwargs)
-    _refuse_random_weights(source, _unloaded(info))
+    refuse_random_weights(source, unloaded_weights(info))
 
     if any(getattr(wanted, name) != getattr(stored, name) for name in ("id2label", *_HEAD_SETTINGS)):
         _replace_head(model, wanted)
@@ -114,11 +114,11 @@ def _resize_memory(model: PreTrainedModel, count: int) -> None:
         model.memory.layers[index] = layer
 
 
-def _unloaded(info: dict[str, Any]) -> list[str]:
+def unloaded_weights(info: dict[str, Any]) -> list[str]:
     return [*info["missing_keys"], *(key for key, *_ in info["mismatched_keys"])]
 
 
-def _refuse_random_weights(source: Source, keys: Iterable[str]) -> None:
+def refuse_random_weights(source: Source, keys: Iterable[str]) -> None:
     if missing := sorted(keys):
         raise OSError(
             f"{source} is missing {len(missing)} of the model's weights, which would be left random: "

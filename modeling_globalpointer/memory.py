@@ -34,7 +34,7 @@ class MemoryLayer(nn.Module):
 
 
 class Memory(nn.Module):
-    """Each layer keeps its inputs at the tokens that the next window does not repeat, so L layers reach L windows back."""
+    """Each layer keeps its inputs at the tokens that the next window does not repeat. L layers reach L windows."""
 
     def __init__(self, config: PreTrainedConfig) -> None:
         super().__init__()

@@ -10,7 +10,8 @@ class RelativePositions(nn.Module):
     """Gives queries and keys of twice the size, whose products are q·k + q·r + u·k + v·r.
 
     Here r = W_R · sinusoid(j − i), and sinusoid(p) holds the cosine and sine of each of RoPE's angles: it is
-    (1, 0, 1, 0, ...) turned to position p. So a · sinusoid(j − i) = (a turned to i) · sinusoid(j), with no n×n×d tensor.
+    (1, 0, 1, 0, ...) turned to position p. So a · sinusoid(j − i) = (a turned to i) · sinusoid(j), which needs no
+    n×n×d tensor.
     """
 
     def __init__(self, size: int) -> None:

@@ -58,7 +58,9 @@ class WindowCutter:
         first_owned = 0 if is_first else self._context
         owned_starts = [NO_EDGE] * first_owned + list(starts[first_owned:handover]) + [NO_EDGE] * (len(ids) - handover)
         input_ids = [*prefix, *ids, *suffix]
-        owned = slice(0 if is_first else len(prefix) + first_owned, len(input_ids) if is_last else len(prefix) + handover)
+        owned = slice(
+            0 if is_first else len(prefix) + first_owned, len(input_ids) if is_last else len(prefix) + handover
+        )
         return Window(
             input_ids, before + owned_starts + after, [*before, *ends, *after], owned_until, owned, is_first, is_last
         )

@@ -93,7 +93,12 @@ IDS = torch.tensor([[2, 40, 41, 90, 17, 3]])
 def test_a_bert4torch_model_keeps_its_scores(layer, rope, encoder, tmp_path, cli):
     config = encoder_config().to_dict()
     sizes = ("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size", "hidden_act")
-    bert = BERT(**{name: config[name] for name in sizes}, max_position=512, segment_vocab_size=2, bias=rope)
+    bert = BERT(
+        **{name: config[name] for name in sizes},
+        max_position=512,
+        segment_vocab_size=2,
+        **{"bias": True} if rope else {},
+    )
     theirs = randomised(bert=bert, global_pointer=layer(32, 3, 16, RoPE=rope, use_bias=rope))
     torch.save(theirs.state_dict(), tmp_path / "best.pt")
     (tmp_path / "ent2id.json").write_text(json.dumps({"COLOR": 1, "PRODUCT": 2, "BRAND": 0}))

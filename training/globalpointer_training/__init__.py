@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .adapting import adapt
     from .card import use_model_card
     from .checking import check
     from .documents import find_labels, load_documents
@@ -17,12 +18,15 @@ if TYPE_CHECKING:
     from .prediction import load_pipeline, predict
     from .training import train
     from .tuning import tune
+    from .vectors import embed, write_vectors
     from .viewing import view
 
 __all__ = [
     "InputError",
     "SpanMetrics",
+    "adapt",
     "check",
+    "embed",
     "evaluate",
     "export",
     "find_labels",
@@ -36,12 +40,15 @@ __all__ = [
     "use_model_card",
     "view",
     "write_documents",
+    "write_vectors",
 ]
 
 _MODULES = {
     "InputError": "errors",
     "SpanMetrics": "metrics",
+    "adapt": "adapting",
     "check": "checking",
+    "embed": "vectors",
     "evaluate": "evaluation",
     "export": "exporting",
     "find_labels": "documents",
@@ -55,6 +62,7 @@ _MODULES = {
     "use_model_card": "card",
     "view": "viewing",
     "write_documents": "formats.writing",
+    "write_vectors": "vectors",
 }
 
 

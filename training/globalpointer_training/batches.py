@@ -14,6 +14,11 @@ def window_lengths(windows: Dataset) -> np.ndarray:
     return pyarrow.compute.list_value_length(windows.data.column("input_ids")).to_numpy()
 
 
+def join_batches(items: list[Any]) -> list[dict[str, Any]]:
+    """The windows in what a collator gets: windows, or batches of them, one for each GPU of this process."""
+    return [window for item in items for window in (item if isinstance(item, list) else [item])]
+
+
 class LengthBatches(TrainerCallback):
     """A data set whose every item is a whole batch of windows of like length. `Trainer` shuffles the batches.
 

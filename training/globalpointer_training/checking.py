@@ -20,6 +20,7 @@ def check(
     eval_data: Any = None,
     eval_split: str | None = None,
     encoder: str | None = None,
+    lowercase: bool = False,
     settings: dict[str, Any] | None = None,
     **reading: Any,
 ) -> dict[str, Any]:
@@ -29,6 +30,7 @@ def check(
         data: Any source that `read_documents` takes.
         eval_data: Another, to search for shared texts and for types that `data` lacks.
         encoder: An encoder or a finished model, to find the entities that its tokens cannot express.
+        lowercase: Whether its tokenizer is made to lower-case, as in `train`.
         settings: Fields of `GlobalPointerConfig`, such as `window_length`.
         reading: The options of `read_documents`.
     """
@@ -38,7 +40,7 @@ def check(
         from .reach import Reach
 
         config = load_config(encoder, **settings or {})
-        reach = Reach(load_tokenizer(encoder, config), config)
+        reach = Reach(load_tokenizer(encoder, config, lowercase), config)
     reader = DocumentReader(data, **reading)
     others: Iterable[Document] = [] if eval_data is None else eval_reader(eval_data, eval_split, reading)
     report = inspect(reader.with_places(), others, reach)

@@ -9,6 +9,12 @@ from .errors import InputError
 DEFAULT_ENCODER = "microsoft/mdeberta-v3-base"
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 DEV_SPLITS = ("validation", "valid", "dev")
+RECIPES: dict[str, dict[str, Any]] = {
+    "fast": {"boundary_smoothing": 0.0, "adversarial_noise": 0.0},
+    "best": {"boundary_smoothing": 0.1, "adversarial_noise": 0.25},
+}
+ADAPTING_EPOCHS = 3
+VECTOR_UNITS, POOLINGS = ("text", "token", "entity"), ("mean", "cls")
 MIN_AGREEMENT = {"float32": 0.995, "int8": 0.95}
 
 MODEL_SETTINGS = (
@@ -40,6 +46,7 @@ class TrainingOptions:
     """What `train` takes as keywords. `None` leaves the choice to the data, the encoder or `GlobalPointerConfig`."""
 
     encoder: str = DEFAULT_ENCODER
+    recipe: str = "fast"
     epochs: int | None = None
     batch_size: int = 32
     max_batch_tokens: int = 2048
@@ -71,9 +78,12 @@ class TrainingOptions:
         for name in _POSITIVE:
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise InputError(f"{name} must be positive, not {value}.")
+        if self.recipe not in RECIPES:
+            raise InputError(f"recipe must be one of {', '.join(RECIPES)}, not {self.recipe!r}.")
         if not 0 <= self.seed < 2**32:
             raise InputError(f"seed must be from 0 to {2**32 - 1}, not {self.seed}.")
 
     def model_settings(self) -> dict[str, Any]:
-        """The fields of `GlobalPointerConfig` that were given."""
-        return {name: getattr(self, name) for name in MODEL_SETTINGS if getattr(self, name) is not None}
+        """The fields of `GlobalPointerConfig` that were given, over the recipe's."""
+        given = {name: getattr(self, name) for name in MODEL_SETTINGS if getattr(self, name) is not None}
+        return RECIPES[self.recipe] | given

@@ -50,7 +50,7 @@ def load_pipeline(
         if (Path(model) / ONNX_FILE).exists():
             network, place = OnnxModel(config, Path(model) / ONNX_FILE), torch.device("cpu")
         else:
-            network, place = AutoModelForGlobalPointerNER.from_pretrained(model, config=config), _device(device)
+            network, place = AutoModelForGlobalPointerNER.from_pretrained(model, config=config), pick_device(device)
             if dtype := HALF_DTYPES.get(pick_precision(precision, place)):
                 network.backbone.forward = torch.autocast(place.type, dtype)(network.backbone.forward)
     options = {"types": types, "batch_size": batch_size, "max_batch_tokens": max_batch_tokens}
@@ -62,7 +62,7 @@ def load_pipeline(
     return pipeline
 
 
-def _device(name: str | None) -> torch.device:
+def pick_device(name: str | None) -> torch.device:
     try:
         return torch.empty(0, device=name or processes().device).device
     except (AssertionError, RuntimeError) as error:  # torch asserts that it was built for a device.

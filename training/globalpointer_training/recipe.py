@@ -7,12 +7,19 @@ from typing import Any
 
 import torch
 from datasets import Dataset
-from transformers import EvalPrediction, PreTrainedModel, PreTrainedTokenizerBase, Trainer, TrainingArguments
+from transformers import (
+    EvalPrediction,
+    PreTrainedConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+    Trainer,
+    TrainingArguments,
+)
 from transformers.trainer_callback import PrinterCallback
 
 from modeling_globalpointer import DataCollatorForGlobalPointer
 
-from .batches import LengthBatches, window_lengths
+from .batches import LengthBatches, join_batches, window_lengths
 from .metrics import SpanMetrics
 from .options import MODEL_SETTINGS, TrainingOptions
 from .precision import pick_precision
@@ -41,19 +48,49 @@ def build_trainer(
 ) -> tuple[Trainer, TrainingOptions]:
     """Return a trainer that is ready to run, and the options with every choice filled in."""
     batches = LengthBatches(train_windows, options.batch_size, options.max_batch_tokens)
-    options = _fill_in(options, model, len(batches))
+    options = fill_in(options, model.config, len(batches))
     if options.freeze_embeddings:
         model.get_input_embeddings().requires_grad_(False)
 
-    longest = 1
+    evaluation: dict[str, Any] = {}
     if eval_windows is not None:
         lengths = window_lengths(eval_windows)
-        eval_windows, longest = eval_windows.select(lengths.argsort(kind="stable")), int(lengths.max())
+        eval_windows = eval_windows.select(lengths.argsort(kind="stable"))
+        evaluation = {
+            "per_device_eval_batch_size": max(
+                1, 2 * min(options.batch_size, options.max_batch_tokens // int(lengths.max()))
+            ),
+            "eval_strategy": "epoch",
+            "load_best_model_at_end": True,
+            "metric_for_best_model": "f1",
+        }
+    collate = DataCollatorForGlobalPointer(tokenizer, model.config, sparse=True)
+    trainer = make_trainer(
+        model,
+        batches,
+        options,
+        checkpoints,
+        evaluation,
+        eval_dataset=eval_windows,
+        data_collator=lambda items: collate(join_batches(items)),
+        compute_metrics=SpanMetrics(model.config),
+    )
+    return trainer, options
+
+
+def make_trainer(
+    model: PreTrainedModel,
+    batches: LengthBatches,
+    options: TrainingOptions,
+    checkpoints: Path,
+    evaluation: dict[str, Any],
+    **parts: Any,
+) -> Trainer:
+    """What fine-tuning and adapting share. `evaluation` goes to `TrainingArguments`, and `parts` to `Trainer`."""
     arguments = TrainingArguments(
         str(checkpoints),
         num_train_epochs=options.epochs,
         per_device_train_batch_size=1,  # An item of `LengthBatches` is a batch.
-        per_device_eval_batch_size=max(1, min(2 * options.batch_size, 2 * options.max_batch_tokens // longest)),
         gradient_accumulation_steps=options.accumulation_steps,
         **{_CHECKPOINTING: options.gradient_checkpointing},
         learning_rate=options.learning_rate,
@@ -62,30 +99,25 @@ def build_trainer(
         fp16=options.precision == "fp16",
         use_cpu=processes().device.type == "cpu",
         seed=options.seed,
-        eval_strategy="no" if eval_windows is None else "epoch",
         save_strategy="epoch",
         logging_strategy="epoch",
         logging_nan_inf_filter=False,
         save_total_limit=2,
-        load_best_model_at_end=eval_windows is not None,
-        metric_for_best_model=None if eval_windows is None else "f1",
         remove_unused_columns=False,
         disable_tqdm=True,
         report_to="none",
+        **evaluation,
     )
-    collate = DataCollatorForGlobalPointer(tokenizer, model.config, sparse=True)
     trainer = Trainer(
         model,
         arguments,
         train_dataset=batches,
-        eval_dataset=eval_windows,
-        data_collator=lambda items: collate(sum(items, []) if isinstance(items[0], list) else items),  # noqa: RUF017
-        compute_metrics=SpanMetrics(model.config),
         optimizers=(_optimizer(model.to(arguments.device), options), None),
         callbacks=[batches, SaveRegularly(), TrainingProgress()],
+        **parts,
     )
     trainer.remove_callback(PrinterCallback)  # It prints to stdout, which is for results.
-    return trainer, options
+    return trainer
 
 
 def final_scores(trainer: Trainer) -> dict[str, Any]:
@@ -94,12 +126,13 @@ def final_scores(trainer: Trainer) -> dict[str, Any]:
     return SpanMetrics(trainer.model.config).scores(EvalPrediction(output.predictions, output.label_ids))
 
 
-def _fill_in(options: TrainingOptions, model: PreTrainedModel, batches: int) -> TrainingOptions:
+def fill_in(options: TrainingOptions, config: PreTrainedConfig, batches: int) -> TrainingOptions:
+    """Make the choices that were left to the data and the encoder."""
     state = processes()
     steps_per_epoch = math.ceil(batches / state.num_processes / options.accumulation_steps)
     # A small set needs more passes to move the encoder at all, and a narrow encoder needs a higher rate.
     epochs = min(MAX_EPOCHS, max(EPOCHS, math.ceil(MIN_STEPS / steps_per_epoch)))
-    rate = min(MAX_LEARNING_RATE, BASE_LEARNING_RATE * (BASE_WIDTH / model.config.text_config.hidden_size) ** 2)
+    rate = min(MAX_LEARNING_RATE, BASE_LEARNING_RATE * (BASE_WIDTH / config.text_config.hidden_size) ** 2)
     if options.lora:
         rate = MAX_LEARNING_RATE
     return replace(
@@ -107,13 +140,13 @@ def _fill_in(options: TrainingOptions, model: PreTrainedModel, batches: int) -> 
         epochs=options.epochs or epochs,
         learning_rate=options.learning_rate or rate,
         precision=pick_precision(options.precision, state.device),
-        **{name: getattr(model.config, name) for name in MODEL_SETTINGS},
+        **{name: getattr(config, name) for name in MODEL_SETTINGS},
     )
 
 
 def _optimizer(model: PreTrainedModel, options: TrainingOptions) -> torch.optim.Optimizer:
     groups: list[dict[str, Any]] = []
-    pretrained = set(model.backbone.parameters())
+    pretrained = set(model.base_model.parameters())
     for is_pretrained, rate in ((True, options.learning_rate), (False, options.head_learning_rate)):
         trained = [w for w in model.parameters() if w.requires_grad and (w in pretrained) == is_pretrained]
         groups += [

@@ -1,16 +1,19 @@
 """What a killed run leaves in its output folder, and how the next one picks it up."""
 
 import json
+import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from transformers import TrainerCallback, TrainerControl, TrainerState
+from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState
 
 from .errors import InputError
 from .processes import processes
+
+logger = logging.getLogger(__name__)
 
 CHECKPOINTS = "unfinished-run"
 SAVE_STEPS = 250
@@ -38,6 +41,25 @@ def refuse_to_replace(output: Path) -> None:
         raise InputError(f"{output} already holds {present[0]}. Choose another folder, or pass --overwrite.")
 
 
+def check_output(output: Path, overwrite: bool) -> None:
+    if not overwrite and not _is_unfinished(output):
+        refuse_to_replace(output)
+
+
+def train_or_resume(trainer: Trainer, output: Path, run: dict[str, Any], overwrite: bool) -> None:
+    """Go on from the last checkpoint of this same run, which `run` describes by its options and data."""
+    state = processes()
+    run = run | {"number of processes": state.num_processes}
+    checkpoint = _find_checkpoint(output, run, overwrite)
+    state.wait_for_everyone()
+    if checkpoint:
+        logger.info(f"Resuming from {checkpoint}.")
+    elif state.is_main_process:
+        _begin_run(output, run)
+    state.wait_for_everyone()
+    trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+
+
 @contextmanager
 def scratch_folder(output: Path) -> Iterator[Path]:
     """A folder on the output's disk: the system's own may be small, or held in memory."""
@@ -52,14 +74,13 @@ def scratch_folder(output: Path) -> Iterator[Path]:
             output.rmdir()
 
 
-def is_unfinished(output: Path) -> bool:
+def _is_unfinished(output: Path) -> bool:
     return (output / CHECKPOINTS / _RUN_FILE).exists()
 
 
-def find_checkpoint(output: Path, run: dict[str, Any], overwrite: bool) -> Path | None:
-    """The last whole checkpoint of this same run, which is described by its options and data."""
+def _find_checkpoint(output: Path, run: dict[str, Any], overwrite: bool) -> Path | None:
     folders = (output / CHECKPOINTS).glob("checkpoint-*")
-    whole = [folder for folder in folders if _is_whole(folder)] if is_unfinished(output) else []
+    whole = [folder for folder in folders if _is_whole(folder)] if _is_unfinished(output) else []
     if not whole:
         return None
     earlier = json.loads((output / CHECKPOINTS / _RUN_FILE).read_text("utf-8"))
@@ -72,7 +93,7 @@ def find_checkpoint(output: Path, run: dict[str, Any], overwrite: bool) -> Path 
     return None if changed else max(whole, key=lambda folder: int(folder.name.rpartition("-")[2]))
 
 
-def begin_run(output: Path, run: dict[str, Any]) -> None:
+def _begin_run(output: Path, run: dict[str, Any]) -> None:
     end_run(output)
     (output / CHECKPOINTS).mkdir(parents=True)
     (output / CHECKPOINTS / _RUN_FILE).write_text(json.dumps(run), "utf-8")

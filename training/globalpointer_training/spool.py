@@ -81,9 +81,7 @@ class Spool:
 
 def write_windows(batches: Iterable[dict[str, list[Any]]], path: Path) -> Dataset:
     """Write batches of columns of integer arrays, and map them into memory. There must be at least one."""
-    tables = (
-        pyarrow.table({name: _lists(name, column) for name, column in columns.items()}) for columns in batches
-    )
+    tables = (pyarrow.table({name: _lists(name, column) for name, column in columns.items()}) for columns in batches)
     first = next(tables)
     with pyarrow.ipc.new_stream(str(path), first.schema) as writer:
         for table in chain([first], tables):

@@ -58,8 +58,7 @@ def train(
     settings = TrainingOptions(**{name: value for name, value in options.items() if name in own})
     reading = {name: value for name, value in options.items() if name not in own}
     folder, state = Path(output), processes()
-    if not overwrite and not resuming.is_unfinished(folder):
-        resuming.refuse_to_replace(folder)
+    resuming.check_output(folder, overwrite)
     sources, eval_sources = _sources(data), [] if eval_data is None else _sources(eval_data)
     refuse_shared_stdin(*sources, *eval_sources)
 
@@ -76,15 +75,7 @@ def train(
             push_to_hub = create_repository(push_to_hub, private)  # Before training, to fail early.
 
         digests = {"data": documents.digest, "evaluation data": held_out and held_out.digest}
-        run = asdict(settings) | digests | {"number of processes": state.num_processes}
-        checkpoint = resuming.find_checkpoint(folder, run, overwrite)
-        state.wait_for_everyone()
-        if checkpoint:
-            logger.info(f"Resuming from {checkpoint}.")
-        elif state.is_main_process:
-            resuming.begin_run(folder, run)
-        state.wait_for_everyone()
-        trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+        resuming.train_or_resume(trainer, folder, asdict(settings) | digests, overwrite)
         scores = final_scores(trainer) if held_out else None
         if merge_lora:
             merge_lora()

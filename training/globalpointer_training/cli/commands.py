@@ -42,6 +42,20 @@ def run_train(**options: Any) -> None:
         _show(describe_scores(scores))
 
 
+def run_adapt(**options: Any) -> None:
+    _calm_libraries()
+    report = api.adapt(**options)
+    _show(
+        f"Masked-LM loss on {report['held_out_windows']:,} held-out windows: {report['loss_before']:.3f} before, "
+        f"{report['loss_after']:.3f} after training on {report['windows']:,}. Saved in {options['output']}."
+    )
+
+
+def run_embed(output: str, **options: Any) -> None:
+    _calm_libraries()
+    api.write_vectors(tqdm(api.embed(**options), unit=" vectors", disable=None), output)
+
+
 def run_tune(json: bool = False, **options: Any) -> None:
     _calm_libraries()
     report = api.tune(**options)

@@ -7,7 +7,16 @@ from typing import Any
 from ..formats.offsets import ENDS, UNITS
 from ..formats.sources import FORMATS
 from ..formats.writing import WRITERS
-from ..options import MIN_AGREEMENT, PRECISIONS, TrainingOptions
+from ..options import (
+    ADAPTING_EPOCHS,
+    DEFAULT_ENCODER,
+    MIN_AGREEMENT,
+    POOLINGS,
+    PRECISIONS,
+    RECIPES,
+    VECTOR_UNITS,
+    TrainingOptions,
+)
 
 _DATA = "a file, a folder, a data set's name on the Hub, or - for standard input"
 _MODEL = "a trained or exported model: a folder, or a name on the Hub"
@@ -18,7 +27,20 @@ def build_parser() -> ArgumentParser:
     parser = ArgumentParser(prog="globalpointer", description="Named-entity recognition, nested and flat.")
     parser.add_argument("--version", action="version", version=version("globalpointer-transformers"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for add_arguments in (_demo, _check, _train, _tune, _evaluate, _predict, _view, _convert, _export, _import):
+    for add_arguments in (
+        _demo,
+        _check,
+        _adapt,
+        _train,
+        _tune,
+        _evaluate,
+        _predict,
+        _view,
+        _embed,
+        _convert,
+        _export,
+        _import,
+    ):
         name, summary = add_arguments.__name__.lstrip("_"), add_arguments.__doc__
         add_arguments(commands.add_parser(name, help=summary, description=summary, allow_abbrev=False))
     return parser
@@ -41,6 +63,16 @@ def _check(parser: ArgumentParser) -> None:
     _reading_arguments(parser)
 
 
+def _adapt(parser: ArgumentParser) -> None:
+    """Continue an encoder's pre-training on raw texts. If it is killed, the same command resumes it."""
+    parser.add_argument("data", metavar="TEXTS", help=f"one text a line, or documents: {_DATA}")
+    parser.add_argument("--encoder", metavar="NAME", help=f"(default: {DEFAULT_ENCODER})")
+    _output_folder_arguments(parser, "the adapted encoder's folder")
+    _flag(parser, "--whole-word-mask", "choose all the tokens of a word together")
+    _token_arguments(_schedule_arguments(parser, ADAPTING_EPOCHS))
+    _reading_arguments(parser, offsets=False)
+
+
 def _train(parser: ArgumentParser) -> None:
     """Train a model. If it is killed, the same command resumes it."""
     defaults = TrainingOptions()
@@ -50,24 +82,18 @@ def _train(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--encoder", metavar="NAME", help=f"an encoder or a trained model (default: {defaults.encoder})"
     )
-    parser.add_argument("--output", metavar="DIR", required=True, help="the model's folder")
-    _flag(parser, "--overwrite", "replace a finished model, or another unfinished run, in that folder")
+    _output_folder_arguments(parser, "the model's folder")
     parser.add_argument("--push-to-hub", metavar="REPO", help="upload the model, as in you/model")
     _flag(parser, "--private", "make a new repository private")
 
-    group = parser.add_argument_group("training")
-    _number(group, "--epochs", "passes over the data (default: 6, and more for small data)")
-    group.add_argument("--seed", type=int, metavar="N", help=f"(default: {defaults.seed})")
-    _number(group, "--batch-size", f"the most windows in a batch (default: {defaults.batch_size})")
-    _number(group, "--max-batch-tokens", f"the most tokens in a batch (default: {defaults.max_batch_tokens})")
-    _number(group, "--accumulation-steps", "batches in a step (default: 1)")
-    group.add_argument("--learning-rate", type=float, metavar="X", help="the encoder's (default: from its width)")
+    group = _schedule_arguments(parser, "6, and more for small data")
+    group.add_argument("--recipe", choices=RECIPES, help="best trades time for F1 (default: fast)")
+    group.add_argument("--boundary-smoothing", type=_share, metavar="X", help="(default: the recipe's)")
+    group.add_argument("--adversarial-noise", type=float, metavar="X", help="(default: the recipe's)")
     group.add_argument(
         "--head-learning-rate", type=float, metavar="X", help=f"(default: {defaults.head_learning_rate})"
     )
-    _precision_argument(group)
     _flag(group, "--freeze-embeddings", "leave the word embeddings as they are: quicker with large vocabularies")
-    _flag(group, "--gradient-checkpointing", "use less memory and more time")
     _flag(group, "--lora", "train low-rank adapters, and merge them into the saved model")
     _number(group, "--lora-rank", f"(default: {defaults.lora_rank})")
 
@@ -77,7 +103,6 @@ def _train(parser: ArgumentParser) -> None:
     group.add_argument("--position-encoding", choices=("rope", "none", "relative"), help="(default: rope)")
     group.add_argument("--memory-layers", type=int, metavar="N", help="let a window read the N before it (default: 0)")
     _overlap_argument(group, "all")
-    _flag(group, "--lowercase", "make a cased WordPiece tokenizer lower-case, as bert-base-chinese needs")
     _window_arguments(group)
     _reading_arguments(parser)
 
@@ -126,6 +151,18 @@ def _view(parser: ArgumentParser) -> None:
     _reading_arguments(parser)
 
 
+def _embed(parser: ArgumentParser) -> None:
+    """Write a vector for each text, token or found entity, as Parquet."""
+    parser.add_argument("model", metavar="MODEL", help="an encoder or a trained model: a folder, or a name on the Hub")
+    parser.add_argument("data", metavar="INPUT", help=_DATA)
+    parser.add_argument("--output", metavar="FILE", required=True, help="such as vectors.parquet")
+    parser.add_argument("--per", choices=VECTOR_UNITS, help="(default: text)")
+    parser.add_argument("--pooling", choices=POOLINGS, help="for whole texts (default: mean)")
+    _flag(parser, "--normalize", "scale each vector to length 1")
+    _device_argument(parser)
+    _reading_arguments(parser, offsets=False)
+
+
 def _convert(parser: ArgumentParser) -> None:
     """Rewrite any supported format as JSON Lines, CoNLL or Label Studio tasks."""
     parser.add_argument("data", metavar="DATA", help=_DATA)
@@ -156,6 +193,24 @@ def _import(parser: ArgumentParser) -> None:
     _flag(parser, "--overwrite", "replace a model in that folder")
 
 
+def _output_folder_arguments(parser: ArgumentParser, purpose: str) -> None:
+    parser.add_argument("--output", metavar="DIR", required=True, help=purpose)
+    _flag(parser, "--overwrite", "replace a finished model, or another unfinished run, in that folder")
+
+
+def _schedule_arguments(parser: ArgumentParser, epochs: int | str) -> Any:
+    defaults, group = TrainingOptions(), parser.add_argument_group("training")
+    _number(group, "--epochs", f"passes over the data (default: {epochs})")
+    group.add_argument("--seed", type=int, metavar="N", help=f"(default: {defaults.seed})")
+    _number(group, "--batch-size", f"the most windows in a batch (default: {defaults.batch_size})")
+    _number(group, "--max-batch-tokens", f"the most tokens in a batch (default: {defaults.max_batch_tokens})")
+    _number(group, "--accumulation-steps", "batches in a step (default: 1)")
+    group.add_argument("--learning-rate", type=float, metavar="X", help="the encoder's (default: from its width)")
+    _precision_argument(group)
+    _flag(group, "--gradient-checkpointing", "use less memory and more time")
+    return group
+
+
 def _overlap_argument(group: Any, default: str) -> None:
     purpose = f"nested: no entities cross; flat: none overlap (default: {default})"
     group.add_argument("--overlap", choices=("all", "nested", "flat"), help=purpose)
@@ -169,9 +224,14 @@ def _eval_arguments(parser: ArgumentParser, purpose: str, action: str = "store")
 
 
 def _window_arguments(group: Any) -> None:
-    _number(group, "--window-length", "tokens in a window (default: 512, or what the encoder holds)")
+    _token_arguments(group)
     group.add_argument("--window-overlap", type=int, metavar="N", help="tokens that windows share (default: a quarter)")
     _number(group, "--max-span-length", "the longest entity, in tokens (default: no limit)")
+
+
+def _token_arguments(group: Any) -> None:
+    _number(group, "--window-length", "tokens in a window (default: 512, or what the encoder holds)")
+    _flag(group, "--lowercase", "make a cased WordPiece tokenizer lower-case, as bert-base-chinese needs")
     group.add_argument(
         "--split-tokens", action=BooleanOptionalAction, help="cut tokens at punctuation, digits and CJK (default: on)"
     )
@@ -182,7 +242,7 @@ def _pipeline_arguments(parser: ArgumentParser) -> None:
     group.add_argument("--threshold", type=_share, metavar="X", help="the score to exceed (default: the model's)")
     _overlap_argument(group, "the model's")
     group.add_argument("--types", type=_names, metavar="A,B", help="find only these types")
-    group.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    _device_argument(group)
     _precision_argument(group)
     _number(group, "--batch-size", "the most windows in a batch")
     _number(group, "--max-batch-tokens", "the most tokens in a batch")
@@ -202,6 +262,10 @@ def _reading_arguments(parser: ArgumentParser, offsets: bool = True) -> None:
         group.add_argument("--offsets", choices=UNITS, help="what the offsets count (default: characters)")
         group.add_argument("--ends", choices=ENDS, help="whether an end is part of its entity (default: by format)")
     _flag(group, "--skip-bad", "count broken records and go on")
+
+
+def _device_argument(group: Any) -> None:
+    group.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
 
 
 def _precision_argument(group: Any) -> None:

@@ -1,0 +1,88 @@
+"""What memory across windows gives: on a made-up task that needs it, and on NEREL with short windows.
+
+GLOBALPOINTER_DATA=path/to/corpora python benchmarks/memory_gain.py [made-up] [nerel]
+"""
+
+import argparse
+import os
+import random
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoTokenizer
+
+from accuracy import ENGLISH, trained
+from globalpointer_training import evaluate, read_documents, train
+from modeling_globalpointer import AutoModelForGlobalPointerNER, GlobalPointerPipeline
+from timing import race
+
+NAMES = ["Alder", "Boston", "Clark", "Dover", "Essex", "Ford", "Grant", "Hudson"]
+FILLERS = ["and", "then", "it", "was", "said", "that", "there", "so"]
+ARTICLES, TIMED_ARTICLES = 120, 10
+
+
+def introductions(count: int, seed: int) -> list[dict[str, Any]]:
+    """Model-labelled. A name is introduced as a city or a company in one window, and mentioned in the next."""
+    rng, documents = random.Random(seed), []
+    for _ in range(count):
+        name, kind = rng.choice(NAMES), rng.choice(["city", "company"])
+        before = f"{' '.join(rng.choices(FILLERS, k=rng.randrange(4)))} {name} is a {kind}".split()
+        text = " ".join([*before, *rng.choices(FILLERS, k=rng.randrange(12, 16) - len(before)), "we saw", name])
+        documents.append(
+            {"text": text, "entities": [{"start": len(text) - len(name), "end": len(text), "label": kind}]}
+        )
+    return documents
+
+
+def load(folder: Path, **settings: Any) -> GlobalPointerPipeline:
+    model = AutoModelForGlobalPointerNER.from_pretrained(folder, **settings)
+    return GlobalPointerPipeline(model, AutoTokenizer.from_pretrained(folder))
+
+
+def train_once(data: Any, folder: Path, **options: Any) -> Path:
+    if not (folder / "README.md").exists():
+        train(data, folder, freeze_embeddings=True, **options)
+    return folder
+
+
+def made_up(output: Path) -> None:
+    for layers in (0, 1):
+        options = {"window_length": 14, "window_overlap": 2, "memory_layers": layers, "epochs": 3}
+        folder = train_once(introductions(500, 0), output / f"made-up-{layers}", encoder=ENGLISH, **options)
+        # The better of the two types, so that guessing gives 50.
+        f1 = evaluate(load(folder, threshold=0.2, overlap="flat"), introductions(500, 1))["f1"]
+        print(f"made-up, {layers} memory layers: F1 {100 * f1:.1f}", flush=True)
+
+
+def nerel(output: Path) -> None:
+    """The model of accuracy.py, trained on with short windows, with and without a memory layer."""
+    data, start = Path(os.environ["GLOBALPOINTER_DATA"], "nerel"), trained("nerel", output)
+    articles = random.Random(0).sample(list(read_documents(data)), ARTICLES)
+    options = {"window_length": 128, "window_overlap": 32, "epochs": 1, "max_batch_tokens": 512}
+    options |= {"encoder": str(start), "learning_rate": 5e-5, "head_learning_rate": 3e-4}
+    plain, memory = (train_once(articles, output / f"nerel-{n}", memory_layers=n, **options) for n in (0, 1))
+    pipelines = {
+        "overlap 32": load(plain),
+        "overlap 64": load(plain, window_overlap=64),
+        "overlap 32, memory": load(memory),
+    }
+    texts = [document["text"] for document in read_documents(data, split="test")][:TIMED_ARTICLES]
+    seconds = race({name: lambda ner=ner: ner(texts) for name, ner in pipelines.items()}, "cpu", rounds=1)
+    for name, ner in pipelines.items():
+        scores = evaluate(ner, data)
+        interval = " to ".join(f"{100 * bound:.1f}" for bound in scores["f1_interval"])
+        print(f"nerel, {name}: F1 {100 * scores['f1']:.1f} ({interval}), {seconds[name]:.1f} s", flush=True)
+
+
+def main() -> None:
+    parts = {"made-up": made_up, "nerel": nerel}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", default=list(parts))
+    parser.add_argument("--output", type=Path, default=Path("runs"))
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        parts[name](arguments.output)
+
+
+if __name__ == "__main__":
+    main()
