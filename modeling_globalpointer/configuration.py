@@ -32,6 +32,7 @@ class GlobalPointerConfig(PreTrainedConfig):
         window_overlap: Tokens that neighbouring windows share. By default a quarter of the window.
         max_span_length: The longest entity, in tokens. `None` sets no limit.
         split_tokens: Whether to cut tokens at punctuation, digits and each character of scripts without spaces.
+            By default true, unless the encoder was adapted without.
         threshold: The score that an entity must exceed: one number, a list by type id, or a dict by type name.
         overlap: Which entities may stand together: "all", "nested" (none cross) or "flat" (none overlap).
         memory_layers: Attention layers through which a window reads those before it, one window further for each.
@@ -50,7 +51,7 @@ class GlobalPointerConfig(PreTrainedConfig):
     window_length: int | None = None
     window_overlap: int | None = None
     max_span_length: int | None = None
-    split_tokens: bool = True
+    split_tokens: bool | None = None
     threshold: Threshold = DEFAULT_THRESHOLD
     overlap: str = "all"
     memory_layers: int = 0
@@ -66,6 +67,8 @@ class GlobalPointerConfig(PreTrainedConfig):
             self.window_length = min(DEFAULT_WINDOW_LENGTH, self._encoder_capacity() or DEFAULT_WINDOW_LENGTH)
         if self.window_overlap is None:
             self.window_overlap = self.window_length // 4
+        if self.split_tokens is None:
+            self.split_tokens = getattr(self.text_config, "split_tokens", True)
         # The base class would reset the encoder's choice of attention to None.
         kwargs.setdefault("attn_implementation", {"text_config": self.text_config._attn_implementation})
         super().__post_init__(**kwargs)

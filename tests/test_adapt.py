@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from transformers import AutoModelForMaskedLM
 
 from conftest import QUICK
-from globalpointer_training import adapt, train
+from globalpointer_training import adapt, check, train
 from globalpointer_training.formats.reading import DocumentReader
 from globalpointer_training.masking import Masker, RawWindows
 from processes import COMMAND, on_two_processes, start
@@ -87,7 +87,8 @@ def test_tokens_are_split_as_in_fine_tuning_and_no_text_is_cut(real_tokenizer, t
 def test_warnings_and_refusals(encoder, trained, texts_file, tmp_path, cli):
     command = ["adapt", texts_file, "--epochs", 1, "--output", tmp_path / "out", "--encoder"]
     assert "Adapt the encoder first" in cli(*command, trained).err
-    code, out, err = cli(*command, encoder, "--whole-word-mask")
+    code, out, err = cli(*command, encoder, "--whole-word-mask", "--no-split-tokens")
+    assert check(queries(9), encoder=str(tmp_path / "out"))["split_tokens"] is False
     assert (code, "held-out windows" in out, "no usable masked-LM head" in err) == (0, True, True)
     assert "--overwrite" in cli(*command, encoder).err
     texts_file.write_text("red boots\n")

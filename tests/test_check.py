@@ -1,7 +1,10 @@
 import json
 
+import pytest
+from transformers import AutoModel
+
 from globalpointer_training import check
-from toys import document, write_jsonl
+from toys import document, encoder_config, write_jsonl
 
 DOCUMENTS = [
     document("red Acme boots", ("Acme", "BRAND"), ("Acme", "BRAND"), ("Acme boots", "PRODUCT"), ("red Acme", "brand")),
@@ -52,3 +55,27 @@ def test_the_command_and_train_show_each_unaligned_entity_with_its_place(encoder
     assert finding in cli("train", path, "--encoder", encoder, "--output", tmp_path / "out", "--epochs", 1).err
     assert json.loads(cli("check", path, "--encoder", encoder, "--json").out)["unaligned"] == 1
     assert json.loads(cli("check", path, "--json").out)["unaligned"] is None
+
+
+@pytest.mark.parametrize(
+    ("documents", "is_split"),
+    [
+        ([document("red Acme boots", ("Acme", "BRAND"))], True),
+        ([document("東京のホテル", ("東京", "CITY"))] * 30 + [document("ホテル", ("ホテ", "CITY"))], False),
+        ([document("東京のホテル", ("東京", "CITY"))] * 9 + [document("ホテル", ("ホテ", "CITY"))], True),
+    ],
+    ids=["cheap", "costly", "costly but needed"],
+)
+def test_tokens_are_split_where_that_is_cheap_or_needed(documents, is_split, real_tokenizer, tmp_path, cli):
+    tokenizer, config = real_tokenizer("deberta"), encoder_config(hidden_size=2)
+    config.vocab_size = len(tokenizer)
+    AutoModel.from_config(config).save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    command = [write_jsonl(tmp_path / "data.jsonl", documents), "--encoder", tmp_path]
+    err = cli("train", *command, "--epochs", 1, "--output", tmp_path / "out").err
+    assert json.loads((tmp_path / "out/config.json").read_text())["split_tokens"] is is_split
+    assert ("--split-tokens would leave only 0" in err) != is_split
+    if not is_split:
+        assert [
+            json.loads(cli("check", *command, "--json", *o).out)["unaligned"] for o in ([], ["--split-tokens"])
+        ] == [1, 0]

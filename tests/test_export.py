@@ -11,11 +11,16 @@ from toys import found, make_model, queries
 
 
 @pytest.mark.parametrize(
-    ("kind", "head_type"),
-    [("xlm-roberta", "efficient"), ("distilbert", "standard"), ("modernbert", "efficient"), ("deberta-v2", "standard")],
+    ("kind", "head_type", "positions"),
+    [
+        ("xlm-roberta", "efficient", "relative"),
+        ("distilbert", "standard", "relative"),
+        ("modernbert", "efficient", "rope"),
+        ("deberta-v2", "standard", "rope"),
+    ],
 )
-def test_the_graph_gives_the_models_spans_at_any_size(kind, head_type, tmp_path):
-    model = make_model(kind, head_type=head_type)
+def test_the_graph_gives_the_models_spans_at_any_size(kind, head_type, positions, tmp_path):
+    model = make_model(kind, head_type=head_type, position_encoding=positions)
     write_graph(model, tmp_path / "model.onnx", int8=False)
     exported = OnnxModel(model.config, tmp_path / "model.onnx")
     for lengths in ([2], [300, 9, 150]):

@@ -83,6 +83,7 @@ def adapt(
     if has_head and before > math.log(len(tokenizer)):
         logger.warning(f"The masked-LM head of {encoder} did worse than chance, so it was not usable as it came.")
     if processes().is_main_process:
+        model.config.split_tokens = config.split_tokens  # Fine-tuning then splits alike.
         model.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
         resuming.end_run(folder)

@@ -36,11 +36,12 @@ def check(
     """
     reach = None
     if encoder is not None:
-        from .models import load_config, load_tokenizer
+        from .models import has_fixed_splitting, load_config, load_tokenizer
         from .reach import Reach
 
         config = load_config(encoder, **settings or {})
-        reach = Reach(load_tokenizer(encoder, config, lowercase), config)
+        is_open = (settings or {}).get("split_tokens") is None and not has_fixed_splitting(encoder)
+        reach = Reach(load_tokenizer(encoder, config, lowercase), config, choose_splitting=is_open)
     reader = DocumentReader(data, **reading)
     others: Iterable[Document] = [] if eval_data is None else eval_reader(eval_data, eval_split, reading)
     report = inspect(reader.with_places(), others, reach)

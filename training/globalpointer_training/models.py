@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
 
 from modeling_globalpointer import GlobalPointerConfig
+from modeling_globalpointer.loading import read_saved_config
 from modeling_globalpointer.windows import WindowCutter
 
 from .errors import InputError
@@ -37,6 +38,12 @@ def load_config(source: Source, **settings: Any) -> GlobalPointerConfig:
         if isinstance(config, GlobalPointerConfig):
             return GlobalPointerConfig.from_pretrained(source, **settings)
         return GlobalPointerConfig(text_config=config, **settings)
+
+
+def has_fixed_splitting(source: Source) -> bool:
+    """Whether it was trained or adapted here, and so is used to its tokens being split or whole."""
+    with loading(source):
+        return "split_tokens" in read_saved_config(source, {})
 
 
 def load_tokenizer(source: Source, config: PreTrainedConfig, lowercase: bool = False) -> PreTrainedTokenizerBase:

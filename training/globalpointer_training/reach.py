@@ -1,5 +1,6 @@
 """Which entities a tokenizer and a window can express."""
 
+import copy
 from collections import Counter
 from typing import Any
 
@@ -11,10 +12,41 @@ from modeling_globalpointer.windows import WindowCutter
 from .formats.reading import Document
 from .statistics import spread
 
+# Splitting Japanese made it half as long again, reached 3% more entities, and lowered F1: see docs/accuracy.md.
+CHEAP_GROWTH, WORTHWHILE_RECALL = 1.1, 0.05
+
 
 class Reach:
-    """Gathers counts one document at a time, with the windows that training would cut."""
+    """Gathers counts one document at a time, with the windows that training would cut.
 
+    With `choose_splitting`, it tries both settings of `split_tokens`, and reports on the one that suits the data.
+    """
+
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, choose_splitting: bool = False
+    ) -> None:
+        self._trials = {}
+        for split_tokens in (True, False) if choose_splitting else (config.split_tokens,):
+            config = copy.copy(config)
+            config.split_tokens = split_tokens
+            self._trials[split_tokens] = _Trial(tokenizer, config)
+
+    def add(self, place: str, document: Document) -> None:
+        for trial in self._trials.values():
+            trial.add(place, document)
+
+    def report(self) -> dict[str, Any]:
+        reports = [{"split_tokens": key, **trial.report()} for key, trial in self._trials.items()]
+        if len(reports) == 1:
+            return reports[0]
+        split, whole = reports
+        is_cheap = split["tokens"] <= CHEAP_GROWTH * whole["tokens"]
+        if is_cheap or split["best_recall"] - whole["best_recall"] > WORTHWHILE_RECALL:
+            return split
+        return whole | {"unaligned_if_split": split["unaligned"]}
+
+
+class _Trial:
     def __init__(self, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> None:
         self._cutter = WindowCutter(tokenizer, config)
         self._max_span_length = config.max_span_length

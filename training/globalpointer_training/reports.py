@@ -1,5 +1,6 @@
 """Reports as text for a terminal."""
 
+import math
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -63,6 +64,11 @@ def find_faults(report: dict[str, Any], most_listed: int | None) -> Iterator[str
                 ),
                 *["... `globalpointer check` lists them all."] * (len(listed) < report["unaligned"]),
             ]
+        )
+    if report.get("unaligned_if_split", math.inf) < (report["unaligned"] or 0):
+        yield (
+            f"--split-tokens would leave only {report['unaligned_if_split']:,} of those. It is off for this data, "
+            "as it makes the texts much longer, which can cost more F1 than it gains."
         )
 
 

@@ -16,7 +16,7 @@ from .checking import eval_reader, inspect
 from .documents import find_labels
 from .formats.reading import DocumentReader
 from .lora import add_lora
-from .models import load_config, load_tokenizer, loading
+from .models import has_fixed_splitting, load_config, load_tokenizer, loading
 from .options import TrainingOptions
 from .processes import processes, refuse_shared_stdin
 from .reach import Reach
@@ -107,7 +107,9 @@ def _checked_model(
     settings = options.model_settings() | {"id2label": find_labels(documents)}
     config = load_config(options.encoder, **settings)
     tokenizer = load_tokenizer(options.encoder, config, options.lowercase)
-    report = inspect(documents.with_places(), held_out or [], Reach(tokenizer, config))
+    is_open = options.split_tokens is None and not has_fixed_splitting(options.encoder)
+    report = inspect(documents.with_places(), held_out or [], Reach(tokenizer, config, choose_splitting=is_open))
+    config.split_tokens = settings["split_tokens"] = report["split_tokens"]
     logger.info(f"Training on {summarise_data(report)}.")
     for fault in find_faults(report, _UNALIGNED_SHOWN):
         logger.warning(fault)

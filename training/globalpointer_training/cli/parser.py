@@ -69,7 +69,7 @@ def _adapt(parser: ArgumentParser) -> None:
     parser.add_argument("--encoder", metavar="NAME", help=f"(default: {DEFAULT_ENCODER})")
     _output_folder_arguments(parser, "the adapted encoder's folder")
     _flag(parser, "--whole-word-mask", "choose all the tokens of a word together")
-    _token_arguments(_schedule_arguments(parser, ADAPTING_EPOCHS))
+    _token_arguments(_schedule_arguments(parser, ADAPTING_EPOCHS), "on")
     _reading_arguments(parser, offsets=False)
 
 
@@ -224,17 +224,16 @@ def _eval_arguments(parser: ArgumentParser, purpose: str, action: str = "store")
 
 
 def _window_arguments(group: Any) -> None:
-    _token_arguments(group)
+    _token_arguments(group, "as suits the data")
     group.add_argument("--window-overlap", type=int, metavar="N", help="tokens that windows share (default: a quarter)")
     _number(group, "--max-span-length", "the longest entity, in tokens (default: no limit)")
 
 
-def _token_arguments(group: Any) -> None:
+def _token_arguments(group: Any, splitting: str) -> None:
     _number(group, "--window-length", "tokens in a window (default: 512, or what the encoder holds)")
     _flag(group, "--lowercase", "make a cased WordPiece tokenizer lower-case, as bert-base-chinese needs")
-    group.add_argument(
-        "--split-tokens", action=BooleanOptionalAction, help="cut tokens at punctuation, digits and CJK (default: on)"
-    )
+    purpose = f"cut tokens at punctuation, digits and CJK (default: {splitting})"
+    group.add_argument("--split-tokens", action=BooleanOptionalAction, help=purpose)
 
 
 def _pipeline_arguments(parser: ArgumentParser) -> None:

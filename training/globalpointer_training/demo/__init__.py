@@ -27,7 +27,7 @@ def demo(output: str | None = None, encoder: str = ENCODER, overwrite: bool = Fa
     """Train on the sample, and return the entities found in unseen texts, as text."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = output or scratch
-        options: dict[str, Any] = {"epochs": 20, "batch_size": 8, "freeze_embeddings": True}
+        options: dict[str, Any] = {"epochs": 20, "batch_size": 8, "freeze_embeddings": True, "split_tokens": True}
         train(list(sample()), folder, encoder=encoder, overwrite=overwrite, **options)
         return "\n\n".join("\n".join(_outline(document)) for document in predict(folder, UNSEEN_TEXTS))
 
