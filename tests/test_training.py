@@ -160,7 +160,7 @@ def test_a_diverged_run_is_an_error(encoder, train_file, tmp_path):
 
 
 def test_the_demo_shows_texts_that_it_has_not_seen(encoder, tmp_path, cli):
-    assert not {item["text"] for item in sample()} & set(UNSEEN_TEXTS)
+    assert not {item["text"] for seed in (0, 1) for item in sample(seed)} & set(UNSEEN_TEXTS)
     assert quoted(next(sample()))[:2] == [("Acme", "BRAND"), ("Acme leather boots", "PRODUCT")]
     code, out, _ = cli("demo", "--encoder", encoder, "--output", tmp_path)
     assert (code, (tmp_path / "model.safetensors").exists()) == (0, True)

@@ -49,7 +49,8 @@ def adapt(
         `loss_before` and `loss_after` on the same masks, and the counts of `windows` and `held_out_windows`.
     """
     given = {name: options.pop(name) for name in _TRAINING_OPTIONS if name in options}
-    settings = TrainingOptions(**{"epochs": ADAPTING_EPOCHS} | given, encoder=encoder, window_overlap=0)
+    given["epochs"] = given.get("epochs") or ADAPTING_EPOCHS
+    settings = TrainingOptions(**given, encoder=encoder, window_overlap=0)
     folder, reader = Path(output), DocumentReader(data, **options, annotated=False)
     resuming.check_output(folder, overwrite)
     refuse_shared_stdin(data)

@@ -1,5 +1,6 @@
 """A whole run on a sample that comes with the package."""
 
+import random
 import re
 import tempfile
 from collections.abc import Iterator
@@ -20,6 +21,8 @@ UNSEEN_TEXTS = (
     "Miro ウールコート ブラック 送料無料",
 )
 
+_COPIES = 12
+_BRAND = re.compile(r"[^\[|]+(?=\|BRAND])")
 _MARK = re.compile(r"(\[)|\|(\w+)\]|([^\[|]+)")
 
 
@@ -27,13 +30,18 @@ def demo(output: str | None = None, encoder: str = ENCODER, overwrite: bool = Fa
     """Train on the sample, and return the entities found in unseen texts, as text."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = output or scratch
-        options: dict[str, Any] = {"epochs": 20, "batch_size": 8, "freeze_embeddings": True, "split_tokens": True}
-        train(list(sample()), folder, encoder=encoder, overwrite=overwrite, **options)
+        options: dict[str, Any] = {"epochs": 2, "batch_size": 8, "freeze_embeddings": True, "split_tokens": True}
+        documents = [document for seed in range(_COPIES) for document in sample(seed)]
+        train(documents, folder, encoder=encoder, overwrite=overwrite, overlap="nested", **options)
         return "\n\n".join("\n".join(_outline(document)) for document in predict(folder, UNSEEN_TEXTS))
 
 
-def sample() -> Iterator[Document]:
+def sample(seed: int = 0) -> Iterator[Document]:
+    """Each seed but 0 invents other brands, as a model would learn so few names by heart."""
+    rng = random.Random(seed)
     for line in files(__name__).joinpath("sample.txt").read_text("utf-8").splitlines()[1:]:
+        if seed:
+            line = _BRAND.sub(lambda brand: _invent_brand(brand[0], rng), line)
         text, starts, entities = "", [], []
         for opening, label, plain in _MARK.findall(line):
             text += plain
@@ -42,6 +50,13 @@ def sample() -> Iterator[Document]:
             elif label:
                 entities.append({"start": starts.pop(), "end": len(text), "label": label})
         yield {"text": text, "entities": entities}
+
+
+def _invent_brand(like: str, rng: random.Random) -> str:
+    if re.match("[一-鿿]", like):
+        return "".join(rng.sample("华美达星海云飞天安康宝森雅瑞恒泰", 2))
+    syllables = (rng.choice("bdklmnrstvz") + rng.choice("aeiou") + rng.choice(["", "l", "n", "r"]) for _ in range(2))
+    return "".join(syllables).title()
 
 
 def _outline(document: Document) -> Iterator[str]:
