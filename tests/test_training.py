@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from transformers import AutoModel, TrainerState, TrainingArguments
 
 from conftest import QUICK
-from globalpointer_training import InputError, read_documents, spool, train
+from globalpointer_training import InputError, SpanMetrics, evaluate, read_documents, spool, train
 from globalpointer_training.batches import LengthBatches
 from globalpointer_training.demo import UNSEEN_TEXTS, sample
 from globalpointer_training.formats.reading import DocumentReader
@@ -85,17 +85,19 @@ def test_a_killed_run_resumes_to_the_same_weights(encoder, train_file, dev_file,
     assert {path.name for path in killed.iterdir()} == {path.name for path in whole.iterdir()}
 
 
-def test_the_best_epoch_is_kept(encoder, train_file, tmp_path, cli):
-    """Against gold that training contradicts, the first epoch's guesses score best."""
-    dev = tmp_path / "dev.jsonl"
-    dev.write_text(
-        json.dumps(document("red Acme boots", ("red Acme boots", "COLOR"), ("boots", "BRAND"), ("red", "PRODUCT")))
-    )
-    rates = ["--learning-rate", 1e-3, "--head-learning-rate", 1e-3, "--batch-size", 240, "--epochs", 25]
-    _, _, err = cli("train", train_file, "--eval", dev, "--encoder", encoder, "--output", tmp_path / "out", *rates)
-    history = [float(line.split()[-1]) for line in err.splitlines() if "F1 on" in line]
-    kept = json.loads(cli("evaluate", tmp_path / "out", dev, "--json").out)["f1"]
-    assert round(kept, 4) == max(history) > history[-1]
+def test_the_best_epoch_is_kept(encoder, train_file, dev_file, tmp_path, monkeypatch):
+    """Told that an F1 of a half is best, it keeps a half-trained epoch."""
+    history, score = [], SpanMetrics.__call__
+
+    def prefer_a_half(metrics, prediction):
+        history.append(score(metrics, prediction)["f1"])
+        return {"f1": 1 - abs(history[-1] - 0.5)}
+
+    monkeypatch.setattr(SpanMetrics, "__call__", prefer_a_half)
+    train(train_file, tmp_path, eval_data=dev_file, encoder=encoder, epochs=12, **QUICK | {"batch_size": 48})
+    kept = evaluate(tmp_path, dev_file)["f1"]
+    assert history[0] < kept == pytest.approx(min(history, key=lambda f1: abs(f1 - 0.5)))
+    assert kept < history[-1]
 
 
 def test_train_under_accelerate(encoder, train_file, dev_file, tmp_path, cli):

@@ -71,9 +71,9 @@ def is_blank(line: str, separator: str) -> bool:
 
 
 def find_layout(sample: Sequence[Line], allow_bare: bool = True) -> Layout | None:
-    """A layout with a header or with prefixed tags if there is one, and otherwise one with bare tags."""
+    """A layout with a header if there is one, or else one with prefixed tags, or else one with bare tags."""
     layouts = [layout for separator in _SEPARATORS if (layout := _with_separator(sample, separator))]
-    sure = [layout for layout in layouts if layout.prefixed or layout.first_line > 1]
+    sure = [layout for layout in layouts if layout.first_line > 1] or [layout for layout in layouts if layout.prefixed]
     return next(iter(sure or (layouts if allow_bare else [])), None)
 
 
