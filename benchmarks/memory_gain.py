@@ -11,14 +11,14 @@ from typing import Any
 
 from transformers import AutoTokenizer
 
-from accuracy import ENGLISH, trained
+from accuracy import ENGLISH, MULTILINGUAL
 from globalpointer_training import evaluate, read_documents, train
 from modeling_globalpointer import AutoModelForGlobalPointerNER, GlobalPointerPipeline
 from timing import race
 
 NAMES = ["Alder", "Boston", "Clark", "Dover", "Essex", "Ford", "Grant", "Hudson"]
 FILLERS = ["and", "then", "it", "was", "said", "that", "there", "so"]
-ARTICLES, TIMED_ARTICLES = 120, 10
+FIRST_ARTICLES, FURTHER_ARTICLES, TIMED_ARTICLES = 300, 120, 20
 
 
 def introductions(count: int, seed: int) -> list[dict[str, Any]]:
@@ -55,12 +55,14 @@ def made_up(output: Path) -> None:
 
 
 def nerel(output: Path) -> None:
-    """The model of accuracy.py, trained on with short windows, with and without a memory layer."""
-    data, start = Path(os.environ["GLOBALPOINTER_DATA"], "nerel"), trained("nerel", output)
-    articles = random.Random(0).sample(list(read_documents(data)), ARTICLES)
+    """One model with short windows, trained on further articles with and without a memory layer."""
+    data = Path(os.environ["GLOBALPOINTER_DATA"], "nerel")
+    articles = random.Random(0).sample(list(read_documents(data)), FIRST_ARTICLES + FURTHER_ARTICLES)
+    first, further = articles[:FIRST_ARTICLES], articles[FIRST_ARTICLES:]
     options = {"window_length": 128, "window_overlap": 32, "epochs": 1, "max_batch_tokens": 512}
+    start = train_once(first, output / "nerel-start", encoder=MULTILINGUAL, **options)
     options |= {"encoder": str(start), "learning_rate": 5e-5, "head_learning_rate": 3e-4}
-    plain, memory = (train_once(articles, output / f"nerel-{n}", memory_layers=n, **options) for n in (0, 1))
+    plain, memory = (train_once(further, output / f"nerel-{n}", memory_layers=n, **options) for n in (0, 1))
     pipelines = {
         "overlap 32": load(plain),
         "overlap 64": load(plain, window_overlap=64),

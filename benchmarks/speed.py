@@ -23,6 +23,7 @@ from peers import python_with, run_script
 from speed_report import draw_growth, tables
 
 CHINESE = "google-bert/bert-base-chinese"
+FEATURES = ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_bf16")
 LENGTHS, TYPES = (64, 256, 1024, 2048, 4096, 8192), (4, 32, 256, 2000)
 LONGEST_DENSE = 2048  # Beyond this, the dense code needs more memory than most machines have.
 TEXTS = {"queryner": 871, "genia": 330, "cluener": 160}
@@ -39,9 +40,7 @@ class Parts:
         cpu, device = Path("/proc/cpuinfo").read_text(), self._device[1]
         return {
             "cpu": next(line.partition(": ")[2] for line in cpu.splitlines() if line.startswith("model name")),
-            "features": [
-                flag for flag in ("avx2", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_bf16") if flag in cpu
-            ],
+            "features": [flag for flag in FEATURES if flag in cpu],
             "threads": torch.get_num_threads(),
             "device": torch.cuda.get_device_name(device) if device.startswith("cuda") else device,
             "torch": torch.__version__,

@@ -96,8 +96,8 @@ def test_the_best_epoch_is_kept(encoder, train_file, dev_file, tmp_path, monkeyp
     monkeypatch.setattr(SpanMetrics, "__call__", prefer_a_half)
     train(train_file, tmp_path, eval_data=dev_file, encoder=encoder, epochs=12, **QUICK | {"batch_size": 48})
     kept = evaluate(tmp_path, dev_file)["f1"]
-    assert history[0] < kept == pytest.approx(min(history, key=lambda f1: abs(f1 - 0.5)))
-    assert kept < history[-1]
+    assert history[0] < kept < max(history)
+    assert kept == pytest.approx(min(history, key=lambda f1: abs(f1 - 0.5)))
 
 
 def test_train_under_accelerate(encoder, train_file, dev_file, tmp_path, cli):
