@@ -6,7 +6,8 @@ from itertools import combinations
 import pytest
 from playwright.sync_api import sync_playwright
 
-from globalpointer_training import view
+from globalpointer_training import load_pipeline, view
+from globalpointer_training.viewing import marks
 from toys import document, queries, write_jsonl
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -115,6 +116,15 @@ def test_the_command_shows_a_miss_with_the_score_that_it_got(show, trained, tmp_
     path = write_jsonl(tmp_path / "gold.jsonl", queries(1))
     assert cli("view", path, "--model", trained, "--threshold", 1, "--output", tmp_path / "out.html").code == 0
     assert "BRAND 1.00 missed" in show((tmp_path / "out.html").read_text()).locator(".caption").all_text_contents()
+
+
+def test_the_search_for_faint_scores_does_not_blame_the_model(trained, monkeypatch, warnings_logged):
+    monkeypatch.setattr(marks, "_FAINTEST_SCORE", 1e-30)
+    ner, item = load_pipeline(trained), document("buy red Acme boots " * 3, ("buy", "BRAND"))
+    view([item], ner)
+    assert not warnings_logged()
+    ner(item["text"], threshold=1e-30)
+    assert "Left out" in warnings_logged()
 
 
 def test_plain_lines_show_predictions_and_no_errors(show, trained, tmp_path):

@@ -1,7 +1,11 @@
 """The bars for a model's predictions beside the gold."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
+
+from modeling_globalpointer.pipeline import logger as pipeline_logger
 
 from ..comparison import Judged, compare, is_predictions_file, judge
 from ..formats.reading import Document, DocumentReader
@@ -23,9 +27,21 @@ def judged_marks(model: Model, documents: list[Document]) -> list[list[dict[str,
     if not is_predictions_file(model):
         missing = [index for index, text in enumerate(texts) if set(text.gold) - text.predicted.keys()]
         again = replace(reader, source=[{"text": documents[index]["text"], "entities": []} for index in missing])
-        for index, text in zip(missing, compare(model, again, threshold=_FAINTEST_SCORE, overlap="all"), strict=True):
+        with _quiet_pipeline():
+            found = list(compare(model, again, threshold=_FAINTEST_SCORE, overlap="all"))
+        for index, text in zip(missing, found, strict=True):
             faint[index] = text.predicted
     return [_marks(*pair) for pair in zip(texts, faint, strict=True)]
+
+
+@contextmanager
+def _quiet_pipeline() -> Iterator[None]:
+    """It warns of faint spans that it leaves out. Here that loses no entity, only the score beside a missed one."""
+    was_disabled, pipeline_logger.disabled = pipeline_logger.disabled, True
+    try:
+        yield
+    finally:
+        pipeline_logger.disabled = was_disabled
 
 
 def _marks(text: Judged, faint: dict[Any, Any]) -> list[dict[str, Any]]:
