@@ -116,11 +116,11 @@ def main() -> None:
                     with tempfile.TemporaryDirectory() as folder:
                         path.write_text(json.dumps(run(corpus, variant, seed, Path(folder))))
 
-    results: dict[str, dict[str, list[Any]]] = {corpus: {} for corpus in CORPORA}
+    results: dict[str, dict[str, list[Any]]] = {}
     for variant in VARIANTS:
         for path in sorted(arguments.output.glob(f"*.{variant}.*.json")):
             for name, result in json.loads(path.read_text()).items():
-                results[path.name.partition(".")[0]].setdefault(name, []).append(result)
+                results.setdefault(path.name.partition(".")[0], {}).setdefault(name, []).append(result)
     draw_curves(results, arguments.output / "curves.png")
     print(tables(results))
 

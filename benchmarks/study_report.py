@@ -44,8 +44,9 @@ def tables(results: Results) -> str:
 
 
 def draw_curves(results: Results, path: Path) -> None:
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
-    for axes, (corpus, variants) in zip(figure.subplots(1, len(results)), results.items(), strict=True):
+    figure = Figure(figsize=(1 + 4 * len(results), 3.6), layout="constrained")
+    [row] = figure.subplots(1, len(results), squeeze=False)
+    for axes, (corpus, variants) in zip(row, results.items(), strict=True):
         for name in ("default", "no-positions", "cross-entropy", "efficient", "tagger"):
             if name in variants:
                 curves = 100 * np.array([result["dev"] for result in variants[name]])
