@@ -8,6 +8,9 @@ from .spans import SpanScores
 
 # Few spans are entities. A head that starts at 0 spends its first epochs on learning that, and harms the encoder.
 PRIOR_LOGIT = -7.0
+# The efficient head tells types apart through two stacked layers. If both start small, neither gets much gradient:
+# with the usual 0.02, three epochs of QueryNER end about ten points of F1 lower.
+BOUNDARY_WEIGHT_STD = 0.3
 
 
 class SpanHead(nn.Module):
@@ -25,7 +28,7 @@ class SpanHead(nn.Module):
             self.positions = RelativePositions(head_size)
 
     def start_from_prior(self) -> None:
-        """Set a new head's biases so that every span scores about `PRIOR_LOGIT`."""
+        """Set a new head's weights so that every span scores about `PRIOR_LOGIT`."""
         raise NotImplementedError
 
     def _scores(self, query: Tensor, key: Tensor, start_bias: Tensor, end_bias: Tensor) -> SpanScores:
@@ -79,6 +82,7 @@ class EfficientHead(SpanHead):
 
     def start_from_prior(self) -> None:
         self.boundary.bias.data.fill_(PRIOR_LOGIT)
+        self.boundary.weight.data.normal_(std=BOUNDARY_WEIGHT_STD)
 
 
 HEADS = {"standard": StandardHead, "efficient": EfficientHead}
