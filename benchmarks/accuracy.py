@@ -39,7 +39,7 @@ def define_runs() -> dict[str, Run]:
     return {
         "queryner": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH}),
         "genia": Run(*splits("genia", ".jsonl"), {"encoder": ENGLISH}),
-        "queryner-adversary": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "adversarial_noise": 0.25}),
+        "queryner-best": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "recipe": "best"}),
         "queryner-smoothing": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "boundary_smoothing": 0.1}),
         "nerel": Run(*splits("nerel", ""), brief | {"epochs": 1, "max_batch_tokens": 768}),
         "stockmark-split": Run(*stockmark, brief | {"batch_size": 16, "split_tokens": True}),

@@ -155,7 +155,8 @@ def test_memory_and_every_training_aid_on_two_processes(encoder, tmp_path, cli):
     """The short texts give some batches no earlier window."""
     data = write_jsonl(tmp_path / "data.jsonl", [*introductions(60, 0), *[document("Acme", ("Acme", "CITY"))] * 40])
     options = ["--memory-layers", 2, "--window-length", 12, "--window-overlap", 2, "--position-encoding", "relative"]
-    options += ["--recipe", "best", "--gradient-checkpointing", "--batch-size", 8, "--epochs", 4, "--eval", data]
+    options += ["--recipe", "best", "--boundary-smoothing", 0.1, "--gradient-checkpointing"]
+    options += ["--batch-size", 8, "--epochs", 4, "--eval", data]
     out = on_two_processes(*COMMAND, "train", data, "--encoder", encoder, "--output", tmp_path / "out", *options)
     assert float(out.split()[-2]) > 30
     assert out.splitlines()[-1] in cli("evaluate", tmp_path / "out", data).out

@@ -9,10 +9,7 @@ from .errors import InputError
 DEFAULT_ENCODER = "microsoft/mdeberta-v3-base"
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 DEV_SPLITS = ("validation", "valid", "dev")
-RECIPES: dict[str, dict[str, Any]] = {
-    "fast": {"boundary_smoothing": 0.0, "adversarial_noise": 0.0},
-    "best": {"boundary_smoothing": 0.1, "adversarial_noise": 0.25},
-}
+RECIPES: dict[str, dict[str, Any]] = {"fast": {"adversarial_noise": 0.0}, "best": {"adversarial_noise": 0.25}}
 ADAPTING_EPOCHS = 3
 VECTOR_UNITS, POOLINGS = ("text", "token", "entity"), ("mean", "cls")
 MIN_AGREEMENT = {"float32": 0.995, "int8": 0.95}
