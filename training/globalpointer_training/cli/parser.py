@@ -88,7 +88,7 @@ def _train(parser: ArgumentParser) -> None:
 
     group = _schedule_arguments(parser, "6, and more for small data")
     group.add_argument("--recipe", choices=RECIPES, help="best adds adversarial training (default: fast)")
-    group.add_argument("--boundary-smoothing", type=_share, metavar="X", help="(default: 0)")
+    group.add_argument("--boundary-smoothing", type=_share, metavar="X", help="(default: 0, or the model's)")
     group.add_argument("--adversarial-noise", type=float, metavar="X", help="(default: the recipe's)")
     group.add_argument(
         "--head-learning-rate", type=float, metavar="X", help=f"(default: {defaults.head_learning_rate})"
