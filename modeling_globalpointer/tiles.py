@@ -11,7 +11,7 @@ from .spans import Candidates, Cells
 # Added to a score to rule its span out. It is finite, so that a row with no candidate gives no NaN.
 MASKED = -1e30
 
-CPU_TILE_CELLS = 2**19  # 2 MB, to stay in cache.
+CPU_TILE_CELLS = 2**20  # 4 MB. Larger tiles leave the cache; smaller ones wait on Python.
 CPU_TILE_ROWS = 64  # More rows waste work below the diagonal; fewer slow the matrix products.
 ACCELERATOR_TILE_CELLS = 2**24  # 64 MB, to launch few kernels.
 ACCELERATOR_TILE_ROWS = 512
@@ -39,23 +39,20 @@ def tile_cells(device: torch.device) -> int:
 
 
 def plan_tiles(shape: Sequence[int], max_length: int, device: torch.device) -> list[Tile]:
-    """Tiles that cover the band 0 ≤ j − i < `max_length` of a B×T×n×n grid, given B, T and n. The first is largest."""
+    """Tiles that cover the band 0 ≤ j − i < `max_length` of a B×T×n×n grid, given B, T and n. The first is widest."""
     batch_size, num_types, length = shape
     cells = tile_cells(device)
     height = min(length, CPU_TILE_ROWS if device.type == "cpu" else ACCELERATOR_TILE_ROWS)
     width = min(length, height + max_length - 1)
     # Long rows may overrun the budget eightfold before the tile gets flatter, as flat products are slow.
     height = max(1, min(height, 8 * cells // (num_types * width)))
-    depth = max(1, cells // (num_types * height * width))
-    return [
-        Tile(
-            texts=slice(text, text + depth),
-            starts=slice(start, min(length, start + height)),
-            ends=slice(start, min(length, start + height + max_length - 1)),
-        )
-        for text in range(0, batch_size, depth)
-        for start in range(0, length, height)
-    ]
+    tiles = []
+    for start in range(0, length, height):
+        starts, ends = (slice(start, min(length, start + extent)) for extent in (height, width))
+        # Narrower tiles take more texts, as each tile has a fixed cost in Python.
+        depth = max(1, cells // (num_types * height * (ends.stop - start)))
+        tiles += [Tile(slice(text, text + depth), starts, ends) for text in range(0, batch_size, depth)]
+    return tiles
 
 
 def walk(
