@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from globalpointer_training import evaluate, load_pipeline, read_documents, train, tune
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+CHINESE = "google-bert/bert-base-chinese"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
@@ -36,7 +37,9 @@ def define_runs() -> dict[str, Run]:
     random.Random(0).shuffle(japanese)
     stockmark = (japanese[:2000], None, japanese[-1000:])
     brief = {"encoder": MULTILINGUAL, "epochs": 2, "freeze_embeddings": True}
+    cluener = [data / "cluener" / name for name in ("train.json", "dev.json", "dev.json")]  # Test has no labels.
     return {
+        "cluener": Run(*cluener, {"encoder": CHINESE, "head_type": "efficient", "lowercase": True, "epochs": 4}),
         "queryner": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH}),
         "genia": Run(*splits("genia", ".jsonl"), {"encoder": ENGLISH}),
         "queryner-best": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "recipe": "best"}),

@@ -16,13 +16,13 @@ from typing import Any
 import torch
 from transformers import AutoTokenizer
 
-from accuracy import ENGLISH, trained
+from accuracy import CHINESE, ENGLISH, trained
 from globalpointer_training import evaluate, export, find_labels, read_documents
+from globalpointer_training.precision import pick_precision
 from modeling_globalpointer import AutoModelForGlobalPointerNER
 from peers import python_with, run_script
 from speed_report import draw_growth, tables
 
-CHINESE = "google-bert/bert-base-chinese"
 FEATURES = ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_bf16")
 LENGTHS, TYPES = (64, 256, 1024, 2048, 4096, 8192), (4, 32, 256, 2000)
 LONGEST_DENSE = 2048  # Beyond this, the dense code needs more memory than most machines have.
@@ -59,8 +59,9 @@ class Parts:
             for case in cases
         ]
 
-    def training(self) -> Any:
-        return self._with_bert4torch("training_speed.py", self._data)
+    def training(self) -> dict[str, Any]:
+        precisions = dict.fromkeys(("fp32", pick_precision("auto", torch.device(self._device[1]))))
+        return {name: self._with_bert4torch("training_speed.py", self._data, name) for name in precisions}
 
     def prediction(self) -> dict[str, Any]:
         results = {}

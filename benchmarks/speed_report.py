@@ -42,9 +42,10 @@ def _growth(results: dict[str, Any]) -> Rows:
 
 
 def _training(results: dict[str, Any]) -> Rows:
-    usual, ours, precision = results["training"].values()
-    yield ["usual loop", f"`train` ({precision})", "ratio"]
-    yield [f"{usual / 60:.1f} min", f"{ours / 60:.1f} min", f"{usual / ours:.2f}×"]
+    yield ["precision of `train`", "usual loop", "`train`", "ratio"]
+    for precision, sides in results["training"].items():
+        cells = [f"{side['seconds'] / 60:.1f} min, {side['padding']:.0%} padding" for side in sides.values()]
+        yield [precision, *cells, f"{sides['usual']['seconds'] / sides['ours']['seconds']:.2f}×"]
 
 
 def _prediction(results: dict[str, Any]) -> Rows:

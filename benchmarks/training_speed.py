@@ -14,74 +14,85 @@ from bert4torch.losses import MultilabelCategoricalCrossentropy
 from datasets import Dataset
 from transformers import AutoModel, AutoTokenizer, TrainerCallback
 
+from accuracy import CHINESE
 from globalpointer_training import find_labels, load_documents
 from globalpointer_training.options import TrainingOptions
 from globalpointer_training.recipe import build_trainer
 from modeling_globalpointer import AutoModelForGlobalPointerNER, DataCollatorForGlobalPointer, DocumentEncoder
+from timing import seconds
 
-ENCODER, BATCH_SIZE, WARM_STEPS, STEPS = "google-bert/bert-base-chinese", 16, 2, 16
+BATCH_SIZE, WARM_STEPS, STEPS = 16, 2, 24
 
 
-class Clock(TrainerCallback):
+class Meter:
     """Seconds per token of text, after the first steps. Sorted batches differ too much to compare by the step."""
 
     def __init__(self, backbone: torch.nn.Module) -> None:
-        self.tokens: list[int] = []
-        self.times: list[float] = []
+        self._masks: list[torch.Tensor] = []
+        self.seconds: list[float] = []
         backbone.register_forward_pre_hook(
-            lambda _, args, kwargs: self.tokens.append(int(kwargs["attention_mask"].sum())), with_kwargs=True
+            lambda _, args, kwargs: self._masks.append(kwargs["attention_mask"]), with_kwargs=True
         )
 
-    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
-        if torch.accelerator.is_available():
-            torch.accelerator.synchronize()
-        self.times.append(time.perf_counter())
-
-    def seconds_per_token(self) -> float:
-        return (self.times[-1] - self.times[WARM_STEPS - 1]) / sum(self.tokens[WARM_STEPS:])
+    def epoch(self, tokens: int) -> dict[str, float]:
+        masks = torch.cat([mask.flatten() for mask in self._masks[WARM_STEPS:]])
+        seconds_per_token = sum(self.seconds[WARM_STEPS:]) / int(masks.sum())
+        return {"seconds": seconds_per_token * tokens, "padding": 1 - float(masks.float().mean())}
 
 
-def usual_loop(windows: Dataset, collate: DataCollatorForGlobalPointer, device: str) -> float:
+class UsualLoop:
     """Random batches, float32, dense grids and torch's default AdamW."""
-    backbone = AutoModel.from_pretrained(ENCODER, add_pooling_layer=False).to(device).train()
-    head = GlobalPointer(backbone.config.hidden_size, collate.config.num_labels, 64).to(device)
-    optimizer = torch.optim.AdamW([*backbone.parameters(), *head.parameters()], lr=2e-5)
-    clock, rng = Clock(backbone), random.Random(0)
-    for _ in range(WARM_STEPS + STEPS):
-        batch = collate([windows[index] for index in rng.sample(range(len(windows)), BATCH_SIZE)])
-        ids, mask, grid = (batch[name].to(device) for name in ("input_ids", "attention_mask", "span_targets"))
-        logits = head(backbone(input_ids=ids, attention_mask=mask).last_hidden_state, mask)
+
+    def __init__(self, windows: Dataset, collate: DataCollatorForGlobalPointer, device: str) -> None:
+        self._windows, self._collate, self._device, self._random = windows, collate, device, random.Random(0)
+        self.backbone = AutoModel.from_pretrained(CHINESE, add_pooling_layer=False).to(device).train()
+        self._head = GlobalPointer(self.backbone.config.hidden_size, collate.config.num_labels, 64).to(device)
+        self._optimizer = torch.optim.AdamW([*self.backbone.parameters(), *self._head.parameters()], lr=2e-5)
+
+    def step(self) -> None:
+        chosen = self._random.sample(range(len(self._windows)), BATCH_SIZE)
+        batch = self._collate([self._windows[index] for index in chosen])
+        ids, mask, grid = (batch[name].to(self._device) for name in ("input_ids", "attention_mask", "span_targets"))
+        logits = self._head(self.backbone(input_ids=ids, attention_mask=mask).last_hidden_state, mask)
         MultilabelCategoricalCrossentropy()(logits.flatten(2), grid.flatten(2).float()).backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        clock.on_step_end()
-    return clock.seconds_per_token()
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+
+
+class TakeTurns(TrainerCallback):
+    """Follows each of the trainer's steps with one of the usual loop, so that a drift in speed hits both alike."""
+
+    def __init__(self, backbone: torch.nn.Module, usual: UsualLoop, device: str) -> None:
+        self.meters = {"usual": Meter(usual.backbone), "ours": Meter(backbone)}
+        self._usual, self._device, self._since = usual, device, time.perf_counter()
+
+    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
+        seconds(lambda: None, self._device)  # Waits for the device.
+        self.meters["ours"].seconds.append(time.perf_counter() - self._since)
+        self.meters["usual"].seconds.append(seconds(self._usual.step, self._device))
+        self._since = time.perf_counter()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
+    parser.add_argument("precision")
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
-    documents, tokenizer = load_documents(arguments.data / "cluener/train.json"), AutoTokenizer.from_pretrained(ENCODER)
-    model = AutoModelForGlobalPointerNER.from_pretrained(ENCODER, id2label=find_labels(documents))
+    documents, tokenizer = load_documents(arguments.data / "cluener/train.json"), AutoTokenizer.from_pretrained(CHINESE)
+    model = AutoModelForGlobalPointerNER.from_pretrained(CHINESE, id2label=find_labels(documents))
     encode = DocumentEncoder(tokenizer, model.config, warn=False)
     windows = documents.map(encode, batched=True, remove_columns=documents.column_names)
     tokens = sum(map(len, windows["input_ids"]))
 
-    usual = usual_loop(windows, DataCollatorForGlobalPointer(tokenizer, model.config), arguments.device)
+    usual = UsualLoop(windows, DataCollatorForGlobalPointer(tokenizer, model.config), arguments.device)
+    options = TrainingOptions(batch_size=BATCH_SIZE, precision=arguments.precision)
     with tempfile.TemporaryDirectory() as folder:
-        trainer, options = build_trainer(
-            model, tokenizer, windows, None, TrainingOptions(batch_size=BATCH_SIZE), Path(folder)
-        )
+        trainer, _ = build_trainer(model, tokenizer, windows, None, options, Path(folder))
         trainer.args.max_steps, trainer.args.save_strategy = WARM_STEPS + STEPS, "no"
-        trainer.add_callback(clock := Clock(model.backbone))
+        trainer.add_callback(turns := TakeTurns(model.backbone, usual, arguments.device))
         trainer.train()
-    print(
-        json.dumps(
-            {"usual": usual * tokens, "ours": clock.seconds_per_token() * tokens, "precision": options.precision}
-        )
-    )
+    print(json.dumps({side: meter.epoch(tokens) for side, meter in turns.meters.items()}))
 
 
 if __name__ == "__main__":
