@@ -38,11 +38,13 @@ def define_runs() -> dict[str, Run]:
     stockmark = (japanese[:2000], None, japanese[-1000:])
     brief = {"encoder": MULTILINGUAL, "epochs": 2, "freeze_embeddings": True}
     cluener = [data / "cluener" / name for name in ("train.json", "dev.json", "dev.json")]  # Test has no labels.
+    like_su = {"encoder": CHINESE, "head_type": "efficient", "lowercase": True, "batch_size": 16}
     return {
-        "cluener": Run(*cluener, {"encoder": CHINESE, "head_type": "efficient", "lowercase": True, "epochs": 4}),
+        "cluener": Run(*cluener, like_su | {"epochs": 3}),
         "queryner": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH}),
         "genia": Run(*splits("genia", ".jsonl"), {"encoder": ENGLISH}),
         "queryner-best": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "recipe": "best"}),
+        "queryner-longer": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "recipe": "best", "epochs": 12}),
         "queryner-smoothing": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "boundary_smoothing": 0.1}),
         "nerel": Run(*splits("nerel", ""), brief | {"epochs": 1, "max_batch_tokens": 768}),
         "stockmark-split": Run(*stockmark, brief | {"batch_size": 16, "split_tokens": True}),

@@ -26,7 +26,7 @@ from speed_report import draw_growth, tables
 FEATURES = ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_bf16")
 LENGTHS, TYPES = (64, 256, 1024, 2048, 4096, 8192), (4, 32, 256, 2000)
 LONGEST_DENSE = 2048  # Beyond this, the dense code needs more memory than most machines have.
-TEXTS = {"queryner": 871, "genia": 330, "cluener": 160}
+TEXTS = {"queryner": 871, "genia": 330, "cluener": 480}
 PEER_TEXTS = {"gliner": 1.0, "span-marker": 0.3}  # The share of the texts that each gets, to bound the time.
 
 
