@@ -44,7 +44,7 @@ def define_runs() -> dict[str, Run]:
         "queryner": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH}),
         "genia": Run(*splits("genia", ".jsonl"), {"encoder": ENGLISH}),
         "queryner-best": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "recipe": "best"}),
-        "queryner-longer": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "recipe": "best", "epochs": 12}),
+        "genia-best": Run(*splits("genia", ".jsonl"), {"encoder": ENGLISH, "recipe": "best"}),
         "queryner-smoothing": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "boundary_smoothing": 0.1}),
         "nerel": Run(*splits("nerel", ""), brief | {"epochs": 1, "max_batch_tokens": 768}),
         "stockmark-split": Run(*stockmark, brief | {"batch_size": 16, "split_tokens": True}),

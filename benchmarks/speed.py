@@ -17,7 +17,7 @@ import torch
 from transformers import AutoTokenizer
 
 from accuracy import CHINESE, ENGLISH, trained
-from globalpointer_training import evaluate, export, find_labels, read_documents
+from globalpointer_training import evaluate, export, find_labels, load_pipeline, read_documents
 from globalpointer_training.precision import pick_precision
 from modeling_globalpointer import AutoModelForGlobalPointerNER
 from peers import python_with, run_script
@@ -27,6 +27,7 @@ FEATURES = ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_bf
 LENGTHS, TYPES = (64, 256, 1024, 2048, 4096, 8192), (4, 32, 256, 2000)
 LONGEST_DENSE = 2048  # Beyond this, the dense code needs more memory than most machines have.
 TEXTS = {"queryner": 871, "genia": 330, "cluener": 480}
+RUNS = {"queryner": "queryner", "genia": "genia-best"}  # Those of accuracy.py, whose models are timed.
 PEER_TEXTS = {"gliner": 1.0, "span-marker": 0.3}  # The share of the texts that each gets, to bound the time.
 
 
@@ -76,17 +77,17 @@ class Parts:
                 peer: run_script(python_with(peer, self._folder), "peer_speed.py", peer, *self._task(corpus, share))
                 for peer, share in PEER_TEXTS.items()
             }
-            for corpus in ("queryner", "genia")
+            for corpus in RUNS
         }
 
     def int8(self) -> dict[str, Any]:
         results = {}
-        for corpus in ("queryner", "genia"):
+        for corpus in RUNS:
             model, exported, data = self._model(corpus), self._folder / f"{corpus}-int8", self._data / corpus
             agreement = export(model, data / "dev.jsonl", exported, int8=True, overwrite=True)["agreement"]
             scores = {
-                name: evaluate(path, data / "test.jsonl")["f1"]
-                for name, path in (("original", model), ("int8", exported))
+                "float32": evaluate(load_pipeline(model, precision="fp32"), data / "test.jsonl")["f1"],
+                "int8": evaluate(exported, data / "test.jsonl")["f1"],
             }
             results[corpus] = {"agreement": agreement, **scores}
         return results
@@ -111,8 +112,8 @@ class Parts:
         ]
 
     def _model(self, corpus: str) -> Path:
-        if corpus != "cluener":
-            return trained(corpus, self._folder)
+        if corpus in RUNS:
+            return trained(RUNS[corpus], self._folder)
         # Training this one takes hours, so its head is untrained and finds nothing, like the stock pipeline's.
         folder, labels = (
             self._folder / "untrained-cluener",

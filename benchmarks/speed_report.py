@@ -58,7 +58,7 @@ def _prediction(results: dict[str, Any]) -> Rows:
 
 
 def _int8(results: dict[str, Any]) -> Rows:
-    yield ["model", "agreement on dev", "test F1, original", "test F1, int8"]
+    yield ["model", "agreement on dev", "test F1, float32", "test F1, int8"]
     for corpus, scores in results["int8"].items():
         yield [corpus, *(f"{100 * score:.2f}" for score in scores.values())]
 
