@@ -93,6 +93,11 @@ def test_a_new_head_starts_by_doubting_every_span(head_type, encoder):
     assert logits[0, :, 0].mean().item() == pytest.approx(-7, abs=0.5)
 
 
+def test_the_efficient_head_keeps_its_wide_start_through_loading(encoder):
+    head = AutoModelForGlobalPointerNER.from_pretrained(encoder, id2label=LABELS, head_type="efficient").head
+    assert head.boundary.weight.std() > 5 * head.qk.weight.std()
+
+
 def test_a_half_precision_encoder_loads_in_float32(tmp_path):
     AutoModel.from_config(encoder_config()).half().save_pretrained(tmp_path)
     model = AutoModelForGlobalPointerNER.from_pretrained(tmp_path, id2label=LABELS)
