@@ -1,6 +1,7 @@
 """The page, in a real Chromium."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 
 import pytest
@@ -124,6 +125,12 @@ def test_the_search_for_faint_scores_does_not_blame_the_model(trained, monkeypat
     view([item], ner)
     assert not warnings_logged()
     ner(item["text"], threshold=1e-30)
+    assert "Left out" in warnings_logged()
+
+
+def test_other_threads_still_warn_during_that_search(trained, warnings_logged):
+    with marks._quiet_pipeline(), ThreadPoolExecutor() as pool:
+        pool.submit(load_pipeline(trained), "buy red Acme boots " * 3, threshold=1e-30).result()
     assert "Left out" in warnings_logged()
 
 

@@ -1,5 +1,7 @@
 """The bars for a model's predictions beside the gold."""
 
+import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -37,11 +39,16 @@ def judged_marks(model: Model, documents: list[Document]) -> list[list[dict[str,
 @contextmanager
 def _quiet_pipeline() -> Iterator[None]:
     """It warns of faint spans that it leaves out. Here that loses no entity, only the score beside a missed one."""
-    was_disabled, pipeline_logger.disabled = pipeline_logger.disabled, True
+    this_thread = threading.get_ident()
+
+    def is_from_another_thread(record: logging.LogRecord) -> bool:
+        return record.thread != this_thread
+
+    pipeline_logger.addFilter(is_from_another_thread)
     try:
         yield
     finally:
-        pipeline_logger.disabled = was_disabled
+        pipeline_logger.removeFilter(is_from_another_thread)
 
 
 def _marks(text: Judged, faint: dict[Any, Any]) -> list[dict[str, Any]]:
