@@ -35,7 +35,7 @@ def define_runs() -> dict[str, Run]:
 
     japanese = list(read_documents(data / "stockmark-ja/ner.json"))
     random.Random(0).shuffle(japanese)
-    stockmark = (japanese[:2000], None, japanese[-1000:])
+    sample = (japanese[:2000], None, japanese[-1000:])
     brief = {"encoder": MULTILINGUAL, "epochs": 2, "freeze_embeddings": True}
     cluener = [data / "cluener" / name for name in ("train.json", "dev.json", "dev.json")]  # Test has no labels.
     like_su = {"encoder": CHINESE, "head_type": "efficient", "lowercase": True, "batch_size": 16}
@@ -47,8 +47,9 @@ def define_runs() -> dict[str, Run]:
         "genia-best": Run(*splits("genia", ".jsonl"), {"encoder": ENGLISH, "recipe": "best"}),
         "queryner-smoothing": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "boundary_smoothing": 0.1}),
         "nerel": Run(*splits("nerel", ""), brief | {"epochs": 1, "max_batch_tokens": 768}),
-        "stockmark-split": Run(*stockmark, brief | {"batch_size": 16, "split_tokens": True}),
-        "stockmark-whole": Run(*stockmark, brief | {"batch_size": 16, "split_tokens": False}),
+        "stockmark": Run(japanese[:-1500], japanese[-1500:-1000], japanese[-1000:], {"encoder": MULTILINGUAL}),
+        "stockmark-split": Run(*sample, brief | {"batch_size": 16, "split_tokens": True}),
+        "stockmark-whole": Run(*sample, brief | {"batch_size": 16, "split_tokens": False}),
     }
 
 
