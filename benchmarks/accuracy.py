@@ -37,6 +37,7 @@ def define_runs() -> dict[str, Run]:
     random.Random(0).shuffle(japanese)
     sample = (japanese[:2000], None, japanese[-1000:])
     brief = {"encoder": MULTILINGUAL, "epochs": 2, "freeze_embeddings": True}
+    one_epoch = brief | {"epochs": 1, "max_batch_tokens": 768}
     cluener = [data / "cluener" / name for name in ("train.json", "dev.json", "dev.json")]  # Test has no labels.
     like_su = {"encoder": CHINESE, "head_type": "efficient", "lowercase": True, "batch_size": 16}
     return {
@@ -46,8 +47,9 @@ def define_runs() -> dict[str, Run]:
         "queryner-best": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "recipe": "best"}),
         "genia-best": Run(*splits("genia", ".jsonl"), {"encoder": ENGLISH, "recipe": "best"}),
         "queryner-smoothing": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "boundary_smoothing": 0.1}),
-        "nerel": Run(*splits("nerel", ""), {"encoder": MULTILINGUAL}),
-        "nerel-brief": Run(*splits("nerel", ""), brief | {"epochs": 1, "max_batch_tokens": 768}),
+        "nerel": Run(*splits("nerel", ""), {"encoder": MULTILINGUAL, "epochs": 2}),
+        "nerel-512": Run(*splits("nerel", ""), one_epoch),
+        "nerel-128": Run(*splits("nerel", ""), one_epoch | {"window_length": 128}),
         "stockmark": Run(japanese[:-1500], japanese[-1500:-1000], japanese[-1000:], {"encoder": MULTILINGUAL}),
         "stockmark-split": Run(*sample, brief | {"batch_size": 16, "split_tokens": True}),
         "stockmark-whole": Run(*sample, brief | {"batch_size": 16, "split_tokens": False}),
