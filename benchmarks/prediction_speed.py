@@ -14,6 +14,7 @@ from transformers import AutoModelForTokenClassification, AutoTokenizer, pipelin
 
 from globalpointer_training import load_pipeline
 from globalpointer_training.onnx_graph import write_graph
+from globalpointer_training.precision import pick_precision
 from timing import race, seconds
 
 BATCH_SIZE = 32
@@ -59,6 +60,8 @@ def main() -> None:
 
     ours = load_pipeline(arguments.model, device=device, precision="fp32", batch_size=BATCH_SIZE)
     contenders = {"stock": stock_pipeline(arguments.encoder, [*ours.model.config.label2id], device), "float32": ours}
+    if (default := pick_precision("auto", ours.device)) != "fp32":
+        contenders[default] = load_pipeline(arguments.model, device=device, batch_size=BATCH_SIZE)
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(arguments.model, folder, ignore=shutil.ignore_patterns("*.safetensors"), dirs_exist_ok=True)
         write_graph(

@@ -49,7 +49,8 @@ def _training(results: dict[str, Any]) -> Rows:
 
 
 def _prediction(results: dict[str, Any]) -> Rows:
-    yield ["texts", "stock", "float32", "int8", "GLiNER", "SpanMarker", "outside the encoder"]
+    contenders = results["prediction"]["queryner"]["texts per second"]
+    yield ["texts", *contenders, "GLiNER", "SpanMarker", "outside the encoder"]
     for corpus, result in results["prediction"].items():
         stock, *ours = result["texts per second"].values()
         peers = [f"{rate:,.1f}" for rate in results.get("peers", {}).get(corpus, {}).values()] or ["not run"] * 2
