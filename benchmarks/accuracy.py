@@ -17,6 +17,7 @@ from globalpointer_training import evaluate, load_pipeline, read_documents, trai
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 CHINESE = "google-bert/bert-base-chinese"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+DISTILBERT = "distilbert/distilbert-base-multilingual-cased"  # Made for 512 tokens, where MULTILINGUAL is for 128.
 
 
 class Run(NamedTuple):
@@ -47,9 +48,11 @@ def define_runs() -> dict[str, Run]:
         "queryner-best": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "recipe": "best"}),
         "genia-best": Run(*splits("genia", ".jsonl"), {"encoder": ENGLISH, "recipe": "best"}),
         "queryner-smoothing": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "boundary_smoothing": 0.1}),
-        "nerel": Run(*splits("nerel", ""), {"encoder": MULTILINGUAL, "epochs": 2}),
+        "nerel": Run(*splits("nerel", ""), {"encoder": MULTILINGUAL}),
         "nerel-512": Run(*splits("nerel", ""), one_epoch),
         "nerel-128": Run(*splits("nerel", ""), one_epoch | {"window_length": 128}),
+        "nerel-distilbert-512": Run(*splits("nerel", ""), one_epoch | {"encoder": DISTILBERT}),
+        "nerel-distilbert-128": Run(*splits("nerel", ""), one_epoch | {"encoder": DISTILBERT, "window_length": 128}),
         "stockmark": Run(japanese[:-1500], japanese[-1500:-1000], japanese[-1000:], {"encoder": MULTILINGUAL}),
         "stockmark-split": Run(*sample, brief | {"batch_size": 16, "split_tokens": True}),
         "stockmark-whole": Run(*sample, brief | {"batch_size": 16, "split_tokens": False}),
