@@ -12,7 +12,7 @@ from safetensors.torch import load_file
 from transformers import AutoModel, TrainerState, TrainingArguments
 
 from conftest import QUICK
-from globalpointer_training import InputError, SpanMetrics, evaluate, read_documents, spool, train
+from globalpointer_training import InputError, SpanMetrics, evaluate, load_pipeline, read_documents, spool, train
 from globalpointer_training.batches import LengthBatches
 from globalpointer_training.demo import UNSEEN_TEXTS, sample
 from globalpointer_training.formats.reading import DocumentReader
@@ -94,8 +94,10 @@ def test_the_best_epoch_is_kept(encoder, train_file, dev_file, tmp_path, monkeyp
         return {"f1": 1 - abs(history[-1] - 0.5)}
 
     monkeypatch.setattr(SpanMetrics, "__call__", prefer_a_half)
-    train(train_file, tmp_path, eval_data=dev_file, encoder=encoder, epochs=12, **QUICK | {"batch_size": 48})
-    kept = evaluate(tmp_path, dev_file)["f1"]
+    # A half-trained model has spans so near the threshold that rounding to bf16 moves them across.
+    options = QUICK | {"batch_size": 48, "precision": "fp32"}
+    train(train_file, tmp_path, eval_data=dev_file, encoder=encoder, epochs=12, **options)
+    kept = evaluate(load_pipeline(tmp_path, precision="fp32"), dev_file)["f1"]
     assert history[0] < kept < max(history)
     assert kept == pytest.approx(min(history, key=lambda f1: abs(f1 - 0.5)))
 
