@@ -11,7 +11,7 @@ from transformers import AutoModelForTokenClassification, PreTrainedModel, Train
 from modeling_globalpointer import GlobalPointerConfig
 from modeling_globalpointer.batching import pad
 from modeling_globalpointer.modeling import GlobalPointerOutput
-from modeling_globalpointer.spans import PADDING
+from modeling_globalpointer.scores import PADDING
 
 
 def use_binary_cross_entropy(model: PreTrainedModel) -> None:

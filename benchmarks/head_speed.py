@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from modeling_globalpointer.heads import HEADS
 from modeling_globalpointer.loss import tiled_loss
-from modeling_globalpointer.spans import Candidates, SpanScores
+from modeling_globalpointer.scores import Candidates, SpanScores
 from modeling_globalpointer.tiles import plan_tiles
 from timing import extra_megabytes, race
 

@@ -13,8 +13,8 @@ import torch
 from transformers import AutoModelForTokenClassification, AutoTokenizer, pipeline
 
 from globalpointer_training import load_pipeline
-from globalpointer_training.onnx_graph import write_graph
-from globalpointer_training.precision import pick_precision
+from globalpointer_training.interop.onnx_graph import write_graph
+from globalpointer_training.runtime.devices import pick_precision
 from timing import race, seconds
 
 BATCH_SIZE = 32

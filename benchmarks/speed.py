@@ -18,7 +18,7 @@ from transformers import AutoTokenizer
 
 from accuracy import CHINESE, ENGLISH, trained
 from globalpointer_training import evaluate, export, find_labels, load_pipeline, read_documents
-from globalpointer_training.precision import pick_precision
+from globalpointer_training.runtime.devices import pick_precision
 from modeling_globalpointer import AutoModelForGlobalPointerNER
 from peers import python_with, run_script
 from speed_report import draw_growth, tables

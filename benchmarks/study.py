@@ -16,13 +16,13 @@ from typing import Any, NamedTuple
 
 import torch
 from datasets import Dataset
+from globalpointer_training.core.options import TrainingOptions
 from transformers import AutoTokenizer, Trainer, set_seed
 
 from accuracy import ENGLISH
 from baselines import Tagger, WeightAverage, use_binary_cross_entropy
 from globalpointer_training import evaluate, find_labels, read_documents, write_documents
-from globalpointer_training.options import TrainingOptions
-from globalpointer_training.recipe import build_trainer
+from globalpointer_training.fitting.recipe import build_trainer
 from modeling_globalpointer import AutoModelForGlobalPointerNER, DocumentEncoder
 from study_report import draw_curves, tables
 

@@ -12,12 +12,12 @@ import torch
 from bert4torch.layers import GlobalPointer
 from bert4torch.losses import MultilabelCategoricalCrossentropy
 from datasets import Dataset
+from globalpointer_training.core.options import TrainingOptions
 from transformers import AutoModel, AutoTokenizer, TrainerCallback
 
 from accuracy import CHINESE
 from globalpointer_training import find_labels, load_documents
-from globalpointer_training.options import TrainingOptions
-from globalpointer_training.recipe import build_trainer
+from globalpointer_training.fitting.recipe import build_trainer
 from modeling_globalpointer import AutoModelForGlobalPointerNER, DataCollatorForGlobalPointer, DocumentEncoder
 from timing import seconds
 

@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Iterator
+from typing import Any
 
-from transformers import PreTrainedTokenizerBase
-
+from .spans import trim
 from .splitting import private_backend
 
 NO_EDGE = -1
@@ -19,26 +19,15 @@ _UNREADABLE = re.compile(
 )
 _LAST_WORD_END = re.compile(r".*\S(?=\s)", re.DOTALL)
 _LAST_PUNCTUATION = re.compile(r".*\W(?=\w)", re.DOTALL)
+# The vowels and final consonants of decomposed Hangul, and the voicing marks of half-width kana.
+_COMPOSING_LETTER = re.compile(r"[\u1160-\u11ff\ud7b0-\ud7ff\uff9e\uff9f]")
 CHUNK_CHARACTERS = 20_000  # The tokenizer needs about 200 bytes for each character that it is given at once.
-
-
-def _is_blank(character: str) -> bool:
-    return character.isspace() or character == "\ufffd" or unicodedata.category(character) in ("Cc", "Cf", "Cs")
-
-
-def trim(text: str, start: int, end: int) -> tuple[int, int]:
-    """Drop whitespace and invisible characters from both edges of a span. A blank span becomes empty."""
-    while start < end and _is_blank(text[start]):
-        start += 1
-    while start < end and _is_blank(text[end - 1]):
-        end -= 1
-    return start, end
 
 
 class Aligner:
     """Tokenizes texts of any length, in constant memory."""
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, split_tokens: bool) -> None:
+    def __init__(self, tokenizer: Any, split_tokens: bool) -> None:
         self._backend, self._space_id = private_backend(tokenizer, split_tokens)
         probe = self._backend.encode("a")
         content = [index for index, sequence in enumerate(probe.sequence_ids) if sequence is not None]
@@ -46,6 +35,10 @@ class Aligner:
         self.suffix: list[int] = probe.ids[content[-1] + 1 :]
         # Its job is done, and RoBERTa's would trim a character from the offsets of a word that was given a space.
         self._backend.post_processor = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._backend.encode_special_tokens = True  # A copy of a tokenizer forgets this.
 
     def __call__(self, text: str) -> Iterator[Token]:
         """Yield all but the special tokens. Where tokens share a character, only the first starts and the last ends."""
@@ -79,7 +72,7 @@ class Aligner:
 
 
 def _after_marks(text: str, end: int, limit: int) -> int:
-    """Extend a token over the combining marks that the normalizer left outside every offset."""
-    while end < limit and unicodedata.category(text[end])[0] == "M":
+    """Extend a token over the rest of a composed character, which normalizers leave outside every offset."""
+    while end < limit and (unicodedata.category(text[end])[0] == "M" or _COMPOSING_LETTER.match(text, end)):
         end += 1
     return end

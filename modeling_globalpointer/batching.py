@@ -1,27 +1,26 @@
 """From windows to padded batches."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from .alignment import NO_EDGE
 from .windows import Window
 
-BATCH_SIZE = 64
-CPU_BATCH_TOKENS = 2048
-ACCELERATOR_BATCH_TOKENS = 32768
 BUFFERED_BATCHES = 32  # How far a stream is read ahead, to sort it by length.
 
 Owner = TypeVar("Owner")
 
 
-def batch_limits(device: torch.device, batch_size: int | None, max_tokens: int | None) -> tuple[int, int]:
-    """The most windows and tokens in a batch at prediction, with the device's defaults filled in."""
-    default_tokens = CPU_BATCH_TOKENS if device.type == "cpu" else ACCELERATOR_BATCH_TOKENS
-    return batch_size or BATCH_SIZE, max_tokens or default_tokens
+class Batch(NamedTuple):
+    """The model's inputs, under the names that `forward` gives them."""
+
+    input_ids: np.ndarray  # B×n
+    attention_mask: np.ndarray
+    start_mask: np.ndarray
+    end_mask: np.ndarray
+    offset_mapping: np.ndarray  # B×n×2
 
 
 def read_ahead(
@@ -48,29 +47,22 @@ def batch_by_length(lengths: Sequence[int] | np.ndarray, batch_size: int, max_to
         first += size
 
 
-def pad(rows: Sequence[Any], value: int, *item_shape: int) -> Tensor:
+def pad(rows: Sequence[Any], value: int, *item_shape: int) -> np.ndarray:
     """Stack sequences of unequal length. The result is at least one wide."""
     batch = np.full((len(rows), max(1, *map(len, rows)), *item_shape), value, dtype=np.int64)
     for padded, row in zip(batch, rows, strict=True):
         if len(row):
             padded[: len(row)] = row
-    return torch.from_numpy(batch)
+    return batch
 
 
-def model_inputs(windows: Sequence[Window], pad_token_id: int | None) -> dict[str, Tensor]:
-    offsets = [np.transpose([window.starts, window.ends]) for window in windows]
-    return pad_windows([window.input_ids for window in windows], offsets, pad_token_id)
+def batch_of(windows: Sequence[Window]) -> Batch:
+    edges = [pad([w.starts for w in windows], NO_EDGE), pad([w.ends for w in windows], NO_EDGE)]
+    return make_batch([window.input_ids for window in windows], np.stack(edges, axis=-1))
 
 
-def pad_windows(input_ids: Sequence[Any], offsets: Sequence[Any], pad_token_id: int | None) -> dict[str, Tensor]:
-    """The model's inputs. Padding goes on the right whatever the tokenizer says, so that token indices hold."""
+def make_batch(input_ids: Sequence[Any], offsets: np.ndarray, pad_token_id: int | None = None) -> Batch:
+    """Padding goes on the right whatever the tokenizer says, so that token indices hold."""
     padded = pad(input_ids, pad_token_id or 0)
-    offset_mapping = pad(offsets, NO_EDGE, 2)
-    lengths = torch.tensor([len(ids) for ids in input_ids])
-    return {
-        "input_ids": padded,
-        "attention_mask": (torch.arange(padded.shape[1]) < lengths[:, None]).long(),
-        "start_mask": offset_mapping[..., 0] != NO_EDGE,
-        "end_mask": offset_mapping[..., 1] != NO_EDGE,
-        "offset_mapping": offset_mapping,
-    }
+    attended = np.arange(padded.shape[1]) < np.array([len(ids) for ids in input_ids])[:, None]
+    return Batch(padded, attended.astype(np.int64), offsets[..., 0] != NO_EDGE, offsets[..., 1] != NO_EDGE, offsets)

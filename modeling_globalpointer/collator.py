@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from .batching import pad, pad_windows
+from .alignment import NO_EDGE
+from .batching import make_batch, pad
 from .spans import PADDING
 
 
@@ -33,10 +34,11 @@ class DataCollatorForGlobalPointer:
         input_ids, offsets, targets, labels = (
             [window[name] for window in windows] for name in ("input_ids", "offset_mapping", "span_targets", "labels")
         )
-        batch = pad_windows(input_ids, offsets, self.tokenizer.pad_token_id)
-        rows = pad(targets, PADDING, 3)
-        batch["span_targets"] = rows if self.sparse else self._grid(rows, batch["input_ids"].shape[1])
-        batch["labels"] = pad(labels, PADDING, 3)
+        arrays = make_batch(input_ids, pad(offsets, NO_EDGE, 2), self.tokenizer.pad_token_id)._asdict()
+        arrays |= {"span_targets": pad(targets, PADDING, 3), "labels": pad(labels, PADDING, 3)}
+        batch = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        if not self.sparse:
+            batch["span_targets"] = self._grid(batch["span_targets"], batch["input_ids"].shape[1])
         annotated = [list(window.get("annotated_types", [PADDING])) for window in windows]
         if any(types != [PADDING] for types in annotated):
             batch["annotated_types"] = torch.zeros(len(windows), self.config.num_labels, dtype=torch.bool)

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from .spans import PADDING, Candidates, SpanScores
+from .backend import MAX_SPANS_PER_TOKEN, NAN_SCORES
+from .scores import Candidates, SpanScores
+from .spans import PADDING
 from .tiles import MASKED, tile_cells, walk
-
-# An untrained head passes half of all spans, so each text keeps at most this many for each of its tokens.
-MAX_SPANS_PER_TOKEN = 8
 
 # Two matrix products of different shapes may round one score differently.
 _ROUNDING = 1e-3
@@ -17,8 +17,18 @@ _ROUNDING = 1e-3
 
 class Decoded(NamedTuple):
     spans: Tensor  # B×k×3 rows of (type, first token, last token), best first, padded with −100
-    logits: Tensor  # B×k
-    dropped: Tensor  # B: how many more were above the threshold
+    span_logits: Tensor  # B×k
+    dropped_spans: Tensor  # B: how many more were above the threshold
+
+    def in_characters(self, offset_mapping: Tensor) -> "Decoded":
+        characters = offset_mapping.gather(1, self.spans[..., 1:].clamp_min(0))
+        spans = torch.cat([self.spans[..., :1], characters], dim=-1)
+        return self._replace(spans=spans.masked_fill(self.spans == PADDING, PADDING))
+
+    def widened(self, width: int) -> "Decoded":
+        missing = width - self.spans.shape[1]
+        spans = pad(self.spans, (0, 0, 0, missing), value=PADDING)
+        return self._replace(spans=spans, span_logits=pad(self.span_logits, (0, missing), value=PADDING))
 
 
 def dense_decode(logits: Tensor, thresholds: Tensor) -> Tensor:
@@ -65,7 +75,7 @@ def _promising_starts(scores: SpanScores, candidates: Candidates, thresholds: Te
         best[tile.at_starts] = logits.amax(-1)
     best += scores.start_bias
     if best.isnan().any():
-        raise FloatingPointError("The model gave NaN scores: its weights are damaged, or too large for its dtype.")
+        raise FloatingPointError(NAN_SCORES)
     count = (best > thresholds - _ROUNDING).sum(-1).max()
     return best.topk(max(1, int(count)), sorted=False).indices
 

@@ -2,78 +2,22 @@
 
 import copy
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
-from numbers import Integral
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 from transformers.utils import logging
 
-from .alignment import trim
-from .spans import PADDING
-from .windows import Window, WindowCutter
+from .spans import PADDING, Span, spans_of
+from .windows import Placement, Window, WindowCutter, place_entities
 
 logger = logging.get_logger(__name__)
 
 # `datasets` hashes a callable's state but not its code. Raise this when the windows change, to retire cached ones.
-_VERSION = 1
+_VERSION = 2
 
 COLUMNS = ("input_ids", "offset_mapping", "span_targets", "labels", "annotated_types")
-
-
-class Gold(NamedTuple):
-    """A gold entity, in characters."""
-
-    start: int
-    end: int
-    label: str
-
-
-class Placement(NamedTuple):
-    """Where a gold entity falls in its window: on its first and last token, or nowhere, for a reason."""
-
-    entity: Gold
-    tokens: tuple[int, int] | None
-    reason: str = ""
-
-
-def gold_entities(text: str, entities: Iterable[Mapping[str, Any]]) -> list[Gold]:
-    """The entities as they are learned and scored: checked, trimmed, distinct and in order."""
-    distinct = set()
-    for entity in entities:
-        start, end = entity["start"], entity["end"]
-        if not (isinstance(start, Integral) and isinstance(end, Integral) and 0 <= int(start) < int(end) <= len(text)):
-            raise ValueError(f"{dict(entity)} is no span of the {len(text)} characters of {text[:60]!r}.")
-        first, last = trim(text, int(start), int(end))
-        distinct.add(
-            Gold(first, last, entity["label"]) if first < last else Gold(int(start), int(end), entity["label"])
-        )
-    return sorted(distinct)
-
-
-def place_entities(
-    windows: Iterable[Window], entities: list[Gold], max_span_length: int | None
-) -> Iterator[tuple[Window, list[Placement]]]:
-    """Give each entity to the one window that owns its start, whether or not tokens can express it."""
-    waiting = deque(entities)
-    for window in windows:
-        first_token = {start: index for index, start in enumerate(window.starts)}
-        last_token = {end: index for index, end in enumerate(window.ends)}
-        placements = []
-        while waiting and waiting[0].start < window.owned_until:
-            entity = waiting.popleft()
-            first, last = first_token.get(entity.start), last_token.get(entity.end)
-            if first is not None and not window.is_last and entity.end > max(window.ends):
-                placements.append(Placement(entity, None, "runs past its window"))
-            elif first is None or last is None:
-                placements.append(Placement(entity, None, "starts or ends inside a token"))
-            elif max_span_length and last - first >= max_span_length:
-                placements.append(Placement(entity, None, "is longer than max_span_length"))
-            else:
-                placements.append(Placement(entity, (first, last)))
-        yield window, placements
 
 
 class DocumentEncoder:
@@ -91,14 +35,7 @@ class DocumentEncoder:
         self.warn = warn
         self.config = copy.deepcopy(config)
         self._version = _VERSION
-
-    @cached_property
-    def _cutter(self) -> WindowCutter:
-        return WindowCutter(self.tokenizer, self.config)
-
-    def __getstate__(self) -> dict[str, Any]:
-        # Workers build their own cutter: a copied tokenizer backend forgets some of its settings.
-        return {name: value for name, value in vars(self).items() if name != "_cutter"}
+        self._cutter = WindowCutter(tokenizer, self.config)
 
     def __call__(self, documents: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
         if isinstance(documents["text"], str):
@@ -110,7 +47,7 @@ class DocumentEncoder:
         texts = documents["text"]
         annotations, scopes = (documents.get(name) or [None] * len(texts) for name in ("entities", "annotated_labels"))
         for text, entities, scope in zip(texts, annotations, scopes, strict=True):
-            gold = gold_entities(text, entities or [])
+            gold = spans_of(text, entities or [])
             annotated_types = self._type_ids(scope, gold)
             unknown += [entity.label for entity in gold if entity.label not in self.config.label2id]
             earlier: deque[list[int]] = deque(maxlen=self.config.memory_layers)
@@ -133,7 +70,7 @@ class DocumentEncoder:
             )
         return columns
 
-    def _type_ids(self, annotated_labels: Iterable[str] | None, gold: list[Gold]) -> np.ndarray:
+    def _type_ids(self, annotated_labels: Iterable[str] | None, gold: list[Span]) -> np.ndarray:
         if annotated_labels is None:
             return np.array([PADDING], dtype=np.int64)
         type_ids, labels = self.config.label2id, {*annotated_labels, *(entity.label for entity in gold)}

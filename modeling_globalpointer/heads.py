@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from .positions import rotate
 from .relative import RelativePositions
-from .spans import SpanScores
+from .scores import SpanScores
 
 # Few spans are entities. A head that starts at 0 spends its first epochs on learning that, and harms the encoder.
 PRIOR_LOGIT = -7.0

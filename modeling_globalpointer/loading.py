@@ -1,16 +1,19 @@
 """The two ways into `from_pretrained`. The stock method fills in whatever is missing at random; these refuse to."""
 
 import copy
+import json
 import os
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import AutoModel, PreTrainedConfig, PreTrainedModel
-from transformers.utils import logging
+from transformers.utils import cached_file, logging
 
 from .configuration import OWN_SETTINGS, GlobalPointerConfig
 from .memory import Memory
+from .options import InputError
 
 logger = logging.get_logger(__name__)
 
@@ -32,6 +35,16 @@ def read_saved_config(source: Source, kwargs: dict[str, Any]) -> dict[str, Any]:
     return saved
 
 
+def note_intended_length(config: PreTrainedConfig, source: Source, kwargs: dict[str, Any]) -> None:
+    """Copy into a sentence encoder's config the length that it was made for, which a file of its own declares."""
+    try:
+        declared = cached_file(source, "sentence_bert_config.json", **_hub_options(kwargs))
+    except OSError:
+        return
+    if declared:
+        config.max_seq_length = json.loads(Path(declared).read_bytes()).get("max_seq_length")
+
+
 def load_encoder(model_class: type[PreTrainedModel], source: Source, kwargs: dict[str, Any]) -> Loaded:
     """Wrap a bare encoder, and give it a new head."""
     settings = {name: kwargs.pop(name) for name in (*OWN_SETTINGS, "num_labels", "label2id") if name in kwargs}
@@ -40,6 +53,7 @@ def load_encoder(model_class: type[PreTrainedModel], source: Source, kwargs: dic
         settings = {name: getattr(given, name) for name in OWN_SETTINGS} | settings
         kwargs |= {"config": given.text_config, "dtype": kwargs.get("dtype", torch.float32)}
     backbone, info = AutoModel.from_pretrained(source, output_loading_info=True, **kwargs)
+    note_intended_length(backbone.config, source, kwargs)
     refuse_random_weights(source, (key for key in unloaded_weights(info) if not key.startswith("pooler.")))
 
     config = GlobalPointerConfig(text_config=backbone.config, name_or_path=str(source), **settings)
@@ -55,18 +69,29 @@ def load_checkpoint(
     load: Callable[..., Loaded], source: Source, saved: dict[str, Any], kwargs: dict[str, Any]
 ) -> Loaded:
     """Load a finished model as it was saved, then give it the labels, head and memory that were asked for."""
+    try:
+        stored = GlobalPointerConfig.from_dict(dict(saved))
+    except InputError as error:
+        raise InputError(f"{os.path.join(source, 'config.json')}: {error}") from None
     wanted = kwargs.pop("config", None)
     if not isinstance(wanted, PreTrainedConfig):
         # Reading the config uses up options that the weights need too.
         shared = _hub_options(kwargs) | {name: kwargs[name] for name in ("dtype", "torch_dtype") if name in kwargs}
         wanted, kwargs = GlobalPointerConfig.from_pretrained(wanted or source, return_unused_kwargs=True, **kwargs)
         kwargs |= shared
-    stored = GlobalPointerConfig.from_dict(dict(saved))
     as_saved = copy.deepcopy(wanted)
     for name in ("id2label", "label2id", "memory_layers", *_HEAD_SETTINGS):
         setattr(as_saved, name, getattr(stored, name))
-    model, info = load(source, config=as_saved, output_loading_info=True, **kwargs)
+    model, info = load(source, config=as_saved, output_loading_info=True, **kwargs | {"ignore_mismatched_sizes": True})
+    for name, found, expected in sorted(info["mismatched_keys"]):
+        raise OSError(
+            f"{os.path.join(source, 'config.json')} does not fit the weights: it gives {name} the shape "
+            f"{tuple(expected)}, but that was saved as {tuple(found)}. Undo any edit of id2label or of a size. "
+            "To change the types, train with this model as the encoder."
+        )
     refuse_random_weights(source, unloaded_weights(info))
+    if unused := sorted(key for key in info["unexpected_keys"] if key.startswith(("head.", "memory."))):
+        raise OSError(f"{os.path.join(source, 'config.json')} does not fit the weights: it leaves {unused[0]} unused.")
 
     if any(getattr(wanted, name) != getattr(stored, name) for name in ("id2label", *_HEAD_SETTINGS)):
         _replace_head(model, wanted)
@@ -97,9 +122,12 @@ def _replace_head(model: PreTrainedModel, wanted: PreTrainedConfig) -> None:
     else:
         model.longest_trained_span.zero_()
     untrained = [label for label in config.label2id if label not in kept]
+    dropped = [label for label in old_ids if label not in config.label2id]
     logger.warning(
         f"{config.name_or_path} was saved with other labels or head settings, so it gets a new head: {len(kept)} types "
         f"keep their weights, and {len(untrained)} are newly initialized and need training {untrained[:20]}."
+        + f" It loses {len(dropped)} types {dropped[:20]}."
+        * bool(dropped)
     )
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from .negatives import sum_other_spans
-from .spans import Candidates, SpanScores
+from .scores import Candidates, SpanScores
 from .targets import NOT_A_CANDIDATE, read_targets, smooth
 
 

@@ -1,9 +1,10 @@
 """Memory across windows: the segment-level recurrence of Transformer-XL, between the encoder and the head."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, scaled_dot_product_attention
-from transformers import PreTrainedConfig
 
 from .relative import RelativePositions
 from .spans import PADDING
@@ -36,7 +37,7 @@ class MemoryLayer(nn.Module):
 class Memory(nn.Module):
     """Each layer keeps its inputs at the tokens that the next window does not repeat. L layers reach L windows."""
 
-    def __init__(self, config: PreTrainedConfig) -> None:
+    def __init__(self, config: Any) -> None:
         super().__init__()
         self.config, encoder = config, config.text_config
         self.layers = nn.ModuleList(

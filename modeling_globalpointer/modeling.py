@@ -7,19 +7,21 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
-from transformers import AutoModel, PreTrainedConfig, PreTrainedModel, initialization
+from transformers import AutoModel, PreTrainedModel, initialization
 from transformers.utils import ModelOutput, logging
 
-from .adversary import with_adversary
-from .configuration import GlobalPointerConfig, Threshold, threshold_per_type
-from .decoding import MAX_SPANS_PER_TOKEN, tiled_decode
+from .adversary import worst_move
+from .backend import MAX_SPANS_PER_TOKEN
+from .configuration import GlobalPointerConfig
+from .decoding import Decoded, tiled_decode
 from .heads import HEADS, SpanHead
 from .loading import load_checkpoint, load_encoder, read_saved_config
 from .loss import tiled_loss
 from .memory import Memory
 from .pipeline import GlobalPointerPipeline
-from .spans import PADDING, Candidates, SpanScores
+from .scores import Candidates, SpanScores
+from .settings import Threshold
+from .workarounds import PipelineRoutes, refuse_stock_pipeline
 
 logger = logging.get_logger(__name__)
 
@@ -111,7 +113,7 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
     def save_pretrained(self, *args: Any, **kwargs: Any) -> Any:
         # Set at each save, as `pipeline.save_pretrained` overwrites it. Naming the class also gets its file copied.
         route = {"impl": f"pipeline.{GlobalPointerPipeline.__name__}", "pt": ["AutoModel"], "type": "text"}
-        self.config.custom_pipelines = {"ner": route, "token-classification": route}
+        self.config.custom_pipelines = PipelineRoutes({"token-classification": route})
         return super().save_pretrained(*args, **kwargs)
 
     def forward(
@@ -144,51 +146,76 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             labels: A B×T×n×n grid gives the loss too. B×m×3 is the collator's gold, which only the metrics read.
             memory: With `memory_layers`, the output of that name for the window before.
             earlier_input_ids: In its place, the B×k×n windows before, oldest first, and −100 where there is none.
-            threshold: Replaces the config's.
+            threshold: Replaces the config's. A dict changes only the types that it names.
             output_logits: Whether to return the grid of scores. By default, only without `span_targets`.
             kwargs: Go to the encoder.
         """
         if labels is not None and labels.dim() != 4 and span_targets is None:
             raise ValueError("`labels` must be a B×T×n×n grid, or come with `span_targets` as from the collator.")
-        if token_type_ids is not None:
-            kwargs["token_type_ids"] = token_type_ids
-        remembers = None
-        if earlier_input_ids is not None:
-            memory, remembers = self.memory.recall(self.backbone, earlier_input_ids)
-        tokens = kwargs["inputs_embeds"][..., 0] if input_ids is None else input_ids
-        attended = (torch.ones_like(tokens) if attention_mask is None else attention_mask).bool()
-        candidates = find_candidates(self.config, attended, start_mask, end_mask)
+        if start_mask is None and not torch.compiler.is_compiling():
+            refuse_stock_pipeline()
         targets = labels if span_targets is None else span_targets
-        smoothing = self.config.boundary_smoothing * self.training
-
-        def run() -> GlobalPointerOutput:
-            encoded = self.backbone(input_ids=input_ids, attention_mask=attention_mask, return_dict=True, **kwargs)
-            states, kept = encoded.last_hidden_state, None
-            if self.config.memory_layers:
-                states, kept = self.memory(states, attended, memory, remembers)
-            scores = self.head(states)
-            loss, logits, decoded = None, None, {}
-            with torch.autocast(states.device.type, enabled=False):
-                if span_targets is None if output_logits is None else output_logits:
-                    logits = scores.grid(candidates)
-                if targets is not None:
-                    loss = tiled_loss(scores, targets, candidates, smoothing)
-                    loss = (loss if annotated_types is None else loss * annotated_types).mean()
-                if not self.training and not torch.compiler.is_exporting():
-                    decoded = self._decode(scores, candidates, attended, offset_mapping, threshold, annotated_types)
-                    decoded["memory"] = kept
-            return GlobalPointerOutput(
-                loss, logits, **decoded, hidden_states=encoded.hidden_states, attentions=encoded.attentions
-            )
-
         is_learning = self.training and targets is not None
+        has_adversary = is_learning and self.config.adversarial_noise > 0 and torch.is_grad_enabled()
+        inputs = self._encoder_inputs(input_ids, attention_mask, token_type_ids, has_adversary, kwargs)
+        attended = inputs["attention_mask"].bool()
+        candidates = Candidates.within(attended, start_mask, end_mask, self.config.max_span_length)
+        recalled = (memory, None) if earlier_input_ids is None else self.memory.recall(self.backbone, earlier_input_ids)
+
+        encoded, scores, kept = self._score(inputs, recalled)
+        loss = None if targets is None else self._loss(scores, targets, candidates, annotated_types)
+        if has_adversary and loss is not None:
+            # Within one `forward`, so that accumulation, loss scaling and several processes work unchanged.
+            moved = inputs["inputs_embeds"] + worst_move(loss, inputs["inputs_embeds"], self.config.adversarial_noise)
+            _, worse, _ = self._score(inputs | {"inputs_embeds": moved}, recalled)
+            loss = (loss + self._loss(worse, targets, candidates, annotated_types)) / 2
         if is_learning:
             self._record_longest_span(candidates)
-        if is_learning and self.config.adversarial_noise and torch.is_grad_enabled():
-            output = with_adversary(run, self.backbone.get_input_embeddings(), self.config.adversarial_noise)
-        else:
-            output = run()
+
+        decoded = {}
+        if not self.training and not torch.compiler.is_exporting():
+            found = self._decode(scores, candidates, attended, threshold, annotated_types)
+            decoded = (found if offset_mapping is None else found.in_characters(offset_mapping))._asdict()
+        output = GlobalPointerOutput(
+            loss=loss,
+            logits=scores.grid(candidates)
+            if (span_targets is None if output_logits is None else output_logits)
+            else None,
+            **decoded,
+            memory=kept if decoded else None,
+            hidden_states=encoded.hidden_states,
+            attentions=encoded.attentions,
+        )
         return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
+
+    def _encoder_inputs(
+        self, input_ids: Any, attention_mask: Any, token_type_ids: Any, as_embeddings: bool, others: dict[str, Any]
+    ) -> dict[str, Any]:
+        embeddings = others.get("inputs_embeds")
+        if attention_mask is None:
+            attention_mask = torch.ones_like(others["inputs_embeds"][..., 0] if input_ids is None else input_ids)
+        if as_embeddings:
+            embeddings = self.get_input_embeddings()(input_ids) if embeddings is None else embeddings
+            input_ids, embeddings = None, embeddings.clone().requires_grad_()  # Also where they are frozen.
+        inputs = {"input_ids": input_ids, "attention_mask": attention_mask, "token_type_ids": token_type_ids}
+        return others | {
+            name: value for name, value in (inputs | {"inputs_embeds": embeddings}).items() if value is not None
+        }
+
+    def _score(self, inputs: dict[str, Any], recalled: tuple[Any, Any]) -> tuple[Any, SpanScores, Tensor | None]:
+        """The encoder's output, the scores, and the memory for the next window."""
+        if "inputs_embeds" in inputs:  # Some encoders add positions in place.
+            inputs = inputs | {"inputs_embeds": inputs["inputs_embeds"].clone()}
+        encoded = self.backbone(**inputs, return_dict=True)
+        states, kept = encoded.last_hidden_state, None
+        if self.config.memory_layers:
+            states, kept = self.memory(states, inputs["attention_mask"].bool(), *recalled)
+        return encoded, self.head(states), kept
+
+    def _loss(self, scores: SpanScores, targets: Any, candidates: Candidates, annotated_types: Tensor | None) -> Tensor:
+        with torch.autocast(targets.device.type, enabled=False):
+            losses = tiled_loss(scores, targets, candidates, self.config.boundary_smoothing * self.training)
+        return (losses if annotated_types is None else losses * annotated_types).mean()
 
     @torch.compiler.disable
     def _record_longest_span(self, candidates: Candidates) -> None:
@@ -201,43 +228,23 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
         self.longest_trained_span.clamp_min_(longest)
 
     @torch.compiler.disable
-    def _decode(self, scores: SpanScores, candidates: Candidates, *args: Any) -> dict[str, Any]:
-        decoded = decode(self.config, int(self.longest_trained_span), scores, candidates, *args)
-        if getattr(self, "_is_replica", False):  # nn.DataParallel joins only outputs of equal width.
-            missing = MAX_SPANS_PER_TOKEN * scores.key.shape[2] - decoded["spans"].shape[1]
-            decoded["spans"] = pad(decoded["spans"], (0, 0, 0, missing), value=PADDING)
-            decoded["span_logits"] = pad(decoded["span_logits"], (0, missing), value=PADDING)
-        return decoded
-
-
-def find_candidates(
-    config: PreTrainedConfig, attended: Tensor, start_mask: Tensor | None, end_mask: Tensor | None
-) -> Candidates:
-    """The spans that `forward` scores, from its masks."""
-    starts, ends = (attended if mask is None else attended & mask.bool() for mask in (start_mask, end_mask))
-    return Candidates(starts, ends, config.max_span_length or attended.shape[1])
-
-
-def decode(
-    config: PreTrainedConfig,
-    longest_trained_span: int,
-    scores: SpanScores,
-    candidates: Candidates,
-    attended: Tensor,
-    offset_mapping: Tensor | None,
-    threshold: Threshold | None,
-    annotated_types: Tensor | None = None,
-) -> dict[str, Any]:
-    """The entity fields of `GlobalPointerOutput`, wherever the scores were computed."""
-    if longest_trained_span:
-        candidates = candidates._replace(max_length=min(candidates.max_length, longest_trained_span))
-    per_type = threshold_per_type(config.threshold if threshold is None else threshold, config.id2label)
-    # Compared as logits, since the sigmoid rounds to 1 long before they stop differing.
-    thresholds = torch.tensor(per_type, dtype=torch.float64).logit().to(attended.device, torch.float32)
-    if annotated_types is not None:
-        thresholds = thresholds.where(annotated_types.bool(), torch.inf)
-    spans, logits, dropped = tiled_decode(scores, candidates, thresholds, MAX_SPANS_PER_TOKEN * attended.sum(1))
-    if offset_mapping is not None:
-        characters = offset_mapping.gather(1, spans[..., 1:].clamp_min(0))
-        spans = torch.cat([spans[..., :1], characters], dim=-1).masked_fill(spans == PADDING, PADDING)
-    return {"spans": spans, "span_logits": logits, "dropped_spans": dropped}
+    def _decode(
+        self,
+        scores: SpanScores,
+        candidates: Candidates,
+        attended: Tensor,
+        threshold: Threshold | None,
+        annotated_types: Tensor | None,
+    ) -> Decoded:
+        if longest := int(self.longest_trained_span):
+            candidates = candidates._replace(max_length=min(candidates.max_length, longest))
+        # Compared as logits, since the sigmoid rounds to 1 long before they stop differing.
+        per_type = torch.tensor(list(self.config.thresholds(threshold).values()), dtype=torch.float64)
+        thresholds = per_type.logit().to(attended.device, torch.float32)
+        if annotated_types is not None:
+            thresholds = thresholds.where(annotated_types.bool(), torch.inf)
+        with torch.autocast(attended.device.type, enabled=False):
+            decoded = tiled_decode(scores, candidates, thresholds, MAX_SPANS_PER_TOKEN * attended.sum(1))
+        # nn.DataParallel, whose replicas own no parameters, joins only outputs of equal width.
+        is_replica = next(self.head.parameters(), None) is None
+        return decoded.widened(MAX_SPANS_PER_TOKEN * attended.shape[1]) if is_replica else decoded

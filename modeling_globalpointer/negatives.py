@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn.functional import hardshrink, pad
 
-from .spans import Candidates, Cells, SpanScores
+from .scores import Candidates, Cells, SpanScores
 from .tiles import walk
 
 _LOG2_E = math.log2(math.e)

@@ -1,42 +1,32 @@
-"""The pipeline, from texts to entities.
+"""The `Predictor` as a Transformers pipeline."""
 
-Under the task "ner", a checkpoint's own copy of this file runs against whichever model class is installed.
-So it reads only the config's documented fields and calls only the public `forward`.
-"""
-
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
-from torch import Tensor
 from transformers import Pipeline
-from transformers.utils import logging
 
-from .batching import batch_by_length, batch_limits, model_inputs, read_ahead
-from .configuration import threshold_per_type
-from .selection import Span, check_overlap, select
-from .shapes import Entity, as_segments, as_tree, overlap_for
-from .spans import PADDING
-from .windows import Window, WindowCutter
+from .options import NOT_NEGATIVE, option
+from .predictor import Plan, PredictionOptions, Predictor
+from .shapes import SHAPES, Entity, in_shape
+from .spans import Scored
+from .torch_backend import TorchBackend
 
-logger = logging.get_logger(__name__)
+
+@dataclass(kw_only=True)
+class PipelineOptions(PredictionOptions):
+    shape: str | None = option(None, "flat pieces that join to the text, or entities with children", choices=SHAPES)
+    stride: int | None = option(None, "tokens that windows share (default: the model's)", range=NOT_NEGATIVE)
+    ignore_labels: Iterable[str] | None = option(None, "types to leave out")
+    aggregation_strategy: Any = option(None, "has no effect, as entities are always whole")
+    num_workers: Any = option(None, "has no effect")
 
 
 class GlobalPointerPipeline(Pipeline):
-    """Finds entities, nested ones too, in texts of any length.
+    """Finds entities, nested ones too, in texts of any length. Options go to the constructor or to a call.
 
-    A text gives a list of entities, a list of texts gives a list of those, and any other iterable gives an iterator.
-    These options go to the constructor or to a call:
-
-    Args:
-        threshold: Replaces the config's.
-        overlap: Replaces the config's.
-        types: The names of the only types to find.
-        shape: "entities"; "segments", flat entities and the unlabelled pieces between them, which join to the text;
-            or "tree", the outermost entities, each with its `children`.
-        batch_size: The most windows in a batch.
-        max_batch_tokens: The most tokens in a batch, padding included.
-        aggregation_strategy: Accepted for the sake of code written for the stock pipeline. Entities are always whole.
+    A text gives a list of entities, and a list of texts gives a list of those. Any other iterable gives an iterator,
+    which has a length if the input has one.
     """
 
     _load_tokenizer = True
@@ -47,96 +37,56 @@ class GlobalPointerPipeline(Pipeline):
         super().__init__(*args, **kwargs)
         if self.tokenizer is None:
             raise ValueError("The pipeline needs the model's tokenizer.")
-        self._cutter = WindowCutter(self.tokenizer, self.model.config)
+        self.options = PipelineOptions.parse({name: kwargs.get(name) for name in PipelineOptions.declared()})
+        self.predictor = Predictor(TorchBackend(self.model), self.tokenizer, self.model.config, self.options)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-        options.pop("aggregation_strategy", None)
-        if unknown := options.keys() - {"threshold", "types", "overlap", "shape", "max_batch_tokens"}:
-            raise TypeError(f"The pipeline has no option {', '.join(sorted(unknown))}.")
-        return {}, {name: value for name, value in options.items() if value is not None}, {}
+        PipelineOptions.parse(options)
+        return {}, {}, {}
 
-    def __call__(
-        self, inputs: str | Iterable[str], batch_size: int | None = None, num_workers: int | None = None, **kwargs: Any
-    ) -> Any:
-        if isinstance(inputs, Mapping | bytes) or not isinstance(inputs, Iterable):
-            raise TypeError(f"The pipeline takes a text or texts, not {type(inputs).__name__}.")
-        options = self._forward_params | self._sanitize_parameters(**kwargs)[1]
-        thresholds, shape = self._thresholds(options), options.get("shape", "entities")
-        overlap = overlap_for(shape, check_overlap(options.get("overlap", self.model.config.overlap)))
-        limits = batch_limits(self.device, batch_size or self._batch_size, options.get("max_batch_tokens"))
-
-        stream = self._stream([inputs] if isinstance(inputs, str) else inputs, thresholds, *limits)
-        results = (self.postprocess((text, select(spans, thresholds, overlap)), shape) for text, spans in stream)
+    def __call__(self, inputs: Any, batch_size: int | None = None, num_workers: Any = None, **kwargs: Any) -> Any:
+        options = PipelineOptions.parse(kwargs | {"batch_size": batch_size})
+        shape = options.shape or self.options.shape or "entities"
+        stream = self.predictor(self.preprocess(inputs), self._plan(options, shape))
+        results = (self.postprocess(outputs, shape) for outputs in stream)
         if isinstance(inputs, str):
             return next(results)
-        return list(results) if isinstance(inputs, list | tuple) else results
+        if isinstance(inputs, list | tuple):
+            return list(results)
+        return _SizedIterator(results, len(inputs)) if isinstance(inputs, Sized) else results
 
-    def _thresholds(self, options: dict[str, Any]) -> list[float]:
-        config, types = self.model.config, options.get("types")
-        thresholds = threshold_per_type(options.get("threshold", config.threshold), config.id2label)
-        if types is None:
-            return thresholds
-        wanted = {types} if isinstance(types, str) else set(types)
-        if unknown := sorted(wanted - config.label2id.keys()):
-            raise ValueError(f"The model has no type {unknown[0]!r}. Its types are {list(config.label2id)!r:.500}.")
-        return [threshold if config.id2label[kind] in wanted else 1 for kind, threshold in enumerate(thresholds)]
+    def _plan(self, options: PipelineOptions, shape: str) -> Plan:
+        plan = self.predictor.plan(options, shape)
+        stock = replace(self.options, **options.given())
+        if stock.stride is not None:
+            plan = plan._replace(cutter=plan.cutter.with_overlap(stock.stride))
+        plan.thresholds.update({label: 1 for label in stock.ignore_labels or () if label in plan.thresholds})
+        return plan
 
-    def _stream(
-        self, texts: Iterable[str], thresholds: list[float], batch_size: int, max_tokens: int
-    ) -> Iterator[tuple[str, list[Span]]]:
-        """Each text with the spans of all its windows."""
-        spans: list[Span] = []
-        memory, has_memory = None, self.model.config.memory_layers > 0
-        stream = ((text, window) for text in texts for window in self.preprocess(text))
-        for buffer in read_ahead(stream, batch_size, max_tokens):
-            # With memory, the windows of a long text run one after another. All others run in batches.
-            free = [index for index, (_, w) in enumerate(buffer) if not has_memory or (w.is_first and w.is_last)]
-            found: dict[int, list[Span]] = {}
-            for batch in batch_by_length([len(buffer[index][1].input_ids) for index in free], batch_size, max_tokens):
-                indices = [free[place] for place in batch]
-                rows, _ = self._find([buffer[index][1] for index in indices], thresholds)
-                found.update(zip(indices, rows, strict=True))
-            for index, (text, window) in enumerate(buffer):
-                if index not in found:
-                    [found[index]], memory = self._find([window], thresholds, None if window.is_first else memory)
-                spans += found[index]
-                if window.is_last:
-                    yield text, spans
-                    spans = []
+    def preprocess(self, inputs: Any) -> Iterable[str]:
+        if isinstance(inputs, str):
+            return [inputs]
+        if isinstance(inputs, Mapping | bytes) or getattr(inputs, "ndim", 1) != 1:
+            raise TypeError(f"The pipeline takes a text or texts, such as one column, not {type(inputs).__name__}.")
+        if isinstance(inputs, Iterable):
+            return inputs
+        if isinstance(inputs, Sized) and hasattr(inputs, "__getitem__"):  # Such as KeyDataset.
+            return map(inputs.__getitem__, range(len(inputs)))
+        raise TypeError(f"The pipeline takes a text or texts, not {inputs!r:.60}.")
 
-    def _find(self, windows: list[Window], threshold: Any, memory: Any = None) -> tuple[list[list[Span]], Any]:
-        inputs = model_inputs(windows, self.tokenizer.pad_token_id) | {"memory": memory}
-        outputs = self.forward(inputs, threshold=threshold)
-        if dropped := int(outputs["dropped_spans"].sum()):
-            logger.warning(
-                f"Left out the {dropped:,} lowest-scoring spans of windows with many more spans than tokens. "
-                "Is the model untrained, or the threshold very low?"
-            )
-        rows = [
-            [(kind, start, end, score) for (kind, start, end), score in zip(*row, strict=True) if kind != PADDING]
-            for row in zip(outputs["spans"].tolist(), outputs["span_logits"].double().sigmoid().tolist(), strict=True)
-        ]
-        return rows, outputs.get("memory")
+    def _forward(self, texts: Iterable[str]) -> tuple[str, Scored]:
+        return next(self.predictor(texts))
 
-    def get_inference_context(self) -> Any:
-        return torch.inference_mode
+    def postprocess(self, outputs: tuple[str, Scored], shape: str = "entities") -> list[Entity]:
+        return in_shape(shape, *outputs)
 
-    def preprocess(self, text: str) -> Iterator[Window]:
-        if not isinstance(text, str):
-            raise TypeError(f"The pipeline takes texts, but got {type(text).__name__}: {text!r:.60}")
-        return self._cutter(text)
 
-    def _forward(self, inputs: dict[str, Tensor], threshold: Any = None) -> dict[str, Tensor]:
-        if self.model.training:  # As it is after `Trainer.train()`.
-            self.model.eval()
-        return dict(self.model(**inputs, threshold=threshold, output_logits=False))
+class _SizedIterator(Iterator[list[Entity]]):
+    def __init__(self, results: Iterator[list[Entity]], length: int) -> None:
+        self._results, self._length = results, length
 
-    def postprocess(self, outputs: tuple[str, list[Span]], shape: str = "entities") -> list[Entity]:
-        (text, spans), id2label = outputs, self.model.config.id2label
-        entities = [
-            {"entity_group": id2label[kind], "score": score, "word": text[start:end], "start": start, "end": end}
-            for kind, start, end, score in sorted(spans, key=lambda span: (span[1], -span[2], span[0]))
-        ]
-        if shape == "segments":
-            return as_segments(text, entities)
-        return as_tree(entities) if shape == "tree" else entities
+    def __next__(self) -> list[Entity]:
+        return next(self._results)
+
+    def __len__(self) -> int:
+        return self._length

@@ -2,12 +2,13 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
+
+from .spans import Scored, Span
 
 OVERLAPS = ("all", "nested", "flat")
 
-Span = tuple[int, int, int, float]  # type, start, exclusive end, score
 Bounds = tuple[int, int]
 
 
@@ -19,30 +20,24 @@ class _Choice(NamedTuple):
     parts: tuple[Any, ...] = ()
 
 
-def check_overlap(overlap: str) -> str:
-    if overlap not in OVERLAPS:
-        raise ValueError(f"overlap must be one of {', '.join(OVERLAPS)}, not {overlap!r}.")
-    return overlap
-
-
-def select(spans: Iterable[Span], thresholds: Sequence[float], overlap: str) -> list[Span]:
+def select(spans: Scored, thresholds: Mapping[str, float], overlap: str) -> Scored:
     """Of the spans above their type's threshold, the allowed set with the highest sum of score − threshold.
 
     "nested" keeps or drops all types of one span together, and "flat" keeps only the one with the widest margin.
     """
-    if check_overlap(overlap) == "all":
-        return list(spans)
+    if overlap == "all" or len(spans) < 2:
+        return spans
 
     def margin(span: Span) -> float:
-        return span[3] - thresholds[span[0]]
+        return spans[span] - thresholds[span.label]
 
     groups: dict[Bounds, list[Span]] = defaultdict(list)
     for span in spans:
-        groups[span[1:3]].append(span)
+        groups[span[:2]].append(span)
     if overlap == "flat":
         groups = {bounds: [max(group, key=margin)] for bounds, group in groups.items()}
     margins = {bounds: sum(map(margin, group)) for bounds, group in groups.items()}
-    return [span for bounds in _members(_best(margins, overlap == "nested")) for span in groups[bounds]]
+    return {span: spans[span] for bounds in _members(_best(margins, overlap == "nested")) for span in groups[bounds]}
 
 
 def _best(margins: dict[Bounds, float], may_nest: bool) -> _Choice:

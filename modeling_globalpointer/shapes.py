@@ -1,34 +1,48 @@
-"""Entities as segments of their text, or as a tree. They come in order of start, the longer first."""
+"""A text's entities as a list, as segments of the text, or as a tree."""
 
+from collections.abc import Callable
 from typing import Any
+
+from .spans import Scored, outer_first
 
 SHAPES = ("entities", "segments", "tree")
 
 Entity = dict[str, Any]
+Describe = Callable[[str, int, int, str | None, float | None], Entity]
+
+
+def stock_entity(text: str, start: int, end: int, label: str | None, score: float | None) -> Entity:
+    """With the keys of Transformers' token-classification pipeline."""
+    return {"entity_group": label, "score": score, "word": text[start:end], "start": start, "end": end}
 
 
 def overlap_for(shape: str, overlap: str) -> str:
     """The overlap that a shape can hold, if it cannot hold the one that was asked for."""
-    if shape not in SHAPES:
-        raise ValueError(f"shape must be one of {', '.join(SHAPES)}, not {shape!r}.")
     return "flat" if shape == "segments" else "nested" if (shape, overlap) == ("tree", "all") else overlap
 
 
-def as_segments(text: str, entities: list[Entity]) -> list[Entity]:
+def in_shape(shape: str, text: str, spans: Scored, describe: Describe = stock_entity) -> list[Entity]:
+    """They come in order of start, the longer first."""
+    entities = [describe(text, *span, spans[span]) for span in sorted(spans, key=outer_first)]
+    if shape == "segments":
+        return _as_segments(text, entities, describe)
+    return _as_tree(entities) if shape == "tree" else entities
+
+
+def _as_segments(text: str, entities: list[Entity], describe: Describe) -> list[Entity]:
     """Fill the gaps between flat entities with unlabelled pieces."""
     segments, position = [], 0
     for entity in [*entities, None]:
         start = entity["start"] if entity else len(text)
         if position < start:
-            gap = {"entity_group": None, "score": None, "word": text[position:start], "start": position, "end": start}
-            segments.append(gap)
+            segments.append(describe(text, position, start, None, None))
         if entity:
             segments.append(entity)
             position = entity["end"]
     return segments
 
 
-def as_tree(entities: list[Entity]) -> list[Entity]:
+def _as_tree(entities: list[Entity]) -> list[Entity]:
     """The outermost entities, each with its `children`. None may cross."""
     roots: list[Entity] = []
     path: list[Entity] = []

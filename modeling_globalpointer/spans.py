@@ -1,58 +1,46 @@
-"""The grid of span scores, held as its factors.
+"""Labelled spans of characters, as they are learned, found and scored."""
 
-Shapes: B texts, T types, n tokens, d head size. G is T, or 1 when all types share their queries and keys.
-"""
+import unicodedata
+from collections.abc import Iterable, Mapping
+from numbers import Integral
+from typing import Any, NamedTuple
 
-from typing import NamedTuple
-
-import torch
-from torch import Tensor
-
-PADDING = -100  # What Trainer pads with when it joins batches.
+PADDING = -100  # In rows of spans. It is what Trainer pads with when it joins batches.
 
 
-class Candidates(NamedTuple):
-    """The spans (i, j) that may be entities: i ≤ j, a start at i, an end at j, at most `max_length` tokens."""
-
-    start_mask: Tensor  # B×n
-    end_mask: Tensor  # B×n
-    max_length: int
-
-    def contain(self, text: Tensor, start: Tensor, end: Tensor) -> Tensor:
-        """Whether each span is a candidate. The three index tensors broadcast."""
-        fits = (start <= end) & (end - start < self.max_length)
-        return fits & self.start_mask[text, start] & self.end_mask[text, end]
-
-    def grid(self) -> Tensor:
-        """B×1×n×n, true at the candidates."""
-        texts, tokens = (torch.arange(size, device=self.start_mask.device) for size in self.start_mask.shape)
-        return self.contain(texts[:, None, None, None], tokens[:, None], tokens)
+class Span(NamedTuple):
+    start: int
+    end: int  # Exclusive.
+    label: str
 
 
-class Cells(NamedTuple):
-    """A few distinct spans of each text, whatever their types."""
-
-    start: Tensor  # B×m
-    end: Tensor  # B×m
-    used: Tensor  # B×m, false at padding
+Scored = dict[Span, float]
 
 
-class SpanScores(NamedTuple):
-    """s[t,i,j] = query[t,i] · key[t,j] + start_bias[t,i] + end_bias[t,j], all in float32.
+def outer_first(span: Span) -> tuple[int, int]:
+    return span.start, -span.end
 
-    Types with queries and keys of their own have no biases, which the standard head fills with zeros.
-    """
 
-    query: Tensor  # B×G×n×d
-    key: Tensor  # B×G×n×d
-    start_bias: Tensor  # B×T×n
-    end_bias: Tensor  # B×T×n
+def trim(text: str, start: int, end: int) -> tuple[int, int]:
+    """Drop whitespace and invisible characters from both edges of a span. A blank span becomes empty."""
+    while start < end and _is_blank(text[start]):
+        start += 1
+    while start < end and _is_blank(text[end - 1]):
+        end -= 1
+    return start, end
 
-    @property
-    def is_shared(self) -> bool:
-        return self.query.shape[1] == 1
 
-    def grid(self, candidates: Candidates) -> Tensor:
-        """All B×T×n×n scores, with the lowest finite value outside the candidates."""
-        logits = self.query @ self.key.mT + self.start_bias[..., :, None] + self.end_bias[..., None, :]
-        return logits.masked_fill(~candidates.grid(), torch.finfo(logits.dtype).min)
+def _is_blank(character: str) -> bool:
+    return character.isspace() or character == "\ufffd" or unicodedata.category(character) in ("Cc", "Cf", "Cs")
+
+
+def spans_of(text: str, entities: Iterable[Mapping[str, Any]]) -> list[Span]:
+    """A document's entities: checked, trimmed, distinct and in order."""
+    distinct = set()
+    for entity in entities:
+        start, end = entity["start"], entity["end"]
+        if not (isinstance(start, Integral) and isinstance(end, Integral) and 0 <= int(start) < int(end) <= len(text)):
+            raise ValueError(f"{dict(entity)} is no span of the {len(text)} characters of {text[:60]!r}.")
+        first, last = trim(text, int(start), int(end))
+        distinct.add(Span(*((first, last) if first < last else (int(start), int(end))), entity["label"]))
+    return sorted(distinct)

@@ -4,7 +4,6 @@ import json
 from typing import Any
 
 from tokenizers import Regex, Tokenizer, pre_tokenizers
-from transformers import PreTrainedTokenizerBase
 
 # Hangul has spaces, but attaches particles to names. The long-vowel marks belong to no one script.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
@@ -13,14 +12,15 @@ _PUNCTUATION = r"[\p{P}\p{S}&&[^▁]]\p{M}*"
 _PIECE = rf"[▁ ]?(?:{_UNSPACED}|{_PUNCTUATION}|\p{{N}}+)"
 
 
-def private_backend(tokenizer: PreTrainedTokenizerBase, split_tokens: bool) -> tuple[Tokenizer, int | None]:
+def private_backend(tokenizer: Any, split_tokens: bool) -> tuple[Tokenizer, int | None]:
     """Return the copy, and the id of its token for a bare space if it has one.
 
     The user's tokenizer stays as it is: a change to it would be lost on reload.
     """
-    if not getattr(tokenizer, "is_fast", False):
+    original = getattr(tokenizer, "backend_tokenizer", tokenizer)
+    if not isinstance(original, Tokenizer):
         raise ValueError(f"{type(tokenizer).__name__} gives no character offsets. Use a fast tokenizer.")
-    backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+    backend = Tokenizer.from_str(original.to_str())
     backend.no_truncation()
     backend.no_padding()
     backend.encode_special_tokens = True  # A literal "[SEP]" in a text is text.

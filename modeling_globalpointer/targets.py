@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from .spans import PADDING, Candidates, Cells
+from .scores import Candidates, Cells
+from .spans import PADDING
 
 NOT_A_CANDIDATE = (
     "A target is not a candidate span: its type is unknown, or it lies on padding, on a masked token, "

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .spans import Candidates, Cells
+from .scores import Candidates, Cells
 
 # Added to a score to rule its span out. It is finite, so that a row with no candidate gives no NaN.
 MASKED = -1e30

@@ -1,12 +1,16 @@
 """Overlapping windows over a text. Each owns a range of start characters, and the ranges partition the text."""
 
-from collections.abc import Iterator
+import copy
+from collections import deque
+from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import NamedTuple
-
-from transformers import PreTrainedConfig, PreTrainedTokenizerBase
+from typing import Any, NamedTuple
 
 from .alignment import NO_EDGE, Aligner, Token
+from .options import InputError
+from .spans import Span
+
+PAST_WINDOW = "runs past its window"
 
 
 class Window(NamedTuple):
@@ -22,19 +26,31 @@ class Window(NamedTuple):
 class WindowCutter:
     """The one way from a text to the encoder's input, in training, evaluation and prediction."""
 
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> None:
-        self._aligner = Aligner(tokenizer, config.split_tokens)
-        self._size = config.window_length - len(self._aligner.prefix) - len(self._aligner.suffix)
-        if not 0 <= config.window_overlap < self._size:
-            raise ValueError(
-                f"window_overlap is {config.window_overlap}, but must be at least 0 and less than the "
-                f"{self._size} tokens of text that a window_length of {config.window_length} holds."
+    def __init__(self, tokenizer: Any, settings: Any) -> None:
+        self._aligner = Aligner(tokenizer, settings.split_tokens)
+        self._has_memory = settings.memory_layers > 0
+        if self._has_memory and len(self._aligner.suffix) != 1:
+            raise InputError("memory_layers needs a tokenizer that closes each text with one special token.")
+        self._lay_out(settings.window_length, settings.window_overlap)
+
+    def with_overlap(self, overlap: int, length: int | None = None) -> "WindowCutter":
+        """A cutter of other windows, which shares this one's tokenizer."""
+        cutter = copy.copy(self)
+        cutter._lay_out(length or self.length, overlap)
+        if self._has_memory and length is None and cutter._step != self._step:
+            raise InputError("A model with memory takes no other stride than its window_overlap.")
+        return cutter
+
+    def _lay_out(self, length: int, overlap: int) -> None:
+        self.length, self._size = length, length - len(self._aligner.prefix) - len(self._aligner.suffix)
+        if not 0 <= overlap < self._size:
+            raise InputError(
+                f"window_overlap is {overlap}, but must be at least 0 and less than the "
+                f"{self._size} tokens of text that a window_length of {length} holds."
             )
-        if config.memory_layers and len(self._aligner.suffix) != 1:
-            raise ValueError("memory_layers needs a tokenizer that closes each text with one special token.")
-        self._step = self._size - config.window_overlap
+        self._step = self._size - overlap
         # A quarter of the overlap is context before a window's first start. The rest is room for entities to end.
-        self._context = config.window_overlap // 4
+        self._context = overlap // 4
 
     def __call__(self, text: str) -> Iterator[Window]:
         """Yield at least one window, even for an empty text."""
@@ -64,3 +80,34 @@ class WindowCutter:
         return Window(
             input_ids, before + owned_starts + after, [*before, *ends, *after], owned_until, owned, is_first, is_last
         )
+
+
+class Placement(NamedTuple):
+    """Where an entity falls in its window: on its first and last token, or nowhere, for a reason."""
+
+    entity: Span
+    tokens: tuple[int, int] | None
+    reason: str = ""
+
+
+def place_entities(
+    windows: Iterable[Window], entities: list[Span], max_span_length: int | None
+) -> Iterator[tuple[Window, list[Placement]]]:
+    """Give each entity to the one window that owns its start, whether or not tokens can express it."""
+    waiting = deque(entities)
+    for window in windows:
+        first_token = {start: index for index, start in enumerate(window.starts)}
+        last_token = {end: index for index, end in enumerate(window.ends)}
+        placements = []
+        while waiting and waiting[0].start < window.owned_until:
+            entity = waiting.popleft()
+            first, last = first_token.get(entity.start), last_token.get(entity.end)
+            if first is not None and not window.is_last and entity.end > max(window.ends):
+                placements.append(Placement(entity, None, PAST_WINDOW))
+            elif first is None or last is None:
+                placements.append(Placement(entity, None, "starts or ends inside a token"))
+            elif max_span_length and last - first >= max_span_length:
+                placements.append(Placement(entity, None, "is longer than max_span_length"))
+            else:
+                placements.append(Placement(entity, (first, last)))
+        yield window, placements

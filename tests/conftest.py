@@ -13,14 +13,11 @@ from transformers import AutoModel, AutoTokenizer, DebertaV2Tokenizer
 
 from globalpointer_training import load_pipeline, train
 from globalpointer_training.cli import main
-from toys import encoder_config, make_tokenizer, queries, write_jsonl
+from toys import QUICK, XLM_R, encoder_config, make_tokenizer, queries, write_jsonl
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
 torch.set_num_threads(1)  # The models are too small to gain from more.
-
-XLM_R = "FacebookAI/xlm-roberta-base"
-QUICK = {"learning_rate": 3e-3, "head_learning_rate": 1e-2, "batch_size": 16, "head_size": 16, "precision": "fp32"}
 
 
 @pytest.fixture(scope="session")

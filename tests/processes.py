@@ -9,7 +9,12 @@ from pathlib import Path
 TESTS = Path(__file__).parent
 CONFIGS = TESTS.parent / "training"
 COMMAND = ["-m", "globalpointer_training"]
-ENVIRONMENT = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": str(TESTS)}
+ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "CUDA_VISIBLE_DEVICES": "",
+}
+ENVIRONMENT["PYTHONPATH"] = os.pathsep.join(map(str, (TESTS, TESTS.parent, CONFIGS)))
 
 # Put before a script, this makes it run as if the package were not installed.
 WITHOUT_PACKAGE = "import sys; sys.modules['modeling_globalpointer'] = sys.modules['globalpointer_training'] = None\n"

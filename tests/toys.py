@@ -14,6 +14,8 @@ CASES = Path(__file__).parent / "cases"
 BRANDS, COLORS, THINGS = ["Acme", "Norvik", "Tamsa"], ["red", "blue", "green"], ["boots", "jacket", "scarf", "hat"]
 FILLERS = ["buy", "cheap", "new", "today", "free", "shipping", "for", "case", "filler"]
 LABELS = {0: "BRAND", 1: "COLOR", 2: "PRODUCT"}
+XLM_R = "FacebookAI/xlm-roberta-base"
+QUICK = {"learning_rate": 3e-3, "head_learning_rate": 1e-2, "batch_size": 16, "head_size": 16, "precision": "fp32"}
 
 _SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}
 ENCODERS = {

@@ -3,71 +3,57 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from .adapting import adapt
-    from .card import use_model_card
-    from .checking import check
-    from .documents import find_labels, load_documents
-    from .errors import InputError
-    from .evaluation import evaluate
-    from .exporting import export
-    from .formats.reading import read_documents
-    from .formats.writing import write_documents
-    from .importing import import_model
-    from .metrics import SpanMetrics
-    from .prediction import load_pipeline, predict
-    from .training import train
-    from .tuning import tune
-    from .vectors import embed, write_vectors
-    from .viewing import view
+from . import _text_layer  # noqa: F401
 
-__all__ = [
-    "InputError",
-    "SpanMetrics",
-    "adapt",
-    "check",
-    "embed",
-    "evaluate",
-    "export",
-    "find_labels",
-    "import_model",
-    "load_documents",
-    "load_pipeline",
-    "predict",
-    "read_documents",
-    "train",
-    "tune",
-    "use_model_card",
-    "view",
-    "write_documents",
-    "write_vectors",
-]
+if TYPE_CHECKING:
+    from .core.errors import InputError as InputError
+    from .fitting.adapting import adapt as adapt
+    from .fitting.card import use_model_card as use_model_card
+    from .fitting.checking import check as check
+    from .fitting.metrics import SpanMetrics as SpanMetrics
+    from .fitting.thresholds import tune as tune
+    from .fitting.training import train as train
+    from .formats.data_sets import find_labels as find_labels
+    from .formats.data_sets import load_documents as load_documents
+    from .formats.reading import read_documents as read_documents
+    from .formats.writing import convert as convert
+    from .formats.writing import write_documents as write_documents
+    from .interop.exporting import export as export
+    from .interop.importing import import_model as import_model
+    from .runtime.evaluation import evaluate as evaluate
+    from .runtime.pipelines import load_pipeline as load_pipeline
+    from .runtime.prediction import predict as predict
+    from .runtime.vectors import embed as embed
+    from .runtime.vectors import write_vectors as write_vectors
+    from .viewing.page import view as view
 
 _MODULES = {
-    "InputError": "errors",
-    "SpanMetrics": "metrics",
-    "adapt": "adapting",
-    "check": "checking",
-    "embed": "vectors",
-    "evaluate": "evaluation",
-    "export": "exporting",
-    "find_labels": "documents",
-    "import_model": "importing",
-    "load_documents": "documents",
-    "load_pipeline": "prediction",
-    "predict": "prediction",
+    "InputError": "core.errors",
+    "SpanMetrics": "fitting.metrics",
+    "adapt": "fitting.adapting",
+    "check": "fitting.checking",
+    "convert": "formats.writing",
+    "embed": "runtime.vectors",
+    "evaluate": "runtime.evaluation",
+    "export": "interop.exporting",
+    "find_labels": "formats.data_sets",
+    "import_model": "interop.importing",
+    "load_documents": "formats.data_sets",
+    "load_pipeline": "runtime.pipelines",
+    "predict": "runtime.prediction",
     "read_documents": "formats.reading",
-    "train": "training",
-    "tune": "tuning",
-    "use_model_card": "card",
-    "view": "viewing",
+    "train": "fitting.training",
+    "tune": "fitting.thresholds",
+    "use_model_card": "fitting.card",
+    "view": "viewing.page",
     "write_documents": "formats.writing",
-    "write_vectors": "vectors",
+    "write_vectors": "runtime.vectors",
 }
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    """Import on first use, so that `--help` and `convert` do not wait for torch."""
+    """Import on first use, so that only what needs torch waits for it."""
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f".{_MODULES[name]}", __name__), name)

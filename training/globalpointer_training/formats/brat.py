@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from .lines import TOO_LONG, open_text, require_utf8
-from .records import DISCONTINUOUS, MAX_RECORD_CHARACTERS, NOT_SPANS, BadRecord, Entry, Notes, Record, Span, squeeze
+from .records import DISCONTINUOUS, MAX_RECORD_CHARACTERS, NOT_SPANS, BadRecord, Entry, Mention, Notes, Record, squeeze
 
 _TEXT_BOUND = re.compile(r"T\S*\s+(\S+) +(\d+ +\d+(?:;\d+ +\d+)*)(?:\s(.*))?")
 _OTHER_ANNOTATION = re.compile(r"([REAMN#]\w*|\*)\s")
@@ -34,7 +34,7 @@ def _record(file: Path, name: str, notes: Notes) -> Record:
         if match := _TEXT_BOUND.fullmatch(line):
             offsets = [int(offset) for offset in re.split("[; ]+", match[2])]
             if len(offsets) == 2:
-                spans.append(Span(offsets[0], offsets[1], match[1], match[3]))
+                spans.append(Mention(offsets[0], offsets[1], match[1], match[3]))
             else:
                 notes[DISCONTINUOUS] += 1
         elif _OTHER_ANNOTATION.match(line):
@@ -48,7 +48,7 @@ def _record(file: Path, name: str, notes: Notes) -> Record:
     return Record(_as_annotated(_read(file.with_suffix(".txt"), "utf-8"), spans), spans, {"id": name})
 
 
-def _as_annotated(text: str, spans: list[Span]) -> str:
+def _as_annotated(text: str, spans: list[Mention]) -> str:
     """An editor or git may have added a byte-order mark or CRLF since, which shifts offsets. The quotes tell."""
     plain = text.removeprefix("\ufeff")
     for version in (plain, text, plain.replace("\r\n", "\n")):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .layout import Layout, is_blank, is_metadata, split
 from .lines import Line, TextFile, require_utf8
 from .records import MAX_SENTENCE_LINES, BadRecord, Entry, Notes, Record, refuse

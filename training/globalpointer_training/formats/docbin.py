@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..errors import InputError, import_extra
-from .records import Entry, Notes, Record, Span
+from ..core.errors import InputError, import_extra
+from .records import Entry, Mention, Notes, Record
 
 
 def entries(path: Path, notes: Notes) -> Iterator[Entry]:
@@ -25,4 +25,4 @@ def _record(doc: Any, notes: Notes) -> Record:
     if unlabelled := sum(not span.label_ for span in spans):
         notes["spans with no label were left out"] += unlabelled
     triples = sorted({(span.start_char, span.end_char, span.label_) for span in spans if span.label_})
-    return Record(doc.text, [Span(*triple) for triple in triples], from_tags=True)
+    return Record(doc.text, [Mention(*triple) for triple in triples], from_tags=True)

@@ -9,18 +9,20 @@ import datasets
 import pyarrow
 import pyarrow.parquet
 
-from ..errors import InputError
+from ..core.errors import InputError
+from ..core.hub_names import split_revision
 from .records import Entry, Record
 
 _PARQUET_ROWS = 256
 
 
-def load(source: str, subset: str | None) -> Any:
+def load(source: str, subset: str | None, revision: str | None) -> Any:
     """A data set, or a dict of them by split."""
     if Path(source).is_dir():
         return datasets.load_from_disk(source)
     try:
-        return datasets.load_dataset(source, subset, streaming=True)
+        name, pinned = split_revision(source)
+        return datasets.load_dataset(name, subset, revision=pinned or revision, streaming=True)
     except Exception as error:  # The library and the HTTP client under it share no base class.
         raise InputError(f"{source} is no file or folder, and could not be loaded from the Hub: {error}") from None
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .lines import TOO_LONG, TextFile, require_utf8
 from .records import MAX_JSON_DEPTH, MAX_RECORD_CHARACTERS, BadRecord, Entry, Record, refuse
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .records import MAX_RECORD_CHARACTERS, BadRecord
 
 STDIN = "-"

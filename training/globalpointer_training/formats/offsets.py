@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from .records import BadRecord, Notes, Record, Span, squeeze
+from .records import BadRecord, Mention, Notes, Record, squeeze
 
 UNITS = ("characters", "utf-16", "bytes")
 ENDS = ("exclusive", "inclusive")
@@ -128,7 +128,7 @@ def _convert(record: Record, convention: Convention) -> list[Bounds | None]:
     return bounds
 
 
-def _fits(text: str, span: Span, place: Bounds | None) -> bool:
+def _fits(text: str, span: Mention, place: Bounds | None) -> bool:
     if place is None or place[0] == place[1]:
         return False
     return not span.quote or squeeze(text[slice(*place)]) == squeeze(span.quote)
@@ -142,7 +142,7 @@ def _is_ragged(text: str, place: Bounds | None) -> bool:
     return cuts_word or text[start].isspace() or text[end - 1].isspace() or text[end - 1] in _PAUSES
 
 
-def _misfit(record: Record, span: Span, convention: Convention) -> str:
+def _misfit(record: Record, span: Mention, convention: Convention) -> str:
     entity = f"the {span.label!r:.60} entity ({span.start}, {span.end})"
     [place] = _convert(record._replace(spans=[span]), convention)
     if place and span.quote:

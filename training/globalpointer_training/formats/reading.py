@@ -6,25 +6,26 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..errors import InputError
-from .offsets import ENDS, UNITS, OffsetResolver
+from modeling_globalpointer.settings import MAX_TYPES
+
+from ..core.document import Document, make_document
+from ..core.errors import InputError
+from .offsets import OffsetResolver
+from .options import ReadingOptions
 from .records import (
     DISCONTINUOUS,
     MAX_LABEL_CHARACTERS,
-    MAX_TYPES,
     NOT_SPANS,
     BadRecord,
+    Mention,
     Notes,
     Record,
-    Span,
     summarise,
 )
 from .schemas.native import NO_ANNOTATION
-from .sources import FORMATS, Opener, name_of
+from .sources import Opener, name_of
 
 logger = logging.getLogger(__name__)
-
-Document = dict[str, Any]
 
 _SKIPPED = "bad records were skipped"
 _BAD_RECORDS_SHOWN = 10
@@ -32,7 +33,7 @@ _BAD_RECORDS_SHOWN = 10
 
 @dataclass
 class DocumentReader:
-    """Streams the documents of a source. `read_documents` describes the options.
+    """Streams the documents of a source.
 
     Args:
         default_splits: The splits to try if `split` is not given.
@@ -41,22 +42,12 @@ class DocumentReader:
     """
 
     source: Any
-    format: str | None = None
-    split: str | None = None
-    subset: str | None = None
-    offsets: str | None = None
-    ends: str | None = None
-    skip_bad: bool = False
+    options: ReadingOptions = field(default_factory=ReadingOptions)
     default_splits: Sequence[str] = ("train",)
     annotated: bool = True
     plain_lines: bool = False
     notes: Notes = field(default_factory=Counter, init=False)
     suspicion: str | None = field(default=None, init=False)  # Known once all is read.
-
-    def __post_init__(self) -> None:
-        for name, choices in (("format", FORMATS), ("offsets", UNITS), ("ends", ENDS)):
-            if getattr(self, name) not in (None, *choices):
-                raise InputError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
 
     @property
     def name(self) -> str:
@@ -71,8 +62,8 @@ class DocumentReader:
         """Documents and where each stands in the source. The caller must act on `suspicion`."""
         self.notes.clear()
         needs_tags = self.annotated and not self.plain_lines
-        opener = Opener(self.format, self.split, self.subset, self.default_splits, needs_tags, self.notes)
-        resolver = OffsetResolver(self.offsets, self.ends, self.notes)
+        opener = Opener(self.options, self.default_splits, needs_tags, self.notes)
+        resolver = OffsetResolver(self.options.offsets, self.options.ends, self.notes)
         labels: set[str] = set()
         for place, parse in opener.entries(self.source):
             try:
@@ -100,7 +91,7 @@ class DocumentReader:
             raise InputError(self.suspicion)
 
     def _skip(self, message: str) -> None:
-        if not self.skip_bad:
+        if not self.options.skip_bad:
             raise InputError(message) from None
         self.notes[_SKIPPED] += 1
         if self.notes[_SKIPPED] <= _BAD_RECORDS_SHOWN:
@@ -115,23 +106,10 @@ def _document(record: Record, resolver: OffsetResolver) -> Document:
         {"start": start, "end": end, "label": span.label, **span.extras}
         for span, (start, end) in zip(record.spans, resolver.resolve(record), strict=True)
     ]
-    entities.sort(key=lambda entity: (entity["start"], -entity["end"]))
-    _check_annotated_labels(record)
-    document = {"text": record.text, "entities": entities}
-    return document | {key: value for key, value in record.extras.items() if key not in document}
+    return make_document(record.text, entities, record.extras)
 
 
-def _check_annotated_labels(record: Record) -> None:
-    annotated = record.extras.get("annotated_labels")
-    if annotated is None:
-        return
-    if not isinstance(annotated, list) or not all(isinstance(label, str) for label in annotated):
-        raise BadRecord(f'has "annotated_labels" that are not a list of names: {annotated!r:.60}')
-    if others := [span.label for span in record.spans if span.label not in annotated]:
-        raise BadRecord(f'has an entity of the type {others[0]!r}, which its "annotated_labels" lack')
-
-
-def _checked(span: Span) -> Span:
+def _checked(span: Mention) -> Mention:
     offsets: tuple[Any, Any] = span[:2]  # Data frames turn whole numbers into floats.
     start, end = (int(value) if isinstance(value, float) and value.is_integer() else value for value in offsets)
     if type(start) is not int or type(end) is not int:
@@ -139,28 +117,13 @@ def _checked(span: Span) -> Span:
     label = str(span.label) if type(span.label) is int else span.label
     if not isinstance(label, str) or not label.strip() or len(label) > MAX_LABEL_CHARACTERS or min(label) < " ":
         raise BadRecord(f"has the label {label!r:.60}, which is not one line of 1 to {MAX_LABEL_CHARACTERS} characters")
-    return Span(start, end, label.strip(), span.quote if isinstance(span.quote, str) else None, span.extras)
+    return Mention(start, end, label.strip(), span.quote if isinstance(span.quote, str) else None, span.extras)
 
 
-def read_documents(
-    source: Any,
-    *,
-    format: str | None = None,
-    split: str | None = None,
-    subset: str | None = None,
-    offsets: str | None = None,
-    ends: str | None = None,
-    skip_bad: bool = False,
-) -> Iterator[Document]:
+def read_documents(source: Any, **options: Any) -> Iterator[Document]:
     """Stream documents as plain dicts. What they cannot hold is counted in one warning.
 
     Args:
         source: A file, a folder, "-" for standard input, a data set's name on the Hub, or an iterable of records.
-        format: Overrides detection.
-        split: The split of a data set or folder that has several. By default "train".
-        subset: The configuration of a data set on the Hub.
-        offsets: What the offsets count: "characters", "utf-16" or "bytes".
-        ends: Whether ends are "exclusive" or "inclusive", if not as the format has it.
-        skip_bad: Whether to count bad records and go on, instead of raising `InputError`.
     """
-    return iter(DocumentReader(source, format, split, subset, offsets, ends, skip_bad))
+    return iter(DocumentReader(source, ReadingOptions.parse(options)))

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ..core.document import BadRecord as BadRecord
+
 MAX_RECORD_CHARACTERS = 64_000_000
 MAX_SENTENCE_LINES = 1_000_000
 MAX_JSON_DEPTH = 50
 MAX_LABEL_CHARACTERS = 200
-MAX_TYPES = 10_000  # As in a model. Readers refuse more without waiting to import it.
 
 # Counts of what was left out or mended. Each key completes the phrase "3 ...".
 Notes = Counter[str]
@@ -16,11 +17,7 @@ DISCONTINUOUS = "discontinuous entities were left out"
 NOT_SPANS = "relations and other annotations that are not spans were left out"
 
 
-class BadRecord(ValueError):
-    """The cause alone. Whoever knows the place adds it."""
-
-
-class Span(NamedTuple):
+class Mention(NamedTuple):
     """An entity with the file's own offsets."""
 
     start: int
@@ -32,7 +29,7 @@ class Span(NamedTuple):
 
 class Record(NamedTuple):
     text: str
-    spans: Sequence[Span]
+    spans: Sequence[Mention]
     extras: Mapping[str, Any] = {}
     inclusive: bool = False  # Whether the format counts an entity's last position as its end.
     words: Sequence[tuple[int, int]] | None = None  # If offsets count words: where each lies in the text.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .layout import HEADER_LINES, split
 from .lines import TextFile, require_utf8
 from .records import MAX_RECORD_CHARACTERS, BadRecord, Entry, Record

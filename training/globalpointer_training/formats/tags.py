@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from .records import BadRecord, Span
+from .records import BadRecord, Mention
 
 UNTYPED = "ENTITY"  # For corpora of one type, tagged with a prefix alone.
 
@@ -25,9 +25,9 @@ def tag_type(tag: str) -> str:
     return tag[2:] or UNTYPED
 
 
-def decode(tags_per_word: Sequence[Sequence[str]], prefixed: bool) -> list[Span]:
+def decode(tags_per_word: Sequence[Sequence[str]], prefixed: bool) -> list[Mention]:
     """Spans in words, with exclusive ends. A word may have several tags, in any order, also joined by "|"."""
-    spans: list[Span] = []
+    spans: list[Mention] = []
     open_starts: dict[str, list[int]] = {}  # Per type, outermost first.
     for index, tags in enumerate([*tags_per_word, []]):
         continued: dict[str, list[int]] = defaultdict(list)
@@ -36,10 +36,10 @@ def decode(tags_per_word: Sequence[Sequence[str]], prefixed: bool) -> list[Span]
             # With nothing to continue, an I- tag starts an entity, as in IOB1.
             start = open_starts[label].pop(0) if prefix in _CONTINUES and open_starts.get(label) else index
             if prefix in _CLOSES:
-                spans.append(Span(start, index + 1, label))
+                spans.append(Mention(start, index + 1, label))
             else:
                 continued[label].append(start)
-        spans += [Span(start, index, label) for label, starts in open_starts.items() for start in starts]
+        spans += [Mention(start, index, label) for label, starts in open_starts.items() for start in starts]
         open_starts = continued
     return spans
 

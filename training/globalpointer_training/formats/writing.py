@@ -2,20 +2,19 @@
 
 import json
 import logging
-import os
 import sys
-import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from statistics import fmean
-from typing import Any, TextIO
+from typing import Any
 
 import regex
+from tqdm import tqdm
 
-from ..errors import InputError
-from .reading import Document
+from ..core.document import Document
+from ..core.outputs import STANDARD_STREAM, Source, open_output, protect_inputs
+from .options import ConvertOptions, WritingOptions
+from .reading import DocumentReader
 from .records import Notes, summarise, without
 from .words import UNSPACED
 
@@ -79,17 +78,13 @@ WRITERS: dict[str, Callable[[Iterable[Document], Notes], Iterator[str]]] = {
 }
 
 
-def write_documents(
-    documents: Iterable[Document], output: str | os.PathLike[str] | None = None, *, to: str | None = None
-) -> None:
+def write_documents(documents: Iterable[Document], output: Source | None = None, *, to: str | None = None) -> None:
     """Write to a file, or to standard output. What the format cannot hold is counted in one warning.
 
     Args:
-        to: "jsonl", "conll" or "label-studio". By default "conll" for a file that ends in .conll, and else "jsonl".
+        to: The format, as in `convert`.
     """
-    to = to or ("conll" if str(output).lower().endswith(".conll") else "jsonl")
-    if to not in WRITERS:
-        raise InputError(f"The output format must be one of {', '.join(WRITERS)}, not {to!r}.")
+    to = WritingOptions.parse({"to": to}).to or ("conll" if str(output).lower().endswith(".conll") else "jsonl")
     notes: Notes = Counter()
     with open_output(output) as stream:
         stream.writelines(WRITERS[to](documents, notes))
@@ -97,24 +92,13 @@ def write_documents(
         logger.warning(f"{output or 'standard output'}: {summarise(notes)}.")
 
 
-@contextmanager
-def open_output(output: str | os.PathLike[str] | None) -> Iterator[TextIO]:
-    """A stream whose file is replaced only once all is written."""
-    if output is None or output == "-":
-        yield sys.stdout
-        return
-    if Path(output).exists() and not Path(output).is_file():  # A pipe or a device cannot be replaced.
-        with open(output, "w", encoding="utf-8", newline="") as stream:
-            yield stream
-        return
-    path = Path(output).resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.part")
-    try:
-        with draft.open("w", encoding="utf-8", newline="") as stream:
-            if path.exists():
-                draft.chmod(path.stat().st_mode)
-            yield stream
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def write_with_progress(documents: Iterable[Document], options: WritingOptions) -> None:
+    shares_terminal = options.output in (None, STANDARD_STREAM) and sys.stdout.isatty()
+    write_documents(tqdm(documents, unit=" texts", disable=shares_terminal or None), options.output, to=options.to)
+
+
+def convert(data: Any, output: Source | None = None, **keywords: Any) -> None:
+    """Rewrite any source that `read_documents` takes in another format."""
+    options = ConvertOptions.parse(keywords | {"output": output})
+    protect_inputs(output, data)
+    write_with_progress(DocumentReader(data, options), options)

@@ -1,54 +1,36 @@
-"""The bars for a model's predictions beside the gold."""
+"""The bars under a text: its entities, or a model's predictions beside the gold."""
 
-import logging
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
-from modeling_globalpointer.pipeline import logger as pipeline_logger
+from modeling_globalpointer.predictor import PredictionOptions, Predictor
 
-from ..comparison import Judged, compare, is_predictions_file, judge
-from ..formats.reading import Document, DocumentReader
-from ..prediction import Model, as_pipeline
-from . import mark
+from ..analysis.verdicts import Judged, judge
+from ..core.document import Document
+from ..formats.options import ReadingOptions
+from ..formats.reading import DocumentReader
+from ..runtime.comparison import Guesser, compare
 
 _FAINTEST_SCORE = 0.001  # A missed entity that scores less is shown with no score.
 
 
-def judged_marks(model: Model, documents: list[Document]) -> list[list[dict[str, Any]]]:
-    model = model if is_predictions_file(model) else as_pipeline(model)
-    # The documents are read and checked already.
-    reader = DocumentReader(documents, format="globalpointer", offsets="characters", ends="exclusive")
-    texts = list(compare(model, reader))
+def mark(start: int, end: int, label: str, score: Any, **verdict: Any) -> dict[str, Any]:
+    """One bar. `verdict` has its `kind`, whether it is `gold`, and the model's `confidence` in an error."""
+    is_score = isinstance(score, int | float) and abs(score) < float("inf")
+    return {"start": start, "end": end, "label": label, "score": round(score, 4) if is_score else None, **verdict}
+
+
+def judged_marks(guesser: Guesser, documents: list[Document]) -> list[list[dict[str, Any]]]:
+    as_they_are = ReadingOptions(format="globalpointer", offsets="characters", ends="exclusive")
+    texts = list(compare(guesser, DocumentReader(documents, as_they_are)))
     if not any(text.gold for text in texts):
         return [[mark(*entity, score) for entity, score in text.predicted.items()] for text in texts]
 
-    faint: list[dict[Any, Any]] = [{} for _ in texts]
-    if not is_predictions_file(model):
-        missing = [index for index, text in enumerate(texts) if set(text.gold) - text.predicted.keys()]
-        again = replace(reader, source=[{"text": documents[index]["text"], "entities": []} for index in missing])
-        with _quiet_pipeline():
-            found = list(compare(model, again, threshold=_FAINTEST_SCORE, overlap="all"))
-        for index, text in zip(missing, found, strict=True):
-            faint[index] = text.predicted
-    return [_marks(*pair) for pair in zip(texts, faint, strict=True)]
-
-
-@contextmanager
-def _quiet_pipeline() -> Iterator[None]:
-    """It warns of faint spans that it leaves out. Here that loses no entity, only the score beside a missed one."""
-    this_thread = threading.get_ident()
-
-    def is_from_another_thread(record: logging.LogRecord) -> bool:
-        return record.thread != this_thread
-
-    pipeline_logger.addFilter(is_from_another_thread)
-    try:
-        yield
-    finally:
-        pipeline_logger.removeFilter(is_from_another_thread)
+    faint = {}
+    if isinstance(guesser, Predictor):
+        # Faint spans that are left out lose no entity here, only the score beside a missed one.
+        plan = guesser.plan(PredictionOptions(threshold=_FAINTEST_SCORE, overlap="all"))._replace(warns=False)
+        faint = dict(guesser((t.document["text"] for t in texts if set(t.gold) - t.predicted.keys()), plan))
+    return [_marks(text, faint.get(text.document["text"], {})) for text in texts]
 
 
 def _marks(text: Judged, faint: dict[Any, Any]) -> list[dict[str, Any]]:

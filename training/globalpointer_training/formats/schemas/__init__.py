@@ -30,6 +30,8 @@ def parse(value: Any, schema: str | None, notes: Notes) -> Record:
     record = spacy.as_object(_well_formed(value, notes))
     if isinstance(record, str):
         record = {"text": record}
+    if record is None or isinstance(record, float):
+        raise BadRecord(f"has no text, but {record}")
     if not isinstance(record, dict):
         raise BadRecord(f"is neither a JSON object nor a [text, annotations] pair: {value!r:.60}")
     name = schema or next((name for name, module in SCHEMAS.items() if module.recognises(record)), None)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..records import Notes, Record, Span, without
+from ..records import Mention, Notes, Record, without
 
 
 def recognises(record: dict[str, Any]) -> bool:
@@ -11,7 +11,7 @@ def recognises(record: dict[str, Any]) -> bool:
 
 def read(record: dict[str, Any], notes: Notes) -> Record:
     spans = [
-        Span(first, last, label, quote)
+        Mention(first, last, label, quote)
         for label, mentions in record["label"].items()
         for quote, places in mentions.items()
         for first, last in places

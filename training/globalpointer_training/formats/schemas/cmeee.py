@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..records import Notes, Record, Span, has_item_with, without
+from ..records import Mention, Notes, Record, has_item_with, without
 
 
 def recognises(record: dict[str, Any]) -> bool:
@@ -10,5 +10,7 @@ def recognises(record: dict[str, Any]) -> bool:
 
 
 def read(record: dict[str, Any], notes: Notes) -> Record:
-    spans = [Span(item["start_idx"], item["end_idx"], item["type"], item.get("entity")) for item in record["entities"]]
+    spans = [
+        Mention(item["start_idx"], item["end_idx"], item["type"], item.get("entity")) for item in record["entities"]
+    ]
     return Record(record["text"], spans, without(record, "text", "entities"), inclusive=True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..records import NOT_SPANS, Notes, Record, Span, first_item, first_key, has_item_with, is_triple, without
+from ..records import NOT_SPANS, Mention, Notes, Record, first_item, first_key, has_item_with, is_triple, without
 
 _LISTS = ("label", "labels", "entities", "annotations")
 
@@ -21,7 +21,7 @@ def read(record: dict[str, Any], notes: Notes) -> Record:
         (item["start_offset"], item["end_offset"], item["label"]) if isinstance(item, dict) else item
         for item in record[key]
     ]
-    spans = [Span(start, end, label) for start, end, label in triples]
+    spans = [Mention(start, end, label) for start, end, label in triples]
     return Record(record[text_key], spans, without(record, text_key, key, "relations"))
 
 

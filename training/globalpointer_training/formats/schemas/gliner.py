@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..records import Notes, Record, Span, first_item, first_key, is_triple, without
+from ..records import Mention, Notes, Record, first_item, first_key, is_triple, without
 from ..words import lay_out
 
 
@@ -13,5 +13,5 @@ def recognises(record: dict[str, Any]) -> bool:
 def read(record: dict[str, Any], notes: Notes) -> Record:
     key = first_key(record, "tokenized_text", "tokens")
     text, words = lay_out(record[key], record.get("text"), notes)
-    spans = [Span(first, last, label) for first, last, label in record["ner"]]
+    spans = [Mention(first, last, label) for first, last, label in record["ner"]]
     return Record(text, spans, without(record, key, "text", "ner"), inclusive=True, words=words)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..records import NOT_SPANS, BadRecord, Notes, Record, Span, first_key, has_item_with, without
+from ..records import NOT_SPANS, BadRecord, Mention, Notes, Record, first_key, has_item_with, without
 
 
 def recognises(record: dict[str, Any]) -> bool:
@@ -48,7 +48,7 @@ def _text_key(data: dict[str, Any]) -> str:
     return key
 
 
-def _spans(region: dict[str, Any]) -> list[Span]:
+def _spans(region: dict[str, Any]) -> list[Mention]:
     if not region["labels"]:
         raise BadRecord(f"has a region with no label at ({region['start']}, {region['end']})")
-    return [Span(region["start"], region["end"], label, region.get("text")) for label in region["labels"]]
+    return [Mention(region["start"], region["end"], label, region.get("text")) for label in region["labels"]]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..records import Notes, Record, Span, first_key, without
+from ..records import Mention, Notes, Record, first_key, without
 from ..words import lay_out
 
 
@@ -15,7 +15,7 @@ def read(record: dict[str, Any], notes: Notes) -> Record:
     key = first_key(record, "entity_mentions", "entities", "mentions", "spans", "ner")
     text, words = lay_out(record["tokens"], record.get("text"), notes)
     spans = [
-        Span(item["start"], item["end"], item[first_key(item, "entity_type", "type", "label")], item.get("text"))
+        Mention(item["start"], item["end"], item[first_key(item, "entity_type", "type", "label")], item.get("text"))
         for item in record[key]
     ]
     return Record(text, spans, without(record, "tokens", "text", key), words=words)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..records import BadRecord, Notes, Record, Span, first_key, without
+from ..records import BadRecord, Mention, Notes, Record, first_key, without
 
 NO_ANNOTATION = 'records have no "entities" or other known annotation, and were read as holding no entity'
 
@@ -29,7 +29,7 @@ def _has_spans(items: list[Any]) -> bool:
     return bool(items) and isinstance(items[0], dict) and "start" in items[0]
 
 
-def _span(entity: dict[str, Any]) -> Span:
+def _span(entity: dict[str, Any]) -> Mention:
     label = first_key(entity, "label", "type", "entity_group", "entity_type", "tag")
     quote = entity.get(first_key(entity, "text", "word"))
-    return Span(entity["start"], entity["end"], entity[label], quote, without(entity, "start", "end", label))
+    return Mention(entity["start"], entity["end"], entity[label], quote, without(entity, "start", "end", label))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..records import Notes, Record, Span, without
+from ..records import Mention, Notes, Record, without
 
 
 def recognises(record: dict[str, Any]) -> bool:
@@ -18,7 +18,7 @@ def read(record: dict[str, Any], notes: Notes) -> Record:
     answer = record.get("answer", "accept" if spans else None)
     return Record(
         record["text"],
-        [Span(span["start"], span["end"], span["label"], span.get("text")) for span in accepted],
+        [Mention(span["start"], span["end"], span["label"], span.get("text")) for span in accepted],
         without(record, "text", "spans", "tokens"),
         rejection=None if answer == "accept" else "rejected, ignored or unanswered tasks were left out",
     )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..records import Notes, Record, Span, first_item, first_key, without
+from ..records import Mention, Notes, Record, first_item, first_key, without
 
 
 def as_object(value: Any) -> Any:
@@ -24,5 +24,5 @@ def recognises(record: dict[str, Any]) -> bool:
 def read(record: dict[str, Any], notes: Notes) -> Record:
     text_key = first_key(record, "text", "content")
     # Some tools add a colour or the entity's text after the label.
-    spans = [Span(start, end, label) for start, end, label, *_ in record["entities"]]
+    spans = [Mention(start, end, label) for start, end, label, *_ in record["entities"]]
     return Record(record[text_key], spans, without(record, text_key, "entities"))

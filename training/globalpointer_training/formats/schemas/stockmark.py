@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..records import Notes, Record, Span, has_item_with, without
+from ..records import Mention, Notes, Record, has_item_with, without
 
 
 def recognises(record: dict[str, Any]) -> bool:
@@ -13,5 +13,5 @@ def read(record: dict[str, Any], notes: Notes) -> Record:
     spans = []
     for item in record["entities"]:
         start, end = item["span"]
-        spans.append(Span(start, end, item["type"], item.get("name")))
+        spans.append(Mention(start, end, item["type"], item.get("name")))
     return Record(record["text"], spans, without(record, "text", "entities"))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..records import DISCONTINUOUS, Notes, Record, Span, without
+from ..records import DISCONTINUOUS, Mention, Notes, Record, without
 from ..words import lay_out
 
 
@@ -16,7 +16,7 @@ def read(record: dict[str, Any], notes: Notes) -> Record:
     for entity in record["ner"]:
         indices = sorted(set(entity["index"]))
         if indices[-1] - indices[0] < len(indices):
-            spans.append(Span(indices[0], indices[-1], entity["type"]))
+            spans.append(Mention(indices[0], indices[-1], entity["type"]))
         else:
             notes[DISCONTINUOUS] += 1
     return Record(text, spans, without(record, "sentence", "ner", "word"), inclusive=True, words=words, from_tags=True)

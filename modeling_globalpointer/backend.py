@@ -1,0 +1,32 @@
+"""What the `Predictor` asks of whatever runs the network."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from .batching import Batch
+
+# An untrained head passes half of all spans, so each window keeps at most this many for each of its tokens.
+MAX_SPANS_PER_TOKEN = 8
+CPU_BATCH_TOKENS, ACCELERATOR_BATCH_TOKENS = 2048, 32768
+NAN_SCORES = "The model gave NaN scores: its weights are damaged, or too large for its dtype."
+
+
+class Found(NamedTuple):
+    spans: np.ndarray  # k×4 rows of window, type, and start and end in characters
+    logits: np.ndarray  # k
+    dropped: int  # How many more were above the threshold.
+    memory: Any = None  # What the next window of the same text takes.
+
+
+class Backend(Protocol):
+    @property
+    def batch_tokens(self) -> int:
+        """The size of batch that suits it."""
+
+    def find(self, batch: Batch, thresholds: Sequence[float], memory: Any = None) -> Found:
+        """The spans whose score is above their type's threshold."""
+
+    def vectors(self, batch: Batch) -> np.ndarray:
+        """The encoder's B×n×hidden output."""

@@ -1,0 +1,113 @@
+"""What a model's config.json says beyond its encoder: all that prediction must share with training."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any, Self
+
+from .options import NOT_NEGATIVE, InputError, Options, option
+from .selection import OVERLAPS
+
+FORMAT_VERSION = 2  # Format 1 has no stamp.
+DEFAULT_THRESHOLD = 0.5
+MAX_TYPES = 10_000
+
+Threshold = float | Sequence[float] | Mapping[str, float]
+
+
+@dataclass(kw_only=True)
+class TokenSettings(Options):
+    """Tokens"""
+
+    window_length: int | None = option(None, "tokens in a window (default: what the encoder was made for, up to 512)")
+    split_tokens: bool | None = option(None, "cut tokens at punctuation, digits and CJK (default: as suits the data)")
+
+
+@dataclass(kw_only=True)
+class WindowSettings(TokenSettings):
+    """Windows"""
+
+    window_overlap: int | None = option(None, "tokens that windows share (default: a quarter)", range=NOT_NEGATIVE)
+    max_span_length: int | None = option(None, "the longest entity, in tokens (default: no limit)")
+
+
+@dataclass(kw_only=True)
+class ModelSettings(WindowSettings):
+    """Model"""
+
+    head_type: str = option("standard", "efficient suits many types", choices=("standard", "efficient"))
+    head_size: int = option(64, "the size of a query or key")
+    position_encoding: str = option("rope", "relative is Transformer-XL's", choices=("rope", "none", "relative"))
+    overlap: str = option("all", "nested: no entities cross; flat: none overlap", choices=OVERLAPS)
+    memory_layers: int = option(0, "let a window read the N before it", range=(0, 16))
+    boundary_smoothing: float = option(0.0, "the share of a target that goes to spans one token off", range=(0, 0.5))
+    adversarial_noise: float = option(0.0, "how far an adversary moves a text's word embeddings", range=(0, 10))
+
+
+@dataclass(kw_only=True)
+class Settings(ModelSettings):
+    id2label: Any = None
+    threshold: Threshold = DEFAULT_THRESHOLD
+    format_version: int = FORMAT_VERSION
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> Self:
+        """From the content of a config.json."""
+        check_format(saved.get("format_version", 1))
+        settings = cls(**{field.name: saved[field.name] for field in fields(cls) if field.name in saved})
+        settings.id2label = numbered_labels(saved.get("id2label"), saved.get("label2id"))
+        settings.check()
+        return settings
+
+    @property
+    def labels(self) -> list[str]:
+        return [self.id2label[index] for index in range(len(self.id2label))]
+
+    def check(self) -> None:
+        super().check()
+        if self.head_size % 2:
+            raise InputError(f"head_size must be even, not {self.head_size}.")
+        if not 0 < len(self.id2label or ()) <= MAX_TYPES:
+            raise InputError(f"id2label must have 1 to {MAX_TYPES:,} entity types, not {len(self.id2label or ()):,}.")
+        if set(self.id2label) != set(range(len(set(self.id2label.values())))):
+            raise InputError("id2label must number distinct labels from 0 with no gaps.")
+        self.thresholds()
+
+    def thresholds(self, *overrides: Threshold | None) -> dict[str, float]:
+        """Each type's threshold, in the order of their ids. A dict by name changes only the types that it names."""
+        per_type = dict.fromkeys(self.labels, DEFAULT_THRESHOLD)
+        for threshold in (self.threshold, *(override for override in overrides if override is not None)):
+            if isinstance(threshold, Mapping):
+                if unknown := sorted(threshold.keys() - per_type.keys()):
+                    raise InputError(f"threshold names types that the model lacks: {unknown}.")
+                values: Any = list((per_type | dict(threshold)).values())
+            else:
+                values = threshold if isinstance(threshold, Sequence) else [threshold] * len(per_type)
+            if len(values) != len(per_type) or not all(isinstance(v, Real) and 0 <= float(v) <= 1 for v in values):
+                raise InputError(
+                    f"threshold must be a number from 0 to 1, or one for each of the {len(per_type)} types, "
+                    f"not {threshold!r:.60}."
+                )
+            per_type = dict(zip(per_type, values, strict=True))
+        return per_type
+
+
+def check_format(version: Any) -> None:
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"format_version is {version!r}, and this release reads formats up to {FORMAT_VERSION}. "
+            "Please upgrade globalpointer-transformers."
+        )
+
+
+def numbered_labels(id2label: Any, label2id: Any) -> dict[int, str] | None:
+    """`id2label` with numbers for keys. Without it, `label2id` is turned round."""
+    if id2label is None and isinstance(label2id, Mapping):
+        id2label = {index: label for label, index in label2id.items()}
+        if len(id2label) < len(label2id):
+            raise InputError("label2id gives two labels the same number.")
+    if id2label is None:
+        return None
+    if not isinstance(id2label, Mapping) or not all(str(index).isdecimal() for index in id2label):
+        raise InputError(f'id2label must map numbers to names, as {{"0": "BRAND"}} does, not be {id2label!r:.60}.')
+    return {int(index): label for index, label in id2label.items()}

@@ -1,0 +1,92 @@
+"""The examples in the README and the manual, run as they are written."""
+
+import json
+import re
+import shutil
+import threading
+from pathlib import Path
+
+import pytest
+
+from globalpointer_training import read_documents, write_documents
+from globalpointer_training.cli.parser import build_parser
+from loopback_hub import LOOPBACK_ONLY, Hub
+from processes import python
+from toys import parse_jsonl, queries, quoted, write_jsonl
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", ROOT / "model_card.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    return [(language, code) for language, code in found if language in languages]
+
+
+def as_script(page):
+    """Its Python and its `sh` commands in order, for one process."""
+    lines = [LOOPBACK_ONLY, "from globalpointer_training.cli import main"]
+    for language, code in blocks(page, "python", "sh"):
+        lines += [code] if language == "python" else [f"assert not main({c.split()[1:]})" for c in code.splitlines()]
+    return "\n".join(lines)
+
+
+def label_studio_export(path, documents):
+    write_documents(documents, path, to="label-studio")
+    tasks = json.loads(path.read_text())
+    path.write_text(json.dumps([{"data": task["data"], "annotations": task["predictions"]} for task in tasks]))
+
+
+@pytest.fixture
+def run_page(encoder, tmp_path):
+    """In a folder with a user's files, and with a Hub on which the default encoder is a tiny one."""
+    for name, documents in (("train", queries(240)), ("dev", queries(20, 1)), ("corrected", queries(20, 2))):
+        write_jsonl(tmp_path / f"{name}.jsonl", documents)
+        label_studio_export(tmp_path / f"{name}.json", documents)
+    (tmp_path / "titles.txt").write_text("".join(f"{document['text']}\n" for document in queries(20, 2)))
+    with Hub() as hub:
+        hub.repositories["microsoft/mdeberta-v3-base"] = {f.name: f.read_bytes() for f in Path(encoder).iterdir()}
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        yield lambda page: python("-c", as_script(page), env=hub.environment(tmp_path / "home"), cwd=tmp_path)
+        hub.shutdown()
+
+
+def test_the_readme(run_page, tmp_path):
+    assert '"label": "BRAND"' in run_page("README.md")
+    assert (tmp_path / "out/model.safetensors").exists()
+
+
+def test_the_tutorial(run_page, tmp_path):
+    assert "COLOR red\nPRODUCT Acme boots\nBRAND Acme\n" in run_page("docs/tutorial.md")
+    assert list(map(quoted, parse_jsonl((tmp_path / "trees.jsonl").read_text()))) == list(map(quoted, queries(20, 2)))
+
+
+@pytest.mark.parametrize(
+    ("page", "printed"),
+    [("prediction", "COLOR red\nPRODUCT Acme boots\nBRAND Acme\n"), ("other-tools", "'BRAND'"), ("vectors", "to Acme")],
+)
+def test_examples_that_use_a_model(page, printed, trained, tmp_path, monkeypatch, capsys):
+    shutil.copytree(trained, tmp_path / "my-model")
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(code for _, code in blocks(f"docs/{page}.md", "python")), {})
+    assert printed in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("suffix", "content"), blocks("docs/formats.md", "json", "conll", "csv", "ann"))
+def test_each_example_of_a_format(suffix, content, tmp_path):
+    (tmp_path / "example.txt").write_text("red Acme boots")
+    (tmp_path / f"example.{suffix}").write_text(content, "utf-8")
+    assert ("Acme", "BRAND") in quoted(next(read_documents(tmp_path / f"example.{suffix}")))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_parse_and_links_lead_somewhere(page):
+    for _, code in blocks(page, "bash"):
+        for command in re.findall(r"^\s*globalpointer (.*)", code, re.MULTILINE):
+            build_parser().parse_args(command.split())
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]

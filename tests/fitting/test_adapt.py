@@ -1,0 +1,112 @@
+"""`adapt`: masked-language-model training on raw text."""
+
+import random
+import time
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from transformers import AutoModelForMaskedLM
+
+from globalpointer_training import adapt, check, train
+from globalpointer_training.fitting.masking import Masker, RawWindows
+from globalpointer_training.formats.reading import DocumentReader
+from processes import COMMAND, on_two_processes, start
+from toys import FILLERS, QUICK, encoder_config, make_model, queries
+
+TEXTS = [document["text"] for document in queries(400, seed=5)]
+
+
+@pytest.fixture(scope="module")
+def masked_model(tmp_path_factory, tokenizer):
+    folder = tmp_path_factory.mktemp("masked")
+    torch.manual_seed(0)
+    AutoModelForMaskedLM.from_config(encoder_config()).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture
+def texts_file(tmp_path):
+    (tmp_path / "texts.txt").write_text("\n".join(TEXTS))
+    return tmp_path / "texts.txt"
+
+
+def raw_windows(texts, tokenizer, tmp_path):
+    reader = DocumentReader(iter(texts), annotated=False)
+    return RawWindows(reader, tokenizer, make_model(window_overlap=0).config, tmp_path / "windows.arrow")
+
+
+def test_the_loss_falls_and_train_takes_the_result(masked_model, train_file, dev_file, tmp_path, warnings_logged):
+    report = adapt(
+        iter([*TEXTS, " "]), tmp_path / "adapted", encoder=masked_model, learning_rate=3e-3, precision="fp32"
+    )
+    assert report["loss_after"] < report["loss_before"] - 1
+    assert 0 < report["held_out_windows"] < 40 < report["windows"] < len(TEXTS)
+    assert "1 blank texts" in warnings_logged()
+    assert "no usable" not in warnings_logged()
+    options = QUICK | {"encoder": str(tmp_path / "adapted"), "epochs": 6}
+    assert train(train_file, tmp_path / "model", eval_data=dev_file, **options)["f1"] > 0.9
+
+
+def test_the_held_out_masks_stay_the_same(masked_model, tmp_path):
+    report = adapt(TEXTS, tmp_path, encoder=masked_model, epochs=1, learning_rate=1e-12, precision="fp32")
+    assert report["loss_after"] == pytest.approx(report["loss_before"])
+
+
+@pytest.mark.parametrize("whole_words", [False, True])
+def test_the_shares_of_chosen_masked_and_kept_tokens(whole_words, tokenizer, tmp_path):
+    rng = random.Random(0)
+    texts = [" ".join(rng.choice([*FILLERS, "xyz"]) for _ in range(rng.randrange(1, 80))) for _ in range(900)]
+    windows = list(raw_windows(texts, tokenizer, tmp_path).train)
+    torch.manual_seed(0)
+    batch = Masker(tokenizer, whole_words)(windows)
+    chosen, ids = batch["labels"] != -100, batch["input_ids"]
+    assert chosen.sum() / (batch["attention_mask"].sum() - 2 * len(windows)) == pytest.approx(0.15, abs=0.01)
+    assert (ids[chosen] == tokenizer.mask_token_id).float().mean() == pytest.approx(0.8, abs=0.02)
+    assert (ids == batch["labels"])[chosen].float().mean() == pytest.approx(0.1, abs=0.02)
+    assert not torch.isin(batch["labels"], torch.tensor(tokenizer.all_special_ids)).any()
+    x, y = (batch["labels"] == token for token in tokenizer("xy", add_special_tokens=False).input_ids)
+    assert torch.equal(x.roll(1, 1), y) == whole_words
+
+
+def test_tokens_are_split_as_in_fine_tuning_and_no_text_is_cut(real_tokenizer, tmp_path):
+    tokenizer = real_tokenizer("deberta")
+    windows = raw_windows(["红色跑鞋 Kinderlaufschuhe", "red " * 2000, *TEXTS], tokenizer, tmp_path)
+    rows = [*windows.train, *windows.held_out]
+    tokens = tokenizer.convert_ids_to_tokens(rows[0]["input_ids"])
+    assert [token for token, role in zip(tokens, rows[0]["roles"], strict=True) if role == 1] == [
+        *"红色跑鞋",
+        "▁Kinder",
+    ]
+    assert sum(len(row["input_ids"]) - 2 for row in rows if len(row["input_ids"]) > 100) == 2000
+    assert not {tuple(row["input_ids"]) for row in windows.train} & {tuple(r["input_ids"]) for r in windows.held_out}
+
+
+def test_warnings_and_refusals(encoder, trained, texts_file, tmp_path, cli):
+    command = ["adapt", texts_file, "--epochs", 1, "--output", tmp_path / "out", "--encoder"]
+    assert "Adapt the encoder first" in cli(*command, trained).err
+    code, out, err = cli(*command, encoder, "--whole-word-mask", "--no-split-tokens")
+    assert check(queries(9), encoder=str(tmp_path / "out"))["split_tokens"] is False
+    assert (code, "held-out windows" in out, "no usable masked-LM head" in err) == (0, True, True)
+    assert "--overwrite" in cli(*command, encoder).err
+    texts_file.write_text("red boots\n")
+    assert "too few" in cli(*command, encoder, "--overwrite").err
+
+
+def test_a_killed_run_resumes_to_the_same_weights_and_report(masked_model, texts_file, tmp_path, cli):
+    command = ["adapt", texts_file, "--encoder", masked_model, "--epochs", 12, "--output"]
+    with start(*COMMAND, *command, tmp_path / "killed") as process:
+        while process.poll() is None and len(list(tmp_path.glob("killed/*/checkpoint-*"))) < 2:
+            time.sleep(0.005)
+        process.kill()
+    resumed, whole = (cli(*command, tmp_path / name) for name in ("killed", "whole"))
+    assert "Resuming from" in resumed.err
+    assert resumed.out.partition("Saved")[0] == whole.out.partition("Saved")[0]
+    torch.testing.assert_close(*(load_file(tmp_path / name / "model.safetensors") for name in ("killed", "whole")))
+
+
+def test_adapt_under_accelerate(masked_model, texts_file, tmp_path):
+    out = on_two_processes(*COMMAND, "adapt", texts_file, "--encoder", masked_model, "--output", tmp_path / "out")
+    words = out[out.index("windows:") :].split()
+    assert (out.count("Saved"), float(words[3]) < float(words[1])) == (1, True)

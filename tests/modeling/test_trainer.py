@@ -1,0 +1,127 @@
+"""The stock `Trainer`, with no subclass."""
+
+import json
+
+import pytest
+import torch
+from datasets import IterableDataset
+from transformers import EarlyStoppingCallback
+
+from globalpointer_training import evaluate, load_documents, load_pipeline
+from globalpointer_training.fitting.metrics import SpanF1
+from modeling_globalpointer import DocumentEncoder
+from processes import TESTS, on_two_processes
+from snippet import make_trainer
+from toys import document, make_model, queries, write_jsonl
+
+
+def weights(trainer):
+    return trainer.model.state_dict()
+
+
+def without_dropout(trainer):
+    for module in trainer.model.modules():
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0
+    return trainer
+
+
+def test_learns_stops_early_and_keeps_the_best(encoder, train_file, dev_file, tmp_path):
+    best = {"load_best_model_at_end": True, "metric_for_best_model": "f1", "callbacks": [EarlyStoppingCallback(1)]}
+    epochs = {"eval_strategy": "epoch", "save_strategy": "epoch", "num_train_epochs": 30}
+    trainer = make_trainer(encoder, train_file, dev_file, tmp_path, **best, **epochs)
+    trainer.train()
+    metrics = trainer.evaluate()
+    assert trainer.state.epoch < 30
+    assert metrics["eval_f1"] == trainer.state.best_metric > 0.95
+    assert metrics["eval_recall_BRAND"] > 0.95
+
+
+def test_sparse_targets_accumulation_and_checkpointing_take_the_same_step(encoder, dev_file, tmp_path):
+    step = {"max_steps": 1, "optim": "sgd", "learning_rate": 0.1, "max_grad_norm": 0}
+    variants = [
+        {},
+        {"sparse": True},
+        {"gradient_checkpointing": True},
+        {"per_device_train_batch_size": 2, "gradient_accumulation_steps": 4},
+    ]
+    results = []
+    for variant in variants:
+        trainer = without_dropout(make_trainer(encoder, dev_file, dev_file, tmp_path, **step, **variant))
+        trainer.train()
+        results.append(weights(trainer))
+    for result in results[1:]:
+        torch.testing.assert_close(result, results[0])
+
+
+def test_resuming_ends_with_the_same_weights(encoder, dev_file, tmp_path):
+    whole = make_trainer(encoder, dev_file, dev_file, tmp_path, max_steps=9, save_steps=4)
+    whole.train()
+    resumed = make_trainer(encoder, dev_file, dev_file, tmp_path, max_steps=9, save_steps=4)
+    resumed.train(str(tmp_path / "checkpoint-4"))
+    torch.testing.assert_close(weights(resumed), weights(whole))
+
+
+def test_trains_on_a_stream(encoder, dev_file, tmp_path):
+    trainer = make_trainer(encoder, dev_file, dev_file, tmp_path, max_steps=120)
+    stream = IterableDataset.from_generator(lambda: iter(queries(500)))
+    encode = DocumentEncoder(trainer.processing_class, trainer.model.config)
+    trainer.train_dataset = stream.map(encode, batched=True, remove_columns=["text", "entities"])
+    trainer.train()
+    assert trainer.evaluate()["eval_f1"] > 0.9
+
+
+@pytest.fixture
+def uneven_file(tmp_path):
+    """Texts of 3 and 40 words, one of several windows, an entity inside a token, and an unknown type."""
+    extra = [
+        document("filler " * 37 + "red Acme hat", ("Acme", "BRAND")),
+        document("filler " * 700 + "blue", ("blue", "COLOR")),
+        document("Kinderlaufschuhe hat", ("Kinder", "BRAND"), ("hat", "SIZE")),
+        document(""),
+    ]
+    return write_jsonl(tmp_path / "uneven.jsonl", [*queries(13, seed=3), *extra])
+
+
+def test_metrics_equal_those_of_whole_documents(trained, train_file, uneven_file, tmp_path, warnings_logged):
+    expected = evaluate(load_pipeline(trained, precision="fp32"), uneven_file)
+    assert expected["gold"] == 13 * 3 + 4
+    assert 0 < expected["recall"] < 1
+    for batch_size in (1, 4, 64):
+        trainer = make_trainer(trained, train_file, uneven_file, tmp_path, per_device_eval_batch_size=batch_size)
+        metrics = trainer.evaluate()
+        assert all(metrics[f"eval_{name}"] == pytest.approx(expected[name]) for name in ("precision", "recall", "f1"))
+    assert "types that the model lacks" in warnings_logged()
+
+
+def test_two_processes_share_weights_and_score_as_one(encoder, train_file, uneven_file, tmp_path):
+    output = tmp_path / "out"
+    on_two_processes(TESTS / "snippet.py", encoder, train_file, uneven_file, output)
+    (first, metrics), (second, _) = (json.loads((output / f"rank{rank}.json").read_text()) for rank in (0, 1))
+    assert first == second
+    alone = make_trainer(output, train_file, uneven_file, tmp_path, per_device_eval_batch_size=64).evaluate()
+    rates = [name for name in alone if name.startswith(("eval_f1", "eval_precision", "eval_recall"))]
+    assert alone["eval_f1"] > 0
+    assert {name: metrics[name] for name in rates} == {name: alone[name] for name in rates}
+
+
+def test_span_f1_counts_exact_matches():
+    gold = [document("abcd", (0, 1, "A"), (0, 2, "A"), (2, 3, "B"))["entities"], []]
+    predicted = [document("abcd", (0, 1, "A"), (2, 3, "A"))["entities"], []]
+    scores = SpanF1(keep_in_memory=True).compute(predictions=predicted, references=gold)
+    assert (scores["precision"], scores["recall"], scores["f1"], scores["macro_f1"]) == (1 / 2, 1 / 3, 2 / 5, 1 / 4)
+    assert (scores["per_type"]["A"]["f1"], scores["per_type"]["B"]["gold"]) == (1 / 2, 1)
+
+
+@pytest.mark.parametrize("num_proc", [None, 2])
+def test_an_entity_after_a_thousand_documents_without(tokenizer, num_proc):
+    data = load_documents([*[document("buy")] * 2100, document("Acme", ("Acme", "BRAND"))])
+    encode = DocumentEncoder(tokenizer, make_model().config)
+    windows = data.map(encode, batched=True, remove_columns=data.column_names, num_proc=num_proc)
+    assert windows[-1]["span_targets"] == [[0, 1, 1]]
+
+
+def test_windows_grow_with_the_text_and_not_its_square(tokenizer):
+    data = load_documents([document("red " * 254, ("red", "COLOR"))] * 50)
+    windows = data.map(DocumentEncoder(tokenizer, make_model().config), batched=True, remove_columns=data.column_names)
+    assert windows.data.nbytes < 50 * 256 * 32

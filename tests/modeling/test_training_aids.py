@@ -1,0 +1,61 @@
+"""Boundary smoothing and adversarial training."""
+
+import itertools
+
+import pytest
+import torch
+from hypothesis import given
+from test_loss import as_rows, dense, problems
+
+from modeling_globalpointer.loss import tiled_loss
+from toys import ENCODERS, make_model
+
+BATCH = {
+    "input_ids": torch.tensor([[2, 200, 201, 205, 3]] * 2),
+    "span_targets": torch.tensor([[[0, 1, 2]], [[1, 3, 3]]]),
+}
+
+
+def smoothed(gold, candidates, share):
+    soft, allowed, length = gold.float(), candidates.grid()[:, 0], gold.shape[-1]
+    for (text, kind, i, j), (di, dj) in itertools.product(gold.nonzero().tolist(), [(-1, 0), (1, 0), (0, -1), (0, 1)]):
+        if 0 <= i + di <= j + dj < length and allowed[text, i + di, j + dj]:
+            soft[text, kind, i + di, j + dj] += share / 4
+            soft[text, kind, i, j] -= share / 4
+    return soft.clamp_max(1)
+
+
+@given(problem=problems())
+def test_smoothing_rows_or_a_grid_equals_soft_targets(problem):
+    scores, candidates, gold, *_ = problem
+    gold &= torch.rand(gold.shape) < 0.3
+    expected = dense(scores, smoothed(gold, candidates, 0.25), candidates)
+    for targets in (gold, as_rows(gold)):
+        torch.testing.assert_close(tiled_loss(scores, targets, candidates, 0.25), expected, rtol=1e-3, atol=1e-3)
+
+
+def training_loss(model):
+    model.train().backbone.eval()  # No dropout.
+    return model(**BATCH).loss
+
+
+@pytest.mark.parametrize("setting", ["boundary_smoothing", "adversarial_noise"])
+def test_the_aids_act_only_in_training(setting):
+    plain, aided = make_model(), make_model(**{setting: 0.2})
+    assert aided(**BATCH).loss == plain(**BATCH).loss
+    assert training_loss(aided) != training_loss(plain)
+    with pytest.raises(ValueError, match=setting):
+        make_model(**{setting: -1})
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+@pytest.mark.parametrize("kind", ENCODERS)
+def test_the_adversary_raises_the_loss_and_leaves_nothing_behind(kind, frozen):
+    plain, model = make_model(kind), make_model(kind, adversarial_noise=0.05)
+    model.get_input_embeddings().requires_grad_(not frozen)
+    loss = training_loss(model)
+    assert loss > training_loss(plain)
+    assert all(weight.grad is None for weight in model.parameters())
+    loss.backward()
+    assert all(weight.grad is not None for weight in model.parameters() if weight.requires_grad)
+    assert torch.equal(model.eval()(BATCH["input_ids"]).logits, plain.eval()(BATCH["input_ids"]).logits)

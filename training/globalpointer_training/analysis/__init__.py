@@ -1,0 +1,1 @@
+"""Statistics of data, scores of predictions, and both as text."""

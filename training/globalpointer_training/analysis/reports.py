@@ -1,0 +1,156 @@
+"""Reports as text for a terminal."""
+
+import math
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from .scores import RATES
+
+# Counts in the report of `check`, each with what it means. Faults draw a warning before training.
+_FACTS = {
+    "documents_without_entities": "documents hold no entity",
+    "nested_entities": "spans lie inside another",
+    "crossing_entities": "spans cross another",
+    "spans_with_several_types": "spans have several types",
+    "entities_with_edge_whitespace": "entities start or end with whitespace, which is trimmed",
+    "duplicate_texts": "texts repeat an earlier one",
+}
+_FAULTS = {
+    "duplicate_entities": "entities are listed twice, and count once",
+    "conflicting_texts": "texts repeat an earlier one with other entities",
+    "texts_shared_with_eval": "evaluation texts are also in this data, which inflates scores",
+    "entities_with_unknown_tokens": "entities hold a token that the vocabulary lacks",
+}
+
+
+def describe_data(report: dict[str, Any]) -> str:
+    lines = [summarise_data(report), "", *_table([("type", "entities"), *report["per_type"].items()]), ""]
+    lengths = [name for name in ("text_characters", "span_characters", "span_tokens") if name in report]
+    rows = [(name.replace("_", " "), *report[name].values()) for name in lengths]
+    lines += [*_table([("length", *report["text_characters"]), *rows]), "", *_counts(report, _FACTS)]
+    if report["unaligned"] is None:
+        lines.append("Pass --encoder to see which entities its tokens can express.")
+    else:
+        lines += [
+            f"{report['windows']:,} windows hold {report['tokens']:,} tokens, {report['unknown_tokens']:,} unknown.",
+            describe_window(report),
+            f"Cutting each text off after one window would lose {report['lost_by_truncation']:,} entities.",
+            f"The best recall that this tokenizer and window allow is {report['best_recall']:.2%}.",
+        ]
+    faults = [f"Warning: {fault}" for fault in find_faults(report, None)]
+    return "\n".join([*lines, "", *(faults or ["No faults found."])])
+
+
+def summarise_data(report: dict[str, Any]) -> str:
+    return f"{report['documents']:,} documents, {report['entities']:,} entities, {len(report['per_type']):,} types"
+
+
+def describe_window(report: dict[str, Any]) -> str:
+    length, made_for = report["window_length"], report["encoder_made_for"]
+    if made_for and length > made_for:
+        return (
+            f"A window holds {length} tokens, as the entities need more than the {made_for} the encoder was made for."
+        )
+    return f"A window holds {length} tokens{', as the encoder was made for that many' * (length == made_for)}."
+
+
+def find_faults(report: dict[str, Any], most_listed: int | None) -> Iterator[str]:
+    if report.get("suspect_offsets"):
+        yield report["suspect_offsets"]
+    yield from _counts(report, _FAULTS)
+    for group in report["labels_differing_in_case"]:
+        yield f"these labels differ only in case or form: {', '.join(map(repr, group))}."
+    if report["types_only_in_eval"]:
+        yield f"these types are only in the evaluation data, and count as missed: {report['types_only_in_eval']}."
+    if report["unaligned"]:
+        listed = report["unaligned_entities"][:most_listed]
+        yield "\n  ".join(
+            [
+                f"{report['unaligned']:,} entities match no token span, so they cannot be learned and count as missed:",
+                *(
+                    f"{e['place']}: {e['text']!r:.80} ({e['label']}, {e['start']}-{e['end']}) {e['reason']}"
+                    for e in listed
+                ),
+                *["... `globalpointer check` lists them all."] * (len(listed) < report["unaligned"]),
+            ]
+        )
+    if report.get("unaligned_if_split", math.inf) < (report["unaligned"] or 0):
+        yield (
+            f"--split-tokens would leave only {report['unaligned_if_split']:,} of those. It is off for this data, "
+            "as it makes the texts much longer, which can cost more F1 than it gains."
+        )
+
+
+def _counts(report: dict[str, Any], meanings: dict[str, str]) -> Iterator[str]:
+    for name, meaning in meanings.items():
+        if report.get(name):
+            example = f" (first in {report['examples'][name][0]})" if name in report["examples"] else ""
+            yield f"{report[name]:,} {meaning}{example}."
+
+
+def _rate_rows(heading: str, named: Iterable[tuple[str, dict[str, Any]]]) -> list[tuple[Any, ...]]:
+    rows = [(name, *(f"{100 * row[rate]:.2f}" for rate in RATES), row.get("gold", "")) for name, row in named]
+    return [(heading, "precision", "recall", "F1", "entities"), *rows]
+
+
+def score_rows(scores: dict[str, Any]) -> list[tuple[Any, ...]]:
+    """A header, then each type's scores in percent, then the overall ones."""
+    macro = {rate: scores[f"macro_{rate}"] for rate in RATES}
+    return _rate_rows("type", [*scores["per_type"].items(), ("all (macro)", macro), ("all (micro)", scores)])
+
+
+def describe_scores(scores: dict[str, Any]) -> str:
+    return "\n".join(_table(score_rows(scores)))
+
+
+def describe_evaluation(scores: dict[str, Any]) -> str:
+    low, high = scores["f1_interval"]
+    blocks = [
+        [describe_scores(scores)],
+        [f"F1 lies between {100 * low:.2f} and {100 * high:.2f} (95% bootstrap interval)."],
+    ]
+    if "by" in scores:
+        blocks.append(_table(_rate_rows("group", scores["by"].items())))
+    blocks.append(_table([("error", "count"), *((kind.replace("_", " "), n) for kind, n in scores["errors"].items())]))
+    pairs = [(f"{gold} as {found}", n) for gold, row in scores["confusion"].items() for found, n in row.items()]
+    if pairs:
+        blocks.append(_table([("most confused", "count"), *sorted(pairs, key=lambda pair: -pair[1])[:10]]))
+    for heading, key in (("characters", "recall_by_length"), ("nesting depth", "recall_by_depth")):
+        rows = [(name, f"{100 * row['recall']:.2f}", row["gold"]) for name, row in scores[key].items()]
+        blocks.append(_table([(heading, "recall", "entities"), *rows]))
+    return "\n\n".join(map("\n".join, blocks))
+
+
+def describe_tuning(report: dict[str, Any]) -> str:
+    threshold = report["threshold"]
+    rows = threshold.items() if isinstance(threshold, dict) else [("all", threshold)]
+    chosen = _table([("type", "threshold"), *((label, f"{value:g}") for label, value in rows)])
+    return "\n".join([*chosen, "", *_table(_rate_rows("", [(name, report[name]) for name in ("before", "after")]))])
+
+
+def describe_adapting(report: dict[str, Any]) -> str:
+    return (
+        f"Masked-LM loss on {report['held_out_windows']:,} held-out windows: {report['loss_before']:.3f} before, "
+        f"{report['loss_after']:.3f} after training on {report['windows']:,}."
+    )
+
+
+def describe_export(report: dict[str, Any]) -> str:
+    return (
+        f"Agreement with the original: {report['agreement']:.2%} on {report['texts']:,} texts "
+        f"({report['exported']:,} entities for its {report['original']:,})."
+    )
+
+
+def _table(rows: Sequence[Sequence[Any]]) -> list[str]:
+    cells = [[f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in rows]
+    first, *others = (max(map(_width, column)) for column in zip(*cells, strict=True))
+    return [
+        "  ".join([name + " " * (first - _width(name)), *map(str.rjust, values, others)]).rstrip()
+        for name, *values in cells
+    ]
+
+
+def _width(text: str) -> int:
+    return len(text) + sum(unicodedata.east_asian_width(character) in "WF" for character in text)

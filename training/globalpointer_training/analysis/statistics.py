@@ -1,0 +1,89 @@
+"""What can be said of documents without a tokenizer."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import accumulate
+from typing import Any
+
+from ..core.document import Document
+
+EXAMPLES = 20
+
+Bounds = tuple[int, int]
+
+
+class DataStatistics:
+    """Gathers counts one document at a time. Of each text it keeps two hashes."""
+
+    def __init__(self) -> None:
+        self.types: Counter[str] = Counter()
+        self._counts: Counter[str] = Counter()
+        self._text_lengths: Counter[int] = Counter()
+        self._span_lengths: Counter[int] = Counter()
+        self._annotations: dict[int, int] = {}
+        self._examples: dict[str, list[str]] = defaultdict(list)
+
+    def has_text(self, text: str) -> bool:
+        return hash(text) in self._annotations
+
+    def add(self, place: str, document: Document) -> None:
+        text = document["text"]
+        entities = [(entity["start"], entity["end"], entity["label"]) for entity in document["entities"]]
+        distinct = frozenset(entities)
+        bounds = {(start, end) for start, end, _ in distinct}
+        self.types.update(label for _, _, label in entities)
+        self._text_lengths[len(text)] += 1
+        self._span_lengths.update(end - start for start, end, _ in entities)
+
+        is_repeated = self.has_text(text)
+        found = {
+            "documents_without_entities": int(not entities),
+            "nested_entities": sum(map(bool, nesting_depths(bounds).values())),
+            "crossing_entities": _count_crossing(bounds),
+            "duplicate_entities": len(entities) - len(distinct),
+            "spans_with_several_types": sum(n > 1 for n in Counter(entity[:2] for entity in distinct).values()),
+            "entities_with_edge_whitespace": sum(text[s].isspace() or text[e - 1].isspace() for s, e, _ in entities),
+            "duplicate_texts": int(is_repeated),
+            "conflicting_texts": int(self._annotations.setdefault(hash(text), hash(distinct)) != hash(distinct)),
+        }
+        self._counts.update(found)
+        for name, count in found.items():
+            if count and len(self._examples[name]) < EXAMPLES:
+                self._examples[name].append(place)
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "documents": self._text_lengths.total(),
+            "entities": self.types.total(),
+            "per_type": dict(self.types.most_common()),
+            "text_characters": spread(self._text_lengths),
+            "span_characters": spread(self._span_lengths),
+            **self._counts,
+            "examples": dict(self._examples),
+        }
+
+
+def nesting_depths(spans: Iterable[Bounds]) -> dict[Bounds, int]:
+    """How many longer spans hold each."""
+    depths, ends = {}, list[int]()
+    for start, end in sorted(set(spans), key=lambda span: (span[0], -span[1])):
+        depths[start, end] = len(ends) - bisect_left(ends, end)
+        insort(ends, end)
+    return depths
+
+
+def _count_crossing(spans: Iterable[Bounds]) -> int:
+    """How many spans start inside an earlier one and end after it."""
+    count, ends = 0, list[int]()
+    for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
+        count += bisect_right(ends, start) < bisect_left(ends, end)
+        insort(ends, end)
+    return count
+
+
+def spread(counts: Counter[int]) -> dict[str, int]:
+    values = sorted(counts) or [0]
+    running = list(accumulate(counts[value] for value in values))
+    shares = {"min": 0, "median": 0.5, "p99": 0.99, "max": 1}
+    return {name: values[bisect_left(running, share * running[-1])] for name, share in shares.items()}

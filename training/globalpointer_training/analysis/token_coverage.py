@@ -1,0 +1,106 @@
+"""Which entities a tokenizer and a window can express."""
+
+import copy
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+from modeling_globalpointer.spans import Span
+from modeling_globalpointer.windows import PAST_WINDOW, Window, WindowCutter, place_entities
+
+from ..core.document import Document, gold_spans
+from .statistics import spread
+
+# Splitting Japanese made it half as long again, reached 3% more entities, and lowered F1: see docs/accuracy.md.
+CHEAP_GROWTH, WORTHWHILE_RECALL = 1.1, 0.05
+# A longer window than the encoder was made for costs far more F1 than this share of the entities.
+MOST_LOST_TO_WINDOWS = 0.002
+
+
+class TokenCoverage:
+    """Gathers counts one document at a time, with the windows that training would cut.
+
+    It tries each value of the settings that are left `open`, and reports on those that suit the data.
+    """
+
+    def __init__(self, tokenizer: Any, config: Any, open_settings: Collection[str] = ()) -> None:
+        self._made_for, lengths = None, [config.window_length]
+        if "window_length" in open_settings and config.window_length < config.widest_default_window:
+            self._made_for = config.window_length
+            while lengths[-1] < config.widest_default_window:
+                lengths.append(min(2 * lengths[-1], config.widest_default_window))
+        self._trials: dict[bool, list[_Trial]] = {}
+        for split_tokens in (True, False) if "split_tokens" in open_settings else (config.split_tokens,):
+            config = copy.copy(config)
+            config.split_tokens = split_tokens
+            cutter = WindowCutter(tokenizer, config)
+            overlaps = {n: n // 4 if "window_overlap" in open_settings else config.window_overlap for n in lengths}
+            cutters = [cutter.with_overlap(overlap, length) for length, overlap in overlaps.items()]
+            self._trials[split_tokens] = [_Trial(c, config.max_span_length, tokenizer.unk_token_id) for c in cutters]
+
+    def add(self, place: str, document: Document) -> None:
+        gold = gold_spans(document)
+        for trials in self._trials.values():
+            windows: list[Window] = []
+            for trial in trials:
+                windows = windows if len(windows) == 1 else list(trial.cutter(document["text"]))
+                trial.add(place, document["text"], gold, windows)
+
+    def report(self) -> dict[str, Any]:
+        reports = [
+            {"split_tokens": key, "encoder_made_for": self._made_for, **_shortest_that_fits(trials).report()}
+            for key, trials in self._trials.items()
+        ]
+        if len(reports) == 1:
+            return reports[0]
+        split, whole = reports
+        is_cheap = split["tokens"] <= CHEAP_GROWTH * whole["tokens"]
+        if is_cheap or split["best_recall"] - whole["best_recall"] > WORTHWHILE_RECALL:
+            return split
+        return whole | {"unaligned_if_split": split["unaligned"]}
+
+
+def _shortest_that_fits(trials: list["_Trial"]) -> "_Trial":
+    return next(trial for trial in trials if trial.lost_share() <= trials[-1].lost_share() + MOST_LOST_TO_WINDOWS)
+
+
+class _Trial:
+    def __init__(self, cutter: WindowCutter, max_span_length: int | None, unknown_id: int) -> None:
+        self.cutter, self._max_span_length, self._unknown_id = cutter, max_span_length, unknown_id
+        self._counts = Counter(
+            dict.fromkeys(
+                ("windows", "tokens", "unknown_tokens", "entities_with_unknown_tokens", "lost_by_truncation"), 0
+            )
+        )
+        self._span_tokens: Counter[int] = Counter()
+        self._unaligned: list[dict[str, Any]] = []
+
+    def add(self, place: str, text: str, gold: list[Span], windows: list[Window]) -> None:
+        for number, (window, placements) in enumerate(place_entities(windows, gold, self._max_span_length)):
+            ids = window.input_ids
+            self._counts.update(windows=1, tokens=len(ids), unknown_tokens=ids.count(self._unknown_id))
+            if number == 0 and not window.is_last:
+                cut = max(window.ends)
+                self._counts["lost_by_truncation"] += sum(entity.end > cut for entity in gold)
+            for entity, tokens, reason in placements:
+                if tokens:
+                    self._span_tokens[tokens[1] - tokens[0] + 1] += 1
+                    self._counts["entities_with_unknown_tokens"] += self._unknown_id in ids[tokens[0] : tokens[1] + 1]
+                else:
+                    quote = text[entity.start : entity.end]
+                    self._unaligned.append({"place": place, **entity._asdict(), "text": quote, "reason": reason})
+
+    def lost_share(self) -> float:
+        lost = sum(entity["reason"] == PAST_WINDOW for entity in self._unaligned)
+        return lost / max(1, self._span_tokens.total() + len(self._unaligned))
+
+    def report(self) -> dict[str, Any]:
+        aligned, unaligned = self._span_tokens.total(), len(self._unaligned)
+        return {
+            "window_length": self.cutter.length,
+            **self._counts,
+            "span_tokens": spread(self._span_tokens),
+            "best_recall": aligned / (aligned + unaligned) if unaligned else 1.0,
+            "unaligned": unaligned,
+            "unaligned_entities": self._unaligned,
+        }

@@ -1,0 +1,48 @@
+"""A text's predictions beside its gold, each pair judged."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from modeling_globalpointer.spans import Span
+
+from ..core.document import Document
+
+ERRORS = ("missed", "false_hit", "wrong_type", "wrong_boundary")
+
+
+class Judged(NamedTuple):
+    document: Document
+    gold: list[Span]
+    predicted: dict[Span, Any]  # With their scores, where a file has them.
+
+
+class Verdict(NamedTuple):
+    kind: str  # "correct", or one of ERRORS
+    gold: Span | None
+    predicted: Span | None
+
+
+def judge(gold: Iterable[Span], predicted: Iterable[Span]) -> list[Verdict]:
+    """Pair each entity at most once: exactly, else with the same edges, else with the overlap of its own type."""
+    wanted, found = set(gold), set(predicted)
+    verdicts = [Verdict("correct", entity, entity) for entity in sorted(wanted & found)]
+    wanted, found = wanted - found, found - wanted
+    for _, one, other in sorted(_near_pairs(wanted, found)):
+        if one in wanted and other in found:
+            verdicts.append(Verdict("wrong_boundary" if one.label == other.label else "wrong_type", one, other))
+            wanted.remove(one)
+            found.remove(other)
+    verdicts += [Verdict("missed", entity, None) for entity in sorted(wanted)]
+    return verdicts + [Verdict("false_hit", None, entity) for entity in sorted(found)]
+
+
+def _near_pairs(gold: set[Span], predicted: set[Span]) -> Iterator[tuple[int, Span, Span]]:
+    """Overlapping pairs that differ in type or in edges but not both, with how far their edges lie apart."""
+    open_entities: list[Span] = []
+    for entity in sorted(gold | predicted):
+        open_entities = [earlier for earlier in open_entities if earlier.end > entity.start]
+        for earlier in open_entities:
+            distance = abs(entity.start - earlier.start) + abs(entity.end - earlier.end)
+            if (earlier in gold) != (entity in gold) and (distance == 0 or earlier.label == entity.label):
+                yield (distance, earlier, entity) if earlier in gold else (distance, entity, earlier)
+        open_entities.append(entity)

@@ -1,0 +1,1 @@
+"""The document, errors and safe outputs."""

@@ -1,0 +1,87 @@
+"""The one shape in which a text and its annotations travel. It is a plain dict, which may hold the user's keys too."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NotRequired, TypedDict, cast
+
+from modeling_globalpointer.shapes import Entity, in_shape
+from modeling_globalpointer.spans import Scored, Span, spans_of
+
+_BLOCK_DOCUMENTS, _BLOCK_CHARACTERS = 2048, 500_000
+# These describe a document's entities, so they cannot outlive them.
+_ABOUT_ENTITIES = ("relations", "annotated_labels", "segments", "tree")
+
+
+class Document(TypedDict):
+    text: str
+    entities: list[Entity]  # Each has `start`, an exclusive `end` and `label`.
+    relations: NotRequired[Any]  # Their `head` and `tail` index `entities`.
+    annotated_labels: NotRequired[list[str] | None]  # The only types that were labelled.
+
+
+class BadRecord(ValueError):
+    """Why a record makes no document. Whoever knows its place adds that."""
+
+
+def make_document(text: str, entities: list[Entity], others: Mapping[str, Any]) -> Document:
+    """A checked document, with its entities in order of start, the longer first."""
+    annotated = others.get("annotated_labels")
+    if annotated is not None:
+        if not isinstance(annotated, list) or not all(isinstance(label, str) for label in annotated):
+            raise BadRecord(f'has "annotated_labels" that are not a list of names: {annotated!r:.60}')
+        if unlisted := [entity["label"] for entity in entities if entity["label"] not in annotated]:
+            raise BadRecord(f'has an entity of the type {unlisted[0]!r}, which its "annotated_labels" lack')
+    document = {"text": text, "entities": entities}
+    return _sorted(document | {key: value for key, value in others.items() if key not in document})
+
+
+def _sorted(document: Any) -> Document:
+    entities, relations = document["entities"], document.get("relations")
+    order = sorted(range(len(entities)), key=lambda index: (entities[index]["start"], -entities[index]["end"]))
+    if relations:
+        places = {old: new for new, old in enumerate(order)}
+        try:
+            document["relations"] = [r | {"head": places[r["head"]], "tail": places[r["tail"]]} for r in relations]
+        except (KeyError, TypeError):
+            return document  # Relations of another shape stay right if nothing moves.
+    return document | {"entities": [entities[index] for index in order]}
+
+
+def gold_spans(document: Document) -> list[Span]:
+    return spans_of(document["text"], document["entities"])
+
+
+def is_annotated(document: Document, label: str) -> bool:
+    annotated = document.get("annotated_labels")
+    return annotated is None or label in annotated
+
+
+def with_predictions(document: Document, spans: Scored, shape: str = "entities") -> Document:
+    """The document with these entities in place of its own. Another shape than "entities" is added under its name."""
+    kept = {key: value for key, value in document.items() if key not in _ABOUT_ENTITIES}
+    shaped = {name: in_shape(name, document["text"], spans, _entity) for name in ("entities", shape)}
+    return cast(Document, kept | shaped)
+
+
+def _entity(text: str, start: int, end: int, label: str | None, score: float | None) -> Entity:
+    return {"start": start, "end": end, "label": label, "score": score, "text": text[start:end]}
+
+
+def value_at(document: Mapping[str, Any], key: str) -> Any:
+    """The value of a user's key, or `None`. "meta.language" reaches inside an object."""
+    value: Any = document
+    for part in [key] if key in document else key.split("."):
+        value = value.get(part) if isinstance(value, dict) else None
+    return value
+
+
+def blocks(documents: Iterable[Document], scale: int = 1) -> Iterator[list[Document]]:
+    """Lists of documents that are small enough to hold in memory."""
+    block, characters = [], 0
+    for document in documents:
+        block.append(document)
+        characters += len(document["text"])
+        if len(block) >= scale * _BLOCK_DOCUMENTS or characters >= scale * _BLOCK_CHARACTERS:
+            yield block
+            block, characters = [], 0
+    if block:
+        yield block

@@ -1,0 +1,89 @@
+"""A model's folder changes whole or not at all, and keeps whatever else the user has in it.
+
+The folder may be a mount point or the working directory, so it cannot be swapped for another. Instead the new model
+is written to a draft inside it, and one rename makes that final. Its files then move into place, which takes about a
+millisecond, with config.json absent meanwhile. If even that is killed, the next command finishes it.
+"""
+
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from modeling_globalpointer.predictor import Predictor
+
+from .errors import InputError
+
+CONFIG, WEIGHTS, GRAPH, UNFINISHED_RUN = "config.json", "model.safetensors", "model.onnx", "unfinished-run"
+MODEL_CODE = Path(str(sys.modules[Predictor.__module__].__file__)).parent
+MODEL_FILES = (
+    *(CONFIG, WEIGHTS, GRAPH, f"{GRAPH}.data", "README.md", "pytorch_model.bin", "sentence_bert_config.json"),
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "tokenizer.model"),
+    *("vocab.txt", "vocab.json", "merges.txt", "spm.model", "sentencepiece.bpe.model"),
+    *(path.name for path in MODEL_CODE.glob("*.py")),
+)
+
+_INCOMING, _STALE, _TRASH = ".incoming", ".stale.json", ".replaced"
+# How Python, torch, safetensors and tokenizers each say that a write failed.
+_FAILED_WRITE = re.compile(r"No space left|quota exceeded|File too large|unexpected pos|write failed|iostream error")
+
+
+def check_output_folder(folder: Path, overwrite: bool, *inputs: Any) -> None:
+    finish_replacing(folder)
+    for source in (Path(source).resolve() for source in inputs if isinstance(source, str | os.PathLike)):
+        if source == folder.resolve() or (source.parent == folder.resolve() and source.name in MODEL_FILES):
+            raise InputError(f"Writing a model to {folder} would spoil its own input, {source}. Choose another folder.")
+    if not overwrite and (held := [name for name in (CONFIG, WEIGHTS, GRAPH, "README.md") if (folder / name).exists()]):
+        raise InputError(f"{folder} already holds {held[0]}. Choose another folder, or pass --overwrite.")
+
+
+@contextmanager
+def scratch_folder(output: Path, name: str) -> Iterator[Path]:
+    """A folder on the output's disk: the system's own may be small, or held in memory."""
+    is_new, folder = not output.exists(), output / f".{name}"
+    shutil.rmtree(folder, ignore_errors=True)  # A killed command's.
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+    except Exception as error:
+        if _FAILED_WRITE.search(str(error)) and not isinstance(error, InputError):
+            raise InputError(f"Cannot write to {output}. Is its disk full? {' '.join(str(error).split())}") from error
+        raise
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        if is_new and output.exists() and not any(output.iterdir()):
+            output.rmdir()
+
+
+@contextmanager
+def replacing_model(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder, whose files then replace the model in `folder`."""
+    with scratch_folder(folder, "draft") as draft:
+        yield draft
+        for weights in draft.glob("*.safetensors"):  # They are written for their owner's eyes alone.
+            shutil.copymode(draft / CONFIG, weights)
+        old = [UNFINISHED_RUN, *(MODEL_FILES if (folder / CONFIG).exists() else ())]
+        (draft / _STALE).write_text(json.dumps([name for name in old if not (draft / name).exists()]))
+        try:
+            draft.rename(folder / _INCOMING)
+            finish_replacing(folder)
+        finally:
+            finish_replacing(folder)  # If it was interrupted.
+
+
+def finish_replacing(folder: Path) -> None:
+    incoming = folder / _INCOMING
+    if (incoming / CONFIG).exists():
+        (incoming / _TRASH).mkdir(exist_ok=True)  # Deleting large files would take longer than moving them.
+        new = sorted((path.name for path in incoming.glob("[!.]*")), key=lambda name: name == CONFIG)
+        for name in [CONFIG, *json.loads((incoming / _STALE).read_text()), *new]:
+            if os.path.lexists(folder / name):
+                (folder / name).replace(incoming / _TRASH / name)
+        for name in new:
+            (incoming / name).replace(folder / name)
+    shutil.rmtree(incoming, ignore_errors=True)

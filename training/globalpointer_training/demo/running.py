@@ -1,0 +1,70 @@
+"""The sample, its training, and the outline of what is found."""
+
+import random
+import re
+import tempfile
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import Any
+
+from ..core.document import Document
+from ..runtime.prediction import predict
+from .options import DemoOptions
+
+UNSEEN_TEXTS = (
+    "green Valdo cotton backpack for men",
+    "weiße Korvin Jacke aus Leder kaufen",
+    "chaqueta de lana Brisol azul en oferta",
+    "купить белую кожаную куртку Arvo",
+    "蓝色山岳羊毛外套女款",
+    "Miro ウールコート ブラック 送料無料",
+)
+
+_COPIES = 12
+_BRAND = re.compile(r"[^\[|]+(?=\|BRAND])")
+_MARK = re.compile(r"(\[)|\|(\w+)\]|([^\[|]+)")
+
+
+def demo(**keywords: Any) -> str:
+    """Train on the sample, and return the entities found in unseen texts, as text."""
+    from ..fitting.training import train
+
+    given = DemoOptions.parse(keywords)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = given.output or scratch
+        options: dict[str, Any] = {"epochs": 2, "batch_size": 8, "freeze_embeddings": True, "split_tokens": True}
+        documents = [document for seed in range(_COPIES) for document in sample(seed)]
+        train(documents, folder, encoder=given.encoder, overwrite=given.overwrite, overlap="nested", **options)
+        return "\n\n".join("\n".join(_outline(document)) for document in predict(folder, UNSEEN_TEXTS))
+
+
+def sample(seed: int = 0) -> Iterator[Document]:
+    """Each seed but 0 invents other brands, as a model would learn so few names by heart."""
+    rng = random.Random(seed)
+    for line in files(__package__).joinpath("sample.txt").read_text("utf-8").splitlines()[1:]:
+        if seed:
+            line = _BRAND.sub(lambda brand: _invent_brand(brand[0], rng), line)
+        text, starts, entities = "", [], []
+        for opening, label, plain in _MARK.findall(line):
+            text += plain
+            if opening:
+                starts.append(len(text))
+            elif label:
+                entities.append({"start": starts.pop(), "end": len(text), "label": label})
+        yield {"text": text, "entities": entities}
+
+
+def _invent_brand(like: str, rng: random.Random) -> str:
+    if re.match("[一-鿿]", like):
+        return "".join(rng.sample("华美达星海云飞天安康宝森雅瑞恒泰", 2))
+    syllables = (rng.choice("bdklmnrstvz") + rng.choice("aeiou") + rng.choice(["", "l", "n", "r"]) for _ in range(2))
+    return "".join(syllables).title()
+
+
+def _outline(document: Document) -> Iterator[str]:
+    """The text, then its entities, each indented under those that hold it."""
+    text, entities = document["text"], document["entities"]
+    yield text
+    for index, entity in enumerate(entities):
+        depth = 1 + sum(outer["end"] >= entity["end"] for outer in entities[:index])
+        yield f"{'  ' * depth}{entity['label']}: {text[entity['start'] : entity['end']]} ({entity['score']:.2f})"

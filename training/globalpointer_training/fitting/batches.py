@@ -1,0 +1,44 @@
+"""Batches within a token budget, for a `Trainer` that knows only fixed batch sizes."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow.compute
+from datasets import Dataset
+from transformers import TrainerCallback, TrainerState, TrainingArguments
+
+from modeling_globalpointer.batching import batch_by_length
+
+
+def window_lengths(windows: Dataset) -> np.ndarray:
+    return pyarrow.compute.list_value_length(windows.data.column("input_ids")).to_numpy()
+
+
+def join_batches(items: list[Any]) -> list[dict[str, Any]]:
+    """The windows in what a collator gets: windows, or batches of them."""
+    return [window for item in items for window in (item if isinstance(item, list) else [item])]
+
+
+class LengthBatches(TrainerCallback):
+    """A data set whose every item is a whole batch of windows of like length. `Trainer` shuffles the batches.
+
+    As a callback, it deals windows of equal length into new batches each epoch.
+    """
+
+    def __init__(self, windows: Dataset, batch_size: int, max_tokens: int) -> None:
+        self._windows = windows
+        self._lengths = window_lengths(windows)
+        self._order = np.arange(len(windows))
+        self._limits = batch_size, max_tokens
+        self._batches = list(batch_by_length(self._lengths, *self._limits))
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __getitem__(self, index: int) -> list[dict[str, Any]]:
+        return self._windows.__getitems__(self._order[self._batches[index]].tolist())
+
+    def on_epoch_begin(self, args: TrainingArguments, state: TrainerState, control: Any, **kwargs: Any) -> None:
+        # Seeded by the epoch, so that all processes and a resumed run deal alike.
+        self._order = np.random.default_rng([args.seed, int(state.epoch or 0)]).permutation(len(self._windows))
+        self._batches = list(batch_by_length(self._lengths[self._order], *self._limits))

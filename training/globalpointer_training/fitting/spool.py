@@ -1,0 +1,82 @@
+"""Documents and windows on disk, so that data larger than memory, or from a pipe, can be read many times."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow
+from datasets import Dataset
+from transformers import PreTrainedConfig, PreTrainedTokenizerBase
+
+from modeling_globalpointer import DocumentEncoder
+
+from ..core.document import Document, blocks
+from ..core.errors import InputError
+from ..formats.reading import DocumentReader
+
+_KEYS = ("text", "entities", "annotated_labels")
+_IDS = pyarrow.list_(pyarrow.int32())
+_ROWS = ("offset_mapping", "span_targets", "labels")
+
+
+class Spool:
+    """The documents of some readers, copied to a file. `digest` tells whether two runs have the same data.
+
+    Args:
+        types_per_source: Whether a document with no `annotated_labels` was labelled only for its source's types.
+    """
+
+    def __init__(self, readers: Sequence[DocumentReader], path: Path, types_per_source: bool = False) -> None:
+        self._path, self._types_per_source = path, types_per_source
+        self.types: list[set[str]] = []  # Per reader.
+        self.is_partly_labelled = types_per_source
+        digest = hashlib.sha256()
+        with path.open("w", encoding="ascii") as file:
+            for number, reader in enumerate(readers):
+                self.types.append(set())
+                for place, document in reader.with_places():
+                    file.write(json.dumps([number, place, document], default=str) + "\n")  # Data sets may hold dates.
+                    spans = [(entity["start"], entity["end"], entity["label"]) for entity in document["entities"]]
+                    digest.update(json.dumps([document["text"], spans, document.get("annotated_labels")]).encode())
+                    self.types[-1].update(label for _, _, label in spans)
+                    self.is_partly_labelled |= document.get("annotated_labels") is not None
+                reader.refuse_suspect_offsets()
+        if not any(self.types):
+            raise InputError(f"{readers[0].name} holds no entities, so there is nothing to learn or to score.")
+        self.digest = digest.hexdigest()
+
+    def with_places(self) -> Iterator[tuple[str, Document]]:
+        with self._path.open(encoding="ascii") as file:
+            for number, place, document in map(json.loads, file):
+                if self._types_per_source and document.get("annotated_labels") is None:
+                    document["annotated_labels"] = sorted(self.types[number])
+                yield place, document
+
+    def __iter__(self) -> Iterator[Document]:
+        return (document for _, document in self.with_places())
+
+
+def encode_windows(
+    documents: Iterable[Document], tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, path: Path
+) -> Dataset:
+    encode = DocumentEncoder(tokenizer, config, warn=False)
+    return write_windows(
+        (encode({key: [d.get(key) for d in block] for key in _KEYS}) for block in blocks(documents)), path
+    )
+
+
+def write_windows(batches: Iterable[dict[str, list[Any]]], path: Path) -> Dataset:
+    """Write batches of columns of integer arrays, and map them into memory. There must be at least one."""
+    tables = (pyarrow.table({name: _lists(name, column) for name, column in columns.items()}) for columns in batches)
+    first = next(tables)
+    with pyarrow.ipc.new_stream(str(path), first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+    return Dataset.from_file(str(path))
+
+
+def _lists(name: str, column: list[Any]) -> pyarrow.Array:
+    return pyarrow.array([array.tolist() for array in column], pyarrow.list_(_IDS) if name in _ROWS else _IDS)

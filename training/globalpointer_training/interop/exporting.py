@@ -1,0 +1,76 @@
+"""Export to ONNX, checked against the original on the user's own texts."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.spans import Scored
+
+from ..analysis.scores import Tally
+from ..core.errors import InputError, import_extra
+from ..core.hub_names import claim_revision
+from ..core.model_folders import GRAPH, WEIGHTS, check_output_folder, replacing_model
+from ..core.outputs import Source
+from ..formats.reading import DocumentReader
+from ..runtime.model_files import is_export, model_folder
+from ..runtime.onnx_backend import load_export
+from ..runtime.pipelines import load_pipeline
+from .onnx_graph import write_graph
+from .options import MIN_AGREEMENT, ExportOptions
+
+MAX_TEXTS = 1000
+
+
+def export(model: Source, data: Any, output: Source, **keywords: Any) -> dict[str, Any]:
+    """Write a folder that `predict`, `evaluate` and `load_pipeline` run on ONNX Runtime.
+
+    Args:
+        data: Texts like those to be served. The first 1,000 are predicted by both models.
+
+    Returns:
+        `agreement`, the number of `texts`, and the entities found by the `original` and the `exported` model.
+    """
+    options, folder = ExportOptions.parse(keywords), Path(output)
+    if (folder / WEIGHTS).exists():
+        raise InputError(f"{folder} holds a PyTorch model. Export to a folder of its own.")
+    check_output_folder(folder, options.overwrite, data)
+    for name in ("onnx", "onnxscript", "onnxruntime"):
+        import_extra(name, "onnx")
+    source = model_folder(claim_revision(model, options))
+    reader = DocumentReader(data, options, annotated=False)
+    texts = [document["text"] for document in islice(reader, MAX_TEXTS)]
+    if is_export(source):
+        raise InputError(f"{model} is an export already. Give the model that it was made from.")
+    original = load_pipeline(source, device="cpu", precision="fp32")
+    if original.model.config.memory_layers:
+        raise InputError(f"{model} has memory layers, and an ONNX export cannot carry memory from window to window.")
+    expected = _spans(original.predictor, texts)
+    if not any(expected):
+        raise InputError(f"{model} finds no entity in {reader.name}, so an export cannot be checked on it.")
+
+    with replacing_model(folder) as draft:
+        write_graph(original.model, draft / GRAPH, options.int8)
+        original.model.config.save_pretrained(draft)
+        original.tokenizer.save_pretrained(draft)
+        report = _compare(expected, _spans(load_export(draft), texts))
+        floor = options.given().get("min_agreement", MIN_AGREEMENT["int8" if options.int8 else "float32"])
+        if report["agreement"] < floor:
+            raise InputError(
+                f"The export agrees with the original at {report['agreement']:.2%}, below the floor of {floor:.2%}: "
+                f"it finds {report['exported']:,} entities for {report['original']:,}. Nothing was written. "
+                f"{'Export without --int8, or lower' if options.int8 else 'To accept that, lower'} --min-agreement."
+            )
+    return report
+
+
+def _spans(predictor: Predictor, texts: list[str]) -> list[Scored]:
+    return [spans for _, spans in predictor(texts)]
+
+
+def _compare(expected: list[Scored], found: list[Scored]) -> dict[str, Any]:
+    tally = Tally()
+    for pair in zip(found, expected, strict=True):
+        tally.add(*map(list, pair))
+    scores = tally.scores()
+    return {"agreement": scores["f1"], "texts": len(found), "original": scores["gold"], "exported": scores["predicted"]}

@@ -1,0 +1,1 @@
+"""Loading a model or an export, and running it over documents."""

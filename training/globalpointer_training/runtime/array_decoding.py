@@ -1,0 +1,50 @@
+"""The decoder in NumPy, for backends that give the factors of the scores. It finds what `tiled_decode` finds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from modeling_globalpointer.backend import MAX_SPANS_PER_TOKEN, NAN_SCORES, Found
+from modeling_globalpointer.batching import Batch
+
+TILE_CELLS, TILE_ROWS = 2**22, 64
+_ROUNDING = 1e-3
+
+
+def decode(factors: Sequence[np.ndarray], batch: Batch, thresholds: Sequence[float], max_length: int) -> Found:
+    query, key, start_bias, end_bias = factors
+    with np.errstate(divide="ignore"):
+        floors = (np.log(thresholds) - np.log1p(-np.asarray(thresholds))).astype(np.float32)
+    limits, length = MAX_SPANS_PER_TOKEN * batch.attention_mask.sum(1), query.shape[2]
+    height = max(1, min(TILE_ROWS, TILE_CELLS // end_bias.size))
+    spans, logits, found = np.empty((0, 4), np.int64), np.empty(0, np.float32), 0
+    for first in range(0, length, height):
+        starts, ends = slice(first, first + height), slice(first, first + height + max_length - 1)
+        products = query[:, :, starts] @ key[:, :, ends].swapaxes(2, 3)  # B×G×h×w
+        distance = np.arange(products.shape[3]) - np.arange(products.shape[2])[:, None]
+        allowed = batch.start_mask[:, starts, None] & batch.end_mask[:, None, ends]
+        products += np.where(allowed & (distance >= 0) & (distance < max_length), 0, -np.inf).astype(np.float32)[
+            :, None
+        ]
+
+        # Entities are rare, so few rows can hold one, and only those get their biases.
+        best = products.max(3) + start_bias[:, :, starts] + end_bias[:, :, ends].max(2, keepdims=True)
+        if np.isnan(best).any():
+            raise FloatingPointError(NAN_SCORES)
+        text, kind, row = (best > floors[:, None] - _ROUNDING).nonzero()
+        scores = products[text, kind % query.shape[1], row] + start_bias[text, kind, first + row, None]
+        scores += end_bias[text, kind, ends]
+        hit, column = (scores > floors[kind, None]).nonzero()
+        spans = np.concatenate([spans, np.column_stack([text[hit], kind[hit], first + row[hit], first + column])])
+        logits, found = np.concatenate([logits, scores[hit, column]]), found + len(hit)
+        if (np.bincount(spans[:, 0], minlength=len(limits)) > limits).any():
+            spans, logits = _best_of_each(spans, logits, limits)
+    spans[:, 2:] = batch.offset_mapping[spans[:, :1], spans[:, 2:], [0, 1]]
+    return Found(spans, logits, found - len(spans))
+
+
+def _best_of_each(spans: np.ndarray, logits: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = np.lexsort((-logits, spans[:, 0]))
+    text = spans[order, 0]
+    kept = order[np.arange(len(order)) - np.searchsorted(text, text) < limits[text]]
+    return spans[kept], logits[kept]

@@ -1,0 +1,29 @@
+"""The choice of device and of floating-point precision."""
+
+from typing import Any
+
+import torch
+
+from ..core.errors import InputError
+from .processes import processes
+
+HALF_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def pick_device(name: str | None) -> torch.device:
+    try:
+        return torch.empty(0, device=name or processes().device).device
+    except (AssertionError, RuntimeError) as error:  # torch asserts that it was built for a device.
+        raise InputError(f"Cannot use the device {name!r}: {str(error).splitlines()[0]}") from None
+
+
+def pick_precision(wanted: str, device: torch.device) -> str:
+    """Resolve "auto" to half precision only where the hardware has it: emulated, it is many times slower."""
+    if wanted == "fp16" and device.type == "cpu":
+        raise InputError("fp16 needs a GPU. On a CPU, use bf16 or fp32.")
+    if wanted != "auto":
+        return wanted
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases of torch do not say.
+    return "bf16" if device.type == "cpu" and capabilities.get("avx512_bf16") else "fp32"

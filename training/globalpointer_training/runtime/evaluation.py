@@ -1,0 +1,46 @@
+"""A model's scores on annotated documents."""
+
+import json
+from collections import defaultdict
+from typing import Any
+
+from ..analysis.error_analysis import ErrorAnalysis
+from ..analysis.scores import Tally
+from ..core.document import value_at
+from ..core.errors import InputError
+from ..formats.reading import DocumentReader
+from .comparison import compare, load_guesser
+from .loading import Model
+from .options import EvaluateOptions
+
+_NO_GROUP = "(none)"
+
+
+def evaluate(model: Model, data: Any, **keywords: Any) -> dict[str, Any]:
+    """Exact-match `precision`, `recall` and `f1` from 0 to 1, with `per_type`. The manual lists the other keys.
+
+    Args:
+        model: A model's or an export's folder or name, a pipeline, or a file of any system's predictions.
+        data: Any source that `read_documents` takes. The default split is "test".
+    """
+    options = EvaluateOptions.parse(keywords)
+    guesser, reader = load_guesser(model, options), DocumentReader(data, options, ("test",))
+    overall, analysis = Tally(), ErrorAnalysis()
+    groups: dict[str, Tally] = defaultdict(Tally)
+    for judged in compare(guesser, reader):
+        overall.add(judged.predicted.keys(), judged.gold)
+        analysis.add(judged)
+        if options.by:
+            groups[_group_name(value_at(judged.document, options.by))].add(judged.predicted.keys(), judged.gold)
+    if not overall.gold:
+        raise InputError(f"{reader.name} holds no entities, so there is nothing to score.")
+    if list(groups) == [_NO_GROUP]:
+        raise InputError(f"No document of {reader.name} has the key {options.by!r}.")
+    per_group = {"by": {name: groups[name].scores() for name in sorted(groups)}} if options.by else {}
+    return overall.scores() | analysis.report() | per_group
+
+
+def _group_name(value: Any) -> str:
+    if value is None:
+        return _NO_GROUP
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -1,0 +1,49 @@
+"""The options of the commands that run a model."""
+
+from dataclasses import dataclass
+
+from modeling_globalpointer.options import Options, option
+from modeling_globalpointer.predictor import PredictionOptions
+from modeling_globalpointer.shapes import SHAPES
+
+from ..core.outputs import Source
+from ..formats.options import HubOptions, ReadingOptions, WritingOptions
+
+
+@dataclass(kw_only=True)
+class PrecisionOptions(Options):
+    """Precision"""
+
+    precision: str = option(
+        "auto", "auto is half precision where the device has it natively", choices=("auto", "fp32", "bf16", "fp16")
+    )
+
+
+@dataclass(kw_only=True)
+class DeviceOptions(Options):
+    """Device"""
+
+    device: str | None = option(None, "such as cpu or cuda:1 (default: a GPU if there is one); exports use the CPU")
+
+
+@dataclass(kw_only=True)
+class RunOptions(HubOptions, PrecisionOptions, DeviceOptions, PredictionOptions):
+    pass
+
+
+@dataclass(kw_only=True)
+class PredictOptions(ReadingOptions, RunOptions, WritingOptions):
+    shape: str = option("entities", "also give the entities in this shape, under a key of its name", choices=SHAPES)
+
+
+@dataclass(kw_only=True)
+class EvaluateOptions(ReadingOptions, RunOptions):
+    by: str | None = option(None, "also score each value of this key, such as market or meta.language", metavar="KEY")
+
+
+@dataclass(kw_only=True)
+class EmbedOptions(ReadingOptions, DeviceOptions):
+    output: Source | None = option(None, "such as vectors.parquet", metavar="FILE", required=True)
+    per: str = option("text", "what gets a vector", choices=("text", "token", "entity"))
+    pooling: str = option("mean", "for whole texts: of all tokens, or the first", choices=("mean", "cls"))
+    normalize: bool = option(False, "scale each vector to length 1")

@@ -1,0 +1,59 @@
+"""Transformers pipelines for models and for exports."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from modeling_globalpointer import GlobalPointerPipeline
+from modeling_globalpointer.pipeline import PipelineOptions
+from modeling_globalpointer.predictor import PredictionOptions, Predictor
+from modeling_globalpointer.torch_backend import TorchBackend
+
+from ..core.hub_names import claim_revision
+from ..core.outputs import Source
+from .devices import HALF_DTYPES, pick_device, pick_precision
+from .model_files import is_export, model_folder
+from .onnx_backend import load_export
+from .options import RunOptions
+from .pretrained import load_config, load_model, load_tokenizer
+
+
+def load_pipeline(model: Source, **keywords: Any) -> GlobalPointerPipeline:
+    """A pipeline for a finished model or an export. It runs this package's code, never the folder's."""
+    options = RunOptions.parse(keywords)
+    return open_pipeline(model_folder(claim_revision(model, options)), options)
+
+
+def open_pipeline(folder: Path, options: RunOptions) -> GlobalPointerPipeline:
+    defaults = options.given(PredictionOptions)
+    config = load_config(folder, **{name: defaults.pop(name) for name in ("threshold", "overlap") if name in defaults})
+    tokenizer = load_tokenizer(folder, config)
+    if is_export(folder):
+        pipeline = _ExportPipeline(load_export(folder, config), tokenizer, defaults)
+    else:
+        # Once there is a process group, the pipeline takes the model's device and ignores its own argument.
+        network = load_model(folder, config=config).to(device := pick_device(options.device))
+        pipeline = GlobalPointerPipeline(network, tokenizer, device=device, **defaults)
+        pipeline.predictor.backend = TorchBackend(network, HALF_DTYPES.get(pick_precision(options.precision, device)))
+    pipeline.predictor.plan()  # Wrong options fail here, and not at the first text.
+    return pipeline
+
+
+def load_bare_encoder(source: Source, device: str | None) -> Predictor:
+    """For vectors alone. It keeps the stock tokens, and as many of them in a window as it can."""
+    settings = {"split_tokens": False, "window_length": load_config(source).widest_default_window}
+    network = load_model(source, **settings).to(pick_device(device))
+    return Predictor(TorchBackend(network), load_tokenizer(source, network.config), network.config)
+
+
+class _ExportPipeline(GlobalPointerPipeline):
+    """The base class would look for PyTorch weights. Its `model` is the backend, which has the `config`."""
+
+    def __init__(self, predictor: Predictor, tokenizer: Any, defaults: dict[str, Any]) -> None:
+        self.predictor, self.model, self.tokenizer = predictor, predictor.backend, tokenizer
+        self.options = predictor.defaults = PipelineOptions.parse(defaults)
+        self.task, self.device = "", torch.device("cpu")
+
+    def __repr__(self) -> str:
+        return "GlobalPointerPipeline: an export"

@@ -1,0 +1,49 @@
+"""From documents to documents with predicted entities."""
+
+import logging
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from modeling_globalpointer.predictor import Predictor
+
+from ..core.document import Document, with_predictions
+from ..core.outputs import protect_inputs
+from ..formats.reading import DocumentReader
+from ..formats.writing import write_with_progress
+from .loading import Model, load_predictor
+from .options import PredictOptions
+from .processes import is_first_process, refuse_shared_stdin
+from .sharding import find_entities
+
+logger = logging.getLogger(__name__)
+
+
+def predict(model: Model, data: Any, **keywords: Any) -> Any:
+    """Stream the documents of `data` in order, each with the model's entities in place of its own.
+
+    With `output`, it writes them there instead.
+
+    Args:
+        model: A model's or an export's folder or name, or a pipeline.
+        data: Any source that `read_documents` takes, a file of one text a line, or an iterable of texts.
+    """
+    options = PredictOptions.parse(keywords)
+    protect_inputs(options.output, data, model=model)
+    refuse_shared_stdin(data)
+    predictor = load_predictor(model, options)
+    documents = predicted(predictor, DocumentReader(data, options, ("test",), annotated=False), options.shape)
+    if options.output is None:
+        return documents
+    return write_with_progress(documents, options) if is_first_process() else deque(documents, 0).clear()
+
+
+def predicted(predictor: Predictor, documents: Iterable[Document], shape: str = "entities") -> Iterator[Document]:
+    with_relations = 0
+    for document, spans in find_entities(predictor, documents, predictor.plan(shape=shape)):
+        with_relations += bool(document.get("relations"))
+        yield with_predictions(document, spans, shape)
+    if with_relations:
+        logger.warning(
+            f"The relations of {with_relations:,} documents were left out, with the entities that they join."
+        )

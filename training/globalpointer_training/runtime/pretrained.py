@@ -1,0 +1,73 @@
+"""Loading through Transformers: an encoder's or a model's config, tokenizer and weights."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from transformers import AutoConfig, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import logging
+
+from modeling_globalpointer import AutoModelForGlobalPointerNER, GlobalPointerConfig
+from modeling_globalpointer.loading import note_intended_length
+from modeling_globalpointer.windows import WindowCutter
+
+from ..core.hub_names import split_revision
+from ..core.model_folders import CONFIG, WEIGHTS
+from ..core.outputs import Source
+from .model_files import check_vocabulary, is_trained, loading
+
+
+@contextmanager
+def quietly(verbosity: int | None = None) -> Iterator[None]:
+    """Hide Transformers' bar for each checkpoint, and its messages below `verbosity`."""
+    earlier = logging.get_verbosity()
+    hook = logging.set_tqdm_hook(lambda factory, args, kwargs: factory(*args, **kwargs | {"disable": True}))
+    logging.set_verbosity(verbosity or earlier)
+    try:
+        yield
+    finally:
+        logging.set_tqdm_hook(hook)
+        logging.set_verbosity(earlier)
+
+
+def from_pretrained(kind: Any, source: Source, **keywords: Any) -> Any:
+    """It runs no code from the folder. Its table of unused weights is hidden, as missing ones are an error here."""
+    name, revision = split_revision(source)
+    with quietly(logging.ERROR):
+        return kind.from_pretrained(
+            name, trust_remote_code=False, **{"revision": revision} if revision else {}, **keywords
+        )
+
+
+def load_config(source: Source, **settings: Any) -> GlobalPointerConfig:
+    """The config that a model built on this encoder, or loaded from this finished model, would have."""
+    with loading(source, CONFIG):
+        config = from_pretrained(AutoConfig, source) if not is_trained(source) else None
+        if config is None:
+            from_pretrained(GlobalPointerConfig, source)  # Its own faults come first, under its name.
+        else:
+            name, revision = split_revision(source)
+            note_intended_length(config, name, {"revision": revision})
+    if config is None:
+        return from_pretrained(GlobalPointerConfig, source, **settings)
+    return GlobalPointerConfig(text_config=config, **settings)
+
+
+def load_tokenizer(source: Source, config: GlobalPointerConfig, lowercase: bool = False) -> PreTrainedTokenizerBase:
+    with loading(source, "tokenizer.json"):
+        tokenizer = from_pretrained(AutoTokenizer, source, **{"do_lower_case": True} if lowercase else {})
+        # With its files missing, a tokenizer is built from its special tokens alone.
+        if len(tokenizer) <= len(tokenizer.all_special_ids):
+            raise ValueError("it is missing, and there are no other tokenizer files.")
+        if lowercase and tokenizer.tokenize("A") != tokenizer.tokenize("a"):
+            raise ValueError("this tokenizer cannot lower-case.")
+        if tokenizer.is_fast:
+            check_vocabulary(tokenizer.backend_tokenizer, config.text_config.vocab_size, source)
+    with loading(source):
+        WindowCutter(tokenizer, config)
+    return tokenizer
+
+
+def load_model(source: Source, **settings: Any) -> PreTrainedModel:
+    with loading(source, WEIGHTS):
+        return from_pretrained(AutoModelForGlobalPointerNER, source, **settings)

@@ -1,0 +1,120 @@
+"""An encoder's vectors for texts, tokens and found entities."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from modeling_globalpointer.alignment import NO_EDGE
+from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.spans import Span, outer_first
+from modeling_globalpointer.windows import Placement, Window, place_entities
+
+from ..core.errors import InputError
+from ..core.hub_names import claim_revision
+from ..core.outputs import Source, open_output, protect_inputs
+from ..formats.reading import DocumentReader
+from .loading import load_predictor
+from .model_files import is_trained
+from .options import EmbedOptions, RunOptions
+from .sharding import find_entities
+
+Row = dict[str, Any]
+
+_ROWS_AT_ONCE = 4096
+_COLUMNS = {"document": "int64", "start": "int64", "end": "int64", "text": "string", "label": "string"}
+
+
+class _Place(NamedTuple):
+    """What a window belongs to."""
+
+    document: int
+    text: str
+    entities: list[Placement]
+
+
+def embed(model: Source, data: Any, **keywords: Any) -> Any:
+    """Stream rows of `document` (its number from 0), `start`, `end`, `text`, `label` and a float32 `vector`.
+
+    With `output`, it writes them there as Parquet instead.
+
+    Args:
+        model: A bare encoder or a trained model.
+        data: Any source that `predict` takes. Texts may be of any length.
+    """
+    options = EmbedOptions.parse(keywords)
+    protect_inputs(options.output, data, model=model)
+    if options.pooling != "mean" and options.per != "text":
+        raise InputError(f"pooling {options.pooling!r} applies only to whole texts.")
+    model, documents = claim_revision(model, options), DocumentReader(data, options, annotated=False)
+    if options.per == "entity" or is_trained(model):
+        predictor = load_predictor(model, RunOptions.parse({"device": options.device, "precision": "fp32"}))
+    else:
+        from .pipelines import load_bare_encoder
+
+        predictor = load_bare_encoder(model, options.device)
+    found = find_entities(predictor, documents) if options.per == "entity" else ((item, {}) for item in documents)
+    encoded = predictor.vectors(_placed_windows(found, predictor))
+    rows = _per_text(encoded, options.pooling) if options.per == "text" else _per_span(encoded, options.per)
+    if options.normalize:
+        rows = (row | {"vector": _unit_length(row["vector"])} for row in rows)
+    return rows if options.output is None else write_vectors(tqdm(rows, unit=" vectors", disable=None), options.output)
+
+
+def write_vectors(rows: Iterable[Row], output: Source) -> None:
+    """Write the rows of `embed` as Parquet, which `datasets` and pandas open."""
+    import pyarrow.parquet
+
+    schema = pyarrow.schema([*_COLUMNS.items(), ("vector", pyarrow.list_(pyarrow.float32()))])
+    stream = iter(rows)
+    with open_output(output) as file, pyarrow.parquet.ParquetWriter(file.buffer, schema) as writer:
+        while block := list(islice(stream, _ROWS_AT_ONCE)):
+            writer.write_table(pyarrow.Table.from_pylist(block, schema))
+
+
+def _placed_windows(results: Iterable[tuple[Any, Any]], predictor: Predictor) -> Iterator[tuple[_Place, Window]]:
+    for number, (document, found) in enumerate(results):
+        for window, placements in place_entities(
+            predictor.cutter(document["text"]), sorted(found, key=outer_first), None
+        ):
+            yield _Place(number, document["text"], placements), window
+
+
+Encoded = Iterator[tuple[_Place, Window, np.ndarray]]
+
+
+def _per_text(encoded: Encoded, pooling: str) -> Iterator[Row]:
+    """Each token counts once, in the window that owns it. So does that window's first vector, for "cls"."""
+    for _, windows in groupby(encoded, lambda item: item[0].document):
+        total, count = np.float64(0), 0
+        for place, window, states in windows:  # noqa: B007
+            owned = states[window.owned_tokens]
+            total, count = total + (owned.sum(0) if pooling == "mean" else len(owned) * states[0]), count + len(owned)
+        yield _row(place, 0, len(place.text), None, total / count)
+
+
+def _per_span(encoded: Encoded, per: str) -> Iterator[Row]:
+    for place, window, states in encoded:
+        for (start, end, label), tokens, _ in place.entities if per == "entity" else _tokens(window):
+            assert tokens, "The same windows found this span."
+            yield _row(place, start, end, label or None, states[tokens[0] : tokens[1] + 1].mean(0))
+
+
+def _tokens(window: Window) -> Iterator[Placement]:
+    """Tokens that share a character, such as the bytes of an emoji, count as one."""
+    for first, start in enumerate(window.starts):
+        if start != NO_EDGE:
+            last = next((index for index in range(first, len(window.ends)) if window.ends[index] != NO_EDGE), None)
+            end = window.owned_until if last is None else window.ends[last]  # A window may end within a character.
+            yield Placement(Span(start, end, ""), (first, first if last is None else last))
+
+
+def _row(place: _Place, start: int, end: int, label: str | None, vector: Any) -> Row:
+    values = place.document, start, end, place.text[start:end], label
+    return dict(zip(_COLUMNS, values, strict=True)) | {"vector": vector.astype(np.float32)}
+
+
+def _unit_length(vector: np.ndarray) -> np.ndarray:
+    return vector / (np.linalg.norm(vector) or 1)
