@@ -11,7 +11,7 @@ from transformers import AutoModelForTokenClassification, PreTrainedModel, Train
 from modeling_globalpointer import GlobalPointerConfig
 from modeling_globalpointer.batching import pad
 from modeling_globalpointer.modeling import GlobalPointerOutput
-from modeling_globalpointer.scores import PADDING
+from modeling_globalpointer.spans import PADDING
 
 
 def use_binary_cross_entropy(model: PreTrainedModel) -> None:
@@ -57,7 +57,8 @@ class Tagger(nn.Module):
         if self.training:
             return GlobalPointerOutput(loss=output.loss)
         columns = output.logits.argmax(-1), self._continues_word[input_ids], inputs["offset_mapping"]
-        spans = pad([_entities(*text) for text in zip(*(c.tolist() for c in columns), strict=True)], PADDING, 3)
+        rows = [_entities(*text) for text in zip(*(c.tolist() for c in columns), strict=True)]
+        spans = torch.from_numpy(pad(rows, PADDING, 3))
         return GlobalPointerOutput(
             output.loss, spans=spans, span_logits=torch.ones(spans.shape[:2]), dropped_spans=torch.zeros(len(spans))
         )

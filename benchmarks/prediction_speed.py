@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import shutil
 import statistics
 import tempfile
 import time
@@ -12,8 +11,7 @@ from typing import Any
 import torch
 from transformers import AutoModelForTokenClassification, AutoTokenizer, pipeline
 
-from globalpointer_training import load_pipeline
-from globalpointer_training.interop.onnx_graph import write_graph
+from globalpointer_training import export, load_pipeline
 from globalpointer_training.runtime.devices import pick_precision
 from timing import race, seconds
 
@@ -63,10 +61,7 @@ def main() -> None:
     if (default := pick_precision("auto", ours.device)) != "fp32":
         contenders[default] = load_pipeline(arguments.model, device=device, batch_size=BATCH_SIZE)
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(arguments.model, folder, ignore=shutil.ignore_patterns("*.safetensors"), dirs_exist_ok=True)
-        write_graph(
-            load_pipeline(arguments.model, device="cpu", precision="fp32").model, Path(folder, "model.onnx"), int8=True
-        )
+        export(arguments.model, texts, folder, int8=True, min_agreement=0)
         contenders["int8"] = load_pipeline(folder, batch_size=BATCH_SIZE)
     for ner in contenders.values():
         ner(texts[:BATCH_SIZE])

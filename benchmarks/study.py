@@ -16,12 +16,12 @@ from typing import Any, NamedTuple
 
 import torch
 from datasets import Dataset
-from globalpointer_training.core.options import TrainingOptions
 from transformers import AutoTokenizer, Trainer, set_seed
 
 from accuracy import ENGLISH
 from baselines import Tagger, WeightAverage, use_binary_cross_entropy
 from globalpointer_training import evaluate, find_labels, read_documents, write_documents
+from globalpointer_training.fitting.options import RecipeOptions
 from globalpointer_training.fitting.recipe import build_trainer
 from modeling_globalpointer import AutoModelForGlobalPointerNER, DocumentEncoder
 from study_report import draw_curves, tables
@@ -75,8 +75,8 @@ def run(corpus: str, variant: str, seed: int, folder: Path) -> dict[str, dict[st
         name: Dataset.from_dict(encode({key: [item[key] for item in documents] for key in ("text", "entities")}))
         for name, documents in splits.items()
     }
-    options = TrainingOptions(epochs=EPOCHS, batch_size=CORPORA[corpus].batch_size, freeze_embeddings=True, seed=seed)
-    trainer, _ = build_trainer(model, tokenizer, windows["train"], windows["dev"], options, folder)
+    options = RecipeOptions(epochs=EPOCHS, batch_size=CORPORA[corpus].batch_size, freeze_embeddings=True, seed=seed)
+    trainer = build_trainer(model, tokenizer, windows["train"], windows["dev"], options, folder)
     trainer.args.save_strategy, trainer.args.load_best_model_at_end = "no", False
     trainer.add_callback(average := WeightAverage())
     seconds = trainer.train().metrics["train_runtime"]

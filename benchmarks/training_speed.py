@@ -12,11 +12,11 @@ import torch
 from bert4torch.layers import GlobalPointer
 from bert4torch.losses import MultilabelCategoricalCrossentropy
 from datasets import Dataset
-from globalpointer_training.core.options import TrainingOptions
 from transformers import AutoModel, AutoTokenizer, TrainerCallback
 
 from accuracy import CHINESE
 from globalpointer_training import find_labels, load_documents
+from globalpointer_training.fitting.options import RecipeOptions
 from globalpointer_training.fitting.recipe import build_trainer
 from modeling_globalpointer import AutoModelForGlobalPointerNER, DataCollatorForGlobalPointer, DocumentEncoder
 from timing import seconds
@@ -86,9 +86,9 @@ def main() -> None:
     tokens = sum(map(len, windows["input_ids"]))
 
     usual = UsualLoop(windows, DataCollatorForGlobalPointer(tokenizer, model.config), arguments.device)
-    options = TrainingOptions(batch_size=BATCH_SIZE, precision=arguments.precision)
+    options = RecipeOptions(batch_size=BATCH_SIZE, precision=arguments.precision)
     with tempfile.TemporaryDirectory() as folder:
-        trainer, _ = build_trainer(model, tokenizer, windows, None, options, Path(folder))
+        trainer = build_trainer(model, tokenizer, windows, None, options, Path(folder))
         trainer.args.max_steps, trainer.args.save_strategy = WARM_STEPS + STEPS, "no"
         trainer.add_callback(turns := TakeTurns(model.backbone, usual, arguments.device))
         trainer.train()

@@ -20,9 +20,10 @@ def private_backend(tokenizer: Any, split_tokens: bool) -> tuple[Tokenizer, int 
     original = getattr(tokenizer, "backend_tokenizer", tokenizer)
     if not isinstance(original, Tokenizer):
         raise ValueError(f"{type(tokenizer).__name__} gives no character offsets. Use a fast tokenizer.")
-    backend = Tokenizer.from_str(original.to_str())
-    backend.no_truncation()
-    backend.no_padding()
+    backend = Tokenizer(original.model)  # The vocabulary is shared, as a large one takes seconds to copy.
+    for part in ("normalizer", "pre_tokenizer", "post_processor"):
+        setattr(backend, part, getattr(original, part))
+    backend.add_tokens([token for _, token in sorted(original.get_added_tokens_decoder().items())])
     backend.encode_special_tokens = True  # A literal "[SEP]" in a text is text.
 
     stock = [] if backend.pre_tokenizer is None else [backend.pre_tokenizer]

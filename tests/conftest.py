@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 from functools import cache
@@ -11,13 +12,14 @@ from huggingface_hub import hf_hub_download
 from sentencepiece import sentencepiece_model_pb2
 from transformers import AutoModel, AutoTokenizer, DebertaV2Tokenizer
 
-from globalpointer_training import load_pipeline, train
+from globalpointer_training import export, load_pipeline, train
 from globalpointer_training.cli import main
 from toys import QUICK, XLM_R, encoder_config, make_tokenizer, queries, write_jsonl
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
 torch.set_num_threads(1)  # The models are too small to gain from more.
+gc.freeze()  # The libraries' millions of objects would be scanned again at each full collection.
 
 
 @pytest.fixture(scope="session")
@@ -49,6 +51,13 @@ def trained(tmp_path_factory, encoder, train_file, dev_file):
     folder = tmp_path_factory.mktemp("models") / "shop"
     train(train_file, folder, eval_data=dev_file, encoder=encoder, epochs=8, **QUICK)
     return str(folder)
+
+
+@pytest.fixture(scope="session")
+def exported(tmp_path_factory, trained, dev_file):
+    folder = tmp_path_factory.mktemp("models") / "exported"
+    export(trained, dev_file, folder)
+    return folder
 
 
 @pytest.fixture

@@ -21,6 +21,13 @@ class Hub(ThreadingHTTPServer):
         self.repositories = {}
         self.url = f"http://127.0.0.1:{self.server_port}"
 
+    def at(self, name, revision):
+        """A repository's files. A tag is kept as "name@tag", and also answers to its commit."""
+        for key, files in self.repositories.items():
+            if key == f"{name}@{revision}" or (key.startswith(f"{name}@") and _commit(files) == revision):
+                return files
+        return self.repositories.get(name)
+
     def environment(self, home):
         flags = {"HF_HUB_DISABLE_XET": 1, "HF_HUB_DISABLE_TELEMETRY": 1, "NO_PROXY": "127.0.0.1"}
         return {"HF_ENDPOINT": self.url, "HF_TOKEN": "dummy", "HF_HOME": home, "HF_HUB_CACHE": home / "hub", **flags}
@@ -52,9 +59,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         path = unquote(urlsplit(self.path).path)
-        parts = re.fullmatch(r"(/api)?(?:/models|/datasets)?/([^/]+/[^/]+)(?:/(\w+)/[^/]+/?(.*))?", path)
-        is_api, name, action, file = parts.groups() if parts else (None,) * 4
-        files = self.server.repositories.get(name)
+        parts = re.fullmatch(r"(/api)?(?:/models|/datasets)?/([^/]+/[^/]+)(?:/(\w+)/([^/]+)/?(.*))?", path)
+        is_api, name, action, revision, file = parts.groups() if parts else (None,) * 5
+        files = self.server.at(name, revision)
         if files is None:
             self._send({}, 404, {"X-Error-Code": "RepoNotFound"})
         elif is_api and action != "tree":

@@ -1,8 +1,4 @@
-"""The README's training code, as a function of its arguments. Run as a script, it reports on each process."""
-
-import json
-import sys
-from pathlib import Path
+"""The README's training code, as a function of its arguments."""
 
 from transformers import AutoTokenizer, Trainer, TrainingArguments, set_seed
 
@@ -27,12 +23,3 @@ def make_trainer(encoder, train, dev, output, sparse=False, callbacks=None, wrap
         compute_metrics=SpanMetrics(model.config),
         callbacks=callbacks,
     )
-
-
-if __name__ == "__main__":
-    trainer = make_trainer(*sys.argv[1:], num_train_epochs=2, gradient_checkpointing=True, per_device_eval_batch_size=3)
-    trainer.train()
-    trainer.save_model()
-    sums = {name: weight.double().sum().item() for name, weight in trainer.model.state_dict().items()}
-    Path(sys.argv[-1], f"rank{trainer.args.process_index}.json").write_text(json.dumps([sums, trainer.evaluate()]))
-    trainer.accelerator.end_training()

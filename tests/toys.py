@@ -95,3 +95,25 @@ def quoted(document):
 def found(entities):
     """The same for a pipeline's output."""
     return sorted((entity["word"], entity["entity_group"]) for entity in entities)
+
+
+def introductions(count, seed):
+    """The first window says whether a name is a city or a brand, and only the second mention is an entity."""
+    rng, documents = random.Random(seed), []
+    for _ in range(count):
+        (clue, label), name = rng.choice([("Oslo", "CITY"), ("Watch", "BRAND")]), rng.choice(BRANDS)
+        words = rng.choices(FILLERS, k=18)
+        words[rng.randrange(8)], words[rng.randrange(11, 18)] = clue, name
+        documents.append(document(" ".join(words), (name, label)))
+    return documents
+
+
+def uneven_documents():
+    """Texts of 3 and 40 words, one of several windows, an entity inside a token, and an unknown type."""
+    return [
+        *queries(13, seed=3),
+        document("filler " * 37 + "red Acme hat", ("Acme", "BRAND")),
+        document("filler " * 700 + "blue", ("blue", "COLOR")),
+        document("Kinderlaufschuhe hat", ("Kinder", "BRAND"), ("hat", "SIZE")),
+        document(""),
+    ]

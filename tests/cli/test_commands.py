@@ -6,8 +6,10 @@ from itertools import count, islice
 
 import pytest
 
-from globalpointer_training import predict
-from processes import COMMAND, on_two_processes, python
+import globalpointer_training
+from globalpointer_training import InputError, convert, evaluate, load_pipeline, predict
+from globalpointer_training.cli.commands import COMMANDS
+from processes import COMMAND, python
 from toys import document, parse_jsonl, queries, quoted, write_jsonl
 
 
@@ -46,17 +48,9 @@ def test_predict_streams(trained):
     assert [item["text"][-1] for item in islice(results, 3)] == ["0", "1", "2"]
 
 
-def test_predict_reads_standard_input_and_writes_utf8_in_any_locale(trained):
-    out = python(*COMMAND, "predict", trained, "-", stdin="red Acme hat 耐克\n", env={"PYTHONIOENCODING": "ascii"})
+def test_predict_reads_standard_input_and_writes_utf8_in_any_locale(exported):
+    out = python(*COMMAND, "predict", exported, "-", stdin="red Acme hat 耐克\n", env={"PYTHONIOENCODING": "ascii"})
     assert json.loads(out)["text"] == "red Acme hat 耐克"
-
-
-def test_two_processes_write_what_one_does(trained, tmp_path, cli):
-    path = write_jsonl(tmp_path / "in.jsonl", [*queries(4200), document("filler " * 900 + "red Acme hat")])
-    on_two_processes(*COMMAND, "predict", trained, path, "--output", tmp_path / "out.jsonl", "--precision", "fp32")
-    together = parse_jsonl((tmp_path / "out.jsonl").read_text())
-    alone = parse_jsonl(cli("predict", trained, path, "--precision", "fp32").out)
-    assert [(item["text"], quoted(item)) for item in together] == [(item["text"], quoted(item)) for item in alone]
 
 
 def test_evaluate_counts_an_unknown_type_as_missed(trained, tmp_path, cli):
@@ -102,8 +96,66 @@ def test_a_mistake_gives_one_message_and_code_2(
     assert not (tmp_path / "out").exists()
 
 
-def test_help_and_convert_do_not_import_torch(dev_file):
+@pytest.mark.parametrize(
+    "command", ["convert DATA", "predict EXPORT DATA", "evaluate EXPORT DATA", "embed EXPORT DATA --output out"]
+)
+def test_what_needs_no_torch_does_not_import_it(command, exported, dev_file, tmp_path):
     script = (
-        "import sys; from globalpointer_training.cli import main; main(sys.argv[1:]); print('torch' in sys.modules)"
+        "import sys; from globalpointer_training.cli import main; print(main(sys.argv[1:]), 'torch' in sys.modules)"
     )
-    assert python("-c", script, "convert", dev_file).endswith("False\n")
+    words = [{"DATA": dev_file, "EXPORT": exported}.get(word, word) for word in command.split()]
+    assert python("-c", script, *words, cwd=tmp_path).endswith("0 False\n")
+
+
+def test_evaluate_takes_what_predict_wrote_for_partly_labelled_data(trained, tmp_path, cli):
+    relations = [{"head": 0, "tail": 0, "label": "IS"}]
+    item = document("red Acme hat", ("red", "COLOR")) | {"annotated_labels": ["COLOR"], "relations": relations}
+    gold = write_jsonl(tmp_path / "gold.jsonl", [item])
+    assert "relations of 1 documents" in cli("predict", trained, gold, "--output", tmp_path / "out.jsonl").err
+    assert json.loads((tmp_path / "out.jsonl").read_text()).keys() == {"text", "entities"}
+    assert json.loads(cli("evaluate", tmp_path / "out.jsonl", gold, "--json").out)["f1"] == 1
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "predict model data/a.jsonl --output data/a.jsonl",
+        "predict model data/a.jsonl --output link.jsonl",
+        "predict model data/a.jsonl --output model/config.json",
+        "embed model data/a.jsonl --output data/../data/a.jsonl",
+        "view data/a.jsonl --output data/a.jsonl",
+        "view link.jsonl --model b.jsonl --output b.jsonl",
+        "convert data --output data/all.jsonl",
+        "train data --encoder model --output data --overwrite",
+        "import model/model.safetensors --encoder model --labels b.jsonl --output model --overwrite",
+    ],
+)
+def test_no_command_writes_over_its_input(command, trained, tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(trained, "model")
+    (tmp_path / "data").mkdir()
+    (tmp_path / "link.jsonl").symlink_to(write_jsonl(tmp_path / "data/a.jsonl", queries(3)))
+    write_jsonl(tmp_path / "b.jsonl", queries(3))
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    code, _, err = cli(*command.split())
+    assert (code, "input" in err) == (2, True)
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
+
+
+@pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"demo"}))
+def test_each_command_has_a_function_that_names_the_keyword_that_was_meant(name):
+    function = getattr(globalpointer_training, "import_model" if name == "import" else name)
+    arguments = {argument.lstrip("-"): "x" for argument, _ in COMMANDS[name].arguments}
+    meant = max(COMMANDS[name].options.declared(), key=len)
+    with pytest.raises(TypeError, match=f"Did you mean '{meant}'"):
+        function(**arguments, **{meant[:-1]: 1})
+
+
+def test_a_function_takes_its_commands_options(trained, dev_file, tmp_path):
+    [item] = predict(trained, ["red Acme hat"], threshold={"COLOR": 1}, overlap="flat", precision="fp32")
+    assert len(item["entities"]) == 1
+    assert evaluate(load_pipeline(trained, threshold={"COLOR": 1}), dev_file, threshold={"BRAND": 1})["predicted"] == 41
+    convert(dev_file, output=tmp_path / "out", to="conll")
+    assert "\tB-COLOR" in (tmp_path / "out").read_text()
+    with pytest.raises(InputError, match="row 2: has no text"):
+        list(predict(trained, ["red", None]))

@@ -1,7 +1,6 @@
 """`adapt`: masked-language-model training on raw text."""
 
 import random
-import time
 
 import pytest
 import torch
@@ -10,8 +9,8 @@ from transformers import AutoModelForMaskedLM
 
 from globalpointer_training import adapt, check, train
 from globalpointer_training.fitting.masking import Masker, RawWindows
+from globalpointer_training.fitting.progress import TrainingProgress
 from globalpointer_training.formats.reading import DocumentReader
-from processes import COMMAND, on_two_processes, start
 from toys import FILLERS, QUICK, encoder_config, make_model, queries
 
 TEXTS = [document["text"] for document in queries(400, seed=5)]
@@ -94,19 +93,17 @@ def test_warnings_and_refusals(encoder, trained, texts_file, tmp_path, cli):
     assert "too few" in cli(*command, encoder, "--overwrite").err
 
 
-def test_a_killed_run_resumes_to_the_same_weights_and_report(masked_model, texts_file, tmp_path, cli):
-    command = ["adapt", texts_file, "--encoder", masked_model, "--epochs", 12, "--output"]
-    with start(*COMMAND, *command, tmp_path / "killed") as process:
-        while process.poll() is None and len(list(tmp_path.glob("killed/*/checkpoint-*"))) < 2:
-            time.sleep(0.005)
-        process.kill()
+def interrupt_in_epoch_4(progress, arguments, state, *_, **__):
+    if state.epoch > 3:
+        raise KeyboardInterrupt
+
+
+def test_a_stopped_run_resumes_to_the_same_weights_and_report(masked_model, texts_file, tmp_path, cli, monkeypatch):
+    command = ["adapt", texts_file, "--encoder", masked_model, "--epochs", 6, "--output"]
+    with monkeypatch.context() as patch:
+        patch.setattr(TrainingProgress, "on_log", interrupt_in_epoch_4)
+        assert cli(*command, tmp_path / "killed").code == 130
     resumed, whole = (cli(*command, tmp_path / name) for name in ("killed", "whole"))
     assert "Resuming from" in resumed.err
-    assert resumed.out.partition("Saved")[0] == whole.out.partition("Saved")[0]
+    assert resumed.out == whole.out
     torch.testing.assert_close(*(load_file(tmp_path / name / "model.safetensors") for name in ("killed", "whole")))
-
-
-def test_adapt_under_accelerate(masked_model, texts_file, tmp_path):
-    out = on_two_processes(*COMMAND, "adapt", texts_file, "--encoder", masked_model, "--output", tmp_path / "out")
-    words = out[out.index("windows:") :].split()
-    assert (out.count("Saved"), float(words[3]) < float(words[1])) == (1, True)

@@ -20,10 +20,11 @@ EXPECTED = [["Acme", "BRAND"], ["Acme boots", "PRODUCT"], ["red", "COLOR"]]
 
 PUSH = """
 from transformers import AutoModel, AutoTokenizer
-from globalpointer_training import train, use_model_card
+from globalpointer_training import load_pipeline, read_documents, train, use_model_card
+from huggingface_hub import create_repo, upload_folder
 from snippet import make_trainer
 
-trained, data, output = sys.argv[1:]
+trained, exported, data, output = sys.argv[1:]
 AutoModel.from_pretrained(trained).push_to_hub("you/by-model")
 AutoTokenizer.from_pretrained(trained).push_to_hub("you/by-model")
 
@@ -37,6 +38,12 @@ for name in ("by-trainer", "with-card"):
 
 options = {"encoder": "you/by-model", "epochs": 1, "learning_rate": 1e-6}
 train(data, f"{output}/own", eval_data=data, push_to_hub="by-train", **options)
+
+upload_folder(repo_id=create_repo("you/exported").repo_id, folder_path=exported)
+names = [("you/exported", None), ("you/flat", "v1"), ("you/flat@v1", None), ("you/flat", None)]
+counts = [len(load_pipeline(name, revision=revision)("red Acme boots")) for name, revision in names]
+counts += [len(list(read_documents("you/queries", revision=revision))) for revision in (None, "v1")]
+print(counts)
 """
 PULL = """
 import json, torch
@@ -45,20 +52,29 @@ from transformers import AutoModel, pipeline
 for name in sys.argv[2:]:
     logits = AutoModel.from_pretrained(name, trust_remote_code=True)(torch.tensor([[2, 9, 3]])).logits
     entities = pipeline("ner", name, trust_remote_code=True)(sys.argv[1])
+    for task in ("token-classification", None):
+        assert pipeline(task, model=name, trust_remote_code=True)(sys.argv[1]) == entities
     print(json.dumps([sorted((e["word"], e["entity_group"]) for e in entities), logits.tolist()]))
 """
 NAMES = ["you/by-model", "you/by-trainer", "you/with-card", "you/by-train"]
 
 
 @pytest.fixture(scope="module")
-def hub(trained, dev_file, tmp_path_factory):
+def hub(trained, exported, dev_file, tmp_path_factory):
     home = tmp_path_factory.mktemp("pusher")
     (home / "own").mkdir()
     (home / "own/private.jsonl").write_text("{}")
     with Hub() as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         try:
-            python("-c", LOOPBACK_ONLY + PUSH, trained, dev_file, home, env=hub.environment(home))
+            files = {path.name: path.read_bytes() for path in Path(trained).iterdir()}
+            flat = files["config.json"].replace(b'"overlap": "all"', b'"overlap": "flat"')
+            hub.repositories |= {"you/flat": files | {"config.json": flat}, "you/flat@v1": files}
+            hub.repositories["you/queries"] = {"train.jsonl": dev_file.read_bytes()}
+            hub.repositories["you/queries@v1"] = {"train.jsonl": dev_file.read_bytes() * 2}
+            hub.printed = python(
+                "-c", LOOPBACK_ONLY + PUSH, trained, exported, dev_file, home, env=hub.environment(home)
+            )
             yield hub
         finally:
             hub.shutdown()
@@ -85,24 +101,17 @@ def test_a_card_has_metadata_types_counts_settings_and_scores(hub, name):
         assert row in card.text
 
 
-def test_a_data_set_is_read_by_name(hub, dev_file, tmp_path):
-    hub.repositories["you/queries"] = {"train.jsonl": dev_file.read_bytes()}
-    script = LOOPBACK_ONLY + "from globalpointer_training.cli import main; sys.exit(main(['convert', 'you/queries']))"
-    assert parse_jsonl(python("-c", script, env=hub.environment(tmp_path))) == parse_jsonl(dev_file.read_text())
+def test_exports_models_and_data_sets_load_by_name_and_revision(hub):
+    assert json.loads(hub.printed.splitlines()[-1]) == [3, 3, 3, 2, 41, 82]
 
 
-def test_a_folder_gives_the_same_logits_offline_with_an_empty_cache(trained, tmp_path):
+def test_a_saved_model_or_pipeline_gives_the_same_logits_offline_with_an_empty_cache(trained, tmp_path):
+    pipeline("globalpointer-ner", trained).save_pretrained(tmp_path / "pipeline")
+    assert found(pipeline("globalpointer-ner", str(tmp_path / "pipeline"))(TEXT)) == list(map(tuple, EXPECTED))
     offline = {"HF_HOME": tmp_path, "HF_HUB_CACHE": tmp_path, "HF_HUB_OFFLINE": 1}
-    entities, logits = json.loads(python("-c", WITHOUT_PACKAGE + LOOPBACK_ONLY + PULL, TEXT, trained, env=offline))
-    assert entities == EXPECTED
-    assert logits == AutoModel.from_pretrained(trained)(torch.tensor([[2, 9, 3]])).logits.tolist()
-
-
-def test_a_saved_pipeline_still_routes_ner(trained, tmp_path):
-    pipeline("globalpointer-ner", trained).save_pretrained(tmp_path)
-    script = WITHOUT_PACKAGE + PULL
-    assert json.loads(python("-c", script, TEXT, tmp_path, env={"HF_HOME": tmp_path}))[0] == EXPECTED
-    assert found(pipeline("globalpointer-ner", str(tmp_path))(TEXT)) == list(map(tuple, EXPECTED))
+    out = python("-c", WITHOUT_PACKAGE + LOOPBACK_ONLY + PULL, TEXT, trained, tmp_path / "pipeline", env=offline)
+    logits = AutoModel.from_pretrained(trained)(torch.tensor([[2, 9, 3]])).logits.tolist()
+    assert parse_jsonl(out) == [[EXPECTED, logits]] * 2
 
 
 def test_labels_stay_text_in_a_card(encoder, tmp_path):

@@ -41,3 +41,13 @@ def test_other_types_are_no_false_positives(trained, train_file, tmp_path):
 def test_an_entity_of_a_type_that_was_not_labelled_is_an_error():
     with pytest.raises(InputError, match="row 1: has an entity of the type 'GENE'"):
         list(read_documents([document(TEXT, ("COX-1", "GENE")) | {"annotated_labels": ["DRUG"]}]))
+
+
+def test_a_model_keeps_the_types_that_new_data_does_not_annotate(trained, dev_file, tmp_path, warnings_logged):
+    new = [document(item["text"], (item["text"].split()[-1], "LAST")) for item in queries(60)]
+    options = {"encoder": trained, "epochs": 12, "learning_rate": 1e-2, "precision": "fp32"}
+    train([only(item, "LAST") for item in new], tmp_path / "kept", **options)
+    scores = evaluate(load_pipeline(tmp_path / "kept", types=["BRAND", "COLOR", "PRODUCT"]), dev_file)
+    assert scores["f1"] > 0.95
+    train(new, tmp_path / "replaced", **options | {"epochs": 1})
+    assert "It loses 3 types ['BRAND', 'COLOR', 'PRODUCT']" in warnings_logged()

@@ -1,6 +1,9 @@
 """`train`, and what its models learn."""
 
 import json
+import resource
+import shutil
+import signal
 import time
 import tracemalloc
 from pathlib import Path
@@ -12,13 +15,16 @@ from safetensors.torch import load_file
 from transformers import AutoModel, TrainerState, TrainingArguments
 
 from globalpointer_training import InputError, SpanMetrics, evaluate, load_pipeline, read_documents, train
-from globalpointer_training.demo.running import UNSEEN_TEXTS, sample
 from globalpointer_training.fitting import spool
-from globalpointer_training.fitting.batches import LengthBatches
+from globalpointer_training.fitting.batches import LengthBatches, join_batches
+from globalpointer_training.fitting.options import TrainOptions
+from globalpointer_training.fitting.progress import TrainingProgress
+from globalpointer_training.fitting.recipe import make_trainer, plan_batches
 from globalpointer_training.formats.reading import DocumentReader
 from globalpointer_training.runtime.devices import pick_precision
-from processes import COMMAND, on_two_processes, start
-from toys import QUICK, document, encoder_config, found, make_model, queries, quoted
+from modeling_globalpointer import AutoModelForGlobalPointerNER
+from processes import COMMAND, start
+from toys import QUICK, document, encoder_config, found, make_model, queries, quoted, write_jsonl
 
 
 def test_learns_two_types_for_one_word_and_a_name_inside_a_name(learn):
@@ -52,7 +58,7 @@ def test_a_column_file_teaches_running_text_with_byte_level_tokens(learn, real_t
 def test_two_thousand_types(learn, warnings_logged):
     item = document("red rain jacket", ("red", "COLOR"))
     many = document("hat", *(("hat", f"T{number}") for number in range(1999)))
-    ner = learn([item, many], head_type="efficient", epochs=100)
+    ner = learn([item] * 3 + [many], head_type="efficient", epochs=25, batch_size=8)
     assert (ner.model.config.num_labels, found(ner(item["text"]))) == (2000, [("red", "COLOR")])
     assert "far smaller" not in warnings_logged()
     make_model(id2label=ner.model.config.id2label)
@@ -102,12 +108,68 @@ def test_the_best_epoch_is_kept(encoder, train_file, dev_file, tmp_path, monkeyp
     assert kept == pytest.approx(min(history, key=lambda f1: abs(f1 - 0.5)))
 
 
-def test_train_under_accelerate(encoder, train_file, dev_file, tmp_path, cli):
-    options = ["--eval", dev_file, "--encoder", encoder, "--epochs", 6, "--learning-rate", 3e-3, "--batch-size", 7]
-    out = on_two_processes(*COMMAND, "train", train_file, "--output", tmp_path / "out", *options)
-    assert out.count("all (micro)") == 1
-    assert out.splitlines()[-1] in cli("evaluate", tmp_path / "out", dev_file).out
-    assert float(out.split()[-2]) > 90
+def test_a_killed_overwrite_gives_no_other_run_leave_to_replace_the_model(
+    trained, encoder, dev_file, tmp_path, cli, monkeypatch
+):
+    folder = shutil.copytree(trained, tmp_path / "model")
+    monkeypatch.setattr(TrainingProgress, "on_step_end", lambda *_, **__: signal.raise_signal(signal.SIGTERM))
+    command = ["train", dev_file, "--encoder", encoder, "--output", folder]
+    assert cli(*command, "--overwrite").code == 128 + signal.SIGTERM
+    assert not list(folder.glob(".*"))
+    code, _, err = cli(*command, "--seed", 1)
+    assert (code, "--overwrite" in err, evaluate(folder, dev_file)["f1"]) == (2, True, 1)
+
+
+@pytest.mark.parametrize("kilobytes", [1, 100, 200], ids=["data", "weights", "optimizer"])
+def test_a_full_disk_gives_a_message(kilobytes, encoder, dev_file, tmp_path, cli):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1024 * kilobytes, limits[1]))
+    try:
+        code, _, err = cli(
+            "train", dev_file, "--encoder", encoder, "--output", tmp_path, "--epochs", 1, "--head-size", 128
+        )
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (code, f"Cannot write to {tmp_path}. Is its disk full?" in err) == (2, True)
+
+
+def test_whoever_may_read_the_config_may_read_the_weights(trained):
+    assert Path(trained, "model.safetensors").stat().st_mode == Path(trained, "config.json").stat().st_mode
+
+
+def test_the_spool_keeps_every_key(tmp_path):
+    item = document("red hat", ("red", "COLOR")) | {"market": "de", "relations": [{"head": 0, "tail": 0, "label": "R"}]}
+    item["entities"][0]["source"] = "list"
+    assert list(spool.Spool([DocumentReader([item])], tmp_path / "spool")) == [item]
+
+
+@pytest.mark.parametrize(("words", "given", "expected"), [(2, {}, 16), (13, {}, 64), (2, {"window_length": 100}, 100)])
+def test_the_window_is_what_the_encoder_was_made_for_unless_entities_need_more(
+    words, given, expected, encoder, tmp_path, cli
+):
+    folder = shutil.copytree(encoder, tmp_path / "encoder")
+    (folder / "sentence_bert_config.json").write_text('{"max_seq_length": 16}')
+    items = [document("for " * n + "hat " * words + "for " * 70, (4 * n, 4 * (n + words) - 1, "A")) for n in range(60)]
+    flags = [f"--window-length={length}" for length in given.values()]
+    command = [write_jsonl(tmp_path / "data.jsonl", items), "--encoder", folder, *flags]
+    assert (
+        f"A window holds {expected} tokens" in cli("train", *command, "--epochs", 1, "--output", tmp_path / "out").err
+    )
+    assert load_pipeline(tmp_path / "out").model.config.window_length == expected
+    assert json.loads(cli("check", *command, "--json").out)["window_length"] == expected
+    assert AutoModelForGlobalPointerNER.from_pretrained(folder).config.window_length == 16
+
+
+def test_several_gpus_of_one_process_share_a_batch_of_like_length(monkeypatch, tmp_path):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(TrainingArguments, "n_gpu", 2)
+    rows = Dataset.from_list([{"input_ids": [0] * length} for length in [5] * 32 + [50] * 4])
+    options, model = TrainOptions.parse({"batch_size": 8, "max_batch_tokens": 100}), make_model()
+    trainer = make_trainer(
+        model, plan_batches(rows, options, model.config), options, tmp_path, {}, data_collator=join_batches
+    )
+    shapes = [(len(batch), max(len(row["input_ids"]) for row in batch)) for batch in trainer.get_train_dataloader()]
+    assert sorted(shapes) == [(4, 50), (16, 5), (16, 5)]
 
 
 def test_a_streaming_data_set_trains(encoder, dev_file, tmp_path):
@@ -161,11 +223,3 @@ def test_bf16_trains_and_predicts(trained, dev_file, tmp_path, cli):
 def test_a_diverged_run_is_an_error(encoder, train_file, tmp_path):
     with pytest.raises(InputError, match="--learning-rate"):
         train(train_file, tmp_path, encoder=encoder, epochs=3, learning_rate=1e30)
-
-
-def test_the_demo_shows_texts_that_it_has_not_seen(encoder, tmp_path, cli):
-    assert not {item["text"] for seed in (0, 1) for item in sample(seed)} & set(UNSEEN_TEXTS)
-    assert quoted(next(sample()))[:2] == [("Acme", "BRAND"), ("Acme leather boots", "PRODUCT")]
-    code, out, _ = cli("demo", "--encoder", encoder, "--output", tmp_path)
-    assert (code, (tmp_path / "model.safetensors").exists()) == (0, True)
-    assert set(UNSEEN_TEXTS) <= set(out.splitlines())

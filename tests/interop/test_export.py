@@ -1,13 +1,25 @@
+import copy
 import json
+import pickle
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
-from globalpointer_training import load_pipeline
-from globalpointer_training.interop.onnx_graph import write_graph
-from globalpointer_training.runtime.onnx_backend import OnnxModel
+from globalpointer_training import InputError, embed, export, load_pipeline, train
+from globalpointer_training.interop import onnx_graph
+from globalpointer_training.runtime.onnx_backend import OnnxBackend
+from modeling_globalpointer.batching import make_batch, pad
+from modeling_globalpointer.torch_backend import TorchBackend
 from toys import found, make_model, queries
+
+LONG_TEXT = " ".join(item["text"] for item in queries(150))
+
+
+def by_span(result):
+    return dict(zip(map(tuple, result.spans.tolist()), result.logits.tolist(), strict=True))
 
 
 @pytest.mark.parametrize(
@@ -21,33 +33,72 @@ from toys import found, make_model, queries
 )
 def test_the_graph_gives_the_models_spans_at_any_size(kind, head_type, positions, tmp_path):
     model = make_model(kind, head_type=head_type, position_encoding=positions)
-    write_graph(model, tmp_path / "model.onnx", int8=False)
-    exported = OnnxModel(model.config, tmp_path / "model.onnx")
+    for weight in model.head.parameters():
+        torch.nn.init.normal_(weight, std=0.3)
+    if kind == "modernbert":
+        (tmp_path / "model.onnx").write_bytes(onnx_graph.fused_graph(model).SerializeToString())
+    else:
+        onnx_graph.write_graph(model, tmp_path / "model.onnx")
+    exported, original = OnnxBackend(tmp_path / "model.onnx", model.config), TorchBackend(model)
     for lengths in ([2], [300, 9, 150]):
-        mask = (torch.arange(lengths[0]) < torch.tensor(lengths)[:, None]).long()
-        inputs = {"input_ids": torch.randint(5, 200, mask.shape) * mask, "attention_mask": mask, "threshold": 0}
-        inputs |= dict.fromkeys(("start_mask", "end_mask", "offset_mapping"))
-        torch.testing.assert_close(exported(**inputs).span_logits, model(**inputs).span_logits, atol=1e-4, rtol=1e-3)
+        offsets = pad([[(index, index + 1) for index in range(length)] for length in lengths], -1, 2)
+        batch = make_batch([np.random.default_rng(0).integers(5, 200, length) for length in lengths], offsets)
+        ours, theirs = (by_span(backend.find(batch, [0, 0, 0])) for backend in (exported, original))
+        shared = ours.keys() & theirs.keys()  # Each window keeps only its best, and rounding decides the last of them.
+        assert len(shared) >= 0.999 * len(ours) == 0.999 * len(theirs) > 0
+        assert {span: ours[span] for span in shared} == pytest.approx({span: theirs[span] for span in shared}, abs=1e-3)
 
 
-@pytest.mark.parametrize("flags", [[], ["--int8"]], ids=str)
-def test_an_exported_folder_predicts_and_evaluates(flags, trained, dev_file, tmp_path, cli):
-    code, out, err = cli("export", trained, dev_file, "--output", tmp_path / "onnx", *flags)
-    assert (code, err) == (0, "")
-    assert "Agreement with the original: 100.00% on 41 texts" in out
-    assert json.loads(cli("evaluate", tmp_path / "onnx", dev_file, "--json").out)["f1"] == 1
-    assert str(Path(torch.__file__).parent).encode() not in (tmp_path / "onnx/model.onnx").read_bytes()
-    if not flags:
-        long_text = " ".join(item["text"] for item in queries(150))
-        assert found(load_pipeline(tmp_path / "onnx")(long_text)) == found(
-            load_pipeline(trained, precision="fp32")(long_text)
-        )
+def test_an_export_predicts_evaluates_and_embeds(exported, trained, dev_file, cli):
+    assert json.loads(cli("evaluate", exported, dev_file, "--json").out)["f1"] == 1
+    assert str(Path(torch.__file__).parent).encode() not in (exported / "model.onnx").read_bytes()
+    assert found(load_pipeline(exported)(LONG_TEXT)) == found(load_pipeline(trained, precision="fp32")(LONG_TEXT))
+    ours, theirs = ([row["vector"] for row in embed(model, ["red hat", LONG_TEXT])] for model in (exported, trained))
+    np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
-def test_an_export_that_disagrees_is_refused(trained, dev_file, tmp_path, cli, monkeypatch):
-    def write_another_model(model, path, int8):
-        write_graph(make_model(), path, int8)
+def test_an_exports_pipeline_is_pickled_and_copied(exported):
+    ner = load_pipeline(exported, types=["BRAND"])
+    for other in (pickle.loads(pickle.dumps(ner)), copy.deepcopy(ner)):
+        assert other("red Acme [SEP] hat") == ner("red Acme [SEP] hat") != []
 
-    monkeypatch.setattr("globalpointer_training.interop.exporting.write_graph", write_another_model)
-    code, _, err = cli("export", trained, dev_file, "--output", tmp_path / "onnx", "--int8")
-    assert (code, "below the floor of 95.00%" in err, list(tmp_path.iterdir())) == (2, True, [])
+
+def test_in_int8_a_texts_answer_is_its_own(trained, dev_file, tmp_path, cli):
+    code, out, err = cli("export", trained, dev_file, "--output", tmp_path / "onnx", "--int8")
+    assert (code, err, "Agreement with the original: 100.00% on 41 texts" in out) == (0, "", True)
+    assert (tmp_path / "onnx/model.onnx").stat().st_size < Path(trained, "model.safetensors").stat().st_size
+    ner, texts = load_pipeline(tmp_path / "onnx", threshold=0.01), [item["text"] for item in queries(30, seed=9)]
+    for text, entities in zip(texts, ner([*texts, "?!" * 40, LONG_TEXT[:300]]), strict=False):
+        assert entities == [entity | {"score": pytest.approx(entity["score"], abs=1e-6)} for entity in ner(text)]
+
+
+def test_int8_leaves_the_layer_that_it_harms_in_float32(trained, dev_file, tmp_path):
+    """One unit of the feed-forward layer is huge and unused, as in DeBERTa, so it takes up all of int8's range."""
+    ner = load_pipeline(trained, precision="fp32")
+    layer = ner.model.backbone.encoder.layer[0]
+    layer.intermediate.dense.bias.data[0], layer.output.dense.weight.data[:, 0] = 1e5, 0
+    # Another, which is constant, cancels a large bias. Rounded to 0, it does so no more.
+    layer.intermediate.dense.weight.data[1], layer.intermediate.dense.bias.data[1] = 0, 10
+    layer.output.dense.weight.data[:, 1] = torch.linspace(-1, 1, 32)
+    layer.output.dense.bias.data -= torch.linspace(-10, 10, 32)
+    ner.save_pretrained(tmp_path / "spiky")
+    report = export(tmp_path / "spiky", dev_file, tmp_path / "onnx", int8=True, min_agreement=0.999)
+    assert (report["float32_layers"], report["agreement"]) == (1, 1)
+
+
+def test_an_export_that_disagrees_is_refused(exported, trained, tmp_path, cli, monkeypatch):
+    other = load_pipeline(trained, precision="fp32")
+    other.model.head.qk.weight.data[:32] = 0
+    other.save_pretrained(tmp_path / "other")
+    monkeypatch.setattr(onnx_graph, "write_graph", lambda _, path: shutil.copy(exported / "model.onnx", path))
+    with pytest.raises(InputError, match=r"below the floor of 99\.50%"):
+        export(tmp_path / "other", queries(9), tmp_path / "onnx")
+    assert not (tmp_path / "onnx").exists()
+
+
+def test_a_model_that_overwrites_an_export_is_the_one_that_answers(exported, encoder, tmp_path):
+    folder = shutil.copytree(exported, tmp_path / "model")
+    (folder / "notes.txt").write_text("mine")
+    train(queries(4), folder, encoder=encoder, epochs=1, overwrite=True)
+    assert load_pipeline(folder)("red Acme boots") == []
+    assert ((folder / "model.onnx").exists(), (folder / "notes.txt").read_text()) == (False, "mine")

@@ -17,8 +17,7 @@ from modeling_globalpointer import (
 from modeling_globalpointer.heads import HEADS
 from modeling_globalpointer.relative import RelativePositions
 from modeling_globalpointer.scores import Candidates
-from processes import COMMAND, on_two_processes
-from toys import BRANDS, ENCODERS, FILLERS, QUICK, document, make_model, write_jsonl
+from toys import ENCODERS, FILLERS, QUICK, make_model
 
 WINDOWS = {"window_length": 12, "window_overlap": 2}
 
@@ -127,17 +126,6 @@ def test_every_weight_gets_a_gradient_but_not_through_the_memory(autocast, token
     assert gradients.any(1).tolist() == [False, True]
 
 
-def introductions(count, seed):
-    """The first window says whether a name is a city or a brand, and only the second mention is an entity."""
-    rng, documents = random.Random(seed), []
-    for _ in range(count):
-        (clue, label), name = rng.choice([("Oslo", "CITY"), ("Watch", "BRAND")]), rng.choice(BRANDS)
-        words = rng.choices(FILLERS, k=18)
-        words[rng.randrange(8)], words[rng.randrange(11, 18)] = clue, name
-        documents.append(document(" ".join(words), (name, label)))
-    return documents
-
-
 def test_a_type_stated_in_an_earlier_window_needs_memory(encoder, tmp_path):
     data, test, scores = introductions(1200, 0), introductions(300, 1), []
     for layers in (0, 1):
@@ -148,14 +136,3 @@ def test_a_type_stated_in_an_earlier_window_needs_memory(encoder, tmp_path):
     assert (scores[0], scores[1]) == (pytest.approx(0.5, abs=0.08), pytest.approx(1, abs=0.02))
     with pytest.raises(InputError, match="cannot carry memory"):
         export(tmp_path / "1", test, tmp_path / "exported")
-
-
-def test_memory_and_every_training_aid_on_two_processes(encoder, tmp_path, cli):
-    """The short texts give some batches no earlier window."""
-    data = write_jsonl(tmp_path / "data.jsonl", [*introductions(60, 0), *[document("Acme", ("Acme", "CITY"))] * 40])
-    options = ["--memory-layers", 2, "--window-length", 12, "--window-overlap", 2, "--position-encoding", "relative"]
-    options += ["--recipe", "best", "--boundary-smoothing", 0.1, "--gradient-checkpointing"]
-    options += ["--batch-size", 8, "--epochs", 4, "--eval", data]
-    out = on_two_processes(*COMMAND, "train", data, "--encoder", encoder, "--output", tmp_path / "out", *options)
-    assert float(out.split()[-2]) > 30
-    assert out.splitlines()[-1] in cli("evaluate", tmp_path / "out", data).out

@@ -129,12 +129,31 @@ def test_new_labels_keep_only_the_weights_of_types_that_stay(head_type, tmp_path
     assert "new head" in warnings_logged()
 
 
+def test_label2id_alone_names_the_types(encoder, trained):
+    label2id = {"SIZE": 1, "BRAND": 0}
+    configs = [AutoModelForGlobalPointerNER.from_pretrained(s, label2id=label2id).config for s in (encoder, trained)]
+    for config in (*configs, GlobalPointerConfig(label2id=label2id)):
+        assert config.id2label == {0: "BRAND", 1: "SIZE"}
+
+
+def test_replicas_give_spans_of_one_width():
+    """nn.DataParallel needs GPUs, so this makes a replica's head as it does: with tensors in place of parameters."""
+    model = make_model(threshold=0.501)
+    expected = model(**BATCH).spans
+    for name, weight in list(model.head.qk.named_parameters()):
+        delattr(model.head.qk, name)
+        setattr(model.head.qk, name, weight.data)
+    spans = model(**BATCH).spans
+    assert (spans.shape[1], spans[:, : expected.shape[1]].tolist()) == (8 * 6, expected.tolist())
+
+
 def test_a_checkpoint_has_the_documented_layout_and_no_pickle(trained):
     folder = Path(trained)
     assert {path.suffix for path in folder.iterdir()} == {".json", ".md", ".py", ".safetensors"}
     others = {name for name in load_file(folder / "model.safetensors") if not name.startswith("backbone.")}
     assert others == {"head.qk.weight", "head.qk.bias", "longest_trained_span"}
     assert "AutoModel" in json.loads((folder / "config.json").read_text())["auto_map"]
+    assert json.loads((folder / "config.json").read_text())["format_version"] == 2
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,14 @@
+import copy
+import pickle
 from itertools import count, islice
 
+import pandas as pd
 import pytest
+from datasets import Dataset
 from transformers import AutoModel, AutoTokenizer, pipeline
+from transformers.pipelines.pt_utils import KeyDataset
 
+from globalpointer_training import load_pipeline
 from modeling_globalpointer import GlobalPointerPipeline
 from toys import document, found, make_model, queries, quoted
 
@@ -39,7 +45,7 @@ def test_empty_inputs(ner):
     assert ner(["", "red Acme hat"])[0] == []
 
 
-@pytest.mark.parametrize("bad", [None, 3, b"text", {"text": "x"}, ["fine", None]], ids=repr)
+@pytest.mark.parametrize("bad", [None, 3, b"text", {"text": "x"}, pd.DataFrame({"text": ["x"]})], ids=type)
 def test_what_is_not_text_is_refused(ner, bad):
     with pytest.raises(TypeError, match="takes"):
         ner(bad)
@@ -47,6 +53,57 @@ def test_what_is_not_text_is_refused(ner, bad):
 
 def test_threshold_may_be_given_per_type(ner):
     assert found(ner("red Acme boots", threshold={"BRAND": 1, "COLOR": 1})) == [("Acme boots", "PRODUCT")]
+
+
+@pytest.mark.parametrize("missing", [None, float("nan"), pd.NA], ids=repr)
+def test_a_missing_text_is_named_by_its_position(ner, missing):
+    with pytest.raises(TypeError, match=f"position 2 is {missing}"):
+        ner(["red", "hat", missing])
+
+
+def test_a_threshold_for_one_type_leaves_the_others_tuned(trained):
+    model = AutoModel.from_pretrained(trained, threshold={"COLOR": 1})
+    ner = GlobalPointerPipeline(model, AutoTokenizer.from_pretrained(trained), threshold={"PRODUCT": 1})
+    assert found(ner("red Acme boots", threshold={"BRAND": 0.6})) == [("Acme", "BRAND")]
+    assert type(model.config).from_dict(model.config.to_dict(), threshold={"BRAND": 0.6}).thresholds() == {
+        "BRAND": 0.6,
+        "COLOR": 1,
+        "PRODUCT": 0.5,
+    }
+
+
+def test_a_sized_input_gives_an_iterator_with_a_length(ner):
+    table = pd.DataFrame({"text": ["red Acme hat", "", "blue Tamsa scarf"]}, index=[7, 5, 7])
+    expected = ner(list(table.text))
+    assert table.assign(found=ner(table.text)).found.tolist() == expected
+    results = ner(KeyDataset(Dataset.from_pandas(table), "text"))
+    assert (len(results), next(results), list(results)) == (3, expected[0], expected[1:])
+
+
+def test_the_stock_pipelines_options(ner, tokenizer):
+    assert found(ner("red Acme hat", ignore_labels=["O", "PRODUCT"], aggregation_strategy="simple")) == [
+        ("Acme", "BRAND"),
+        ("red", "COLOR"),
+    ]
+    strided, configured = (
+        GlobalPointerPipeline(make_model(window_length=12, window_overlap=n), tokenizer) for n in (1, 7)
+    )
+    assert strided("red hat " * 12, stride=7) == configured("red hat " * 12) != strided("red hat " * 12)
+    with pytest.raises(TypeError, match="Did you mean 'threshold'"):
+        ner("red", treshold=0.3)
+
+
+def test_the_stock_task_on_a_model_object_says_what_to_write(ner):
+    with pytest.raises(TypeError, match=r'write pipeline\("globalpointer-ner"'):
+        pipeline("ner", model=ner.model, tokenizer=ner.tokenizer)("red Acme hat")
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda ner: pickle.loads(pickle.dumps(ner))], ids=["deep", "pickled"])
+def test_a_copy_in_bf16_answers_alike_with_weights_of_its_own(clone, trained):
+    ner, text = load_pipeline(trained, precision="bf16", threshold=0.01), "red [SEP] Acme hat"
+    other, expected = clone(ner), ner(text)
+    ner.model.get_input_embeddings().weight.data.zero_()
+    assert other(text) == expected != ner(text)
 
 
 def test_an_untrained_head_is_capped_with_a_warning(tokenizer, warnings_logged):

@@ -1,7 +1,5 @@
 """The stock `Trainer`, with no subclass."""
 
-import json
-
 import pytest
 import torch
 from datasets import IterableDataset
@@ -10,9 +8,8 @@ from transformers import EarlyStoppingCallback
 from globalpointer_training import evaluate, load_documents, load_pipeline
 from globalpointer_training.fitting.metrics import SpanF1
 from modeling_globalpointer import DocumentEncoder
-from processes import TESTS, on_two_processes
 from snippet import make_trainer
-from toys import document, make_model, queries, write_jsonl
+from toys import document, make_model, queries, uneven_documents, write_jsonl
 
 
 def weights(trainer):
@@ -73,14 +70,7 @@ def test_trains_on_a_stream(encoder, dev_file, tmp_path):
 
 @pytest.fixture
 def uneven_file(tmp_path):
-    """Texts of 3 and 40 words, one of several windows, an entity inside a token, and an unknown type."""
-    extra = [
-        document("filler " * 37 + "red Acme hat", ("Acme", "BRAND")),
-        document("filler " * 700 + "blue", ("blue", "COLOR")),
-        document("Kinderlaufschuhe hat", ("Kinder", "BRAND"), ("hat", "SIZE")),
-        document(""),
-    ]
-    return write_jsonl(tmp_path / "uneven.jsonl", [*queries(13, seed=3), *extra])
+    return write_jsonl(tmp_path / "uneven.jsonl", uneven_documents())
 
 
 def test_metrics_equal_those_of_whole_documents(trained, train_file, uneven_file, tmp_path, warnings_logged):
@@ -92,17 +82,6 @@ def test_metrics_equal_those_of_whole_documents(trained, train_file, uneven_file
         metrics = trainer.evaluate()
         assert all(metrics[f"eval_{name}"] == pytest.approx(expected[name]) for name in ("precision", "recall", "f1"))
     assert "types that the model lacks" in warnings_logged()
-
-
-def test_two_processes_share_weights_and_score_as_one(encoder, train_file, uneven_file, tmp_path):
-    output = tmp_path / "out"
-    on_two_processes(TESTS / "snippet.py", encoder, train_file, uneven_file, output)
-    (first, metrics), (second, _) = (json.loads((output / f"rank{rank}.json").read_text()) for rank in (0, 1))
-    assert first == second
-    alone = make_trainer(output, train_file, uneven_file, tmp_path, per_device_eval_batch_size=64).evaluate()
-    rates = [name for name in alone if name.startswith(("eval_f1", "eval_precision", "eval_recall"))]
-    assert alone["eval_f1"] > 0
-    assert {name: metrics[name] for name in rates} == {name: alone[name] for name in rates}
 
 
 def test_span_f1_counts_exact_matches():

@@ -7,6 +7,7 @@ import torch
 from hypothesis import given
 from test_loss import as_rows, dense, problems
 
+from modeling_globalpointer.adversary import worst_move
 from modeling_globalpointer.loss import tiled_loss
 from toys import ENCODERS, make_model
 
@@ -46,6 +47,18 @@ def test_the_aids_act_only_in_training(setting):
     assert training_loss(aided) != training_loss(plain)
     with pytest.raises(ValueError, match=setting):
         make_model(**{setting: -1})
+
+
+def test_the_adversary_takes_embeddings_in_place_of_ids():
+    model = make_model(adversarial_noise=0.2)
+    expected, embeddings = training_loss(model), model.get_input_embeddings()(BATCH["input_ids"])
+    assert model(inputs_embeds=embeddings, span_targets=BATCH["span_targets"]).loss == expected
+
+
+def test_a_gradient_too_small_for_fp16_still_gives_a_direction():
+    embeddings = torch.ones(1, 2, 4, requires_grad=True)
+    loss = 1e-8 * embeddings.half().float().sum()
+    assert worst_move(loss, embeddings, size=0.5).norm().item() == pytest.approx(1)
 
 
 @pytest.mark.parametrize("frozen", [False, True])

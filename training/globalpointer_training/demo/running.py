@@ -20,7 +20,7 @@ UNSEEN_TEXTS = (
     "Miro ウールコート ブラック 送料無料",
 )
 
-_COPIES = 12
+COPIES = 12
 _BRAND = re.compile(r"[^\[|]+(?=\|BRAND])")
 _MARK = re.compile(r"(\[)|\|(\w+)\]|([^\[|]+)")
 
@@ -33,7 +33,7 @@ def demo(**keywords: Any) -> str:
     with tempfile.TemporaryDirectory() as scratch:
         folder = given.output or scratch
         options: dict[str, Any] = {"epochs": 2, "batch_size": 8, "freeze_embeddings": True, "split_tokens": True}
-        documents = [document for seed in range(_COPIES) for document in sample(seed)]
+        documents = [document for seed in range(COPIES) for document in sample(seed)]
         train(documents, folder, encoder=given.encoder, overwrite=given.overwrite, overlap="nested", **options)
         return "\n\n".join("\n".join(_outline(document)) for document in predict(folder, UNSEEN_TEXTS))
 

@@ -1,9 +1,13 @@
 """Export to ONNX, checked against the original on the user's own texts."""
 
+import logging
+import math
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from modeling_globalpointer.batching import batch_by_length, batch_of
 from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.spans import Scored
 
@@ -16,10 +20,12 @@ from ..formats.reading import DocumentReader
 from ..runtime.model_files import is_export, model_folder
 from ..runtime.onnx_backend import load_export
 from ..runtime.pipelines import load_pipeline
-from .onnx_graph import write_graph
 from .options import MIN_AGREEMENT, ExportOptions
 
-MAX_TEXTS = 1000
+logger = logging.getLogger(__name__)
+
+MAX_TEXTS, MAX_CALIBRATION_WINDOWS = 1000, 256
+FLOAT32_SHARES = (0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1)
 
 
 def export(model: Source, data: Any, output: Source, **keywords: Any) -> dict[str, Any]:
@@ -29,7 +35,8 @@ def export(model: Source, data: Any, output: Source, **keywords: Any) -> dict[st
         data: Texts like those to be served. The first 1,000 are predicted by both models.
 
     Returns:
-        `agreement`, the number of `texts`, and the entities found by the `original` and the `exported` model.
+        `agreement`, the number of `texts`, the entities found by the `original` and the `exported` model, and the
+        `float32_layers` that int8 had to leave.
     """
     options, folder = ExportOptions.parse(keywords), Path(output)
     if (folder / WEIGHTS).exists():
@@ -49,19 +56,41 @@ def export(model: Source, data: Any, output: Source, **keywords: Any) -> dict[st
     if not any(expected):
         raise InputError(f"{model} finds no entity in {reader.name}, so an export cannot be checked on it.")
 
+    floor = options.given().get("min_agreement", MIN_AGREEMENT["int8" if options.int8 else "float32"])
     with replacing_model(folder) as draft:
-        write_graph(original.model, draft / GRAPH, options.int8)
         original.model.config.save_pretrained(draft)
         original.tokenizer.save_pretrained(draft)
-        report = _compare(expected, _spans(load_export(draft), texts))
-        floor = options.given().get("min_agreement", MIN_AGREEMENT["int8" if options.int8 else "float32"])
-        if report["agreement"] < floor:
-            raise InputError(
-                f"The export agrees with the original at {report['agreement']:.2%}, below the floor of {floor:.2%}: "
-                f"it finds {report['exported']:,} entities for {report['original']:,}. Nothing was written. "
-                f"{'Export without --int8, or lower' if options.int8 else 'To accept that, lower'} --min-agreement."
-            )
-    return report
+        for float_layers in _write_graphs(original, texts, draft / GRAPH, options.int8):
+            report = _compare(expected, _spans(load_export(draft), texts)) | {"float32_layers": float_layers}
+            if report["agreement"] >= floor:
+                return report
+            if options.int8:
+                logger.info(f"Agreement is {report['agreement']:.2%} with {float_layers} linear layers in float32.")
+        raise InputError(
+            f"The export agrees with the original at {report['agreement']:.2%}, below the floor of {floor:.2%}: "
+            f"it finds {report['exported']:,} entities for {report['original']:,}. Nothing was written. "
+            f"{'Export without --int8, or lower' if options.int8 else 'To accept that, lower'} --min-agreement."
+        )
+
+
+def _write_graphs(original: Any, texts: list[str], path: Path, int8: bool) -> Iterator[int | None]:
+    """Write ever more exact graphs, the quickest first. After each, yield how many layers int8 left in float32."""
+    from .onnx_graph import fused_graph, write_graph
+    from .quantizing import Quantizer
+
+    if not int8:
+        write_graph(original.model, path)
+        yield None
+        return
+    # Every other text is left unseen, so that the agreement also shows how the scales hold on new texts.
+    windows = [window for text in texts[::2] for window in islice(original.predictor.cutter(text), 4)]
+    windows = windows[:: len(windows) // MAX_CALIBRATION_WINDOWS + 1]
+    batches = batch_by_length([len(window.input_ids) for window in windows], 64, 1024)
+    # The last batch also ranks the layers, so it should be a full one.
+    quantizer = Quantizer(fused_graph(original.model), [batch_of([windows[i] for i in b]) for b in batches][::-1])
+    for count in sorted({math.ceil(share * len(quantizer.layers)) for share in FLOAT32_SHARES}):
+        path.write_bytes(quantizer.quantized(quantizer.layers[:count]).SerializeToString())
+        yield count
 
 
 def _spans(predictor: Predictor, texts: list[str]) -> list[Scored]:

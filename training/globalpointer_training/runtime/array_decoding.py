@@ -7,16 +7,18 @@ import numpy as np
 from modeling_globalpointer.backend import MAX_SPANS_PER_TOKEN, NAN_SCORES, Found
 from modeling_globalpointer.batching import Batch
 
-TILE_CELLS, TILE_ROWS = 2**22, 64
+TILE_CELLS = 2**22
 _ROUNDING = 1e-3
 
 
-def decode(factors: Sequence[np.ndarray], batch: Batch, thresholds: Sequence[float], max_length: int) -> Found:
+def decode(
+    factors: Sequence[np.ndarray], batch: Batch, thresholds: Sequence[float], max_length: int, tile_rows: int = 64
+) -> Found:
     query, key, start_bias, end_bias = factors
     with np.errstate(divide="ignore"):
         floors = (np.log(thresholds) - np.log1p(-np.asarray(thresholds))).astype(np.float32)
     limits, length = MAX_SPANS_PER_TOKEN * batch.attention_mask.sum(1), query.shape[2]
-    height = max(1, min(TILE_ROWS, TILE_CELLS // end_bias.size))
+    height = max(1, min(tile_rows, TILE_CELLS // end_bias.size))
     spans, logits, found = np.empty((0, 4), np.int64), np.empty(0, np.float32), 0
     for first in range(0, length, height):
         starts, ends = slice(first, first + height), slice(first, first + height + max_length - 1)

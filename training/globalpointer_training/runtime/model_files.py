@@ -28,7 +28,7 @@ def loading(source: Source, file: str = "") -> Iterator[None]:
         if str(error).startswith("Cannot load"):
             raise
         cause, file = " ".join(str(error).split()), _invalid_json(source) or file
-        if isinstance(error, OSError) and not os.path.exists(source):
+        if (isinstance(error, OSError) or "Repo id" in cause) and not os.path.exists(source):
             cause = f"there is no such folder, and: {cause}"
         elif file and CONFIG not in cause:
             cause = f"{file}: {'lacks ' * isinstance(error, KeyError)}{cause}"

@@ -20,6 +20,7 @@ from .model_files import check_vocabulary, loading, read_config
 
 INPUTS = ("input_ids", "attention_mask")
 FACTORS = ("query", "key", "start_bias", "end_bias")
+VECTORS = "last_hidden_state"
 
 
 def load_export(folder: Path, settings: Settings | None = None) -> Predictor:
@@ -46,6 +47,7 @@ class OnnxBackend:
         self._session = runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         self._longest_trained_span = int(self._session.get_modelmeta().custom_metadata_map["longest_trained_span"])
         shapes = {output.name: output.shape for output in self._session.get_outputs()}
+        self.has_vectors = VECTORS in shapes
         if isinstance(types := shapes["end_bias"][1], int) and types != len(config.id2label):
             raise InputError(f"{GRAPH} has {types} types, but the id2label of {CONFIG} has {len(config.id2label)}.")
 
@@ -57,7 +59,9 @@ class OnnxBackend:
         return decode(self._run(FACTORS, batch), batch, thresholds, min([batch.input_ids.shape[1], *limits]))
 
     def vectors(self, batch: Batch) -> np.ndarray:
-        raise InputError(f"{self.path.parent} is an export, which gives no vectors. Give the model that it came from.")
+        if not self.has_vectors:
+            raise InputError(f"{self.path.parent} is an export of format 1, which gives no vectors. Export it again.")
+        return self._run([VECTORS], batch)[0]
 
     def _run(self, outputs: Sequence[str], batch: Batch) -> list[np.ndarray]:
         return self._session.run(list(outputs), {name: getattr(batch, name) for name in INPUTS})

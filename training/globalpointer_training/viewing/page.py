@@ -32,6 +32,10 @@ class Page:
         return f'<iframe {frame} srcdoc="{html.escape(self.html)}"></iframe>'
 
 
+def asset(name: str) -> str:
+    return files(__package__).joinpath(name).read_text("utf-8")
+
+
 def view(data: Any, model: Any = None, **keywords: Any) -> Page:
     """Draw the entities of `data`. With a model, draw its predictions, and its errors if `data` has entities.
 
@@ -60,10 +64,8 @@ def view(data: Any, model: Any = None, **keywords: Any) -> Page:
     ]
     # With "<" escaped, no text can end the script element that holds the data.
     content = json.dumps({"title": os.path.basename(reader.name), "documents": rows}, ensure_ascii=False)
-    page, style, script = (
-        files(__package__).joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
-    )
-    result = Page(page.format(style=style, script=script, data=content.replace("<", "\\u003c")))
+    page, style, *scripts = map(asset, ("page.html", "page.css", "drawing.js", "page.js"))
+    result = Page(page.format(style=style, script="\n".join(scripts), data=content.replace("<", "\\u003c")))
     if options.output is not None:
         result.save(options.output)
     return result

@@ -1,0 +1,65 @@
+"""The engine, with no network behind it."""
+
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from test_loss import problems
+
+from globalpointer_training.runtime import array_decoding
+from modeling_globalpointer.batching import Batch
+from modeling_globalpointer.decoding import tiled_decode
+from processes import python
+
+WITHOUT_TORCH = """
+import sys
+sys.modules["torch"] = sys.modules["transformers"] = None
+import numpy as np
+from tokenizers import Tokenizer
+from modeling_globalpointer.backend import Found
+from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.settings import Settings
+
+class EveryToken:
+    batch_tokens = 99
+
+    def find(self, batch, thresholds, memory=None):
+        window, token = batch.start_mask.nonzero()
+        return Found(np.column_stack([window, 0 * window, batch.offset_mapping[window, token]]), 1.0 + 0 * window, 0)
+
+settings = Settings(id2label={0: "WORD"}, window_length=4, window_overlap=0, split_tokens=True)
+predictor = Predictor(EveryToken(), Tokenizer.from_file(sys.argv[1]), settings)
+print([[text[span.start : span.end] for span in spans] for text, spans in predictor(["buy red Acme hat", "new"])])
+"""
+REGISTERED_LATE = """
+import sys, globalpointer_training
+assert "torch" not in sys.modules
+import modeling_globalpointer, transformers
+print(type(transformers.AutoModel.from_pretrained(sys.argv[1])).__module__)
+"""
+
+
+def test_it_runs_where_torch_and_transformers_cannot_be_imported(encoder):
+    assert python("-c", WITHOUT_TORCH, f"{encoder}/tokenizer.json") == "[['buy', 'red', 'Acme', 'hat'], ['new']]\n"
+
+
+def test_importing_the_package_registers_the_model_also_after_its_text_layer_was_used(trained):
+    assert python("-c", REGISTERED_LATE, trained) == "modeling_globalpointer.modeling\n"
+
+
+@given(problem=problems(), threshold=st.sampled_from([0, 0.5, 0.95, 1]))
+def test_the_numpy_decoder_equals_the_torch_one(problem, threshold):
+    scores, candidates, gold, rows, _ = problem
+    batch_size, num_types, length, _ = gold.shape
+    thresholds, attended = [threshold, *[0.7] * (num_types - 1)], np.ones((batch_size, length), int)
+    expected = tiled_decode(scores, candidates, torch.tensor(thresholds).logit(), torch.full((batch_size,), 8 * length))
+    tokens = np.tile(np.arange(length)[:, None], (batch_size, 1, 2))
+    batch = Batch(attended, attended, candidates.start_mask.numpy(), candidates.end_mask.numpy(), tokens)
+    factors = [factor.detach().numpy() for factor in scores]
+
+    found = array_decoding.decode(factors, batch, thresholds, candidates.max_length, rows)
+
+    used = expected.spans[..., 0] >= 0
+    spans = torch.cat([used.nonzero()[:, :1], expected.spans[used]], dim=1)
+    assert (sorted(found.spans.tolist()), found.dropped) == (sorted(spans.tolist()), expected.dropped_spans.sum())
+    np.testing.assert_allclose(np.sort(found.logits), expected.span_logits[used].sort().values, rtol=1e-4, atol=1e-4)
