@@ -17,7 +17,7 @@ from modeling_globalpointer import (
 from modeling_globalpointer.heads import HEADS
 from modeling_globalpointer.relative import RelativePositions
 from modeling_globalpointer.scores import Candidates
-from toys import ENCODERS, FILLERS, QUICK, make_model
+from toys import ENCODERS, FILLERS, QUICK, introductions, make_model
 
 WINDOWS = {"window_length": 12, "window_overlap": 2}
 
