@@ -49,7 +49,7 @@ def define_runs() -> dict[str, Run]:
         "genia-best": Run(*splits("genia", ".jsonl"), {"encoder": ENGLISH, "recipe": "best"}),
         "queryner-smoothing": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "boundary_smoothing": 0.1}),
         "nerel": Run(*splits("nerel", ""), {"encoder": MULTILINGUAL}),
-        "nerel-512": Run(*splits("nerel", ""), one_epoch),
+        "nerel-512": Run(*splits("nerel", ""), one_epoch | {"window_length": 512}),
         "nerel-128": Run(*splits("nerel", ""), one_epoch | {"window_length": 128}),
         "nerel-distilbert-512": Run(*splits("nerel", ""), one_epoch | {"encoder": DISTILBERT}),
         "nerel-distilbert-128": Run(*splits("nerel", ""), one_epoch | {"encoder": DISTILBERT, "window_length": 128}),

@@ -21,13 +21,28 @@ _LAST_WORD_END = re.compile(r".*\S(?=\s)", re.DOTALL)
 _LAST_PUNCTUATION = re.compile(r".*\W(?=\w)", re.DOTALL)
 # The vowels and final consonants of decomposed Hangul, and the voicing marks of half-width kana.
 _COMPOSING_LETTER = re.compile(r"[\u1160-\u11ff\ud7b0-\ud7ff\uff9e\uff9f]")
+# Runs of full-width, half-width and mathematical letters, digits and marks.
+_OTHER_WIDTHS = re.compile("[\uff01-\uff9f\U0001d400-\U0001d7ff][\u3000\uff01-\uff9f\U0001d400-\U0001d7ff]*")
 CHUNK_CHARACTERS = 20_000  # The tokenizer needs about 200 bytes for each character that it is given at once.
+
+
+def with_plain_widths(text: str) -> str:
+    """NFKC, where it changes only a letter's width or font. Each character stays one, so offsets hold.
+
+    Full-width punctuation on its own is left, since Chinese and Japanese encoders learned it that way.
+    """
+
+    def plain(run: re.Match[str]) -> str:
+        return "".join(unicodedata.normalize("NFKC", c) for c in run[0]) if any(map(str.isalnum, run[0])) else run[0]
+
+    return text if text.isascii() else _OTHER_WIDTHS.sub(plain, text)
 
 
 class Aligner:
     """Tokenizes texts of any length, in constant memory."""
 
-    def __init__(self, tokenizer: Any, split_tokens: bool) -> None:
+    def __init__(self, tokenizer: Any, split_tokens: bool, fold_widths: bool = False) -> None:
+        self._fold_widths = fold_widths
         self._backend, self._space_id = private_backend(tokenizer, split_tokens)
         probe = self._backend.encode("a")
         content = [index for index, sequence in enumerate(probe.sequence_ids) if sequence is not None]
@@ -48,7 +63,7 @@ class Aligner:
             if position + len(chunk) < len(text):
                 cut = _LAST_WORD_END.match(chunk) or _LAST_PUNCTUATION.match(chunk)
                 chunk = cut.group() if cut else chunk
-            yield from self._tokenize(chunk, position)
+            yield from self._tokenize(with_plain_widths(chunk) if self._fold_widths else chunk, position)
             position += len(chunk)
 
     def _tokenize(self, chunk: str, position: int) -> Iterator[Token]:

@@ -47,9 +47,9 @@ def batch_by_length(lengths: Sequence[int] | np.ndarray, batch_size: int, max_to
         first += size
 
 
-def pad(rows: Sequence[Any], value: int, *item_shape: int) -> np.ndarray:
+def pad(rows: Sequence[Any], value: int, *item_shape: int, dtype: Any = np.int64) -> np.ndarray:
     """Stack sequences of unequal length. The result is at least one wide."""
-    batch = np.full((len(rows), max(1, *map(len, rows)), *item_shape), value, dtype=np.int64)
+    batch = np.full((len(rows), max(1, *map(len, rows)), *item_shape), value, dtype=dtype)
     for padded, row in zip(batch, rows, strict=True):
         if len(row):
             padded[: len(row)] = row

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
@@ -35,7 +36,9 @@ class DataCollatorForGlobalPointer:
             [window[name] for window in windows] for name in ("input_ids", "offset_mapping", "span_targets", "labels")
         )
         arrays = make_batch(input_ids, pad(offsets, NO_EDGE, 2), self.tokenizer.pad_token_id)._asdict()
-        arrays |= {"span_targets": pad(targets, PADDING, 3), "labels": pad(labels, PADDING, 3)}
+        is_soft = any(len(rows) and len(rows[0]) == 4 for rows in targets)
+        arrays["span_targets"] = pad(targets, PADDING, 4, dtype=np.float32) if is_soft else pad(targets, PADDING, 3)
+        arrays["labels"] = pad(labels, PADDING, 3)
         batch = {name: torch.from_numpy(array) for name, array in arrays.items()}
         if not self.sparse:
             batch["span_targets"] = self._grid(batch["span_targets"], batch["input_ids"].shape[1])
@@ -57,7 +60,8 @@ class DataCollatorForGlobalPointer:
         return padded.unflatten(1, shape)
 
     def _grid(self, rows: Tensor, length: int) -> Tensor:
-        grid = torch.zeros(len(rows), self.config.num_labels, length, length, dtype=torch.bool)
+        dtype = torch.float32 if rows.is_floating_point() else torch.bool
+        grid = torch.zeros(len(rows), self.config.num_labels, length, length, dtype=dtype)
         text, row = (rows[..., 0] != PADDING).nonzero(as_tuple=True)
-        grid[(text, *rows[text, row].unbind(-1))] = True
+        grid[(text, *rows[text, row, :3].long().unbind(-1))] = rows[text, row, 3:].prod(-1).to(dtype)
         return grid

@@ -11,6 +11,7 @@ from .workarounds import PipelineRoutes, attention_of
 
 DEFAULT_WINDOW_LENGTH = 512
 OWN_SETTINGS = ("id2label", "threshold", *Settings.declared())
+NEW_MODELS = {"fold_widths": True}  # A saved config that does not name a setting is from before it.
 
 # These encoders number positions from the padding id + 1, so they hold fewer tokens than they declare.
 _POSITIONS_AFTER_PADDING = {"camembert", "data2vec-text", "longformer", "mpnet", "roberta", "xlm-roberta"}

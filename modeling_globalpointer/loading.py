@@ -11,7 +11,7 @@ import torch
 from transformers import AutoModel, PreTrainedConfig, PreTrainedModel
 from transformers.utils import cached_file, logging
 
-from .configuration import OWN_SETTINGS, GlobalPointerConfig
+from .configuration import NEW_MODELS, OWN_SETTINGS, GlobalPointerConfig
 from .memory import Memory
 from .options import InputError
 
@@ -56,7 +56,7 @@ def load_encoder(model_class: type[PreTrainedModel], source: Source, kwargs: dic
     note_intended_length(backbone.config, source, kwargs)
     refuse_random_weights(source, (key for key in unloaded_weights(info) if not key.startswith("pooler.")))
 
-    config = GlobalPointerConfig(text_config=backbone.config, name_or_path=str(source), **settings)
+    config = GlobalPointerConfig(text_config=backbone.config, name_or_path=str(source), **NEW_MODELS | settings)
     config.dtype = backbone.dtype
     model = model_class(config, backbone)
     model.memory.to(backbone.device, backbone.dtype)

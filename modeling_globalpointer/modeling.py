@@ -141,7 +141,7 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             end_mask: B×n, where an entity may end.
             offset_mapping: B×n×2 character offsets, in which `spans` is then given.
             span_targets: A B×T×n×n grid, or B×m×3 rows of (type, first token, last token) padded with −100.
-                It gives the loss with no grid of scores. A float grid holds soft targets.
+                It gives the loss with no grid of scores. A float grid, or a fourth column, holds soft targets.
             annotated_types: B×T, false where a text was not labelled for a type, which then adds no loss or span.
             labels: A B×T×n×n grid gives the loss too. B×m×3 is the collator's gold, which only the metrics read.
             memory: With `memory_layers`, the output of that name for the window before.

@@ -21,6 +21,7 @@ class TokenSettings(Options):
 
     window_length: int | None = option(None, "tokens in a window (default: what the encoder was made for, up to 512)")
     split_tokens: bool | None = option(None, "cut tokens at punctuation, digits and CJK (default: as suits the data)")
+    fold_widths: bool | None = option(None, "read full-width letters and the like as plain (default: in new models)")
 
 
 @dataclass(kw_only=True)
@@ -38,7 +39,9 @@ class ModelSettings(WindowSettings):
     head_type: str = option("standard", "efficient suits many types", choices=("standard", "efficient"))
     head_size: int = option(64, "the size of a query or key")
     position_encoding: str = option("rope", "relative is Transformer-XL's", choices=("rope", "none", "relative"))
-    overlap: str = option("all", "nested: no entities cross; flat: none overlap", choices=OVERLAPS)
+    overlap: str = option(
+        "all", "nested: no entities cross; flat: none overlap (default: as in the data, or all)", choices=OVERLAPS
+    )
     memory_layers: int = option(0, "let a window read the N before it", range=(0, 16))
     boundary_smoothing: float = option(0.0, "the share of a target that goes to spans one token off", range=(0, 0.5))
     adversarial_noise: float = option(0.0, "how far an adversary moves a text's word embeddings", range=(0, 10))

@@ -21,7 +21,7 @@ class Targets(NamedTuple):
 
 
 def read_targets(targets: Tensor, num_types: int, candidates: Candidates) -> Targets:
-    """`targets` is a B×T×n×n grid, or B×m×3 rows of (type, first token, last token)."""
+    """From a B×T×n×n grid, or B×m×3 rows of (type, first token, last token), or B×m×4 with a soft target."""
     length = candidates.start_mask.shape[1]
     cells, weights = _of_grid(targets) if targets.dim() == 4 else _of_rows(targets, num_types, length)
     text = torch.arange(len(weights), device=weights.device)[:, None]
@@ -58,13 +58,14 @@ def _of_grid(grid: Tensor) -> Targets:
 def _of_rows(rows: Tensor, num_types: int, length: int) -> Targets:
     rows = pad(rows, (0, 0, 0, 1), value=PADDING)  # So that there is at least one.
     is_row = rows[..., 0] != PADDING
+    soft, rows = rows[..., 3:].prod(-1), rows[..., :3].long()  # The product of nothing is 1.
     inside = rows.clamp(rows.new_zeros(3), rows.new_tensor([num_types, length, length]) - 1)
     if (is_row & (inside != rows).any(-1)).any():
         raise ValueError(NOT_A_CANDIDATE)
     kind, start, end = inside.unbind(-1)
     cells, slots = _distinct(Cells(start, end, is_row), length)
     weights = torch.zeros(len(rows), num_types, cells.used.shape[1], device=rows.device)
-    weights[torch.arange(len(rows), device=rows.device)[:, None], kind, slots] = is_row.float()
+    weights[torch.arange(len(rows), device=rows.device)[:, None], kind, slots] = (is_row * soft).float()
     return Targets(cells, weights)
 
 

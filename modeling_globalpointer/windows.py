@@ -27,7 +27,7 @@ class WindowCutter:
     """The one way from a text to the encoder's input, in training, evaluation and prediction."""
 
     def __init__(self, tokenizer: Any, settings: Any) -> None:
-        self._aligner = Aligner(tokenizer, settings.split_tokens)
+        self._aligner = Aligner(tokenizer, settings.split_tokens, bool(getattr(settings, "fold_widths", False)))
         self._has_memory = settings.memory_layers > 0
         if self._has_memory and len(self._aligner.suffix) != 1:
             raise InputError("memory_layers needs a tokenizer that closes each text with one special token.")

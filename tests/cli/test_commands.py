@@ -48,6 +48,17 @@ def test_predict_streams(trained):
     assert [item["text"][-1] for item in islice(results, 3)] == ["0", "1", "2"]
 
 
+def test_a_repeated_text_runs_once_within_a_bounded_cache(trained, monkeypatch):
+    monkeypatch.setattr("globalpointer_training.core.document._BLOCK_DOCUMENTS", 4)
+    monkeypatch.setattr("globalpointer_training.runtime.sharding.REMEMBERED_TEXTS", 5)
+    ner, rows = load_pipeline(trained), []
+    ner.model.backbone.register_forward_hook(lambda _, __, output: rows.append(len(output[0])))
+    texts = ["red Acme hat", "blue Tamsa hat"] * 6 + [f"buy {number}" for number in range(8)] + ["red Acme hat"]
+    results = list(predict(ner, texts))
+    assert (sum(rows), [item["text"] for item in results]) == (2 + 8 + 1, texts)
+    assert quoted(results[0]) == quoted(results[10]) == quoted(results[-1]) != quoted(results[1])
+
+
 def test_predict_reads_standard_input_and_writes_utf8_in_any_locale(exported):
     out = python(*COMMAND, "predict", exported, "-", stdin="red Acme hat 耐克\n", env={"PYTHONIOENCODING": "ascii"})
     assert json.loads(out)["text"] == "red Acme hat 耐克"

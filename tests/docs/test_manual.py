@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shutil
 import threading
 from pathlib import Path
@@ -90,3 +91,7 @@ def test_commands_parse_and_links_lead_somewhere(page):
         if anchor:
             headings = re.findall("^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_api_page_is_current():
+    assert runpy.run_path(ROOT / "docs/write_api.py")["page"]() == (ROOT / "docs/api.md").read_text("utf-8")

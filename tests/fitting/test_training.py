@@ -172,6 +172,24 @@ def test_several_gpus_of_one_process_share_a_batch_of_like_length(monkeypatch, t
     assert sorted(shapes) == [(4, 50), (16, 5), (16, 5)]
 
 
+@pytest.mark.parametrize(
+    ("entities", "others", "expected"),
+    [
+        ([("red", "A"), ("hat", "B")], {}, "flat"),
+        ([("red", "A"), ("red Acme", "B")], {}, "nested"),
+        ([("red Acme", "A"), ("Acme hat", "B")], {}, "all"),
+        ([("red", "A")], {"annotated_labels": ["A"]}, "all"),
+    ],
+)
+def test_a_new_model_takes_its_overlap_from_its_data(entities, others, expected, encoder, tmp_path, cli):
+    items = [document("red Acme hat", *entities) | others] * 200 + [document("ab", ("a", "A"), ("ab", "A"))]
+    err = cli(
+        "train", write_jsonl(tmp_path / "data", items), "--encoder", encoder, "--epochs", 1, "--output", tmp_path
+    ).err
+    config = load_pipeline(tmp_path).model.config
+    assert (config.overlap, config.fold_widths, f"overlap is '{expected}'" in err) == (expected, True, True)
+
+
 def test_a_streaming_data_set_trains(encoder, dev_file, tmp_path):
     stream = IterableDataset.from_generator(lambda: iter(queries(240)))
     assert train(stream, tmp_path, eval_data=dev_file, encoder=encoder, epochs=4, **QUICK)["f1"] > 0.9

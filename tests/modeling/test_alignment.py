@@ -178,6 +178,13 @@ def test_chunks_give_the_tokens_of_the_whole_text(name, real_tokenizer, monkeypa
     assert list(aligner(text)) == whole
 
 
+def test_full_width_letters_are_read_as_plain_and_keep_their_offsets(tokenizer):
+    cut = WindowCutter(tokenizer, GlobalPointerConfig(fold_widths=True))
+    assert list(cut("ｒｅｄ　Ａｃｍｅ－１５ 𝐡𝐚𝐭 ™")) == list(cut("red Acme-15 hat ™"))
+    assert list(cut("红，蓝")) != list(cut("红,蓝"))
+    assert len(alignment.with_plain_widths(every := "".join(map(chr, range(0x20000))))) == len(every)
+
+
 def test_a_literal_special_token_is_text(tokenizer):
     [window] = WindowCutter(tokenizer, GlobalPointerConfig())("a [SEP] b")
     assert window.input_ids.count(tokenizer.sep_token_id) == 1

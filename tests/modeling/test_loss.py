@@ -24,7 +24,9 @@ def everywhere(batch_size, length):
 
 def as_rows(grid):
     rows = [text.nonzero() for text in grid]
-    return torch.nn.utils.rnn.pad_sequence([*rows, torch.zeros(1, 3).long()], True, PADDING)[:-1]
+    if grid.is_floating_point():
+        rows = [torch.cat([places, text[text != 0, None]], dim=1) for places, text in zip(rows, grid, strict=True)]
+    return torch.nn.utils.rnn.pad_sequence([*rows, rows[0].new_zeros(1, rows[0].shape[1])], True, PADDING)[:-1]
 
 
 @pytest.mark.parametrize("loss", [dense, tiled_loss])
@@ -78,18 +80,18 @@ def with_tiles(rows, cells, function, *arguments):
         return function(*arguments)
 
 
-@pytest.mark.parametrize("form", ["grid", "rows", "soft"])
+@pytest.mark.parametrize("form", ["grid", "rows", "soft", "soft rows"])
 @given(problem=problems())
 def test_tiled_loss_equals_dense(form, problem):
     scores, candidates, gold, *tile = problem
-    grid = gold * torch.rand(gold.shape) if form == "soft" else gold
+    grid = gold * torch.rand(gold.shape) if "soft" in form else gold
     weights = torch.randn(gold.shape[:2])
 
     def with_gradients(loss, targets):
         losses = loss(scores, targets, candidates)
         return losses, *torch.autograd.grad((losses * weights).sum(), scores if scores.is_shared else scores[:2])
 
-    actual = with_tiles(*tile, with_gradients, tiled_loss, as_rows(gold) if form == "rows" else grid)
+    actual = with_tiles(*tile, with_gradients, tiled_loss, as_rows(grid) if "rows" in form else grid)
     torch.testing.assert_close(actual, with_gradients(dense, grid), rtol=1e-3, atol=1e-3)
 
 

@@ -7,7 +7,7 @@ from transformers import EarlyStoppingCallback
 
 from globalpointer_training import evaluate, load_documents, load_pipeline
 from globalpointer_training.fitting.metrics import SpanF1
-from modeling_globalpointer import DocumentEncoder
+from modeling_globalpointer import DataCollatorForGlobalPointer, DocumentEncoder
 from snippet import make_trainer
 from toys import document, make_model, queries, uneven_documents, write_jsonl
 
@@ -98,6 +98,18 @@ def test_an_entity_after_a_thousand_documents_without(tokenizer, num_proc):
     encode = DocumentEncoder(tokenizer, make_model().config)
     windows = data.map(encode, batched=True, remove_columns=data.column_names, num_proc=num_proc)
     assert windows[-1]["span_targets"] == [[0, 1, 1]]
+
+
+def test_soft_targets_reach_the_loss_as_rows_or_as_a_grid(tokenizer):
+    item, model = document("red Acme", ("red", "COLOR"), ("Acme", "BRAND")), make_model()
+    item["entities"][0]["p"] = 0.25
+    data = load_documents([item, document("buy")])
+    windows = list(
+        data.map(DocumentEncoder(tokenizer, model.config, soft_key="p"), batched=True, remove_columns=data.column_names)
+    )
+    grid, rows = (DataCollatorForGlobalPointer(tokenizer, model.config, sparse)(windows) for sparse in (False, True))
+    assert grid["span_targets"][grid["span_targets"] > 0].tolist() == [1, 0.25]
+    assert model(**rows).loss.item() == pytest.approx(model(**grid).loss.item())
 
 
 def test_windows_grow_with_the_text_and_not_its_square(tokenizer):

@@ -9,6 +9,7 @@ from typing import Any
 from ..core.document import Document
 
 EXAMPLES = 20
+RARE = 0.01  # Overlaps in fewer of the entities than this bring a model more wrong spans than right ones.
 
 Bounds = tuple[int, int]
 
@@ -62,6 +63,14 @@ class DataStatistics:
             **self._counts,
             "examples": dict(self._examples),
         }
+
+
+def overlap_of(report: dict[str, Any]) -> str:
+    """The strictest `overlap` that the entities of a report nearly all obey."""
+    if (crossing := report["crossing_entities"]) > RARE * report["entities"]:
+        return "all"
+    others = report["nested_entities"] + report["spans_with_several_types"]
+    return "nested" if crossing + others > RARE * report["entities"] else "flat"
 
 
 def nesting_depths(spans: Iterable[Bounds]) -> dict[Bounds, int]:

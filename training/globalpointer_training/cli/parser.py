@@ -45,7 +45,8 @@ def flag_of(declaration: Field[Any]) -> str | None:
 
 def help_of(declaration: Field[Any]) -> str:
     is_shown = declaration.default is not None and not isinstance(declaration.default, bool)
-    return declaration.metadata["help"] + f" (default: {declaration.default})" * is_shown
+    text = declaration.metadata["help"]
+    return f"{text} (default: {declaration.default})" if is_shown and "(default" not in text else text
 
 
 def _details(declaration: Field[Any]) -> dict[str, Any]:

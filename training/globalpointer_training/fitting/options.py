@@ -89,4 +89,6 @@ class TrainOptions(RecipeOptions, ModelSettings, HeldOutOptions):
 class TuneOptions(ReadingOptions):
     per_type: bool = option(False, "give each type with at least 100 entities a threshold of its own")
     min_precision: float | None = option(None, "seek the best recall at this precision, not the best F1", range=SHARE)
-    save: bool = option(True, "leave the model's config as it is", flag="--no-save", action="store_false")
+    save: bool = option(
+        True, "write the threshold into the config; the flag turns that off", flag="--no-save", action="store_false"
+    )

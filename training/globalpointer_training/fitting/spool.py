@@ -17,8 +17,9 @@ from ..core.document import Document, blocks
 from ..core.errors import InputError
 from ..formats.reading import DocumentReader
 
+SOFT_TARGET = "_soft_target"  # The key of an entity that a model is only so sure of.
+
 _KEYS = ("text", "entities", "annotated_labels")
-_IDS = pyarrow.list_(pyarrow.int32())
 _ROWS = ("offset_mapping", "span_targets", "labels")
 
 
@@ -32,7 +33,7 @@ class Spool:
     def __init__(self, readers: Sequence[DocumentReader], path: Path, types_per_source: bool = False) -> None:
         self._path, self._types_per_source = path, types_per_source
         self.types: list[set[str]] = []  # Per reader.
-        self.is_partly_labelled = types_per_source
+        self.count = self.partly_labelled = 0
         digest = hashlib.sha256()
         with path.open("w", encoding="ascii") as file:
             for number, reader in enumerate(readers):
@@ -42,11 +43,13 @@ class Spool:
                     spans = [(entity["start"], entity["end"], entity["label"]) for entity in document["entities"]]
                     digest.update(json.dumps([document["text"], spans, document.get("annotated_labels")]).encode())
                     self.types[-1].update(label for _, _, label in spans)
-                    self.is_partly_labelled |= document.get("annotated_labels") is not None
+                    self.count += 1
+                    is_partial = document.get("annotated_labels") is not None or (types_per_source and len(readers) > 1)
+                    self.partly_labelled += is_partial
                 reader.refuse_suspect_offsets()
         if not any(self.types):
             raise InputError(f"{readers[0].name} holds no entities, so there is nothing to learn or to score.")
-        self.digest = digest.hexdigest()
+        self.digest, self.is_partly_labelled = digest.hexdigest(), types_per_source or self.partly_labelled > 0
 
     def with_places(self) -> Iterator[tuple[str, Document]]:
         with self._path.open(encoding="ascii") as file:
@@ -62,14 +65,14 @@ class Spool:
 def encode_windows(
     documents: Iterable[Document], tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, path: Path
 ) -> Dataset:
-    encode = DocumentEncoder(tokenizer, config, warn=False)
+    encode = DocumentEncoder(tokenizer, config, warn=False, soft_key=SOFT_TARGET)
     return write_windows(
         (encode({key: [d.get(key) for d in block] for key in _KEYS}) for block in blocks(documents)), path
     )
 
 
 def write_windows(batches: Iterable[dict[str, list[Any]]], path: Path) -> Dataset:
-    """Write batches of columns of integer arrays, and map them into memory. There must be at least one."""
+    """Write batches of columns of arrays, and map them into memory. There must be at least one."""
     tables = (pyarrow.table({name: _lists(name, column) for name, column in columns.items()}) for columns in batches)
     first = next(tables)
     with pyarrow.ipc.new_stream(str(path), first.schema) as writer:
@@ -79,4 +82,5 @@ def write_windows(batches: Iterable[dict[str, list[Any]]], path: Path) -> Datase
 
 
 def _lists(name: str, column: list[Any]) -> pyarrow.Array:
-    return pyarrow.array([array.tolist() for array in column], pyarrow.list_(_IDS) if name in _ROWS else _IDS)
+    numbers = pyarrow.list_(pyarrow.float32() if name == "span_targets" else pyarrow.int32())
+    return pyarrow.array([array.tolist() for array in column], pyarrow.list_(numbers) if name in _ROWS else numbers)

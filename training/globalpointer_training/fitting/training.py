@@ -7,13 +7,16 @@ from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase, set_seed
 
+from modeling_globalpointer.selection import OVERLAPS
 from modeling_globalpointer.settings import ModelSettings
 
 from ..analysis.reports import describe_window, find_faults, summarise_data
+from ..analysis.statistics import overlap_of
 from ..analysis.token_coverage import TokenCoverage
 from ..core.model_folders import UNFINISHED_RUN, check_output_folder, replacing_model, scratch_folder
 from ..core.outputs import Source
 from ..formats.reading import DocumentReader
+from ..runtime.model_files import read_config
 from ..runtime.pretrained import load_config, load_model, load_tokenizer, quietly
 from ..runtime.processes import processes, refuse_shared_stdin
 from .card import model_card
@@ -95,6 +98,11 @@ def _checked_model(
     report = inspect(documents.with_places(), held_out or [], TokenCoverage(tokenizer, config, left_open))
     settings |= {name: report[name] for name in ("split_tokens", "window_length") if name in left_open}
     logger.info(f"Training on {summarise_data(report)}. {describe_window(report)}")
+    if "overlap" not in settings:
+        # Types that were labelled apart may overlap all the same.
+        seen = overlap_of(report) if 2 * documents.partly_labelled <= documents.count else "all"
+        settings["overlap"] = min(seen, read_config(options.encoder).get("overlap", seen), key=OVERLAPS.index)
+        logger.info(f"The model's overlap is {settings['overlap']!r}, to suit the data. --overlap sets another.")
     for fault in find_faults(report, _UNALIGNED_SHOWN):
         logger.warning(fault)
     partial = set.union(*documents.types) - set.intersection(*documents.types)

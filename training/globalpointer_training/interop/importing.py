@@ -19,7 +19,7 @@ from ..core.errors import InputError
 from ..core.hub_names import claim_revision
 from ..core.model_folders import check_output_folder, replacing_model
 from ..core.outputs import Source
-from ..runtime.pretrained import load_config, load_tokenizer, quietly
+from ..runtime.pretrained import STOCK_TOKENS, load_config, load_tokenizer, quietly
 from .options import ImportOptions
 
 Weights = dict[str, Tensor]
@@ -64,9 +64,8 @@ def import_model(weights: Source, output: Source, **keywords: Any) -> None:
     others = {name: value for name, value in state.items() if not name.startswith(prefix) and not _UNUSED.match(name)}
     head, settings = _convert_head(others, len(id2label), weights)
 
-    # Neither implementation splits tokens.
     config = load_config(
-        encoder, id2label=id2label, position_encoding=options.position_encoding, split_tokens=False, **settings
+        encoder, id2label=id2label, position_encoding=options.position_encoding, **STOCK_TOKENS, **settings
     )
     tokenizer, model = load_tokenizer(encoder, config, options.lowercase), AutoModelForGlobalPointerNER(config)
     if any("encoderLayer" in name for name in state):

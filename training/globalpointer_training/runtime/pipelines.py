@@ -16,7 +16,7 @@ from .devices import HALF_DTYPES, pick_device, pick_precision
 from .model_files import is_export, model_folder
 from .onnx_backend import load_export
 from .options import RunOptions
-from .pretrained import load_config, load_model, load_tokenizer
+from .pretrained import STOCK_TOKENS, load_config, load_model, load_tokenizer
 
 
 def load_pipeline(model: Source, **keywords: Any) -> GlobalPointerPipeline:
@@ -42,7 +42,7 @@ def open_pipeline(folder: Path, options: RunOptions) -> GlobalPointerPipeline:
 
 def load_bare_encoder(source: Source, device: str | None) -> Predictor:
     """For vectors alone. It keeps the stock tokens, and as many of them in a window as it can."""
-    settings = {"split_tokens": False, "window_length": load_config(source).widest_default_window}
+    settings = STOCK_TOKENS | {"window_length": load_config(source).widest_default_window}
     network = load_model(source, **settings).to(pick_device(device))
     return Predictor(TorchBackend(network), load_tokenizer(source, network.config), network.config)
 

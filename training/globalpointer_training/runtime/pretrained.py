@@ -8,6 +8,7 @@ from transformers import AutoConfig, AutoTokenizer, PreTrainedModel, PreTrainedT
 from transformers.utils import logging
 
 from modeling_globalpointer import AutoModelForGlobalPointerNER, GlobalPointerConfig
+from modeling_globalpointer.configuration import NEW_MODELS
 from modeling_globalpointer.loading import note_intended_length
 from modeling_globalpointer.windows import WindowCutter
 
@@ -15,6 +16,8 @@ from ..core.hub_names import split_revision
 from ..core.model_folders import CONFIG, WEIGHTS
 from ..core.outputs import Source
 from .model_files import check_vocabulary, is_trained, loading
+
+STOCK_TOKENS: dict[str, Any] = {"split_tokens": False, "fold_widths": False}
 
 
 @contextmanager
@@ -41,16 +44,14 @@ def from_pretrained(kind: Any, source: Source, **keywords: Any) -> Any:
 
 def load_config(source: Source, **settings: Any) -> GlobalPointerConfig:
     """The config that a model built on this encoder, or loaded from this finished model, would have."""
-    with loading(source, CONFIG):
-        config = from_pretrained(AutoConfig, source) if not is_trained(source) else None
-        if config is None:
+    if is_trained(source):
+        with loading(source, CONFIG):
             from_pretrained(GlobalPointerConfig, source)  # Its own faults come first, under its name.
-        else:
-            name, revision = split_revision(source)
-            note_intended_length(config, name, {"revision": revision})
-    if config is None:
         return from_pretrained(GlobalPointerConfig, source, **settings)
-    return GlobalPointerConfig(text_config=config, **settings)
+    with loading(source, CONFIG):
+        encoder, (name, revision) = from_pretrained(AutoConfig, source), split_revision(source)
+        note_intended_length(encoder, name, {"revision": revision})
+    return GlobalPointerConfig(text_config=encoder, **NEW_MODELS | settings)
 
 
 def load_tokenizer(source: Source, config: GlobalPointerConfig, lowercase: bool = False) -> PreTrainedTokenizerBase:
