@@ -202,7 +202,7 @@ def test_the_windows_of_a_stream_are_not_held_in_memory(tokenizer, tmp_path, mon
     def peak(count):
         tracemalloc.start()
         documents = spool.Spool([DocumentReader(item for _ in range(count))], tmp_path / str(count))
-        windows = spool.encode_windows(documents, tokenizer, config, tmp_path / f"{count}.arrow")
+        windows = spool.encode_windows(documents, tokenizer, config, tmp_path)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert (len(windows), Path(windows.cache_files[0]["filename"]).parent) == (count, tmp_path)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .fitting.adapting import adapt as adapt
     from .fitting.card import use_model_card as use_model_card
     from .fitting.checking import check as check
+    from .fitting.distilling import distill as distill
     from .fitting.metrics import SpanMetrics as SpanMetrics
     from .fitting.thresholds import tune as tune
     from .fitting.training import train as train
@@ -33,6 +34,7 @@ _MODULES = {
     "adapt": "fitting.adapting",
     "check": "fitting.checking",
     "convert": "formats.writing",
+    "distill": "fitting.distilling",
     "embed": "runtime.vectors",
     "evaluate": "runtime.evaluation",
     "export": "interop.exporting",

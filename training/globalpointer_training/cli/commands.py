@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from modeling_globalpointer.options import Options
 
 from ..analysis import reports
+from ..analysis.distilling_report import describe_distilling
 from ..demo.options import DemoOptions
-from ..fitting.options import AdaptOptions, CheckOptions, TrainOptions, TuneOptions
+from ..fitting.options import AdaptOptions, CheckOptions, DistillOptions, TrainOptions, TuneOptions
 from ..formats.options import ConvertOptions
 from ..interop.options import ExportOptions, ImportOptions
 from ..runtime.options import EmbedOptions, EvaluateOptions, PredictOptions
@@ -47,6 +48,13 @@ COMMANDS = {
         TrainOptions,
         [("data", {"metavar": "TRAIN", "nargs": "+", "help": f"one or more of: {_SOURCE}"}), _FOLDER],
         reports.describe_scores,
+    ),
+    "distill": Command(
+        "Train a small, quick model on a larger one's scores. If it is killed, the same command resumes it.",
+        DistillOptions,
+        [("teacher", {"metavar": "TEACHER", "help": _MODEL_HELP}), ("data", _TEXTS[1] | {"nargs": "+"}), _FOLDER],
+        describe_distilling,
+        True,
     ),
     "tune": Command(
         "Choose the threshold on held-out data, and save it in the model's config.",

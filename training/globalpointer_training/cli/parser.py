@@ -30,13 +30,14 @@ def build_parser() -> ArgumentParser:
 def add_options(parser: ArgumentParser, options: type[Options]) -> None:
     """The one-line docstring of the class that declares an option is the heading that it stands under."""
     groups: dict[str, Any] = {}
+    waiting = dict(options.declared())
     for kind in options.__mro__:
         heading = "" if (kind.__doc__ or "").startswith(kind.__name__) else (kind.__doc__ or "").lower()
         for name in inspect.get_annotations(kind):
-            if name in options.declared() and (flag := flag_of(options.declared()[name])):
+            if (declaration := waiting.pop(name, None)) and (flag := flag_of(declaration)):
                 if heading not in groups:
                     groups[heading] = parser.add_argument_group(heading) if heading else parser
-                groups[heading].add_argument(flag, dest=name, default=None, **_details(options.declared()[name]))
+                groups[heading].add_argument(flag, dest=name, default=None, **_details(declaration))
 
 
 def flag_of(declaration: Field[Any]) -> str | None:

@@ -8,7 +8,7 @@ from modeling_globalpointer.spans import Scored, Span, spans_of
 
 _BLOCK_DOCUMENTS, _BLOCK_CHARACTERS = 2048, 500_000
 # These describe a document's entities, so they cannot outlive them.
-_ABOUT_ENTITIES = ("relations", "annotated_labels", "segments", "tree")
+_ABOUT_ENTITIES = ("relations", "annotated_labels", "incomplete", "labelled_by", "segments", "tree")
 
 
 class Document(TypedDict):
@@ -16,6 +16,8 @@ class Document(TypedDict):
     entities: list[Entity]  # Each has `start`, an exclusive `end` and `label`.
     relations: NotRequired[Any]  # Their `head` and `tail` index `entities`.
     annotated_labels: NotRequired[list[str] | None]  # The only types that were labelled.
+    incomplete: NotRequired[bool]  # Its entities are right, but it may have more.
+    labelled_by: NotRequired[str]  # "terms" or "model", where no person made the labels.
 
 
 class BadRecord(ValueError):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -30,7 +31,9 @@ class Spool:
         types_per_source: Whether a document with no `annotated_labels` was labelled only for its source's types.
     """
 
-    def __init__(self, readers: Sequence[DocumentReader], path: Path, types_per_source: bool = False) -> None:
+    def __init__(
+        self, readers: Sequence[DocumentReader], path: Path, types_per_source: bool = False, needs_entities: bool = True
+    ) -> None:
         self._path, self._types_per_source = path, types_per_source
         self.types: list[set[str]] = []  # Per reader.
         self.count = self.partly_labelled = 0
@@ -47,27 +50,32 @@ class Spool:
                     is_partial = document.get("annotated_labels") is not None or (types_per_source and len(readers) > 1)
                     self.partly_labelled += is_partial
                 reader.refuse_suspect_offsets()
-        if not any(self.types):
+        if needs_entities and not any(self.types):
             raise InputError(f"{readers[0].name} holds no entities, so there is nothing to learn or to score.")
         self.digest, self.is_partly_labelled = digest.hexdigest(), types_per_source or self.partly_labelled > 0
 
-    def with_places(self) -> Iterator[tuple[str, Document]]:
+    def with_sources(self) -> Iterator[tuple[int, str, Document]]:
+        """Each document with the number of its reader and its place."""
         with self._path.open(encoding="ascii") as file:
             for number, place, document in map(json.loads, file):
                 if self._types_per_source and document.get("annotated_labels") is None:
                     document["annotated_labels"] = sorted(self.types[number])
-                yield place, document
+                yield number, place, document
+
+    def with_places(self) -> Iterator[tuple[str, Document]]:
+        return ((place, document) for _, place, document in self.with_sources())
 
     def __iter__(self) -> Iterator[Document]:
         return (document for _, document in self.with_places())
 
 
 def encode_windows(
-    documents: Iterable[Document], tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, path: Path
+    documents: Iterable[Document], tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, folder: Path
 ) -> Dataset:
     encode = DocumentEncoder(tokenizer, config, warn=False, soft_key=SOFT_TARGET)
     return write_windows(
-        (encode({key: [d.get(key) for d in block] for key in _KEYS}) for block in blocks(documents)), path
+        (encode({key: [d.get(key) for d in block] for key in _KEYS}) for block in blocks(documents)),
+        folder / f"{uuid.uuid4().hex}.arrow",
     )
 
 

@@ -1,37 +1,29 @@
 """From data to a finished model in one call."""
 
 import logging
-import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from transformers import PreTrainedModel, PreTrainedTokenizerBase, set_seed
-
 from modeling_globalpointer.selection import OVERLAPS
-from modeling_globalpointer.settings import ModelSettings
 
-from ..analysis.reports import describe_window, find_faults, summarise_data
 from ..analysis.statistics import overlap_of
-from ..analysis.token_coverage import TokenCoverage
-from ..core.model_folders import UNFINISHED_RUN, check_output_folder, replacing_model, scratch_folder
+from ..core.document import Document
+from ..core.model_folders import check_output_folder, scratch_folder
 from ..core.outputs import Source
 from ..formats.reading import DocumentReader
-from ..runtime.model_files import read_config
-from ..runtime.pretrained import load_config, load_model, load_tokenizer, quietly
+from ..runtime.loading import load_predictor
+from ..runtime.model_files import is_trained, read_config
+from ..runtime.options import RunOptions
+from ..runtime.pretrained import quietly
 from ..runtime.processes import processes, refuse_shared_stdin
-from .card import model_card
-from .checking import each_source, held_out_readers, inspect, open_settings
-from .kept_types import types_to_keep, with_kept_types
-from .lora import add_lora
-from .options import RecipeOptions, TrainOptions
-from .recipe import build_trainer, final_scores, recipe_of
-from .resuming import train_or_resume
-from .sharing import create_repository, upload
-from .spool import Spool, encode_windows
+from .checking import each_source, held_out_readers
+from .options import TrainOptions
+from .spool import Spool
+from .teaching import taught
+from .training_run import TrainingRun
 
 logger = logging.getLogger(__name__)
-
-_UNALIGNED_SHOWN = 5
 
 
 @quietly()
@@ -45,66 +37,45 @@ def train(data: Any, output: Source, **keywords: Any) -> dict[str, Any] | None:
     Returns:
         The scores on `eval_data`, if it was given. Without it, the last epoch is kept.
     """
-    options, folder, state = TrainOptions.parse(keywords), Path(output), processes()
+    options = TrainOptions.parse(keywords)
     options.pin_encoder()
     readers, eval_readers = [DocumentReader(source, options) for source in each_source(data)], held_out_readers(options)
     sources = [reader.source for reader in (*readers, *eval_readers)]
-    check_output_folder(folder, options.overwrite, *sources)
+    check_output_folder(Path(output), options.overwrite, *sources)
     refuse_shared_stdin(*sources)
 
-    with scratch_folder(folder, f"scratch-{state.process_index}") as scratch:
+    with scratch_folder(Path(output), f"scratch-{processes().process_index}") as scratch:
         documents = Spool(readers, scratch / "train", options.types_per_file)
         held_out = Spool(eval_readers, scratch / "eval", options.types_per_file) if eval_readers else None
-        kept = types_to_keep(options.encoder, documents)
-        taught = with_kept_types(documents, kept, options)
-        model, tokenizer, report = _checked_model(documents, held_out, kept, options)
-        windows = encode_windows(taught, tokenizer, model.config, scratch / "train.arrow")
-        eval_windows = held_out and encode_windows(held_out, tokenizer, model.config, scratch / "eval.arrow")
-        merge_lora = add_lora(model, options.lora_rank) if options.lora else None
-        trainer = build_trainer(model, tokenizer, windows, eval_windows, options, folder / UNFINISHED_RUN)
-        repository = options.push_to_hub
-        if repository and state.is_main_process:
-            repository = create_repository(repository, options.private)  # Before training, to fail early.
-
-        recipe = recipe_of(options, RecipeOptions)
-        settings = {name: getattr(model.config, name) for name in ModelSettings.declared()}
-        digests = {"data": documents.digest, "evaluation data": held_out and held_out.digest}
-        train_or_resume(trainer, folder, recipe | settings | digests, options.overwrite)
-        scores = final_scores(trainer) if held_out else None
-        if merge_lora:
-            merge_lora()
-
-    if state.is_main_process:
-        card = model_card(model.config, repository or os.fspath(output), recipe.pop("encoder"), recipe, report, scores)
-        with replacing_model(folder) as draft:
-            model.save_pretrained(draft)  # Not `trainer.save_model`, which pickles its arguments.
-            tokenizer.save_pretrained(draft)
-            card.save(draft / "README.md")
-        logger.info(f"Saved the {'best' if held_out else 'last'} epoch in {folder}.")
-        if repository:
-            upload(folder, repository)
-    state.wait_for_everyone()
-    return scores
+        kept = _types_to_keep(options.encoder, documents)
+        settings = options.model_settings() | {"id2label": dict(enumerate(sorted(kept.union(*documents.types))))}
+        run = TrainingRun(options, output, scratch, options.encoder, settings, held_out)
+        report = run.check(documents.with_places())
+        _warn_of_missing_types(documents)
+        if "overlap" not in run.settings:
+            run.settings["overlap"] = _choose_overlap(report, documents, options.encoder)
+        fitted = run.fit(_with_kept_types(documents, kept, options), options, {"data": documents.digest})
+    run.save(fitted, report)
+    return fitted.scores
 
 
-def _checked_model(
-    documents: Spool, held_out: Spool | None, kept: set[str], options: TrainOptions
-) -> tuple[PreTrainedModel, PreTrainedTokenizerBase, dict[str, Any]]:
-    """Report the data's faults, then load the encoder with a head for the data's types."""
-    settings = options.model_settings() | {"id2label": dict(enumerate(sorted(kept.union(*documents.types))))}
-    config = load_config(options.encoder, **settings)
-    tokenizer = load_tokenizer(options.encoder, config, options.lowercase)
-    left_open = open_settings(options.encoder, settings)
-    report = inspect(documents.with_places(), held_out or [], TokenCoverage(tokenizer, config, left_open))
-    settings |= {name: report[name] for name in ("split_tokens", "window_length") if name in left_open}
-    logger.info(f"Training on {summarise_data(report)}. {describe_window(report)}")
-    if "overlap" not in settings:
-        # Types that were labelled apart may overlap all the same.
-        seen = overlap_of(report) if 2 * documents.partly_labelled <= documents.count else "all"
-        settings["overlap"] = min(seen, read_config(options.encoder).get("overlap", seen), key=OVERLAPS.index)
-        logger.info(f"The model's overlap is {settings['overlap']!r}, to suit the data. --overlap sets another.")
-    for fault in find_faults(report, _UNALIGNED_SHOWN):
-        logger.warning(fault)
+def _types_to_keep(encoder: str, documents: Spool) -> set[str]:
+    """A trained model's types that the data has no entity of, if the data does not claim to be complete."""
+    if not (documents.is_partly_labelled and is_trained(encoder)):
+        return set()
+    return set(read_config(encoder).get("id2label", {}).values()).difference(*documents.types)
+
+
+def _with_kept_types(documents: Spool, kept: set[str], options: TrainOptions) -> Iterable[Document]:
+    """With no loss of its own, a type is soon forgotten as the encoder moves. So the model labels it for itself."""
+    if not kept:
+        return documents
+    logger.info(f"Keeping {len(kept):,} types that the data lacks, by the model's own answers: {sorted(kept)!r:.200}.")
+    teacher = load_predictor(options.encoder, RunOptions.parse({"types": kept, "precision": options.precision}))
+    return taught(teacher, documents)
+
+
+def _warn_of_missing_types(documents: Spool) -> None:
     partial = set.union(*documents.types) - set.intersection(*documents.types)
     if partial and not documents.is_partly_labelled:
         logger.warning(
@@ -112,11 +83,10 @@ def _checked_model(
             "If those types were not labelled there, pass --types-per-file."
         )
 
-    set_seed(options.seed)
-    model = load_model(options.encoder, **settings)
-    if held_out:
-        for fault in find_faults(
-            inspect(held_out.with_places(), [], TokenCoverage(tokenizer, model.config)), _UNALIGNED_SHOWN
-        ):
-            logger.warning(f"in the evaluation data, {fault}")
-    return model, tokenizer, report
+
+def _choose_overlap(report: dict[str, Any], documents: Spool, encoder: str) -> str:
+    """Types that were labelled apart may overlap all the same, and a trained model's overlap never gets stricter."""
+    seen = overlap_of(report) if 2 * documents.partly_labelled <= documents.count else "all"
+    overlap = min(seen, read_config(encoder).get("overlap", seen), key=OVERLAPS.index)
+    logger.info(f"The model's overlap is {overlap!r}, to suit the data. --overlap sets another.")
+    return overlap

@@ -35,6 +35,11 @@ class _Range(NamedTuple):
         return np.uint8(round(-self.low / self.scale))
 
 
+class _Error(NamedTuple):
+    drift: np.ndarray  # Each output's mean error, which its bias can take back.
+    noise: float  # The typical error that is left, against how much an output varies.
+
+
 class Quantizer:
     """Measures a float32 graph on batches. `layers` names its linear layers, those that int8 harms most first."""
 
@@ -47,8 +52,8 @@ class Quantizer:
         for inputs in self._inputs_of_layers(batches):
             for name, (low, high) in self._ranges.items():
                 self._ranges[name] = _Range(min(low, inputs[name].min()), max(high, inputs[name].max()))
-        errors = {node.output[0]: self._error(node, inputs[node.input[0]]) for node in linear}
-        self.layers = sorted(errors, key=errors.__getitem__, reverse=True)
+        self._errors = {node.output[0]: self._error(node, inputs[node.input[0]]) for node in linear}
+        self.layers = sorted(self._errors, key=lambda layer: -self._errors[layer].noise)
 
     def _inputs_of_layers(self, batches: Sequence[Batch]) -> Iterator[dict[str, np.ndarray]]:
         probe = GraphEditor(self._graph.source)
@@ -59,12 +64,11 @@ class Quantizer:
             values = session.run(None, {name: getattr(batch, name) for name in INPUTS})
             yield dict(zip(self._ranges, values, strict=True))
 
-    def _error(self, layer: onnx.NodeProto, inputs: np.ndarray) -> float:
-        """The typical error of an output, against how much that output varies."""
+    def _error(self, layer: onnx.NodeProto, inputs: np.ndarray) -> _Error:
         inputs, weights = inputs.reshape(-1, inputs.shape[-1]), self._graph.array(layer.input[1])
         step, (steps, scales) = self._ranges[layer.input[0]].scale, _rounded(weights, _LARGEST_WEIGHT, axis=0)
         exact, rounded = inputs @ weights, ((inputs / step).round() * step) @ (steps * scales)
-        return float(np.median(np.abs(rounded - exact).mean(0) / (exact.std(0) + _TINY)))
+        return _Error((rounded - exact).mean(0), float(np.median((rounded - exact).std(0) / (exact.std(0) + _TINY))))
 
     def quantized(self, float_layers: Collection[str] = ()) -> onnx.ModelProto:
         graph, nodes = GraphEditor(self._graph.source), self._graph.source.graph.node
@@ -81,7 +85,7 @@ class Quantizer:
             steps, scales = _rounded(graph.array(node.input[1]), _LARGEST_WEIGHT, axis=0)
             inputs = [rounded_inputs[source], steps, limits.scale, scales[0], limits.zero]
             if output in sums and readers[output] == 1 and graph.array(sums[output].input[1]).shape == scales[0].shape:
-                inputs += ["", sums[output].input[1]]  # The operator adds the bias itself.
+                inputs += ["", graph.array(sums[output].input[1]) - self._errors[output].drift]  # It adds the bias too.
                 absorbed.add(output := sums[output].output[0])
             graph.add("MatMulIntegerToFloat", *inputs, output=output, domain=RUNTIME_DOMAIN)
         return graph.model()

@@ -1,0 +1,75 @@
+"""The texts that a student learns from: the user's, less a few that are held out, and more that are made up."""
+
+import logging
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from modeling_globalpointer.predictor import Predictor
+
+from ..core.document import Document, with_predictions
+from ..core.errors import InputError
+from ..runtime.sharding import find_entities
+from .augmenting import Augmenter
+from .spool import Spool
+from .teaching import unlabelled
+
+logger = logging.getLogger(__name__)
+
+HELD_OUT_ONE_IN, MAX_HELD_OUT = 20, 1000
+ENOUGH_TEXTS, ENOUGH_CHARACTERS, MOST_MADE_PER_TEXT = 36_000, 3_000_000, 30
+_CHECKED_TEXTS = 10_000
+
+
+class Lessons:
+    """Iterating gives the user's documents. Only the types that their source has entities of count as labelled."""
+
+    def __init__(self, spool: Spool, teacher: Predictor, holds_out: bool) -> None:
+        self.spool, self._teacher, self._labels = spool, teacher, set(teacher.settings.labels)
+        self._held_out: dict[str, Document] = {}
+        unknown, self._characters = Counter[str](), 0
+        for document in spool:
+            text = document["text"]
+            self._characters += len(text)
+            unknown.update(e["label"] for e in document["entities"] if e["label"] not in self._labels)
+            if holds_out and len(self._held_out) < MAX_HELD_OUT and zlib.crc32(text.encode()) % HELD_OUT_ONE_IN == 0:
+                self._held_out[text] = document
+        self.held_out = list(self._held_out.values())
+        if unknown:
+            logger.warning(f"Entities of types that the teacher lacks were left out: {dict(unknown)!r:.300}.")
+        if not any(document["text"].strip() for document in self) or (holds_out and not self.held_out):
+            raise InputError("There are too few different texts to train on some and hold others out. Give --eval.")
+
+    def __iter__(self) -> Iterator[Document]:
+        for source, _, document in self.spool.with_sources():
+            if document["text"] not in self._held_out:
+                entities = [entity for entity in document["entities"] if entity["label"] in self._labels]
+                annotated = document.get("annotated_labels")
+                annotated = sorted(self.spool.types[source]) if annotated is None else annotated
+                yield document | {"entities": entities, "annotated_labels": annotated if entities else []}
+
+    def with_answers(self) -> Iterator[tuple[str, Document]]:
+        """The first documents, with the teacher's entities where they have no labels."""
+        self._answered = [
+            document if document["entities"] else with_predictions(document, spans) | {"labelled_by": "model"}
+            for document, spans in find_entities(self._teacher, self._first())
+        ]
+        return ((f"text {number}", document) for number, document in enumerate(self._answered, 1))
+
+    def _first(self) -> Iterator[Document]:
+        characters = 0
+        for document in islice(self, _CHECKED_TEXTS):
+            if characters < ENOUGH_CHARACTERS:
+                yield document
+            characters += len(document["text"])
+
+    def made_up(self, seed: int) -> Iterator[Document]:
+        """Unlabelled texts, from the pieces of those that `with_answers` gave, until there are enough."""
+        augmenter = Augmenter([document for document in self._answered if document["text"].strip()], seed)
+        makers = [*[lambda: augmenter.swapped(0.6)] * 3, augmenter.spliced, lambda: augmenter.scrambled(0.25)]
+        count = self.spool.count
+        wanted = min(ENOUGH_TEXTS, count * ENOUGH_CHARACTERS // self._characters, count * (1 + MOST_MADE_PER_TEXT))
+        if wanted > count:
+            logger.info(f"Making up {wanted - count:,} more texts, by swapping entities and by cutting and joining.")
+        return (unlabelled(makers[number % len(makers)]().strip()) for number in range(wanted - count))

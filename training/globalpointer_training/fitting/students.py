@@ -1,0 +1,28 @@
+"""A student from a few of its teacher's layers."""
+
+from pathlib import Path
+
+from torch import nn
+
+from ..core.errors import InputError
+from ..runtime.pretrained import load_model, load_tokenizer
+
+
+def save_student(teacher: Path, layers: int | None, folder: Path) -> None:
+    """It keeps the embeddings, the head, and layers that are evenly spaced from the first. By default, a third."""
+    model = load_model(teacher)
+    config = model.backbone.config
+    depth = config.num_hidden_layers
+    if (layers := layers or max(1, round(depth / 3))) > depth:
+        raise InputError(f"layers is {layers}, but the teacher has only {depth}.")
+    kept = [index * depth // layers for index in range(layers)]
+    stacks = (module for module in model.backbone.modules() if isinstance(module, nn.ModuleList))
+    if stack := next((stack for stack in stacks if len(stack) == depth), None):  # ALBERT has one layer for all depths.
+        for index in reversed(range(depth)):
+            if index not in kept:
+                del stack[index]
+    if getattr(config, "layer_types", None):
+        config.layer_types = [config.layer_types[index] for index in kept]
+    config.num_hidden_layers = layers
+    model.save_pretrained(folder)
+    load_tokenizer(teacher, model.config).save_pretrained(folder)

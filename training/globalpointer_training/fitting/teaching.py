@@ -1,0 +1,53 @@
+"""A model's scores as targets for another model, wherever people's labels say nothing."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from modeling_globalpointer.predictor import Predictor, sigmoid
+from modeling_globalpointer.spans import Scored, Span
+
+from ..core.document import Document, gold_spans, is_annotated
+from ..runtime.sharding import find_entities
+from .spool import SOFT_TARGET
+
+_FAINTEST = 4  # A span whose logit is this far below its threshold gets the target 0.
+_NEAR_CERTAIN = 1e-9
+
+
+def taught(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Document]:
+    """Each document with soft targets for the types that it was not labelled for. The teacher's threshold becomes 1/2.
+
+    An `incomplete` document keeps its entities, and gets soft targets for all that does not overlap them.
+    """
+    plan = teacher.plan()
+    centres = {label: _logit(threshold) for label, threshold in plan.thresholds.items() if threshold < 1}
+    floors = {label: float(sigmoid(np.array(centre - _FAINTEST))) for label, centre in centres.items()}
+    plan = plan._replace(thresholds=plan.thresholds | floors, overlap="all", warns=False)
+    for document, scores in find_entities(teacher, documents, plan):
+        spans = list(_open_spans(document, scores))
+        targets = sigmoid(np.array([_logit(scores[span]) - centres[span.label] for span in spans])).tolist()
+        soft = [span._asdict() | {SOFT_TARGET: target} for span, target in zip(spans, targets, strict=True)]
+        annotated = document.get("annotated_labels")
+        yield {
+            "text": document["text"],
+            "entities": document["entities"] + soft,
+            "annotated_labels": None if annotated is None else [*annotated, *centres],
+        }
+
+
+def unlabelled(text: str) -> Document:
+    return {"text": text, "entities": [], "annotated_labels": []}
+
+
+def _open_spans(document: Document, scores: Scored) -> Iterator[Span]:
+    marks = gold_spans(document) if document.get("incomplete") else None
+    for span in scores:
+        if not is_annotated(document, span.label) or (
+            marks is not None and not any(span.start < mark.end and mark.start < span.end for mark in marks)
+        ):
+            yield span
+
+
+def _logit(score: float) -> float:
+    return float(np.log(max(score, _NEAR_CERTAIN) / max(1 - score, _NEAR_CERTAIN)))
