@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from modeling_globalpointer.options import Options
 
 from ..analysis import reports
+from ..analysis.difference_report import describe_with_difference
 from ..demo.options import DemoOptions
 from ..fitting.options import AdaptOptions, CheckOptions, TrainOptions, TuneOptions
 from ..formats.options import ConvertOptions
@@ -59,7 +60,7 @@ COMMANDS = {
         "Score a model, or any system's predictions, on annotated data.",
         EvaluateOptions,
         [("model", {"metavar": "MODEL", "help": _GUESSER_HELP}), _DATA],
-        reports.describe_evaluation,
+        describe_with_difference,
         True,
     ),
     "predict": Command("Find the entities in texts.", PredictOptions, [_MODEL, _TEXTS]),

@@ -1,6 +1,7 @@
 """The options of the commands that run a model."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from modeling_globalpointer.options import Options, option
 from modeling_globalpointer.predictor import PredictionOptions
@@ -37,7 +38,12 @@ class PredictOptions(ReadingOptions, RunOptions, WritingOptions):
 
 
 @dataclass(kw_only=True)
-class EvaluateOptions(ReadingOptions, RunOptions):
+class AgainstOptions(Options):
+    against: Any = option(None, "an older model, or its predictions, to compare with", metavar="OLD")
+
+
+@dataclass(kw_only=True)
+class EvaluateOptions(ReadingOptions, RunOptions, AgainstOptions):
     by: str | None = option(None, "also score each value of this key, such as market or meta.language", metavar="KEY")
 
 
