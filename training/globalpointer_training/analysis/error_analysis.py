@@ -3,12 +3,9 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-import numpy as np
-
+from .bootstrap import Outcomes, interval, resampled_f1
 from .statistics import nesting_depths
 from .verdicts import ERRORS, Judged, judge
-
-RESAMPLES = 1000
 
 _LENGTHS = {2: "1-2", 5: "3-5", 10: "6-10", 20: "11-20", 40: "21-40", float("inf"): "41+"}
 
@@ -19,7 +16,7 @@ class ErrorAnalysis:
         self._confusion: dict[str, Counter[str]] = defaultdict(Counter)
         self._by_length: dict[str, Counter[bool]] = {name: Counter() for name in _LENGTHS.values()}
         self._by_depth: dict[int, Counter[bool]] = defaultdict(Counter)
-        self._outcomes: Counter[tuple[int, int]] = Counter()  # Documents by their correct and their total entities.
+        self._outcomes: Outcomes = Counter()
 
     def add(self, judged: Judged) -> None:
         depths, correct = nesting_depths(entity[:2] for entity in judged.gold), 0
@@ -36,21 +33,13 @@ class ErrorAnalysis:
 
     def report(self) -> dict[str, Any]:
         return {
-            "f1_interval": self._bootstrap(),
+            "f1_interval": interval(resampled_f1(self._outcomes)[0]),
             "errors": {kind: self._errors[kind] for kind in ERRORS},
             "confusion": {label: dict(row.most_common()) for label, row in sorted(self._confusion.items())},
             "recall_by_length": {name: _recall(hits) for name, hits in self._by_length.items() if hits},
             "recall_by_depth": {str(depth): _recall(hits) for depth, hits in sorted(self._by_depth.items())},
             "nested": _recall(sum((hits for depth, hits in self._by_depth.items() if depth), Counter())),
         }
-
-    def _bootstrap(self) -> list[float]:
-        """The middle 95% of F1 when documents are drawn again. Only their counts matter, so those are drawn."""
-        outcomes, counts = (np.array(column) for column in zip(*sorted(self._outcomes.items()), strict=True))
-        correct, total = (
-            np.random.default_rng(0).multinomial(counts.sum(), counts / counts.sum(), RESAMPLES) @ outcomes
-        ).T
-        return np.quantile(2 * correct / total.clip(1), [0.025, 0.975]).tolist()
 
 
 def _recall(hits: Counter[bool]) -> dict[str, Any]:

@@ -8,12 +8,14 @@ from modeling_globalpointer.spans import Span
 from ..core.document import Document
 
 ERRORS = ("missed", "false_hit", "wrong_type", "wrong_boundary")
+CHANGES = ("fixed", "broken", "wrong_removed", "wrong_added")
 
 
 class Judged(NamedTuple):
     document: Document
     gold: list[Span]
     predicted: dict[Span, Any]  # With their scores, where a file has them.
+    place: str = ""
 
 
 class Verdict(NamedTuple):
@@ -34,6 +36,13 @@ def judge(gold: Iterable[Span], predicted: Iterable[Span]) -> list[Verdict]:
             found.remove(other)
     verdicts += [Verdict("missed", entity, None) for entity in sorted(wanted)]
     return verdicts + [Verdict("false_hit", None, entity) for entity in sorted(found)]
+
+
+def changes(new: Judged, old: Judged) -> dict[str, set[Span]]:
+    """Where two systems' predictions for one text differ."""
+    gained, lost = new.predicted.keys() - old.predicted.keys(), old.predicted.keys() - new.predicted.keys()
+    gold = set(new.gold)
+    return dict(zip(CHANGES, (gained & gold, lost & gold, lost - gold, gained - gold), strict=True))
 
 
 def _near_pairs(gold: set[Span], predicted: set[Span]) -> Iterator[tuple[int, Span, Span]]:

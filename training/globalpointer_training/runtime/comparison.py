@@ -3,8 +3,8 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import zip_longest
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import tee, zip_longest
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -24,46 +24,77 @@ from .sharding import find_entities
 logger = logging.getLogger(__name__)
 
 Guesser = Predictor | DocumentReader
+Placed = tuple[str, Document]
 
 
-def load_guesser(model: Model, options: Any) -> Guesser:
-    """A model's predictor, or the reader of a file of predictions."""
-    if not (isinstance(model, str | os.PathLike) and os.path.isfile(model)):
-        return load_predictor(model, options)
-    refuse_model_options(options)
-    return DocumentReader(model)
+def load_guessers(models: Iterable[Model | None], options: Any) -> list[Guesser]:
+    """For each that is given, a model's predictor or the reader of a file of predictions."""
+    guessers = [
+        DocumentReader(model) if _is_file(model) else load_predictor(model, options)
+        for model in models
+        if model is not None
+    ]
+    if not any(isinstance(guesser, Predictor) for guesser in guessers):
+        for name in sorted(options.given(RunOptions).keys() - {"revision"}):
+            raise InputError(f"--{name.replace('_', '-')} applies only to a model.")
+    return guessers
 
 
-def refuse_model_options(options: Any) -> None:
-    for name in sorted(options.given(RunOptions).keys() - {"revision"}):
-        raise InputError(f"--{name.replace('_', '-')} applies only to a model.")
+def _is_file(model: Model) -> bool:
+    return isinstance(model, str | os.PathLike) and os.path.isfile(model)
 
 
 def compare(guesser: Guesser, reader: DocumentReader, plan: Plan | None = None) -> Iterator[Judged]:
+    return (judged for [judged] in compare_all([guesser], reader, plan))
+
+
+def compare_all(
+    guessers: Sequence[Guesser], reader: DocumentReader, plan: Plan | None = None
+) -> Iterator[tuple[Judged, ...]]:
+    """Each document as each guesser sees it. The data is read once, so it may come from a pipe."""
     refuse_shared_stdin(reader.source)
+    yield from side_by_side(guessers, reader.with_places(), reader.name, plan)
+    reader.refuse_suspect_offsets()
+
+
+def side_by_side(
+    guessers: Sequence[Guesser], documents: Iterable[Placed], name: str, plan: Plan | None = None
+) -> Iterator[tuple[Judged, ...]]:
+    copies = tee(documents, len(guessers))
+    streams = [_judged(guesser, copy, name, plan) for guesser, copy in zip(guessers, copies, strict=True)]
+    incomplete = 0
+    for row in tqdm(zip(*streams, strict=True), unit=" texts", disable=None if is_first_process() else True):
+        incomplete += bool(row[0].document.get("incomplete"))
+        yield row
+    if incomplete:
+        logger.warning(
+            f"{name}: {incomplete:,} documents are incomplete, so right predictions may count as false hits."
+        )
+
+
+def _judged(guesser: Guesser, documents: Iterable[Placed], name: str, plan: Plan | None) -> Iterator[Judged]:
+    ahead, behind = tee(documents)
     results: Iterable[tuple[Document, Any]]
     if isinstance(guesser, Predictor):
-        results = find_entities(guesser, (document for _, document in reader.with_places()), plan)
+        results = find_entities(guesser, (document for _, document in ahead), plan)
     else:
-        results = _read_predictions(guesser, reader)
+        results = _read_predictions(guesser, ahead, name)
     types: Counter[str] = Counter()
-    for document, found in tqdm(results, unit=" texts", disable=None if is_first_process() else True):
+    for (document, found), (place, _) in zip(results, behind, strict=True):
         gold = gold_spans(document)
         types.update(span.label for span in gold)
-        yield Judged(
-            document, gold, {span: score for span, score in found.items() if is_annotated(document, span.label)}
-        )
-    reader.refuse_suspect_offsets()
+        predicted = {span: score for span, score in found.items() if is_annotated(document, span.label)}
+        yield Judged(document, gold, predicted, place)
     known = guesser.settings.labels if isinstance(guesser, Predictor) else types
     if unknown := {label: count for label, count in types.items() if label not in known}:
-        logger.warning(f"{reader.name}: the model lacks these types, which count as missed: {unknown}.")
+        logger.warning(f"{name}: the model lacks these types, which count as missed: {unknown}.")
 
 
-def _read_predictions(predictions: DocumentReader, gold: DocumentReader) -> Iterator[tuple[Document, Any]]:
-    for theirs, ours in zip_longest(predictions.with_places(), gold.with_places()):
+def _read_predictions(predictions: DocumentReader, gold: Iterable[Placed], name: str) -> Iterator[tuple[Document, Any]]:
+    for theirs, ours in zip_longest(predictions.with_places(), gold):
         if theirs is None or ours is None:
-            shorter, longer = (predictions, ours) if theirs is None else (gold, theirs)
-            raise InputError(f"{shorter.name} ends before the text at {longer[0]}. Both must hold the same texts.")
+            shorter, longer = (predictions.name, ours) if theirs is None else (name, theirs)
+            raise InputError(f"{shorter} ends before the text at {longer[0]}. Both must hold the same texts.")
         if (text := theirs[1]["text"]) != ours[1]["text"]:
             raise InputError(f"{theirs[0]} has another text than {ours[0]}. Both must hold the same texts, in order.")
         yield ours[1], {spans_of(text, [entity])[0]: entity.get("score") for entity in theirs[1]["entities"]}

@@ -4,12 +4,13 @@ import json
 from collections import defaultdict
 from typing import Any
 
+from ..analysis.difference import Difference
 from ..analysis.error_analysis import ErrorAnalysis
 from ..analysis.scores import Tally
 from ..core.document import value_at
 from ..core.errors import InputError
 from ..formats.reading import DocumentReader
-from .comparison import compare, load_guesser
+from .comparison import compare_all, load_guessers
 from .loading import Model
 from .options import EvaluateOptions
 
@@ -24,12 +25,14 @@ def evaluate(model: Model, data: Any, **keywords: Any) -> dict[str, Any]:
         data: Any source that `read_documents` takes. The default split is "test".
     """
     options = EvaluateOptions.parse(keywords)
-    guesser, reader = load_guesser(model, options), DocumentReader(data, options, ("test",))
-    overall, analysis = Tally(), ErrorAnalysis()
+    guessers, reader = load_guessers([model, options.against], options), DocumentReader(data, options, ("test",))
+    overall, analysis, difference = Tally(), ErrorAnalysis(), Difference()
     groups: dict[str, Tally] = defaultdict(Tally)
-    for judged in compare(guesser, reader):
+    for judged, *old in compare_all(guessers, reader):
         overall.add(judged.predicted.keys(), judged.gold)
         analysis.add(judged)
+        if old:
+            difference.add(judged, *old)
         if options.by:
             groups[_group_name(value_at(judged.document, options.by))].add(judged.predicted.keys(), judged.gold)
     if not overall.gold:
@@ -37,7 +40,8 @@ def evaluate(model: Model, data: Any, **keywords: Any) -> dict[str, Any]:
     if list(groups) == [_NO_GROUP]:
         raise InputError(f"No document of {reader.name} has the key {options.by!r}.")
     per_group = {"by": {name: groups[name].scores() for name in sorted(groups)}} if options.by else {}
-    return overall.scores() | analysis.report() | per_group
+    against = {} if options.against is None else {"against": difference.report()}
+    return overall.scores() | analysis.report() | per_group | against
 
 
 def _group_name(value: Any) -> str:

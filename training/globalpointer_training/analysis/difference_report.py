@@ -1,0 +1,38 @@
+"""The report of `evaluate --against`, as text for a terminal."""
+
+from collections import Counter
+from typing import Any
+
+from .reports import _table, describe_evaluation
+
+_ENTITIES_SHOWN = 5
+
+
+def describe_with_difference(scores: dict[str, Any]) -> str:
+    if (against := scores.get("against")) is None:
+        return describe_evaluation(scores)
+    rows = [_row(name, row) for name, row in (*against["per_type"].items(), ("all (micro)", against))]
+    blocks = [_table([("type", "old F1", "new F1", "difference", "95% interval", "fixed", "broken"), *rows])]
+    for kind in ("fixed", "broken"):
+        if counts := Counter(f"{e['text']!r:.60} ({e['label']})" for e in against[f"{kind}_entities"]):
+            blocks.append(_table([(f"most often {kind}", "count"), *counts.most_common(_ENTITIES_SHOWN)]))
+    return "\n\n".join([describe_evaluation(scores), *map("\n".join, blocks), _verdict(against)])
+
+
+def _row(name: str, row: dict[str, Any]) -> tuple[Any, ...]:
+    old, new, difference = (100 * row[key] for key in ("old_f1", "new_f1", "difference"))
+    return name, f"{old:.2f}", f"{new:.2f}", f"{difference:+.2f}", _interval(row), row["fixed"], row["broken"]
+
+
+def _interval(row: dict[str, Any]) -> str:
+    return " to ".join(f"{100 * end:+.2f}" for end in row["interval"])
+
+
+def _verdict(against: dict[str, Any]) -> str:
+    low, high = against["interval"]
+    verdict = "better" if low > 0 else "worse" if high < 0 else "not clearly better or worse"
+    return (
+        f"The new model is {verdict}: F1 changes by {_interval(against)} (95% paired bootstrap interval).\n"
+        f"It fixed {against['fixed']:,} entities and broke {against['broken']:,}. "
+        f"It removed {against['wrong_removed']:,} wrong predictions and added {against['wrong_added']:,}."
+    )
