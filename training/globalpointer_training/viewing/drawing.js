@@ -1,8 +1,8 @@
 // A text stays one text node, so that the browser wraps, shapes and orders it. Bars are drawn where it lands.
 "use strict";
 
-const TEXT_HEIGHT = 27, LANE_HEIGHT = 21, GAP = 6;
-const ERRORS = { missed: "missed", false_hit: "false hit", wrong_type: "wrong type", wrong_boundary: "wrong boundary" };
+const TEXT_HEIGHT = 27, LANE_HEIGHT = 21, GAP = 6, FEW_TYPES = 5;
+const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}\p{sc=Adlam}]/u;
 
 function element(tag, className, ...children) {
   const node = Object.assign(document.createElement(tag), { className });
@@ -10,22 +10,36 @@ function element(tag, className, ...children) {
   return node;
 }
 
-// Each type's hue. The golden angle keeps neighbours apart, however many types there are.
+// Each type's hue, as far from the others as their number allows.
 function huesOf(labels) {
-  return new Map(labels.map((label, index) => [label, (250 + 137.5 * index) % 360]));
+  const steps = labels.length > FEW_TYPES ? 3 * Math.ceil(labels.length / 3) : labels.length;
+  return new Map(labels.map((label, index) => [label, (260 + 360 * index / steps) % 360]));
+}
+
+// Among many types, neighbouring hues look alike, so they take turns at three shades.
+function coloursOf(hues) {
+  const shade = (index) => hues.size > FEW_TYPES ? index % 3 - 1 : 0;
+  return new Map([...hues].map(([label, hue], index) => [label, `--hue: ${hue}; --shade: ${shade(index)}`]));
+}
+
+// A browser goes by the first letter, but an Arabic title often starts with a Latin brand. Codes have no say.
+function directionOf(text) {
+  const words = text.split(/\s+/).filter((word) => /\p{L}/u.test(word) && !/\d/.test(word));
+  return 3 * words.filter((word) => RIGHT_TO_LEFT.test(word)).length > words.length ? "rtl" : "auto";
 }
 
 // `item` has a `text` and its `marks`. Put the view's `sheet` into the page, then call `draw`.
 function makeView(item) {
   const text = element("p", "text", item.text), layer = element("div", "layer");
-  text.dir = "auto";
+  text.dir = directionOf(item.text);
   return { item, text, layer, sheet: element("div", "sheet", text, layer) };
 }
 
 function caption(mark) {
   const node = element("span", "caption", element("bdi", "", mark.label));
-  if (mark.score !== null) node.append(` ${mark.score.toFixed(2)}`);
-  if (mark.kind in ERRORS) node.append(" ", element("b", "", mark.gold && mark.kind !== "missed" ? "gold" : ERRORS[mark.kind]));
+  if (Number.isFinite(mark.score)) node.append(` ${mark.score.toFixed(2)}`);
+  if (mark.note) node.append(" ", element("b", "", mark.note));
+  if (mark.gain) node.append(" ", element("b", "gain", mark.gain));
   return node;
 }
 
@@ -38,7 +52,8 @@ function draw(views, hues, matches = () => true) {
     for (const node of view.captions) view.layer.append(node);
   }
   for (const view of views) view.pieces = measure(view);
-  for (const view of views) place(view, hues, matches);
+  const colours = coloursOf(hues);
+  for (const view of views) place(view, colours, matches);
 }
 
 // One piece for each stretch of an entity on a line, shortest entities first, each in the nearest free lane.
@@ -52,18 +67,18 @@ function measure({ item, text, captions }) {
     const mark = item.marks[index];
     range.setStart(text.firstChild, units[mark.start]);
     range.setEnd(text.firstChild, units[mark.end]);
-    let node = captions[index];
+    const width = captions[index].offsetWidth;
+    let node = null;
     for (const [line, bars] of barsByLine(range, box)) {
+      node = node?.cloneNode(true) ?? captions[index];
       let left = Math.min(...bars.map((bar) => bar.left)), right = Math.max(...bars.map((bar) => bar.right));
-      const width = node?.offsetWidth ?? 0;
       const captionLeft = Math.max(0, Math.min(isRightToLeft ? right - width : left, box.width - width));
-      if (node) [left, right] = [Math.min(left, captionLeft), Math.max(right, captionLeft + width + GAP)];
+      [left, right] = [Math.min(left, captionLeft), Math.max(right, captionLeft + width + GAP)];
       const lanes = taken.get(line) ?? taken.set(line, []).get(line);
       let lane = 0;
       while (lanes[lane]?.some(([from, to]) => from < right - 0.5 && left < to - 0.5)) lane++;
       (lanes[lane] ??= []).push([left, right]);
       pieces.push({ mark, line, lane, bars, node, captionLeft });
-      node = null;
     }
   }
   return pieces;
@@ -81,19 +96,19 @@ function barsByLine(range, box) {
   return lines;
 }
 
-function place({ text, layer, pieces }, hues, matches) {
+function place({ text, layer, pieces }, colours, matches) {
   const room = LANE_HEIGHT * pieces.reduce((lanes, piece) => Math.max(lanes, piece.lane + 1), 0);
   // A taller line has its text in the middle, so the text moves up to leave all the room below.
   text.style.cssText = `line-height: ${TEXT_HEIGHT + room}px; position: relative; top: ${-room / 2}px`;
   for (const { mark, line, lane, bars, node, captionLeft } of pieces) {
-    const top = line * (TEXT_HEIGHT + room) + TEXT_HEIGHT + lane * LANE_HEIGHT, hue = `--hue: ${hues.get(mark.label)}`;
+    const top = line * (TEXT_HEIGHT + room) + TEXT_HEIGHT + lane * LANE_HEIGHT, colour = colours.get(mark.label);
     const nodes = bars.map(({ left, right }) => {
-      const bar = element("span", mark.gold ? "bar gold" : "bar");
-      bar.style.cssText = `${hue}; top: ${top}px; left: ${left + 1}px; width: ${Math.max(2, right - left - 2)}px`;
+      const bar = element("span", mark.dashed ? "bar gold" : "bar");
+      bar.style.cssText = `${colour}; top: ${top}px; left: ${left + 1}px; width: ${Math.max(2, right - left - 2)}px`;
       return layer.appendChild(bar);
     });
-    if (node) node.style.cssText = `${hue}; top: ${top + 3}px; left: ${captionLeft}px`;
-    for (const part of node ? [node, ...nodes] : nodes) {
+    layer.appendChild(node).style.cssText = `${colour}; top: ${top + 3}px; left: ${captionLeft}px`;
+    for (const part of [node, ...nodes]) {
       part.title = `${mark.label} (${mark.start}, ${mark.end})`;
       part.classList.toggle("dimmed", !matches(mark));
     }

@@ -1,49 +1,112 @@
-"""The bars under a text: its entities, or a model's predictions beside the gold."""
+"""The bars under a text, and the findings that the page counts, filters and ranks."""
 
+import sys
+from collections.abc import Sequence
 from typing import Any
 
-from modeling_globalpointer.predictor import PredictionOptions, Predictor
+from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.spans import Scored, Span
 
-from ..analysis.verdicts import Judged, judge
+from ..analysis.verdicts import Judged, changes, judge
 from ..core.document import Document
-from ..formats.options import ReadingOptions
-from ..formats.reading import DocumentReader
-from ..runtime.comparison import Guesser, compare
+from ..runtime.comparison import Guesser
+from ..runtime.faint_scores import faint_plan
 
 _FAINTEST_SCORE = 0.001  # A missed entity that scores less is shown with no score.
+_CHANGE_RANKS = {"broken": 5, "wrong_added": 4, "fixed": 3, "wrong_removed": 2}  # An error's rank is at most 1.
 
 
-def mark(start: int, end: int, label: str, score: Any, **verdict: Any) -> dict[str, Any]:
-    """One bar. `verdict` has its `kind`, whether it is `gold`, and the model's `confidence` in an error."""
-    is_score = isinstance(score, int | float) and abs(score) < float("inf")
-    return {"start": start, "end": end, "label": label, "score": round(score, 4) if is_score else None, **verdict}
+class Sheet:
+    """One text on the page. A finding, such as an error, has one mark or two."""
+
+    def __init__(self, place: str, document: Document) -> None:
+        identifier = document.get("id")
+        self.text, self.place, self.id = document["text"], place, "" if identifier is None else str(identifier)
+        self.marks: list[dict[str, Any]] = []
+        self.findings: list[dict[str, Any]] = []
+
+    def mark(self, span: Span, score: Any, **looks: Any) -> int:
+        """Add a bar, and return its number. It may be `dashed`, and its caption may have a `note` and a `gain`."""
+        self.marks.append(span._asdict() | {"score": _number(score), **looks})
+        return len(self.marks) - 1
+
+    def find(self, kind: str, rank: Any, *marks: int) -> None:
+        self.findings.append({"kind": kind, "rank": _number(rank) or 0, "marks": marks})
 
 
-def judged_marks(guesser: Guesser, documents: list[Document]) -> list[list[dict[str, Any]]]:
-    as_they_are = ReadingOptions(format="globalpointer", offsets="characters", ends="exclusive")
-    texts = list(compare(guesser, DocumentReader(documents, as_they_are)))
-    if not any(text.gold for text in texts):
-        return [[mark(*entity, score) for entity, score in text.predicted.items()] for text in texts]
+def _number(value: Any) -> float | None:
+    """Files hold anything as a score, and JSON has no NaN."""
+    return round(value, 4) if isinstance(value, int | float) and abs(value) <= sys.float_info.max else None
 
+
+def _span(entity: dict[str, Any]) -> Span:
+    return Span(entity["start"], entity["end"], entity["label"])
+
+
+def entity_sheet(place: str, document: Document) -> Sheet:
+    sheet = Sheet(place, document)
+    for entity in document["entities"]:
+        sheet.mark(_span(entity), entity.get("score"))
+    return sheet
+
+
+def prediction_sheet(judged: Judged) -> Sheet:
+    sheet = Sheet(judged.place, judged.document)
+    for span, score in judged.predicted.items():
+        sheet.mark(span, score)
+    return sheet
+
+
+def audit_sheet(record: Any) -> Sheet:
+    """A record of `audit`: its labels, the changes to them, and the place that it came from."""
+    sheet = Sheet(str(record["place"]), record)
+    numbers = {span: sheet.mark(span, None) for span in map(_span, record["entities"])}
+    for change in record["changes"]:
+        action, marks = change["action"], []
+        if change["old"]:
+            if (old := _span(change["old"])) not in numbers:  # It has been corrected since.
+                continue
+            marks.append(numbers[old])
+            sheet.marks[numbers[old]] |= {"score": _number(change["old"]["score"]), "note": action}
+        if new := change["new"]:
+            marks.append(sheet.mark(_span(new), new["score"], dashed=True, gain="to this" if marks else action))
+        sheet.find(action, 0, *marks)
+    return sheet
+
+
+def error_sheets(guesser: Guesser, rows: Sequence[tuple[Judged, ...]]) -> list[Sheet]:
+    """A row has the predictions of `guesser`, and may have an older system's after them."""
     faint = {}
     if isinstance(guesser, Predictor):
-        # Faint spans that are left out lose no entity here, only the score beside a missed one.
-        plan = guesser.plan(PredictionOptions(threshold=_FAINTEST_SCORE, overlap="all"))._replace(warns=False)
-        faint = dict(guesser((t.document["text"] for t in texts if set(t.gold) - t.predicted.keys()), plan))
-    return [_marks(text, faint.get(text.document["text"], {})) for text in texts]
+        with_misses = (text.document["text"] for text, *_ in rows if set(text.gold) - text.predicted.keys())
+        faint = dict(guesser(with_misses, faint_plan(guesser, _FAINTEST_SCORE)))
+    return [_error_sheet(faint.get(row[0].document["text"], {}), *row) for row in rows]
 
 
-def _marks(text: Judged, faint: dict[Any, Any]) -> list[dict[str, Any]]:
-    marks = []
+def _error_sheet(faint: Scored, text: Judged, old: Judged | None = None) -> Sheet:
+    sheet, numbers = Sheet(text.place, text.document), {}
     for kind, gold, predicted in judge(text.gold, text.predicted):
-        if predicted:
-            score = text.predicted[predicted]
-            confidence = score if isinstance(score, int | float) else 0
-        else:
+        note = {} if kind == "correct" else {"note": kind.replace("_", " ")}
+        if gold and note:
+            numbers[gold] = sheet.mark(gold, faint.get(gold), dashed=True, note="gold" if predicted else "missed")
             confidence = 1 - faint.get(gold, _FAINTEST_SCORE)
-        verdict: dict[str, Any] = {"kind": kind, "confidence": 0 if kind == "correct" else confidence}
-        if gold and kind != "correct":
-            marks.append(mark(*gold, faint.get(gold), gold=True, **verdict))
         if predicted:
-            marks.append(mark(*predicted, score, **verdict))
-    return marks
+            confidence = text.predicted[predicted]
+            numbers[predicted] = sheet.mark(predicted, confidence, **note)
+        if note:
+            sheet.find(kind, confidence, *(numbers[span] for span in (gold, predicted) if span))
+    if old:
+        _mark_changes(sheet, numbers, text, old)
+    return sheet
+
+
+def _mark_changes(sheet: Sheet, numbers: dict[Span, int], new: Judged, old: Judged) -> None:
+    for kind, spans in changes(new, old).items():
+        for span in sorted(spans):
+            if kind == "wrong_removed":
+                numbers[span] = sheet.mark(span, old.predicted[span], dashed=True, gain="no longer predicted")
+            elif kind == "fixed":
+                sheet.marks[numbers[span]]["gain"] = "fixed"
+            else:
+                sheet.marks[numbers[span]]["note"] += ", broken" if kind == "broken" else ", new"
+            sheet.find(kind, _CHANGE_RANKS[kind], numbers[span])

@@ -2,17 +2,21 @@
 
 import html
 import json
+import logging
 import os
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import islice
 from typing import Any
 
 from ..core.errors import InputError
 from ..core.outputs import Source, open_output, protect_inputs
 from ..formats.reading import DocumentReader
-from ..runtime.comparison import load_guesser, refuse_model_options
-from .marks import judged_marks, mark
+from ..runtime.comparison import Guesser, Placed, load_guessers, side_by_side
+from .marks import Sheet, audit_sheet, entity_sheet, error_sheets, prediction_sheet
 from .options import ViewOptions
+
+logger = logging.getLogger(__name__)
 
 MAX_DOCUMENTS = 100_000
 
@@ -37,35 +41,55 @@ def asset(name: str) -> str:
 
 
 def view(data: Any, model: Any = None, **keywords: Any) -> Page:
-    """Draw the entities of `data`. With a model, draw its predictions, and its errors if `data` has entities.
+    """Draw the entities of `data`. With a model, draw its predictions, and its errors if `data` is labelled.
 
     Args:
-        data: Any source that `read_documents` takes, or a file of one text a line.
+        data: Any source that `read_documents` takes, a file of one text a line, or the records of `audit`.
         model: A model's folder or name, a pipeline, or a file of any system's predictions.
     """
     options = ViewOptions.parse(keywords)
     protect_inputs(options.output, data, model=model)
-    if model is None:
-        refuse_model_options(options)
-    guesser = model and load_guesser(model, options)
+    protect_inputs(options.output, model=options.against)
+    if model is None and options.against is not None:
+        raise InputError("--against needs the new model too. Give it with --model.")
+    guessers = load_guessers([model, options.against], options)
     reader = DocumentReader(data, options, ("test", "train"), plain_lines=True)
-    documents = []
-    for document in reader:
-        documents.append(document)
-        if len(documents) > MAX_DOCUMENTS:
-            raise InputError(f"{reader.name} has more documents than the limit of {MAX_DOCUMENTS:,} for one page.")
-    if model is None:
-        marks = [[mark(e["start"], e["end"], e["label"], e.get("score")) for e in d["entities"]] for d in documents]
-    else:
-        marks = judged_marks(guesser, documents)
-    rows = [
-        {"text": document["text"], "id": str(document.get("id") or ""), "marks": row}
-        for document, row in zip(documents, marks, strict=True)
-    ]
+    documents = list(islice(reader.with_places(), MAX_DOCUMENTS + 1))
+    if len(documents) > MAX_DOCUMENTS:
+        raise InputError(f"{reader.name} has more documents than the limit of {MAX_DOCUMENTS:,} for one page.")
+    if reader.suspicion:
+        logger.warning(reader.suspicion)
+    mode, sheets = _sheets(guessers, documents, reader)
     # With "<" escaped, no text can end the script element that holds the data.
-    content = json.dumps({"title": os.path.basename(reader.name), "documents": rows}, ensure_ascii=False)
-    page, style, *scripts = map(asset, ("page.html", "page.css", "drawing.js", "page.js"))
-    result = Page(page.format(style=style, script="\n".join(scripts), data=content.replace("<", "\\u003c")))
+    shown = {"title": os.path.basename(reader.name), "mode": mode, "documents": list(map(vars, sheets))}
+    content = json.dumps(shown, ensure_ascii=False).replace("<", "\\u003c")
+    page, style, *scripts = map(asset, ("page.html", "page.css", "drawing.js", "search.js", "page.js"))
+    result = Page(page.format(style=style, script="\n".join(scripts), data=content))
     if options.output is not None:
         result.save(options.output)
     return result
+
+
+def _sheets(guessers: list[Guesser], documents: list[Placed], reader: DocumentReader) -> tuple[str, list[Sheet]]:
+    """What the page is about, and its texts."""
+    if not guessers:
+        if documents and all({"place", "suspicion", "changes"} <= document.keys() for _, document in documents):
+            return "audit", [_audited(*placed) for placed in documents]
+        return "entities", [entity_sheet(*placed) for placed in documents]
+    rows = list(side_by_side(guessers, documents, reader.name))
+    if _is_labelled(documents, reader):
+        return "errors" if len(guessers) == 1 else "against", error_sheets(guessers[0], rows)
+    if len(guessers) > 1:
+        raise InputError(f"{reader.name} has no labels, so --against cannot tell what was fixed or broken.")
+    return "entities", [prediction_sheet(judged) for [judged] in rows]
+
+
+def _audited(place: str, record: Any) -> Sheet:
+    try:
+        return audit_sheet(record)
+    except (KeyError, TypeError):
+        raise InputError(f'{place}: has "changes" that are not as audit writes them.') from None
+
+
+def _is_labelled(documents: list[Placed], reader: DocumentReader) -> bool:
+    return any(document["entities"] for _, document in documents)
