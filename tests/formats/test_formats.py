@@ -156,7 +156,7 @@ def test_words_become_a_text(content, expected, read):
 def test_brat(text, start, tmp_path, warnings_logged):
     (tmp_path / "a.txt").write_bytes(text.encode())
     (tmp_path / "b.txt").write_text("not annotated")
-    lines = [f"T1\tPER {start} {start + 5}\tBo Li", "T2\tPER 0 1;2 4\tA Bo", "R1\tKnows Arg1:T1 Arg2:T2"]
+    lines = [f"T1\tPER {start} {start + 5}\tBo Li", f"T2\tPER 0 1;{start + 3} {start + 5}\tA Li", "R1\tKnows Arg1:T1 Arg2:T2"]
     (tmp_path / "a.ann").write_text("\r\n".join(lines))
     [item] = read_documents(tmp_path)
     assert (quoted(item), item["id"]) == ([("Bo Li", "PER")], "a")

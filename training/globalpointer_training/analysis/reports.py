@@ -25,10 +25,12 @@ _FAULTS = {
 
 
 def describe_data(report: dict[str, Any]) -> str:
-    lines = [summarise_data(report), "", *_table([("type", "entities"), *report["per_type"].items()]), ""]
+    lines = [summarise_data(report), report["interpretation"], ""]
+    lines += [*_table([("type", "entities"), *report["per_type"].items()]), ""]
     lengths = [name for name in ("text_characters", "span_characters", "span_tokens") if name in report]
     rows = [(name.replace("_", " "), *report[name].values()) for name in lengths]
     lines += [*_table([("length", *report["text_characters"]), *rows]), "", *_counts(report, _FACTS)]
+    lines += _values(report, "values_found_twice", "occur more than once in their texts")
     if report["unaligned"] is None:
         lines.append("Pass --encoder to see which entities its tokens can express.")
     else:
@@ -58,6 +60,11 @@ def describe_window(report: dict[str, Any]) -> str:
 def find_faults(report: dict[str, Any], most_listed: int | None) -> Iterator[str]:
     if report.get("suspect_offsets"):
         yield report["suspect_offsets"]
+    if "interpretation" in report and not report["entities"]:
+        yield "no entities were read. --label-columns or --field-names says where they are."
+    yield from _values(
+        report, "values_not_found", "were not found in their texts, so their types are unannotated there"
+    )
     yield from _counts(report, _FAULTS)
     for group in report["labels_differing_in_case"]:
         yield f"these labels differ only in case or form: {', '.join(map(repr, group))}."
@@ -87,6 +94,12 @@ def _counts(report: dict[str, Any], meanings: dict[str, str]) -> Iterator[str]:
         if report.get(name):
             example = f" (first in {report['examples'][name][0]})" if name in report["examples"] else ""
             yield f"{report[name]:,} {meaning}{example}."
+
+
+def _values(report: dict[str, Any], name: str, meaning: str) -> Iterator[str]:
+    if report.get(name):
+        examples = [f"{e['place']}: {e['value']!r:.80} ({e['label']})" for e in report["value_examples"][name][:5]]
+        yield "\n  ".join([f"{report[name]:,} values {meaning}, such as:", *examples])
 
 
 def _rate_rows(heading: str, named: Iterable[tuple[str, dict[str, Any]]]) -> list[tuple[Any, ...]]:

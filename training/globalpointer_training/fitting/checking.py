@@ -16,6 +16,7 @@ from ..core.document import Document
 from ..core.hub_names import claim_revision
 from ..formats.options import DEV_SPLITS
 from ..formats.reading import DocumentReader
+from ..formats.values import FOUND_TWICE, NOT_FOUND
 from ..runtime.model_files import read_config
 from .options import CheckOptions
 
@@ -39,7 +40,14 @@ def check(data: Any, **keywords: Any) -> dict[str, Any]:
         coverage = TokenCoverage(tokenizer, config, open_settings(encoder, settings))
     reader = DocumentReader(data, options)
     report = inspect(reader.with_places(), chain(*held_out_readers(options)), coverage)
-    return report | {"notes": dict(reader.notes), "suspect_offsets": reader.suspicion}
+    values = {"values_not_found": NOT_FOUND, "values_found_twice": FOUND_TWICE}
+    return report | {
+        "interpretation": reader.interpretation,
+        "notes": dict(reader.notes),
+        "suspect_offsets": reader.suspicion,
+        **{name: reader.notes[note] for name, note in values.items()},
+        "value_examples": {name: reader.context.examples.get(note, []) for name, note in values.items()},
+    }
 
 
 def open_settings(encoder: str, given: dict[str, Any]) -> set[str]:

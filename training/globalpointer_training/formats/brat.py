@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
-from .lines import TOO_LONG, open_text, require_utf8
-from .records import DISCONTINUOUS, MAX_RECORD_CHARACTERS, NOT_SPANS, BadRecord, Entry, Mention, Notes, Record, squeeze
+from .context import Context
+from .lines import read_whole
+from .records import DISCONTINUOUS, NOT_SPANS, BadRecord, Entry, Mention, Notes, Record, squeeze
 
 _TEXT_BOUND = re.compile(r"T\S*\s+(\S+) +(\d+ +\d+(?:;\d+ +\d+)*)(?:\s(.*))?")
 _OTHER_ANNOTATION = re.compile(r"([REAMN#]\w*|\*)\s")
@@ -18,8 +20,9 @@ def annotation_files(path: Path) -> list[Path]:
     return [path.with_suffix(".ann")] if path.suffix in (".ann", ".txt") and path.with_suffix(".ann").exists() else []
 
 
-def entries(path: Path, notes: Notes) -> Iterator[Entry]:
-    folder = path if path.is_dir() else path.parent
+def entries(path: Path, context: Context) -> Iterator[Entry]:
+    folder, notes = path if path.is_dir() else path.parent, context.notes
+    context.took(text="a .txt file", labels="the offsets in its .ann file", document="such a pair")
     for file in annotation_files(path):
         yield Entry(str(file), partial(_record, file, file.relative_to(folder).with_suffix("").as_posix(), notes))
     if path.is_dir() and (alone := sum(not file.with_suffix(".ann").exists() for file in path.rglob("*.txt"))):
@@ -29,40 +32,37 @@ def entries(path: Path, notes: Notes) -> Iterator[Entry]:
 def _record(file: Path, name: str, notes: Notes) -> Record:
     if not file.with_suffix(".txt").is_file():
         raise BadRecord(f"has no {file.with_suffix('.txt').name} beside it")
-    spans = []
-    for number, line in enumerate(re.split("\r\n|\r|\n", _read(file, "utf-8-sig")), 1):
+    spans, gaps = [], {}
+    for number, line in enumerate(re.split("\r\n|\r|\n", read_whole(file)), 1):
         if match := _TEXT_BOUND.fullmatch(line):
-            offsets = [int(offset) for offset in re.split("[; ]+", match[2])]
-            if len(offsets) == 2:
-                spans.append(Mention(offsets[0], offsets[1], match[1], match[3]))
-            else:
-                notes[DISCONTINUOUS] += 1
+            fragments = sorted([int(offset) for offset in pair.split()] for pair in match[2].split(";"))
+            gaps[len(spans)] = [(before[1], after[0]) for before, after in pairwise(fragments)]
+            spans.append(Mention(fragments[0][0], fragments[-1][1], match[1], match[3]))
         elif _OTHER_ANNOTATION.match(line):
             notes[NOT_SPANS] += 1
         elif re.match(r"\W*[Tt]\d+\W", line):
             raise BadRecord(f"line {number} is no brat annotation: {line!r:.80}")
-        elif spans and spans[-1].quote and len(spans[-1].quote) < spans[-1].end - spans[-1].start:
+        elif spans and not gaps[len(spans) - 1] and 0 < len(spans[-1].quote or "") < spans[-1].end - spans[-1].start:
             spans[-1] = spans[-1]._replace(quote=f"{spans[-1].quote}\n{line}")  # The entity holds a line break.
         elif line.strip():
             notes["stray lines in .ann files were left out"] += 1
-    return Record(_as_annotated(_read(file.with_suffix(".txt"), "utf-8"), spans), spans, {"id": name})
+    text = _as_annotated(read_whole(file.with_suffix(".txt"), "utf-8"), spans)
+    whole = [span for index, span in enumerate(spans) if not gaps[index] or _is_only_wrapped(text, span, gaps[index])]
+    if len(whole) < len(spans):
+        notes[DISCONTINUOUS] += len(spans) - len(whole)
+    return Record(text, whole, {"id": name})
+
+
+def _is_only_wrapped(text: str, span: Mention, gaps: list[tuple[int, int]]) -> bool:
+    """brat cuts an entity into fragments at each line break."""
+    fits = not span.quote or squeeze(span.quote) == squeeze(text[span.start : span.end])
+    return fits and all(text[start:end].isspace() and "\n" in text[start:end] for start, end in gaps)
 
 
 def _as_annotated(text: str, spans: list[Mention]) -> str:
     """An editor or git may have added a byte-order mark or CRLF since, which shifts offsets. The quotes tell."""
     plain = text.removeprefix("\ufeff")
-    for version in (plain, text, plain.replace("\r\n", "\n")):
-        if all(squeeze(version[span.start : span.end]) == squeeze(span.quote) for span in spans if span.quote):
-            return version
-    return plain
-
-
-def _read(file: Path, encoding: str) -> str:
-    with open_text(file, encoding) as stream:
-        text = stream.read(MAX_RECORD_CHARACTERS + 1)
-    try:
-        if len(text) > MAX_RECORD_CHARACTERS:
-            raise BadRecord(TOO_LONG)
-        return require_utf8(text)
-    except BadRecord as error:
-        raise BadRecord(f"{file.name} {error}") from None
+    return max(
+        (plain, text, plain.replace("\r\n", "\n")),
+        key=lambda version: sum(squeeze(version[s.start : s.end]) == squeeze(s.quote) for s in spans if s.quote),
+    )

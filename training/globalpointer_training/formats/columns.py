@@ -5,16 +5,29 @@ from collections.abc import Iterator
 from functools import partial
 
 from ..core.errors import InputError
-from .layout import Layout, is_blank, is_metadata, split
+from .context import Context
+from .layout import Layout, is_blank, is_metadata, whole_rows
 from .lines import Line, TextFile, require_utf8
 from .records import MAX_SENTENCE_LINES, BadRecord, Entry, Notes, Record, refuse
-from .tags import decode, is_outside, is_prefixed
+from .tags import decode
 from .words import lay_out
 
 _COMMENT = re.compile(r"# *(text|sent_id) *= ?(.*)")
+_NEW_DOCUMENT = re.compile(r"-DOCSTART-|# *(\w+:)?document_id *=")
+_NO_SPACE = re.compile("SpaceAfter=No|NoSpaceAfter")
 
 
-def entries(file: TextFile, layout: Layout, notes: Notes) -> Iterator[Entry]:
+def entries(file: TextFile, layout: Layout, context: Context) -> Iterator[Entry]:
+    notes, document = context.notes, "the lines up to an empty one"
+    if layout.sentence is not None:
+        document = f"a run of one value in {layout.describe(layout.sentence)}"
+    elif layout.counter is not None:
+        document = f"a run of rising numbers in {layout.describe(layout.counter)}"
+    context.took(
+        text=f"the {'characters' if layout.spelt_out else 'words'} in {layout.describe(layout.word)}",
+        labels=f"{layout.scheme.describe()} in {layout.describe(*layout.tags)}",
+        document=document,
+    )
     for lines in _sentences(file, layout):
         rows, comments, problem = [], {}, None
         for number, text in lines:
@@ -23,6 +36,8 @@ def entries(file: TextFile, layout: Layout, notes: Notes) -> Iterator[Entry]:
                     comments[comment[1]] = comment[2]
                 elif not is_metadata(text) and (fields := _fields(text, layout)):
                     rows.append(fields)
+                elif re.fullmatch(r"#\w+\s\S+", text):
+                    notes["lines that start with # and have no valid tag were taken for comments"] += 1
             except BadRecord as error:
                 problem = problem or Entry(file.place(number), partial(refuse, str(error)))
         if problem or rows or "text" in comments:
@@ -33,15 +48,18 @@ def _sentences(file: TextFile, layout: Layout) -> Iterator[list[Line]]:
     """A column of sentence ids decides where there is one, even if only first words have it. Else blank lines do."""
     lines: list[Line] = []
     current = ""
-    for line in file:
+    for line in whole_rows(file, layout.separator):
         blank = is_blank(line.text, layout.separator)
         if line.number < layout.first_line or (blank and layout.sentence is not None):
             continue
-        named = "" if layout.sentence is None else "".join(split(line.text, layout.separator)[layout.sentence :][:1])
-        if lines and (blank or named.strip() not in ("", current) or line.text.startswith("-DOCSTART-")):
+        column = layout.counter if layout.sentence is None else layout.sentence
+        is_word = column is not None and not blank and not line.text.startswith("#")
+        named = "".join(layout.split(line.text)[column:][:1]).strip() if is_word else ""
+        is_new = named not in ("", current) if layout.counter is None else _starts_again(named, current)
+        if lines and (blank or is_new or _NEW_DOCUMENT.match(line.text)):
             yield lines
             lines = []
-        current = named.strip() or current
+        current = named or current
         if not blank:
             lines.append(line)
         if len(lines) > MAX_SENTENCE_LINES:
@@ -53,10 +71,16 @@ def _sentences(file: TextFile, layout: Layout) -> Iterator[list[Line]]:
         yield lines
 
 
+def _starts_again(number: str, before: str) -> bool:
+    return number in ("0", "1") and before.isdecimal() and int(number) <= int(before)
+
+
 def _fields(text: str, layout: Layout) -> list[str] | None:
     """A word's fields, or `None` for a comment. Words can start with "#" too."""
-    fields = split(text, layout.separator)
+    fields = layout.split(text)
     needed = layout.width or layout.tags[0] + 1
+    if len(fields) > needed and fields[layout.word : layout.word + 2] == ["", ""]:  # The word is an unquoted separator.
+        fields[layout.word : layout.word + 2] = [layout.separator]
     while len(fields) > needed and not fields[-1].strip():
         fields.pop()
     cause = None
@@ -64,26 +88,25 @@ def _fields(text: str, layout: Layout) -> list[str] | None:
         cause = f"has {len(fields)} columns where {needed} are expected: {text!r:.80}"
     elif layout.numbered and not fields[0].isdecimal() and not text.startswith("#"):
         return fields  # A range of words or an empty node, which need no tag.
-    elif wrong := [tag for tag in layout.tags_of(fields) if not _is_tag(tag, layout)]:
-        cause = f"has the tag {wrong[0]!r:.60}, where O or a tag{' like B-PER' * layout.prefixed} is expected"
+    elif wrong := [tag for tag in layout.tags_of(fields) if not layout.scheme.accepts(tag)]:
+        cause = f"has the tag {wrong[0]!r:.60}, where O or one of the file's {layout.scheme.describe()} is expected"
     if cause and not text.startswith("#"):
         raise BadRecord(cause)
     return None if cause else fields
 
 
-def _is_tag(tag: str, layout: Layout) -> bool:
-    return is_outside(tag) or is_prefixed(tag) if layout.prefixed else bool(tag)
-
-
 def _record(rows: list[list[str]], comments: dict[str, str], layout: Layout, notes: Notes) -> Record:
     surface, owners, tagged = _surface_words(rows) if layout.numbered else (rows, list(range(len(rows))), rows)
-    glued = [layout.spelt_out or (layout.numbered and "SpaceAfter=No" in row[-1]) for row in surface]
+    has_misc = layout.numbered or "misc" in layout.names[-1:]
+    glued = [layout.spelt_out or (has_misc and bool(_NO_SPACE.search(row[-1]))) for row in surface]
     words = [row[layout.word].strip(" ") or " " for row in surface]
     text, bounds = lay_out(words, comments.get("text"), notes, glued)
     tags = [layout.tags_of(row) for row in tagged]
     # Each column is a layer of its own, unless the number of tags varies.
     layers = [tags] if layout.width is None else [[[tag] for tag in layer] for layer in zip(*tags, strict=True)]
-    spans = [span for layer in layers for span in decode(layer, layout.prefixed)]
+    spans = [span for layer in layers for span in decode(layer, layout.scheme)]
+    if has_misc and not layout.numbered:  # HIPE's coarse and fine columns may agree.
+        spans = list({span[:3]: span for span in spans}.values())
     extras = {"id": comments["sent_id"]} if "sent_id" in comments else {}
     return Record(text, spans, extras, words=[bounds[owner] for owner in owners], from_tags=True)
 

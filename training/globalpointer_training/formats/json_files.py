@@ -2,13 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 from ..core.errors import InputError
-from .lines import TOO_LONG, TextFile, require_utf8
-from .records import MAX_JSON_DEPTH, MAX_RECORD_CHARACTERS, BadRecord, Entry, Record, refuse
+from .lines import TOO_LONG, TextFile, require_utf8, suffix_of
+from .records import MAX_JSON_DEPTH, MAX_RECORD_CHARACTERS, BadRecord, Placed, has_item_with
 
 TOO_DEEP = f"is nested deeper than the limit of {MAX_JSON_DEPTH} levels"
 
@@ -21,32 +20,32 @@ _LONGEST_LITERAL = len("-Infinity")
 
 
 def looks_like_json(file: TextFile) -> bool:
-    start = "\n".join(line.text[:100] for line in file.peek(20))
-    return file.name.lower().endswith((".json", ".jsonl", ".jsonlines", ".ndjson")) or bool(_JSON_START.match(start))
+    start = "\n".join(line.text[:100] for line in file.peek(20)[:20])
+    return suffix_of(file.name) in (".json", ".jsonl", ".jsonlines", ".ndjson") or bool(_JSON_START.match(start))
 
 
-def entries(file: TextFile, parse: Callable[[Any], Record]) -> Iterator[Entry]:
-    lines = [line.text.strip() for line in file.peek(20) if line.text.strip()]
+def records(file: TextFile, text_column: Any) -> Iterator[Placed]:
+    lines = [line.text.strip() for line in file.peek(20)[:20] if line.text.strip()]
     is_array = bool(_ARRAY_OF_RECORDS.match("\n".join(lines[:3])))
     # An indented record goes on with a key or a value. In JSON Lines, the next line starts another record.
     is_indented = len(lines) > 1 and lines[0].startswith(("{", "[")) and lines[1].startswith('"')
-    values = _Scanner(file).values(is_array) if is_array or is_indented else _line_values(file)
-    for place, value in values:
-        if isinstance(value, BadRecord):
-            yield Entry(place, partial(refuse, str(value)))
-        elif (wrapped := _wrapped_records(value)) is not None:
-            for number, item in enumerate(wrapped, 1):
-                yield Entry(f"{file.name}, record {number}", partial(parse, item))
+    for place, value in _Scanner(file).values(is_array) if is_array or is_indented else _line_values(file):
+        is_wrapper = isinstance(value, dict) and "text" not in value and text_column not in value
+        if is_wrapper and (wrapped := _wrapped_records(value)) is not None:
+            yield from ((f"{file.name}, record {number}", item) for number, item in enumerate(wrapped, 1))
         else:
-            yield Entry(place, partial(parse, value))
+            yield place, value
 
 
-def _wrapped_records(value: Any) -> list[Any] | None:
+def _wrapped_records(value: dict[str, Any]) -> list[Any] | None:
     """Some tools put all records into one object, as in {"classes": [...], "annotations": [...]}."""
-    if not isinstance(value, dict) or "text" in value:
-        return None
-    records = value.get("annotations" if "classes" in value else "data")
-    return records if isinstance(records, list) else None
+    match value:
+        case {"rasa_nlu_data": {"common_examples": list(examples)}}:
+            return [{"entities": []} | each if isinstance(each, dict) else each for each in examples]
+        case {"classes": _, "annotations": list(examples)} | {"data": list(examples)}:
+            return examples
+    keys = (key for key in ("examples", "documents") for text in ("text", "content") if has_item_with(value, key, text))
+    return next((value[key] for key in keys), None)
 
 
 def _line_values(file: TextFile) -> Iterator[tuple[str, Any]]:

@@ -1,11 +1,15 @@
 """Text files, read once and a line at a time, so that a pipe works like a file."""
 
+import gzip
+import io
 import re
 import sys
+import zlib
 from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 from ..core.errors import InputError
 from .records import MAX_RECORD_CHARACTERS, BadRecord
@@ -23,11 +27,39 @@ class Line(NamedTuple):
     text: str
 
 
-def open_text(path: str | Path, encoding: str = "utf-8-sig") -> TextIO:
-    """Line ends stay as they are, since offsets count them. Bytes that are not UTF-8 are left to `require_utf8`."""
+@contextmanager
+def open_bytes(path: str | Path) -> Iterator[Any]:
+    """A stream that can `peek`, and is unpacked if it is gzipped."""
     is_stdin = path == STDIN
-    source = sys.stdin.fileno() if is_stdin else path
-    return open(source, encoding=encoding, errors="surrogateescape", newline="", closefd=not is_stdin)
+    with open(sys.stdin.fileno() if is_stdin else path, "rb", closefd=not is_stdin) as stream:
+        try:
+            yield gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(b"\x1f\x8b") else stream
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{'standard input' if is_stdin else path} is not a whole gzip file: {error}.") from None
+
+
+def decoded(stream: Any, encoding: str = "utf-8-sig") -> TextIO:
+    """Line ends stay as they are, since offsets count them. Bytes that are not UTF-8 are left to `require_utf8`."""
+    return io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="")
+
+
+@contextmanager
+def open_text(path: Path, encoding: str = "utf-8-sig") -> Iterator[TextIO]:
+    with open_bytes(path) as stream, decoded(stream, encoding) as text:
+        yield text
+
+
+def read_whole(path: Path, encoding: str = "utf-8-sig") -> str:
+    with open_text(path, encoding) as stream:
+        text = stream.read(MAX_RECORD_CHARACTERS + 1)
+    if len(text) > MAX_RECORD_CHARACTERS or _ESCAPED_BYTE.search(text):
+        raise BadRecord(f"{path.name} {TOO_LONG if len(text) > MAX_RECORD_CHARACTERS else NOT_UTF8}")
+    return text
+
+
+def suffix_of(name: object) -> str:
+    """In lower case, and without any .gz."""
+    return Path(str(name).lower().removesuffix(".gz")).suffix
 
 
 def require_utf8(text: str) -> str:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from .records import BadRecord, Mention, Notes, Record, squeeze
 
-UNITS = ("characters", "utf-16", "bytes")
+UNITS = ("characters", "utf-16", "bytes", "crlf-once")
 ENDS = ("exclusive", "inclusive")
 
-_UNIT_NAMES = {"characters": "characters", "utf-16": "UTF-16 units", "bytes": "UTF-8 bytes"}
+_UNIT_NAMES = dict(zip(UNITS, ("characters", "UTF-16 units", "UTF-8 bytes", "each CRLF once"), strict=True))
 _PAUSES = ",;、，。；"
 _ENOUGH_EVIDENCE = 2000
 
@@ -41,17 +41,19 @@ class OffsetResolver:
         self._unit, self._ends, self._notes = unit, ends, notes
         self._evidence: dict[tuple[Convention, Convention], Counter[str]] = {}
         self._examples: dict[tuple[Convention, Convention], str] = {}
+        self._has_doccano = False
 
     def resolve(self, record: Record) -> list[Bounds]:
         if not record.spans:
             return []
         inclusive = record.inclusive if record.from_tags or self._ends is None else self._ends == "inclusive"
-        assumed = Convention(self._unit or "characters", inclusive)
+        assumed = Convention((record.from_tags and record.unit) or self._unit or record.unit or "characters", inclusive)
         bounds = _convert(record, assumed)
         wrong = [span for span, place in zip(record.spans, bounds, strict=True) if not _fits(record.text, span, place)]
         others = self._alternatives(record, assumed)
         if not wrong:
             if not any(span.quote for span in record.spans):
+                self._has_doccano |= record.is_doccano
                 self._weigh(record, assumed, others, bounds)
             return bounds  # type: ignore[return-value]
 
@@ -72,8 +74,7 @@ class OffsetResolver:
     def suspicion(self) -> str | None:
         """A message if, counted in another way, entities that now cut words would nearly all be whole."""
         for (assumed, other), counts in sorted(self._evidence.items(), key=lambda item: -item[1]["mended"]):
-            # In scripts without spaces few edges show anything, so a score of them will do if none disagree.
-            if counts["mended"] >= max(1, 10 * counts["spoilt"], min(20, counts["moved"] / 2)):
+            if _is_clear(counts["mended"], counts["spoilt"], counts["moved"]):
                 fact, option = other.describe_against(assumed)
                 keep = f"--offsets {assumed.unit} --ends {ENDS[assumed.inclusive]}"
                 return (
@@ -83,10 +84,24 @@ class OffsetResolver:
                 )
         return None
 
+    def doubt(self) -> str | None:
+        """A message if a doccano export, whose editor counts UTF-16 units, does not show how it counts."""
+        counts = self._evidence.get((Convention("characters", False), Convention("utf-16", False)))
+        if not self._has_doccano or not counts or not counts["moved"] or counts["impossible"]:
+            return None
+        if _is_clear(counts["spoilt"], counts["mended"], counts["moved"]):
+            return None
+        return (
+            f"{counts['moved']:,} entities follow or hold an emoji or other character that doccano counts twice. "
+            "Pass --offsets utf-16 if they were marked in doccano, or --offsets characters if a script wrote them"
+        )
+
     def _alternatives(self, record: Record, assumed: Convention) -> list[Convention]:
         if record.from_tags:
             return []
-        units = UNITS if self._unit is None and record.words is None and not record.text.isascii() else [assumed.unit]
+        units = [assumed.unit]
+        if self._unit is None and record.unit is None and record.words is None:
+            units += ["utf-16", "bytes"] * (not record.text.isascii()) + ["crlf-once"] * ("\r\n" in record.text)
         ends = (assumed.inclusive, not assumed.inclusive) if self._ends is None else (assumed.inclusive,)
         return [Convention(unit, inclusive) for inclusive in ends for unit in units][1:]
 
@@ -101,10 +116,15 @@ class OffsetResolver:
             for now, then in zip(bounds, _convert(record, other), strict=True):
                 if now != then:
                     change = _is_ragged(text, now) - _is_ragged(text, then)
-                    counts.update(moved=1, mended=change > 0, spoilt=change < 0)
+                    counts.update(moved=1, mended=change > 0, spoilt=change < 0, impossible=then is None)
                     if change > 0 and now and then:
                         example = f"{text[slice(*now)]!r:.40} for {text[slice(*then)]!r:.40}"
                         self._examples.setdefault((assumed, other), example)
+
+
+def _is_clear(votes: int, against: int, moved: int) -> bool:
+    """In scripts without spaces few edges show anything, so a score of them will do if none disagree."""
+    return votes >= max(1, 10 * against, min(20, moved / 2))
 
 
 def _convert(record: Record, convention: Convention) -> list[Bounds | None]:
@@ -115,6 +135,9 @@ def _convert(record: Record, convention: Convention) -> list[Bounds | None]:
             (words[start][0], words[end - 1][1]) if 0 <= start < end <= len(words) else None for start, end in spans
         ]
     edges: Sequence[int] = range(len(record.text) + 1)
+    if convention.unit == "crlf-once":
+        places = [index for index in edges if record.text[index - 1 : index + 1] != "\r\n"]
+        return [(places[start], places[end]) if 0 <= start < end < len(places) else None for start, end in spans]
     if convention.unit != "characters":
         steps = (0x10000,) if convention.unit == "utf-16" else (0x80, 0x800, 0x10000)
         before_last_end = record.text[: max(0, *(end for _, end in spans))]

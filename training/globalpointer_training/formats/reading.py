@@ -1,15 +1,16 @@
 """The one way from any source to checked documents."""
 
 import logging
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 from modeling_globalpointer.settings import MAX_TYPES
 
 from ..core.document import Document, make_document
 from ..core.errors import InputError
+from .context import Context
 from .offsets import OffsetResolver
 from .options import ReadingOptions
 from .records import (
@@ -22,13 +23,23 @@ from .records import (
     Record,
     summarise,
 )
-from .schemas.native import NO_ANNOTATION
+from .schemas.span_lists import NO_ANNOTATION
 from .sources import Opener, name_of
+from .spooling import spooled
+from .tasks import merge_tasks
+from .values import place_values
 
 logger = logging.getLogger(__name__)
 
 _SKIPPED = "bad records were skipped"
 _BAD_RECORDS_SHOWN = 10
+
+
+class _Read(NamedTuple):
+    place: str
+    document: Document
+    lost: frozenset[str] = frozenset()  # Types with a value that was not found.
+    stated: frozenset[str] | None = None  # The only types that were labelled, if empty cells say nothing.
 
 
 @dataclass
@@ -46,12 +57,23 @@ class DocumentReader:
     default_splits: Sequence[str] = ("train",)
     annotated: bool = True
     plain_lines: bool = False
-    notes: Notes = field(default_factory=Counter, init=False)
     suspicion: str | None = field(default=None, init=False)  # Known once all is read.
+
+    def __post_init__(self) -> None:
+        self.context = Context(self.options, self.annotated)
 
     @property
     def name(self) -> str:
         return name_of(self.source)
+
+    @property
+    def notes(self) -> Notes:
+        return self.context.notes
+
+    @property
+    def interpretation(self) -> str:
+        """What was taken for the text, the labels and the breaks between documents, so far."""
+        return self.context.interpretation
 
     def __iter__(self) -> Iterator[Document]:
         yield from (document for _, document in self.with_places())
@@ -60,31 +82,72 @@ class DocumentReader:
 
     def with_places(self) -> Iterator[tuple[str, Document]]:
         """Documents and where each stands in the source. The caller must act on `suspicion`."""
-        self.notes.clear()
-        needs_tags = self.annotated and not self.plain_lines
-        opener = Opener(self.options, self.default_splits, needs_tags, self.notes)
-        resolver = OffsetResolver(self.options.offsets, self.options.ends, self.notes)
-        labels: set[str] = set()
-        for place, parse in opener.entries(self.source):
-            try:
-                record = parse()
-                if self.annotated and record.rejection:
-                    self.notes[record.rejection] += 1
-                    continue
-                document = _document(record if self.annotated else record._replace(spans=[]), resolver)
-            except BadRecord as error:
-                self._skip(f"{place}: {error}.")
-                continue
-            labels.update(entity["label"] for entity in document["entities"])
-            if len(labels) > MAX_TYPES:
-                raise InputError(f"{place}: more entity types than the limit of {MAX_TYPES:,}. Are the labels ids?")
-            yield place, document
+        self.context = Context(self.options, self.annotated)
+        resolver, types = OffsetResolver(self.options.offsets, self.options.ends, self.notes), set[str]()
+        stream, count = self._documents(resolver, types), 0
+        for read in stream:
+            if not read.lost and read.stated is None:
+                count += 1
+                yield read.place, read.document
+            else:  # To leave a type unannotated, all the others must be known.
+                for place, document, lost, stated in spooled(chain([read], stream), lambda _: None):
+                    count += 1
+                    yield place, _labelled_for(document, (types if stated is None else stated) - lost, types)
+        if not count:
+            logger.warning(f"{self.name} is empty: it holds no documents.")
+        if doubt := resolver.doubt():
+            raise InputError(f"{self.name}: {doubt}.")
         if suspicion := resolver.suspicion():
             self.suspicion = f"{self.name}: {suspicion}."
         for note in () if self.annotated else (NO_ANNOTATION, DISCONTINUOUS, NOT_SPANS):
             del self.notes[note]
         if self.notes:
             logger.warning(f"{self.name}: {summarise(self.notes)}.")
+
+    def count_records(self, most: int) -> int:
+        """Counts up to `most`, which reads the source once more."""
+        entries = self._opener(Context(self.options, self.annotated)).entries(self.source)
+        return sum(1 for _ in zip(range(most), entries, strict=False))
+
+    def _opener(self, context: Context) -> Opener:
+        return Opener(context, self.default_splits, needs_tags=self.annotated and not self.plain_lines)
+
+    def _records(self) -> Iterator[tuple[str, Record]]:
+        for place, parse in self._opener(self.context).entries(self.source):
+            try:
+                record = parse()
+            except BadRecord as error:
+                self._skip(f"{place}: {error}.")
+                continue
+            if not self.annotated:
+                yield place, record._replace(spans=[], values=None, task=None)
+            elif record.rejection:
+                self.notes[record.rejection] += 1
+            else:
+                yield place, record
+
+    def _documents(self, resolver: OffsetResolver, types: set[str]) -> Iterator[_Read]:
+        """Adds the source's types to `types` as it goes."""
+        for place, record in merge_tasks(self._records(), self.notes):
+            try:
+                read = self._read(place, record, resolver)
+            except BadRecord as error:
+                self._skip(f"{place}: {error}.")
+                continue
+            types.update((entity["label"] for entity in read.document["entities"]), record.values or ())
+            if len(types) > MAX_TYPES:
+                raise InputError(f"{place}: more entity types than the limit of {MAX_TYPES:,}. Are the labels ids?")
+            yield read
+
+    def _read(self, place: str, record: Record, resolver: OffsetResolver) -> _Read:
+        if not isinstance(record.text, str):
+            raise BadRecord(f"has a text that is not a string: {record.text!r:.60}")
+        if record.values is None:
+            return _Read(place, _document(record, resolver))
+        spans, lost = place_values(record, place, self.context)
+        document = _document(record._replace(spans=spans, from_tags=True, unit="characters"), resolver)
+        stated = frozenset(label for label, values in record.values.items() if values is not None)
+        return _Read(place, document, frozenset(lost), stated if self.options.empty_cells == "unannotated" else None)
 
     def refuse_suspect_offsets(self) -> None:
         if self.suspicion:
@@ -98,9 +161,14 @@ class DocumentReader:
             logger.warning(f"Skipped {message}")
 
 
+def _labelled_for(document: Document, labels: Iterable[str], types: set[str]) -> Document:
+    if (kept := set(labels)) != types:
+        given = document.get("annotated_labels")
+        document["annotated_labels"] = sorted(kept if given is None else kept.intersection(given))
+    return document
+
+
 def _document(record: Record, resolver: OffsetResolver) -> Document:
-    if not isinstance(record.text, str):
-        raise BadRecord(f"has a text that is not a string: {record.text!r:.60}")
     record = record._replace(spans=[_checked(span) for span in record.spans])
     entities = [
         {"start": start, "end": end, "label": span.label, **span.extras}
@@ -124,6 +192,7 @@ def read_documents(source: Any, **options: Any) -> Iterator[Document]:
     """Stream documents as plain dicts. What they cannot hold is counted in one warning.
 
     Args:
-        source: A file, a folder, "-" for standard input, a data set's name on the Hub, or an iterable of records.
+        source: A file, a folder, "-" for standard input, a data set's name on the Hub, a DataFrame, or an iterable
+            of records.
     """
     return iter(DocumentReader(source, ReadingOptions.parse(options)))

@@ -1,7 +1,8 @@
 """What every reader returns. `reading.py` checks it and makes a document of it."""
 
+import json
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..core.document import BadRecord as BadRecord
@@ -15,6 +16,19 @@ MAX_LABEL_CHARACTERS = 200
 Notes = Counter[str]
 DISCONTINUOUS = "discontinuous entities were left out"
 NOT_SPANS = "relations and other annotations that are not spans were left out"
+
+# Keys with a meaning in a document. A feed's own column of such a name goes under another.
+RESERVED_KEYS = ("text", "entities", "relations", "annotated_labels", "segments", "tree")
+TEXT_AS_GIVEN = "text_as_given"  # A cell of the column "text" that is null or a number.
+
+Placed = tuple[str, Any]  # A place in a source, and the value there or the `BadRecord` that says why there is none.
+
+
+class Task(NamedTuple):
+    """Records with the same key make one document: the one of highest rank or, with no rank, all together."""
+
+    key: str
+    rank: tuple[Any, ...] | None = None
 
 
 class Mention(NamedTuple):
@@ -35,6 +49,10 @@ class Record(NamedTuple):
     words: Sequence[tuple[int, int]] | None = None  # If offsets count words: where each lies in the text.
     from_tags: bool = False  # The file has no offsets, so no option about offsets applies.
     rejection: str | None = None  # A note on why its annotation cannot be used.
+    unit: str | None = None  # What offsets count, if the format says so.
+    is_doccano: bool = False  # Its offsets may count UTF-16 units, and its members export a file each.
+    values: Mapping[str, list[str] | None] | None = None  # Entities with no offsets, by type.
+    task: Task | None = None
 
 
 class Entry(NamedTuple):
@@ -64,8 +82,26 @@ def has_item_with(record: Mapping[str, Any], key: str, *item_keys: str) -> bool:
     return isinstance(item, dict) and all(item_key in item for item_key in item_keys)
 
 
-def is_triple(item: Any) -> bool:
-    return isinstance(item, list) and len(item) == 3
+def free_name(name: str, taken: Container[str], suffix: str = "_") -> str:
+    while name in taken:
+        name += suffix
+    return name
+
+
+def as_text(cell: Any) -> str:
+    """A cell as a spreadsheet shows it. Data frames make NaN of an empty cell, and floats of whole numbers."""
+    if isinstance(cell, str):
+        return cell
+    if cell is None or cell != cell:
+        return ""
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=str)
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def feed_record(text: Any, cells: dict[str, Any]) -> Record:
+    given = {} if isinstance(cells.get("text", ""), str) else {TEXT_AS_GIVEN: cells["text"]}
+    return Record(as_text(text), [], cells | given)
 
 
 def refuse(cause: str) -> Record:

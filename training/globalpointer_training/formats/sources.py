@@ -2,25 +2,31 @@
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 from ..core.errors import InputError
-from . import brat, columns, docbin, json_files, schemas, table
-from .layout import SAMPLE_LINES, find_layout
-from .lines import NOT_UTF8, STDIN, TextFile, open_text, require_utf8
-from .records import BadRecord, Entry, Notes, Record
+from . import brat, docbin, excel, frames, label_files, line_formats, schemas, text_files
+from .context import Context
+from .lines import STDIN, TextFile, decoded, open_bytes, suffix_of
+from .records import Entry, Record, Task
 
-FORMATS = (*schemas.SCHEMAS, "columns", "table", "brat", "text")
+FORMATS = (*schemas.SCHEMAS, "columns", "table", "brat", *line_formats.FORMATS, "inline", "rasa", "text")
 
 _HUB_NAME = re.compile(r"([\w.-]+/)?[\w.-]+(@[\w./-]+)?")
-_DATA_SUFFIX = re.compile(r".*\.(json\w*|txt|[ct]sv|conll\w*|iob2?|bio|bmes|ann|parquet|spacy|train|dev|test)", re.I)
-_NOT_DATA = re.compile(r"\..*|licen[cs]e.*|readme.*|.*\.(md|py|conf)", re.I)
+_DATA_SUFFIX = re.compile(
+    r".*\.(json\w*|txt|[ct]sv|conll\w*|iob2?|bio|bmes|ann|parquet|xlsx|ya?ml|gz|spacy|train|dev|test)", re.I
+)
+_NOT_DATA = re.compile(r"\..*|~\$.*|licen[cs]e.*|readme.*|.*\.(md|py|conf)", re.I)
 # As whole words, or as corpora glue them on: "training", "testa", "devset", "wnut17train".
 _SPLIT_NAMES = re.compile(r"(?<![a-z])(train|validation|valid|dev|test)(?:ing|elopment|el|set|data|[ab])?(?![a-z])")
+_MAX_COPIED_BYTES = 2**31
 
 
 def name_of(source: Any) -> str:
@@ -31,10 +37,12 @@ def name_of(source: Any) -> str:
 
 @dataclass
 class Opener:
-    options: Any  # ReadingOptions
+    context: Context
     default_splits: Sequence[str]
     needs_tags: bool  # Otherwise a file in no known format holds one text a line.
-    notes: Notes
+
+    def __post_init__(self) -> None:
+        self.options, self.notes = self.context.options, self.context.notes
 
     def entries(self, source: Any) -> Iterator[Entry]:
         if not isinstance(source, str | os.PathLike):
@@ -53,47 +61,46 @@ class Opener:
         if path.is_dir():
             return self._folder(path)
         if self.options.format in (None, "brat") and brat.annotation_files(path):
-            return brat.entries(path, self.notes)
+            return brat.entries(path, self.context)
         if path.suffix.lower() == ".spacy":
-            return docbin.entries(path, self.notes)
-        if path.suffix.lower() == ".parquet":
-            from . import hub  # It takes seconds to import, so the other formats do without it.
-
-            return hub.parquet_entries(path, self._parser())
+            return docbin.entries(path, self.context)
+        if self.options.format is None and label_files.is_label_file(path):
+            return label_files.entries(path, self.context)
         return self._file(path)
 
-    def _parser(self) -> Callable[[Any], Record]:
-        return partial(
-            schemas.parse,
-            schema=self.options.format if self.options.format in schemas.SCHEMAS else None,
-            notes=self.notes,
-        )
-
     def _named_data_set(self, name: str) -> Iterator[Entry]:
-        from . import hub
+        from . import hub  # It takes seconds to import, so the other formats do without it.
 
         return self._data_set(hub.load(name, self.options.subset, self.options.revision), name)
 
     def _data_set(self, data: Any, name: str) -> Iterator[Entry]:
-        from . import hub
-
+        if frames.is_frame(data):
+            return frames.entries(data, name, self.context)
         if isinstance(data, Mapping):
             split = self._choose_split(data, name)
             data, name = data[split], f"{name} ({split})"
-        return hub.entries(data, name, self._parser())
+        if (datasets := sys.modules.get("datasets")) and isinstance(data, datasets.Dataset | datasets.IterableDataset):
+            from . import hub
+
+            data = hub.rows(data)
+        self.context.took(document="a row")
+        return schemas.entries(
+            ((f"{name}, row {number}", row) for number, row in enumerate(data, 1)), name, self.context
+        )
 
     def _folder(self, folder: Path) -> Iterator[Entry]:
         if (folder / "dataset_dict.json").exists() or (folder / "state.json").exists():
             yield from self._named_data_set(str(folder))
             return
         members = sorted(path for path in folder.iterdir() if not _NOT_DATA.fullmatch(path.name))
+        members = list(filter(label_files.is_label_file, members)) or members
         splits: dict[str, list[Path]] = {}
         for path in members:
             if named := _SPLIT_NAMES.findall(re.sub("(?<=[a-z])(?=[A-Z])", " ", path.name).lower()):
                 splits.setdefault(named[-1], []).append(path)
         is_split = bool(splits) and not any(path.suffix == ".ann" for path in members)
         if not is_split and brat.annotation_files(folder):
-            yield from brat.entries(folder, self.notes)
+            yield from brat.entries(folder, self.context)
         elif not members:
             raise InputError(f"{folder} holds no data files.")
         else:
@@ -101,7 +108,9 @@ class Opener:
             if unsplit := len(members) - sum(map(len, splits.values())) if is_split else 0:
                 self.notes["files that belong to no split were left out"] += unsplit
             for path in chosen:
-                yield from self.entries(path)
+                for place, parse in self.entries(path):
+                    self.context.has_fixed_columns = False
+                    yield Entry(place, partial(_of_member, parse) if len(chosen) > 1 else parse)
 
     def _choose_split(self, splits: Collection[str], name: str) -> str:
         wanted = (
@@ -117,54 +126,38 @@ class Opener:
         return chosen
 
     def _file(self, path: str | Path) -> Iterator[Entry]:
-        with open_text(path) as stream:
-            file = TextFile(stream, name_of(path))
-            start = "".join(line.text[:100] for line in file.peek(1))
-            if start.startswith(("\udcff\udcfe", "\udcfe\udcff", "\x1f\udc8b", "PK\x03\x04")) or start.count("\0") > 1:
-                raise InputError(f"{file.name} {NOT_UTF8}.")
-            yield from self._text_entries(file)
+        name, suffix = name_of(path), suffix_of(path)
+        with open_bytes(path) as stream:
+            start = stream.peek(8)
+            if suffix == ".parquet" or start.startswith(b"PAR1\x15"):
+                from . import parquet
 
-    def _text_entries(self, file: TextFile) -> Iterator[Entry]:
-        if self.options.format == "text":
-            return _plain_lines(file)
-        if (
-            self.options.format != "table"
-            and self.options.format != "columns"
-            and (self.options.format or json_files.looks_like_json(file))
-        ):
-            return json_files.entries(file, self._parser())
-        sample = file.peek(SAMPLE_LINES)
-        if not any(text.strip() for _, text in sample) and self.needs_tags:
-            return iter(())
-        header = table.find_header(file) if self.options.format == "table" or table.is_table(file) else None
-        layout = (
-            None
-            if self.options.format == "table"
-            else find_layout(sample, self.needs_tags or self.options.format == "columns")
-        )
-        # Both kinds of table may call their columns "text" and "label", but only words have tags.
-        if layout and (
-            not header or layout.prefixed or layout.sentence is not None or self.options.format == "columns"
-        ):
-            return columns.entries(file, layout, self.notes)
-        if header:
-            return table.entries(file, header, self._parser())
-        if not self.needs_tags and not self.options.format and not table.is_table(file):
-            return _plain_lines(file)
-        for number, text in sample:
-            try:
-                require_utf8(text)
-            except BadRecord as error:
-                raise InputError(f"{file.place(number)}: {error}.") from None
-        raise InputError(
-            f"{file.name} is in no known format: it is not JSON, has no column of tags such as B-PER and O, and is no "
-            'table with a "text" column. For one text a line with no entities, pass --format text.'
-        )
+                with _seekable(stream, name) as file:
+                    yield from parquet.entries(file, name, self.context)
+            elif start and (suffix == ".xlsx" or (start.startswith(b"PK\x03\x04") and suffix != ".zip")):
+                with _seekable(stream, name) as file:
+                    yield from excel.entries(file, name, self.context)
+            else:
+                with decoded(stream) as text:
+                    yield from text_files.entries(TextFile(text, name), self.context, self.needs_tags)
 
 
-def _plain_lines(file: TextFile) -> Iterator[Entry]:
-    return (Entry(file.place(number), partial(_plain_record, text)) for number, text in file)
+def _of_member(parse: Any) -> Record:
+    """doccano exports every text in each member's file, with that member's labels."""
+    record = parse()
+    if not record.is_doccano or "id" not in record.extras:
+        return record
+    return record._replace(task=Task(repr((record.extras["id"], record.text)), (len(record.spans),)))
 
 
-def _plain_record(text: str) -> Record:
-    return Record(require_utf8(text), [])
+@contextmanager
+def _seekable(stream: Any, name: str) -> Iterator[IO[bytes]]:
+    """These formats have their index at the end, so a pipe or a gzipped file is copied first."""
+    if hasattr(stream, "raw") and stream.seekable():
+        yield stream
+        return
+    with TemporaryFile() as copy:
+        while block := stream.read(1 << 20):
+            if copy.write(block) and copy.tell() > _MAX_COPIED_BYTES:
+                raise InputError(f"{name} is larger than the limit of 2 GiB for a pipe or gzip. Pass the plain file.")
+        yield copy

@@ -16,8 +16,8 @@ Bounds = list[tuple[int, int]]
 
 
 def is_spelt_out(words: Sequence[str]) -> bool:
-    """Whether the words are the single characters of a Chinese, Japanese or Korean text."""
-    return all(len(word) <= 1 for word in words) and any(map(_SPELT_OUT_SCRIPT.match, words))
+    """Whether the words are the single characters of a Chinese, Japanese or Korean text, or letters and spaces."""
+    return all(len(word) <= 1 for word in words) and (" " in words or any(map(_SPELT_OUT_SCRIPT.match, words)))
 
 
 def lay_out(words: Sequence[str], raw_text: str | None, notes: Notes, glued: Sequence[bool] = ()) -> tuple[str, Bounds]:

@@ -1,21 +1,29 @@
-"""Documents out: JSON Lines, CoNLL and Label Studio pre-annotations."""
+"""Documents out: JSON Lines, CoNLL, Label Studio pre-annotations and tables."""
 
+import gzip
+import io
 import json
 import logging
+import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import contextmanager
 from statistics import fmean
-from typing import Any
+from typing import Any, TextIO
 
 import regex
 from tqdm import tqdm
 
 from ..core.document import Document
+from ..core.errors import InputError
 from ..core.outputs import STANDARD_STREAM, Source, open_output, protect_inputs
-from .options import ConvertOptions, WritingOptions
+from . import excel
+from .lines import suffix_of
+from .options import OUTPUT_FORMATS, ConvertOptions, WritingOptions
 from .reading import DocumentReader
 from .records import Notes, summarise, without
+from .table_writing import TABLE_FORMATS, write_table
 from .words import UNSPACED
 
 logger = logging.getLogger(__name__)
@@ -84,21 +92,74 @@ def write_documents(documents: Iterable[Document], output: Source | None = None,
     Args:
         to: The format, as in `convert`.
     """
-    to = WritingOptions.parse({"to": to}).to or ("conll" if str(output).lower().endswith(".conll") else "jsonl")
-    notes: Notes = Counter()
-    with open_output(output) as stream:
-        stream.writelines(WRITERS[to](documents, notes))
-    if notes:
-        logger.warning(f"{output or 'standard output'}: {summarise(notes)}.")
+    _write(documents, WritingOptions.parse({"output": output, "to": to}), None, None)
 
 
-def write_with_progress(documents: Iterable[Document], options: WritingOptions) -> None:
+def write_with_progress(
+    documents: Iterable[Document],
+    options: WritingOptions,
+    reader: DocumentReader | None = None,
+    labels: Sequence[str] | None = None,
+) -> None:
+    """A table has the columns of the documents' `reader`, and one for each of `labels` or else each type in them."""
     shares_terminal = options.output in (None, STANDARD_STREAM) and sys.stdout.isatty()
-    write_documents(tqdm(documents, unit=" texts", disable=shares_terminal or None), options.output, to=options.to)
+    _write(tqdm(documents, unit=" texts", disable=shares_terminal or None), options, reader, labels)
+
+
+def _write(
+    documents: Iterable[Document], options: WritingOptions, reader: DocumentReader | None, labels: Sequence[str] | None
+) -> None:
+    output, suffix = options.output, suffix_of(options.output)[1:]
+    name = "standard output" if output in (None, STANDARD_STREAM) else output
+    if options.to is None and suffix in ("xls", "xlsm", "ods"):
+        raise InputError(f"{name}: the only kind of workbook that can be written is .xlsx.")
+    to = options.to or (suffix if suffix in OUTPUT_FORMATS else "jsonl")
+    if to in ("xlsx", "parquet") and (str(output).lower().endswith(".gz") or (name != output and sys.stdout.isatty())):
+        raise InputError(f"{name}: {to} is binary and already compressed. Give --output a name that ends in .{to}.")
+    if to == "xlsx" and reader and _overflows_sheet(reader):
+        raise InputError(f"{reader.name} has {excel.TOO_MANY_ROWS}.")
+    notes: Notes = Counter()
+    with _open(output) as stream:
+        if to in ("csv", "tsv") and name == output:
+            stream.write("\ufeff")  # Without it, Excel reads a legacy code page.
+        if to in TABLE_FORMATS:
+            write_table(documents, stream, to, reader, labels, notes)
+        else:
+            stream.writelines(WRITERS[to](documents, notes))
+    if notes:
+        logger.warning(f"{name}: {summarise(notes)}.")
+
+
+def _overflows_sheet(reader: DocumentReader) -> bool:
+    """Whether that is known before the work. A pipe can be read only once, and bad records may yet be left out."""
+    source = reader.source
+    if reader.annotated or reader.options.skip_bad:
+        return False
+    if not isinstance(source, str | os.PathLike):
+        return isinstance(source, Sized) and len(source) >= excel.MAX_ROWS
+    if source == STANDARD_STREAM or not os.path.isfile(source) or suffix_of(source) == ".xlsx":
+        return False
+    if suffix_of(source) == ".parquet" and not str(source).lower().endswith(".gz"):
+        from .parquet import count_rows
+
+        return count_rows(source) >= excel.MAX_ROWS
+    is_small = os.path.getsize(source) < excel.MAX_ROWS and not str(source).lower().endswith(".gz")
+    return not is_small and reader.count_records(excel.MAX_ROWS) == excel.MAX_ROWS
+
+
+@contextmanager
+def _open(output: Source | None) -> Iterator[TextIO]:
+    with open_output(output) as stream:
+        if not str(output).lower().endswith(".gz"):
+            yield stream
+            return
+        with io.TextIOWrapper(gzip.GzipFile("", "wb", 6, stream.buffer, mtime=0), "utf-8", newline="") as packed:
+            yield packed
 
 
 def convert(data: Any, output: Source | None = None, **keywords: Any) -> None:
     """Rewrite any source that `read_documents` takes in another format."""
     options = ConvertOptions.parse(keywords | {"output": output})
     protect_inputs(output, data)
-    write_with_progress(DocumentReader(data, options), options)
+    reader = DocumentReader(data, options)
+    write_with_progress(reader, options, reader)

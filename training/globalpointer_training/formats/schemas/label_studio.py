@@ -1,54 +1,115 @@
-"""Label Studio's JSON export, old and current, and its JSON-MIN export."""
+"""Label Studio's JSON export, old and current, and its JSON-MIN and CSV exports."""
 
+import re
+from collections import Counter
 from typing import Any
 
-from ..records import NOT_SPANS, BadRecord, Mention, Notes, Record, first_key, has_item_with, without
+from ..records import NOT_SPANS, BadRecord, Mention, Record, Task, as_text, first_key, has_item_with, without
+from .conventions import Conventions
+
+_UNANNOTATED = "unannotated or skipped tasks were left out"
+_KINDS = ("labels", "taxonomy", "hypertextlabels", "paragraphlabels")
+_ABOUT_ANNOTATION = ("annotator", "annotation_id", "created_at", "updated_at", "lead_time")
+_LINK = re.compile(r"((https?|s3|gs|azure-blob)://|/data/(upload|local-files)/)\S+")
 
 
-def recognises(record: dict[str, Any]) -> bool:
-    return (isinstance(record.get("data"), dict) and "text" not in record) or bool(_minimal_keys(record))
+def is_task(record: dict[str, Any]) -> bool:
+    is_minimal = bool(_minimal_keys(record)) or {"annotator", "annotation_id"} <= record.keys()
+    return (isinstance(record.get("data"), dict) and "text" not in record) or is_minimal
 
 
-def read(record: dict[str, Any], notes: Notes) -> Record:
-    if keys := _minimal_keys(record):
-        spans = [span for key in keys for region in record[key] for span in _spans(region)]
-        text_key = first_key(record, "text", "ner")
-        return Record(record[text_key], spans, without(record, text_key, *keys))
+def recognises(record: dict[str, Any], file: Conventions) -> bool:
+    if isinstance(record.get("entities"), list) and not _minimal_keys(record) and "text" in record:
+        return False  # One of our documents, with the keys that it had as a task.
+    if isinstance(record.get("data"), dict) and file.text_key in record:
+        return bool(_minimal_keys(record))
+    return is_task(record) or {"annotator", "annotation_id"} <= file.keys
 
-    data = record["data"]
-    text_key = _text_key(data)
-    extras = {key: record[key] for key in ("id", "meta") if record.get(key) not in (None, {})} | without(data, text_key)
+
+def labelled_field(sample: list[dict[str, Any]]) -> str | None:
+    """The field of the tasks' data in which the regions' stored texts stand, or else the one that they name."""
+    votes: Counter[str] = Counter()
+    for record in filter(is_task, sample):
+        try:
+            strings = _strings(_data(record))
+            results = [{"value": region} for key in _minimal_keys(record) for region in record[key]]
+            for result in results or [result for done in _annotations(record) for result in done["result"]]:
+                region = result["value"]
+                for key, text in strings.items():
+                    quote = region.get("text") or "\0"
+                    is_in_place = quote in text and text[region["start"] : region["end"]] == quote
+                    votes[key] += 4 * is_in_place + 2 * (quote in text) + (key == result.get("to_name"))
+        except (AttributeError, KeyError, TypeError):
+            continue  # It is reported when it is read.
+    best = max(votes.values(), default=0)
+    return first_key({key: 0 for key in votes if votes[key] == best}, "text", *votes) if best else None
+
+
+def read(record: dict[str, Any], file: Conventions) -> Record:
+    data, keys, notes = _data(record), _minimal_keys(record), file.context.notes
+    text_key = _text_key(data, file)
+    file.context.took(text=f"the field {text_key!r}", labels="Label Studio's regions")
+    if data is record:
+        is_done = "annotation_id" not in {*file.keys, *record} or as_text(record.get("annotation_id")) or keys
+        regions = [region for key in keys for region in record[key]]
+        empty = [key for key in record if record[key] == []]
+        found = Record(data[text_key], [], without(record, text_key, *keys, *empty), task=_task(record, text_key))
+    else:
+        extras = {key: record[key] for key in ("id", "meta") if record.get(key) not in (None, {})}
+        found = Record(data[text_key], [], extras | without(data, text_key))
+        is_done = done = _annotations(record)
+        if len(done) > 1:
+            notes["further annotations of a task were left out, for its ground truth or its last"] += len(done) - 1
+        results = next((each for each in done if each.get("ground_truth")), done[-1])["result"] if done else []
+        values = [result.get("value", {}) for result in results]
+        regions = [value for value in values if "start" in value and not value.keys().isdisjoint(_KINDS)]
+        if others := len(results) - len(regions):
+            notes[NOT_SPANS] += others
+    if not is_done or not file.context.annotated:
+        return found._replace(rejection=_UNANNOTATED)
+    if _LINK.fullmatch(as_text(found.text)) and not any(region.get("text", "\0") in found.text for region in regions):
+        raise BadRecord(f"has the URL {found.text!r:.80} for its text. Put the file's content in its place")
+    return found._replace(spans=[span for region in regions for span in _spans(region)])
+
+
+def _data(record: dict[str, Any]) -> dict[str, Any]:
+    return record["data"] if isinstance(record.get("data"), dict) and not _minimal_keys(record) else record
+
+
+def _strings(data: dict[str, Any]) -> dict[str, str]:
+    return {key: value for key, value in data.items() if isinstance(value, str) and key not in _ABOUT_ANNOTATION}
+
+
+def _annotations(record: dict[str, Any]) -> list[dict[str, Any]]:
     annotations = record.get(first_key(record, "annotations", "completions")) or []
-    done = [annotation for annotation in annotations if not {"was_cancelled", "skipped"} & _true_keys(annotation)]
-    if not done:
-        return Record(data[text_key], [], extras, rejection="unannotated or skipped tasks were left out")
-    if len(done) > 1:
-        notes["further annotations of a task were left out, for its ground truth or its last"] += len(done) - 1
-    chosen = next((annotation for annotation in done if annotation.get("ground_truth")), done[-1])
-    regions = [result["value"] for result in chosen["result"] if "labels" in result.get("value", {})]
-    if others := len(chosen["result"]) - len(regions):
-        notes[NOT_SPANS] += others
-    return Record(data[text_key], [span for region in regions for span in _spans(region)], extras)
+    return [each for each in annotations if each.get("was_cancelled") is not True and each.get("skipped") is not True]
 
 
 def _minimal_keys(record: dict[str, Any]) -> list[str]:
     """JSON-MIN lists the regions under whatever name the project gave its labels."""
-    return [key for key in record if has_item_with(record, key, "start", "labels")]
+    return [key for key in record if any(has_item_with(record, key, "start", kind) for kind in _KINDS)]
 
 
-def _true_keys(annotation: dict[str, Any]) -> set[str]:
-    return {key for key, value in annotation.items() if value is True}
+def _task(record: dict[str, Any], text_key: str) -> Task | None:
+    """JSON-MIN has a row for each annotation of a task."""
+    if "id" not in record or not (number := as_text(record.get("annotation_id"))):
+        return None
+    return Task(repr((record["id"], record[text_key])), (as_text(record.get("updated_at")), number.zfill(20)))
 
 
-def _text_key(data: dict[str, Any]) -> str:
-    strings = [key for key, value in data.items() if isinstance(value, str)]
-    key = strings[0] if len(strings) == 1 else first_key(data, "text", "ner", "content", "title")
-    if key not in strings:
-        raise BadRecord(f'has no "text" among the fields of its data, {list(data)!r:.200}. Rename the labelled field')
+def _text_key(data: dict[str, Any], file: Conventions) -> str:
+    strings, wanted = list(_strings(data)), file.context.options.text_column
+    usual = [file.labelled_field, *strings * (len(strings) == 1), "text", "ner", file.text_key, "content", "title"]
+    key = next((key for key in ([wanted, file.text_key] if wanted else usual) if key in strings), None)
+    if key is None:
+        raise BadRecord(f"has the fields {list(data)!r:.200}. Name the labelled one with --text-column")
     return key
 
 
 def _spans(region: dict[str, Any]) -> list[Mention]:
-    if not region["labels"]:
+    if isinstance(region["start"], str):
+        raise BadRecord("has regions in HTML or in paragraphs, whose offsets do not count the text. Label it as <Text>")
+    labels = region.get("labels") or ["/".join(path) for path in region.get("taxonomy") or []]
+    if not labels:
         raise BadRecord(f"has a region with no label at ({region['start']}, {region['end']})")
-    return [Mention(region["start"], region["end"], label, region.get("text")) for label in region["labels"]]
+    return [Mention(region["start"], region["end"], label, region.get("text")) for label in labels]

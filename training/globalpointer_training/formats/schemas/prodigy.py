@@ -2,15 +2,22 @@
 
 from typing import Any
 
-from ..records import Mention, Notes, Record, without
+from ..records import BadRecord, Mention, Record, without
+from .conventions import Conventions
 
 
-def recognises(record: dict[str, Any]) -> bool:
+def recognises(record: dict[str, Any], file: Conventions) -> bool:
     return "_input_hash" in record or record.get("answer") in ("accept", "reject", "ignore")
 
 
-def read(record: dict[str, Any], notes: Notes) -> Record:
-    spans = record.get("spans") or []
+def read(record: dict[str, Any], file: Conventions) -> Record:
+    spans, notes = record.get("spans") or [], file.context.notes
+    file.context.took(text=file.describe("text"), labels="Prodigy's accepted spans")
+    if file.context.annotated and _is_binary(record, spans):
+        raise BadRecord(
+            "is a binary task, which judges one span and says nothing of the rest of its text. "
+            "Complete such tasks with Prodigy's ner.silver-to-gold, or leave them out with --skip-bad"
+        )
     # Merged binary annotations carry an answer for each span.
     accepted = [span for span in spans if span.get("answer", "accept") == "accept"]
     if len(accepted) < len(spans):
@@ -22,3 +29,9 @@ def read(record: dict[str, Any], notes: Notes) -> Record:
         without(record, "text", "spans", "tokens"),
         rejection=None if answer == "accept" else "rejected, ignored or unanswered tasks were left out",
     )
+
+
+def _is_binary(record: dict[str, Any], spans: list[dict[str, Any]]) -> bool:
+    if len(spans) != 1 or record.get("answer") not in ("accept", "reject"):
+        return False
+    return record["_view_id"] in ("ner", "spans") if "_view_id" in record else "rank" in spans[0]

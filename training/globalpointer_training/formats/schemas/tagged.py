@@ -1,32 +1,70 @@
 """Words with a tag each, as in most data sets on the Hub: {"tokens", "ner_tags"}."""
 
+import re
+from collections import Counter
 from typing import Any
 
-from ..records import BadRecord, Notes, Record, first_item, first_key, without
-from ..tags import decode, is_prefixed
+from ..records import BadRecord, Record, first_item, first_key, without
+from ..tags import Scheme, decode, find_scheme, is_outside, is_tag
 from ..words import lay_out
+from .conventions import Conventions
+from .span_lists import words_key
 
-_WORDS = ("tokens", "words")
-_TAGS = ("ner_tags", "ner_tag", "ner", "tags", "labels", "label")
+TAGS = ("ner_tags", "ner_tag", "ner", "tags", "labels", "label")
 _NESTED_TAGS = "nested_ner_tags"
 
 
-def recognises(record: dict[str, Any]) -> bool:
-    key = first_key(record, *_TAGS)
+def recognises(record: dict[str, Any], file: Conventions) -> bool:
+    key = first_key(record, *TAGS)
     is_tagged = key == "ner_tags" or isinstance(first_item(record, key), str | int)
-    return first_key(record, *_WORDS) in record and key in record and is_tagged
+    return file.tags_cell in record or (bool(words_key(record)) and key in record and is_tagged)
 
 
-def read(record: dict[str, Any], notes: Notes) -> Record:
-    words_key = first_key(record, *_WORDS)
-    keys = [first_key(record, *_TAGS), *([_NESTED_TAGS] if _NESTED_TAGS in record else [])]
-    text, words = lay_out(record[words_key], record.get("text"), notes)
+def find_tags_cell(sample: list[dict[str, Any]], file: Conventions) -> str | None:
+    """A key whose strings are mostly rows of tags, beside a sentence."""
+    counts: Counter[str] = Counter()
+    for record in sample:
+        for key, cell in record.items() if not isinstance(record.get("entities"), list) else ():
+            if key != file.text_key and isinstance(cell, str) and len(tags := _split(cell[:2000])) > 1:
+                is_bare = "O" in tags and key.lower() in TAGS
+                counts[key] += (
+                    1 if is_bare or (all(map(is_tag, tags[:20])) and {"O", "B"} & {t[0] for t in tags}) else -1
+                )
+    return next((key for key, count in counts.most_common(1) if count > 0), None)
+
+
+def find_file_scheme(sample: list[dict[str, Any]], file: Conventions) -> Scheme | None:
+    lists = [tags for record in sample if recognises(record, file) for tags in _tag_lists(record, file).values()]
+    tags = [tag for tags in lists if isinstance(tags, list) for tag in tags if isinstance(tag, str)]
+    return None if all(map(is_outside, tags)) else find_scheme(tags)
+
+
+def read(record: dict[str, Any], file: Conventions) -> Record:
+    lists = _tag_lists(record, file)
+    if key := words_key(record):
+        words, raw_text = record[key], None if key == "text" else record.get("text")
+    else:
+        key = file.text_key_of(record)
+        words, raw_text = record[key].split(), record[key]
+        if len(words) != len(tags := next(iter(lists.values()))) == len("".join(words)):  # A tag for each character.
+            words = list("".join(words))
+    file.context.took(text=f"the words in {file.describe(key)}", labels=f"the tags in {file.describe(*lists)}")
+    text, bounds = lay_out(words, raw_text, file.context.notes)
     spans = []
-    for key in keys:
-        tags = record[key]
-        if len(tags) != len(words):
-            raise BadRecord(f'has {len(words)} words but {len(tags)} "{key}"')
+    for name, tags in lists.items() if file.context.annotated else ():
+        if len(tags) != len(bounds):
+            raise BadRecord(f'has {len(bounds)} words but {len(tags)} "{name}"')
         if not all(isinstance(tag, str) for tag in tags):
-            raise BadRecord(f'has numbers for "{key}" and no names for them. Cast them to a ClassLabel, or use names')
-        spans += decode([[tag] for tag in tags], prefixed=any(map(is_prefixed, tags)))
-    return Record(text, spans, without(record, words_key, "text", *keys), words=words, from_tags=True)
+            raise BadRecord(f'has numbers for "{name}" and no names for them. Cast them to a ClassLabel, or use names')
+        spans += decode([[tag] for tag in tags], file.scheme or find_scheme(tags))
+    return Record(text, spans, without(record, key, "text", *lists), words=bounds, from_tags=True)
+
+
+def _tag_lists(record: dict[str, Any], file: Conventions) -> dict[str, Any]:
+    if file.tags_cell in record:
+        return {file.tags_cell: _split(str(record[file.tags_cell] or ""))}
+    return {key: record[key] for key in (first_key(record, *TAGS), *[_NESTED_TAGS] * (_NESTED_TAGS in record))}
+
+
+def _split(cell: str) -> list[str]:
+    return re.findall(r"[^\s,]+", cell)

@@ -2,15 +2,20 @@
 
 from typing import Any
 
-from ..records import DISCONTINUOUS, Mention, Notes, Record, without
+from ..records import DISCONTINUOUS, Mention, Record, has_item_with, without
 from ..words import lay_out
+from .conventions import Conventions
 
 
-def recognises(record: dict[str, Any]) -> bool:
-    return isinstance(record.get("sentence"), list) and "ner" in record
+def recognises(record: dict[str, Any], file: Conventions) -> bool:
+    return isinstance(record.get("sentence"), list) and (
+        record.get("ner") == [] or has_item_with(record, "ner", "index")
+    )
 
 
-def read(record: dict[str, Any], notes: Notes) -> Record:
+def read(record: dict[str, Any], file: Conventions) -> Record:
+    notes = file.context.notes
+    file.context.took(text=f"the words in {file.describe('sentence')}", labels=f"the offsets in {file.describe('ner')}")
     text, words = lay_out(record["sentence"], None, notes)
     spans = []
     for entity in record["ner"]:

@@ -1,0 +1,43 @@
+"""What the readers of one source share: what the user asked for, and what they find out."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from .records import Notes
+
+_EXAMPLES, _READINGS_SHOWN = 20, 4
+_ROLES = {"text": "the text is", "labels": "the labels are", "document": "a document is"}
+
+
+@dataclass
+class Context:
+    options: Any  # ReadingOptions
+    annotated: bool = True
+    notes: Notes = field(default_factory=Counter)
+    examples: dict[str, list[dict[str, str]]] = field(default_factory=dict)  # Of some of the notes.
+    columns: dict[str, str] = field(default_factory=dict)  # The source's name for each key of a document, in order.
+    text_key: str = "text"  # The key in `columns` that holds the text.
+    has_fixed_columns: bool = False  # Whether `columns` is complete with the first document.
+    schema: Any = None  # Of a Parquet file.
+    _taken: dict[str, list[str]] = field(default_factory=dict)
+
+    def took(self, **readings: str) -> None:
+        """Record what was taken for the `text`, the `labels` or a `document`."""
+        for role, reading in readings.items():
+            taken = self._taken.setdefault(role, [])
+            if reading not in taken and len(taken) < _READINGS_SHOWN:
+                taken.append(reading)
+
+    def note(self, note: str, **example: str) -> None:
+        self.notes[note] += 1
+        if self.notes[note] <= _EXAMPLES:
+            self.examples.setdefault(note, []).append(example)
+
+    @property
+    def interpretation(self) -> str:
+        if not self._taken:
+            return "Nothing was read."
+        taken = {"labels": ["missing"]} | self._taken | ({} if self.annotated else {"labels": ["not read"]})
+        sentence = "; ".join(f"{words} {' or '.join(taken[role])}" for role, words in _ROLES.items() if role in taken)
+        return f"{sentence[0].upper()}{sentence[1:]}."

@@ -1,0 +1,76 @@
+"""CSV and its kin, with a document a row."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from ..core.errors import InputError
+from .headers import filled, is_number, named_header
+from .lines import TextFile, require_utf8
+from .records import MAX_RECORD_CHARACTERS, BadRecord, Placed
+
+_SAMPLE_LINES = 500
+_REGULAR = 0.9
+
+
+class Dialect(NamedTuple):
+    separator: str
+    is_spaced: bool = False  # Whether a space follows each separator. If not, a leading space is text.
+    is_quoted: bool = True
+    is_evident: bool = False  # Whether the content alone shows a table, and not lines of text.
+    width: int = 1
+
+    def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
+        csv.field_size_limit(MAX_RECORD_CHARACTERS)
+        quoting = csv.QUOTE_MINIMAL if self.is_quoted else csv.QUOTE_NONE
+        return csv.reader(
+            lines, delimiter=self.separator, skipinitialspace=self.is_spaced, quoting=quoting, strict=strict
+        )
+
+
+def find_dialect(file: TextFile, text_column: str | int | None) -> Dialect:
+    """The separator that gives a known header, or else the most regular rows."""
+    lines = [f"{text}\n" for _, text in file.peek(_SAMPLE_LINES)[:_SAMPLE_LINES]]
+    judged = [_judge(lines, separator, text_column) for separator in ",\t;|"]
+    return max(judged, key=lambda item: item[0])[1]
+
+
+def _judge(lines: list[str], separator: str, text_column: str | int | None) -> tuple[tuple[Any, ...], Dialect]:
+    # Feeds with tabs or bars are often written with no quoting, so that a title may start with a quotation mark.
+    loose_quote = re.compile(rf'(^|[{separator}])"([^"{separator}]|"")*+"[^"\n{separator}]')
+    is_quoted = separator in ",;" or not any(map(loose_quote.search, lines))
+    header = named_header(list(Dialect(separator, True, is_quoted).reader(lines[:50])), text_column)
+    rows = list(Dialect(separator, False, is_quoted).reader(lines))[header or 0 :]
+    rows = [row for row in rows if filled(row)] or [[""]]
+    width = len(rows[0]) if header is not None else Counter(map(len, rows)).most_common(1)[0][0]
+    if width == 1:
+        return (False, header is not None and len(rows) == 1, 0), Dialect(separator, is_quoted=is_quoted)
+    full = [row for row in rows if len(row) == width]
+    share = len(full) / len(rows)
+    is_prose = 2 * sum(any(cell.startswith(" ") for cell in row[1:]) for row in full) > len(full)
+    if header is not None:
+        is_spaced = any(cell.startswith(" ") for cell in rows[0][1:])
+        is_evident = share >= _REGULAR or not is_spaced
+    else:
+        has_ids = any(all(is_number(row[column]) for row in full[1:]) for column in range(width))
+        is_spaced = False
+        is_evident = len(full) > 1 and share >= _REGULAR and (separator == "\t" or has_ids or not is_prose)
+    score = (header is not None, is_evident, round(share, 1), separator == "\t", width)
+    return score, Dialect(separator, is_spaced, is_quoted, is_evident, width)
+
+
+def rows(file: TextFile, dialect: Dialect) -> Iterator[Placed]:
+    reader, line = dialect.reader((text for _, text in file.raw_lines()), strict=True), 1
+    try:
+        for row in reader:
+            try:
+                require_utf8("".join(row))
+                # With one column, a spreadsheet has no separator to quote.
+                yield file.place(line), [dialect.separator.join(row)] if dialect.width == 1 else row
+            except BadRecord as error:
+                yield file.place(line), error
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{file.place(line)}: is not valid CSV: {error}. Check its quotation marks.") from None

@@ -1,0 +1,43 @@
+"""pandas DataFrames in and out. Whoever has one has imported pandas, so this module does not."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from ..core.document import Document
+from ..core.errors import InputError
+from . import tables
+from .context import Context
+from .records import Entry
+from .table_writing import texts_by_type, type_columns
+
+
+def is_frame(source: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
+
+
+def entries(frame: Any, name: str, context: Context) -> Iterator[Entry]:
+    rows = enumerate(frame.itertuples(index=False, name=None), 1)
+    placed = ((f"{name}, row {number}", list(map(_plain, row))) for number, row in rows)
+    context.took(document="a row")
+    return tables.entries(tables.Table(name, list(map(str, frame.columns)), placed), context)
+
+
+def _plain(cell: Any) -> Any:
+    if isinstance(cell, dict):
+        return {key: _plain(item) for key, item in cell.items()}
+    cell = cell.tolist() if hasattr(cell, "tolist") else cell
+    if isinstance(cell, list | tuple):
+        return list(map(_plain, cell))
+    return None if sys.modules["pandas"].isna(cell) is True else cell
+
+
+def as_frame(frame: Any, documents: Iterable[Document], labels: Sequence[str]) -> Any:
+    """A copy of `frame` with a column of lists for each type. `documents` has one for each of its rows."""
+    pandas = sys.modules["pandas"]
+    found = [texts_by_type(document) for document in documents]
+    if len(found) != len(frame):
+        raise InputError(f"The data frame has {len(frame):,} rows, but they gave {len(found):,} documents.")
+    names = type_columns(labels, list(map(str, frame.columns)))
+    columns = {name: [row.get(label, []) for row in found] for name, label in zip(names, labels, strict=True)}
+    return pandas.concat([frame, pandas.DataFrame(columns, frame.index, dtype=object)], axis=1)

@@ -1,0 +1,76 @@
+"""Which row of a table is its header, and which column holds the text."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from .records import as_text
+
+HEADER_LINES = 10
+
+_TEXT_NAME = re.compile(
+    r"((product|item|offer|search|full|raw) )?(text|title|name|sentence|content|query|description|body)"
+    r"|text content|input|utterance|tweet|review|titel|titre|t[ií]tulo|商品名|タイトル|标题|文本"
+)
+_OTHER_NAME = re.compile(r"(\w+ )?(id|sku|tags)|tokens|words|entities|category|price")
+_NUMBER = re.compile(r"[-+]?\d[\d.,:/ -]*")
+
+
+def plain_name(name: Any) -> str:
+    """ "product title" for "productTitle", "Product_Title" and the like."""
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", as_text(name)[:200]).strip().casefold()
+
+
+def column_number(text_column: str | int | None) -> int | None:
+    return int(text_column) if text_column is not None and str(text_column).isdecimal() else None
+
+
+def find_name(names: Iterable[str], wanted: str) -> str | None:
+    """The name as given, or else ignoring case and outer spaces."""
+    close = [name for name in names if name.strip().casefold() == wanted.strip().casefold()]
+    return wanted if wanted in close else next(iter(close), None)
+
+
+def obvious_text(names: Sequence[str]) -> str | None:
+    """The name "text", or else the only one that texts usually have."""
+    usual = [name for name in names if _TEXT_NAME.fullmatch(plain_name(name))]
+    return find_name(names, "text") or (usual[0] if len(usual) == 1 else None)
+
+
+def filled(row: Sequence[Any]) -> list[str]:
+    return [text for cell in row if (text := as_text(cell).strip())]
+
+
+def is_number(cell: Any) -> bool:
+    return _NUMBER.fullmatch(as_text(cell).strip()) is not None
+
+
+def named_header(rows: Sequence[Sequence[Any]], text_column: str | int | None) -> int | None:
+    """The first row with a name that we know. Only a title or remarks may stand above it, which are narrower."""
+    wanted = "text" if text_column is None or column_number(text_column) is not None else str(text_column)
+    widest, alone = 0, None
+    for index, row in enumerate(rows[:HEADER_LINES]):
+        names = filled(row)
+        is_known = any(pattern.fullmatch(plain_name(name)) for name in names for pattern in (_TEXT_NAME, _OTHER_NAME))
+        is_wanted = find_name(names, wanted) is not None
+        if (is_wanted and (wanted == text_column or len(names) > widest)) or (
+            is_known and len(names) > widest and not any(map(is_number, names))
+        ):
+            if len(names) > 1:
+                return index
+            alone = index if alone is None else alone
+        widest = max(widest, len(names))
+    return alone
+
+
+def find_header(rows: Sequence[Sequence[Any]], text_column: str | int | None) -> int | None:
+    """A row with known names, or else a first row that has no number where the others have them."""
+    if (index := named_header(rows, text_column)) is not None:
+        return index
+    body = [(index, row) for index, row in enumerate(rows) if filled(row)]
+    if len(body) < 2 or any(map(is_number, body[0][1])):
+        return None
+    numbers = Counter(column for _, row in body[1:] for column, cell in enumerate(row) if is_number(cell))
+    named = [count for column, count in numbers.items() if filled(body[0][1][column : column + 1])]
+    return body[0][0] if max(named, default=0) >= 0.9 * (len(body) - 1) else None

@@ -1,0 +1,114 @@
+"""Parquet files, a batch at a time."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import IO, Any
+
+import pyarrow
+import pyarrow.parquet
+
+from ..core.errors import InputError
+from . import tables
+from .context import Context
+from .records import Entry, Placed, as_text
+from .spooling import spooled
+
+_ROWS_READ, _ROWS_WRITTEN = 256, 8192
+_BUFFER_BYTES = 1 << 20
+_UNFIT = (pyarrow.ArrowException, OverflowError, TypeError, ValueError)
+
+
+def entries(source: IO[bytes], name: str, context: Context) -> Iterator[Entry]:
+    try:
+        with pyarrow.parquet.ParquetFile(source, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+            context.schema = schema = file.schema_arrow
+            context.took(document="a row")
+            marker = json.loads((schema.metadata or {}).get(tables.MARKER.encode(), "{}"))
+            yield from tables.entries(tables.Table(name, schema.names, _rows(file, name), marker), context)
+    except (pyarrow.ArrowException, OSError, json.JSONDecodeError) as error:
+        raise InputError(f"{name} is not a valid Parquet file: {error}") from None
+
+
+def count_rows(path: Any) -> int:
+    try:
+        return pyarrow.parquet.read_metadata(path).num_rows
+    except pyarrow.ArrowException:
+        return 0  # Reading says what is wrong.
+
+
+def _rows(file: Any, name: str) -> Iterator[Placed]:
+    features, number = _coded_features(file.schema_arrow), 0
+    for batch in file.iter_batches(_ROWS_READ):
+        columns = [column.to_pylist() for column in batch.columns]
+        for key in features:
+            from .hub import with_names
+
+            index = batch.schema.names.index(key)
+            columns[index] = [with_names(cell, features[key]) for cell in features.decode_column(columns[index], key)]
+        for row in zip(*columns, strict=True):
+            number += 1
+            yield f"{name}, row {number}", list(row)
+
+
+def _coded_features(schema: Any) -> Any:
+    """The columns of a Hugging Face data set that store class names as numbers, or objects as JSON."""
+    described = (schema.metadata or {}).get(b"huggingface", b"") if schema is not None else b""
+    if b'"ClassLabel"' not in described and b'"Json"' not in described:
+        return {}
+    from datasets import Features  # It takes seconds to import.
+
+    features = Features.from_arrow_schema(schema).items()
+    return Features({key: kind for key, kind in features if "ClassLabel(" in repr(kind) or "Json(" in repr(kind)})
+
+
+def write(
+    file: IO[bytes], names: list[str], rows: Iterable[Sequence[Any]], marker: Mapping[str, Any], source_schema: Any
+) -> None:
+    """A column keeps its type in `source_schema`. Without one, it gets the type that all of its cells share."""
+    own = names[: len(names) - len(marker["types"])]
+    known = list(source_schema or [])
+    fields = [next((known.pop(i) for i, field in enumerate(known) if field.name == name), None) for name in own]
+    as_texts: set[int] = set()
+    blocks = _blocks(rows)
+    if unknown := {index: pyarrow.null() for index, field in enumerate(fields) if field is None}:
+
+        def widen(columns: list[Sequence[Any]]) -> None:
+            for index, kind in unknown.items():
+                unknown[index] = _shared_type(kind, columns[index])
+
+        blocks = spooled(blocks, widen)
+        for index, kind in unknown.items():
+            if kind in (None, pyarrow.null()):
+                as_texts.add(index)
+            fields[index] = pyarrow.field(own[index], pyarrow.string() if index in as_texts else kind)
+    fields += [pyarrow.field(name, pyarrow.list_(pyarrow.string())) for name in marker["types"]]
+    metadata = (getattr(source_schema, "metadata", None) or {}) | {tables.MARKER.encode(): json.dumps(marker)}
+    schema, features = pyarrow.schema(fields, metadata), _coded_features(source_schema)
+    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
+        for columns in blocks:
+            for index, name in enumerate(own):
+                if index in as_texts:
+                    columns[index] = [None if cell is None else as_text(cell) for cell in columns[index]]
+                elif name in features:
+                    columns[index] = features.encode_column(columns[index], name)
+            arrays = [pyarrow.array(column, field.type) for column, field in zip(columns, fields, strict=True)]
+            writer.write_table(pyarrow.Table.from_arrays(arrays, schema=schema))
+
+
+def _blocks(rows: Iterable[Sequence[Any]]) -> Iterator[list[Sequence[Any]]]:
+    stream = iter(rows)
+    while block := list(islice(stream, _ROWS_WRITTEN)):
+        yield list(zip(*block, strict=True))
+
+
+def _shared_type(kind: Any, cells: Sequence[Any]) -> Any:
+    """A type for these cells and the earlier ones, or `None` if only text holds them all."""
+    try:
+        schemas = [pyarrow.schema([("cell", each)]) for each in (kind, pyarrow.array(cells).type)]
+        shared = pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
+    except _UNFIT:
+        return None
+    is_rounded = any(type(cell) is int and abs(cell) > 2**53 for cell in cells) and shared == pyarrow.float64()
+    # Parquet has no empty objects.
+    return None if is_rounded or "struct<>" in str(shared) else shared

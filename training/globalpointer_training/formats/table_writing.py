@@ -1,0 +1,88 @@
+"""Documents as a table: the input's columns, then one for each type."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, TextIO
+
+from ..core.document import Document
+from . import excel
+from .context import Context
+from .headers import is_number
+from .label_columns import PREDICTED
+from .records import TEXT_AS_GIVEN, Notes, as_text, free_name
+from .spooling import spooled
+from .values import SEPARATOR
+
+TABLE_FORMATS = ("csv", "tsv", "xlsx", "parquet")
+
+_NOT_COLUMNS = ("text", "entities", TEXT_AS_GIVEN)
+_FORMULA = re.compile(r"\s*[=+@-].")
+_FORMULAS = "cells start with =, +, - or @, which a spreadsheet may run as formulas (.xlsx keeps them text)"
+
+
+def type_columns(labels: Sequence[str], names: Iterable[str]) -> list[str]:
+    taken = {name.strip() for name in names}
+    return [free_name(label, taken | {*labels} - {label}, PREDICTED) for label in labels]
+
+
+def texts_by_type(document: Document) -> dict[str, list[str]]:
+    texts: dict[str, list[str]] = {}
+    for entity in sorted(document["entities"], key=lambda entity: (entity["start"], -entity["end"])):
+        texts.setdefault(entity["label"], []).append(document["text"][entity["start"] : entity["end"]])
+    return texts
+
+
+def write_table(
+    documents: Iterable[Document], stream: TextIO, to: str, source: Any, labels: Sequence[str] | None, notes: Notes
+) -> None:
+    """`source` is the documents' reader, if any. Where it or `labels` leave columns open, all is read first."""
+    stream_of_documents = iter(documents)
+    first = list(islice(stream_of_documents, 1))
+    context = source.context if source else Context(None)
+    keys: dict[str, None] = {}
+    found: set[str] = set()
+
+    def look(document: Document) -> None:
+        keys.update(dict.fromkeys(document))
+        found.update(entity["label"] for entity in document["entities"])
+
+    documents = chain(first, stream_of_documents)
+    if labels is None or not context.has_fixed_columns:
+        documents = spooled(documents, look)
+    elif first:
+        look(first[0])
+    columns = {} if context.text_key in context.columns else {"text": "text"}
+    columns |= context.columns | {key: key for key in keys if key not in {*context.columns, *_NOT_COLUMNS}}
+    types = [*(labels or []), *sorted(found.difference(labels or []))]
+    marker = {"text": columns.get(context.text_key, "text"), "types": type_columns(types, columns.values())}
+    names = [*columns.values(), *marker["types"]]
+    rows = _rows(documents, list(columns), types, to == "parquet", notes)
+    if to == "parquet":
+        from . import parquet
+
+        parquet.write(stream.buffer, names, rows, marker, context.schema if context.has_fixed_columns else None)
+    elif to == "xlsx":
+        excel.write(stream.buffer, names, rows, marker)
+    else:
+        writer = csv.writer(stream, delimiter="," if to == "csv" else "\t")
+        for row in chain([names], rows):
+            cells = list(map(as_text, row))
+            if formulas := sum(not is_number(cell) for cell in cells if _FORMULA.match(cell)):
+                notes[_FORMULAS] += formulas
+            writer.writerow(cells)
+
+
+def _rows(
+    documents: Iterable[Any], keys: list[str], types: list[str], as_lists: bool, notes: Notes
+) -> Iterator[list[Any]]:
+    for document in documents:
+        texts = texts_by_type(document)
+        lists = [texts.pop(label, []) for label in types]
+        if texts:
+            notes["entities of types with no column were left out"] += sum(map(len, texts.values()))
+        if not as_lists and (joined := sum(SEPARATOR in text for each in lists for text in each)):
+            notes[f"entities hold {SEPARATOR!r}, and will read as several"] += joined
+        cells = document | {"text": document.get(TEXT_AS_GIVEN, document["text"])}
+        yield [*map(cells.get, keys), *(lists if as_lists else map(SEPARATOR.join, lists))]

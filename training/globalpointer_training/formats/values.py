@@ -1,0 +1,77 @@
+"""Labels that are values with no offsets, as catalogues and language models give them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from .context import Context
+from .literals import looks_like_literal, parse_literal
+from .matching import Bounds, SearchableText, fold
+from .records import BadRecord, Mention, Record, as_text
+
+SEPARATOR = " | "
+NOT_FOUND = "values were not found in their texts, which leaves their types unannotated there"
+FOUND_TWICE = "values occur more than once in their texts"
+
+_DROPPED = "values were left out with another of their type that was not found"
+_NO_VALUE = ("n/a", "#n/a")
+_MAX_OCCURRENCES = 10_000
+
+# An empty list says that a type is absent, and `None` says nothing.
+Values = dict[str, list[str] | None]
+
+
+def values_by_type(name: str, cell: Any) -> Values:
+    """A cell holds one type's values, or an object with those of several."""
+    cell = parse_literal(cell) if looks_like_literal(cell) else cell
+    cells = cell if isinstance(cell, Mapping) else {name: cell}
+    return {str(label).strip(): _values(item) for label, item in cells.items()}
+
+
+def _values(cell: Any) -> list[str] | None:
+    if isinstance(cell, Mapping):  # Each value has a score, as in OA-Mine.
+        cell = [value for value, score in cell.items() if score]
+    items = cell if isinstance(cell, list) else as_text(cell).split(SEPARATOR)
+    given = [value for item in items if (value := as_text(item).strip())]
+    return [value for value in given if fold(value) not in _NO_VALUE] if given else None
+
+
+def find_values(text: SearchableText, values: list[str]) -> Iterator[tuple[str, list[Bounds]]]:
+    for value in values:
+        if (places := text.find(value)) or "|" not in value.strip("|"):
+            yield value, places
+        else:  # Someone typed the separator without its spaces.
+            yield from ((part.strip(), text.find(part)) for part in value.split("|") if part.strip())
+
+
+def place_values(record: Record, place: str, context: Context) -> tuple[list[Mention], set[str]]:
+    """The entities, and the types that a value was not found for."""
+    text, lost = SearchableText(record.text), set()
+    listed: Counter[tuple[str, tuple[Bounds, ...]]] = Counter()
+    for label, values in (record.values or {}).items():
+        for value, places in find_values(text, values or []):
+            if not places:
+                lost.add(label)
+                context.note(NOT_FOUND, place=place, label=label, value=value)
+                continue
+            if len(places) > 1 and (label, tuple(places)) not in listed:
+                context.note(FOUND_TWICE, place=place, label=label, value=value)
+            listed[label, tuple(places)] += 1
+    if sum(len(places) for _, places in listed) > _MAX_OCCURRENCES:
+        raise BadRecord(f"has values that occur more often than the limit of {_MAX_OCCURRENCES:,} times")
+    if dropped := sum(label in lost for label, _ in listed):
+        context.notes[_DROPPED] += dropped
+    return [span for span in _shared_out(listed) if span.label not in lost], lost
+
+
+def _shared_out(listed: Counter[tuple[str, tuple[Bounds, ...]]]) -> Iterator[Mention]:
+    """Longer values first, each takes the occurrences that are still free, and at least as many as it is listed."""
+    taken: set[int] = set()
+    rivals = Counter(places for _, places in listed)
+    for (label, places), count in sorted(listed.items(), key=lambda item: item[0][1][0][0] - item[0][1][0][1]):
+        free = [place for place in places if taken.isdisjoint(range(*place))]
+        rivals[places] -= 1
+        wanted = count if rivals[places] else max(count, len(free))
+        for start, end in list(dict.fromkeys([*free, *places]))[:wanted]:
+            taken.update(range(start, end))
+            yield Mention(start, end, label)
