@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from .formats.writing import write_documents as write_documents
     from .interop.exporting import export as export
     from .interop.importing import import_model as import_model
+    from .labelling.auditing import audit as audit
+    from .labelling.prelabelling import prelabel as prelabel
+    from .labelling.suggesting import suggest as suggest
     from .runtime.evaluation import evaluate as evaluate
     from .runtime.pipelines import load_pipeline as load_pipeline
     from .runtime.prediction import predict as predict
@@ -31,6 +34,7 @@ _MODULES = {
     "InputError": "core.errors",
     "SpanMetrics": "fitting.metrics",
     "adapt": "fitting.adapting",
+    "audit": "labelling.auditing",
     "check": "fitting.checking",
     "convert": "formats.writing",
     "embed": "runtime.vectors",
@@ -41,7 +45,9 @@ _MODULES = {
     "load_documents": "formats.data_sets",
     "load_pipeline": "runtime.pipelines",
     "predict": "runtime.prediction",
+    "prelabel": "labelling.prelabelling",
     "read_documents": "formats.reading",
+    "suggest": "labelling.suggesting",
     "train": "fitting.training",
     "tune": "fitting.thresholds",
     "use_model_card": "fitting.card",

@@ -11,6 +11,7 @@ from ..demo.options import DemoOptions
 from ..fitting.options import AdaptOptions, CheckOptions, TrainOptions, TuneOptions
 from ..formats.options import ConvertOptions
 from ..interop.options import ExportOptions, ImportOptions
+from ..labelling.options import AuditOptions, PrelabelOptions, SuggestOptions
 from ..runtime.options import EmbedOptions, EvaluateOptions, PredictOptions
 from ..viewing.options import ViewOptions
 
@@ -68,6 +69,19 @@ COMMANDS = {
         "Write an HTML page that shows entities and, with a model, its errors.",
         ViewOptions,
         [_DATA, ("--model", {"metavar": "MODEL", "help": _GUESSER_HELP})],
+    ),
+    "prelabel": Command(
+        "Mark a list's terms in raw texts, to correct or to train on.",
+        PrelabelOptions,
+        [_TEXTS, ("--terms", {"metavar": "FILE", "required": True, "help": "a table: term, label and optionally id"})],
+    ),
+    "suggest": Command(
+        "Pick the texts to label next: uncertain, unlike each other, and not yet labelled.",
+        SuggestOptions,
+        [_MODEL, ("data", _TEXTS[1] | {"metavar": "POOL"})],
+    ),
+    "audit": Command(
+        "Rank documents by how likely their labels are wrong. It trains several models.", AuditOptions, [_DATA]
     ),
     "embed": Command(
         "Write a vector for each text, token or found entity, as Parquet.",

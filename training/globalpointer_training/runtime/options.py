@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from modeling_globalpointer.options import Options, option
+from modeling_globalpointer.options import SHARE, Options, option
 from modeling_globalpointer.predictor import PredictionOptions
 from modeling_globalpointer.shapes import SHAPES
 
@@ -33,7 +33,15 @@ class RunOptions(HubOptions, PrecisionOptions, DeviceOptions, PredictionOptions)
 
 
 @dataclass(kw_only=True)
-class PredictOptions(ReadingOptions, RunOptions, WritingOptions):
+class CatalogueOptions(Options):
+    """Catalogue ids"""
+
+    terms: Any = option(None, "a table of term, label and id: entities get their nearest term's id", metavar="FILE")
+    min_similarity: float = option(0.8, "the least at which an entity gets an id", range=SHARE)
+
+
+@dataclass(kw_only=True)
+class PredictOptions(ReadingOptions, RunOptions, WritingOptions, CatalogueOptions):
     shape: str = option("entities", "also give the entities in this shape, under a key of its name", choices=SHAPES)
 
 

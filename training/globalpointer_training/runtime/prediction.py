@@ -11,8 +11,10 @@ from ..core.document import Document, with_predictions
 from ..core.outputs import protect_inputs
 from ..formats.reading import DocumentReader
 from ..formats.writing import write_with_progress
+from .catalogue import load_catalogue
 from .loading import Model, load_predictor
 from .options import PredictOptions
+from .output_format import output_format
 from .processes import is_first_process, refuse_shared_stdin
 from .sharding import find_entities
 
@@ -29,10 +31,12 @@ def predict(model: Model, data: Any, **keywords: Any) -> Any:
         data: Any source that `read_documents` takes, a file of one text a line, or an iterable of texts.
     """
     options = PredictOptions.parse(keywords)
-    protect_inputs(options.output, data, model=model)
+    protect_inputs(options.output, data, options.terms, model=model)
     refuse_shared_stdin(data)
     predictor = load_predictor(model, options)
     documents = predicted(predictor, DocumentReader(data, options, ("test",), annotated=False), options.shape)
+    if catalogue := load_catalogue(options, predictor.settings.labels):
+        documents = catalogue.with_ids(documents, output_format(options))
     if options.output is None:
         return documents
     return write_with_progress(documents, options) if is_first_process() else deque(documents, 0).clear()
