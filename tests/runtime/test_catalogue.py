@@ -1,0 +1,86 @@
+import csv
+
+import pandas
+import pytest
+from hypothesis import given, strategies
+from rapidfuzz.distance import Indel
+
+from globalpointer_training import InputError, predict
+from globalpointer_training.runtime.catalogue import Catalogue
+from globalpointer_training.runtime.terms import read_terms
+from toys import parse_jsonl, write_jsonl
+
+TERMS = "term,label,id\nAcmee,BRAND,007\nNorvik,BRAND,1e3\nred,PRODUCT,NA\nblue,COLOR,\n"
+NAMES = strategies.text("abcd耐", min_size=1, max_size=9)
+
+
+@pytest.fixture
+def terms(tmp_path):
+    (tmp_path / "terms.csv").write_text(TERMS)
+    return tmp_path / "terms.csv"
+
+
+@given(strategies.lists(NAMES, min_size=1), NAMES, strategies.sampled_from([0, 0.5, 0.8, 1]))
+def test_the_shortcuts_lose_no_match(names, query, least):
+    catalogue = Catalogue([{"term": name, "label": "A", "id": name} for name in names], least)
+    best = round(max(Indel.normalized_similarity(query, name) for name in names), 4)
+    assert catalogue.match(query, "A")[1] == (best if best >= least else None)
+
+
+def test_matches_by_folded_spelling_within_a_type(terms):
+    entities = [{"word": word, "entity_group": "BRAND"} for word in ("ＮＯＲＶＩＫ", "Norvk", "Tamsa", "red")]
+    Catalogue(terms).add_ids(entities, "word", "entity_group")
+    assert [(e["id"], e["similarity"]) for e in entities] == [("1e3", 1), ("1e3", 0.9091), (None, None), (None, None)]
+
+
+def test_predict_adds_ids_in_every_shape_and_in_tables(trained, terms, tmp_path, cli):
+    [found] = predict(trained, ["red Acme boots"], terms=terms, shape="tree")
+    assert [entity["id"] for entity in found["entities"]] == [None, None, "007"]
+    assert found["tree"][1]["children"][0]["id"] == "007"
+
+    feed = write_jsonl(tmp_path / "feed.jsonl", [{"text": "red Acme boots"}])
+    strict = parse_jsonl(cli("predict", trained, feed, "--terms", terms, "--min-similarity", 0.95).out)
+    assert strict[0]["entities"][2]["id"] is None
+    [row] = csv.DictReader(cli("predict", trained, feed, "--terms", terms, "--to", "csv").out.splitlines())
+    assert (row["BRAND"], row["BRAND_id"]) == ("Acme", "007")
+    assert "also an input" in cli("predict", trained, feed, "--terms", terms, "--output", terms).err
+    assert "only with --terms" in cli("predict", trained, feed, "--min-similarity", 0.5).err
+
+
+def test_warns_of_clashing_ids_and_unknown_types(warnings_logged):
+    catalogue = Catalogue([{"term": "Acme", "label": "brand", "id": n} for n in (0, 1)], labels=["BRAND"])
+    assert catalogue.match("acme", "brand") == ("0", 1)
+    assert "several ids" in warnings_logged()
+    assert "lacks the types ['brand']" in warnings_logged()
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "parquet", "jsonl", "tsv"])
+def test_terms_come_in_any_table(suffix, terms, tmp_path):
+    frame, path = pandas.read_csv(terms, dtype=str, keep_default_na=False), tmp_path / f"terms.{suffix}"
+    writers = {
+        "xlsx": lambda: frame.to_excel(path, index=False),
+        "parquet": lambda: frame.to_parquet(path),
+        "jsonl": lambda: write_jsonl(path, frame.to_dict("records")),
+        "tsv": lambda: frame.rename(columns=str.title).iloc[:, ::-1].to_csv(path, sep="\t", index=False),
+    }
+    writers[suffix]()
+    assert list(read_terms(path)) == list(read_terms(terms)) == list(read_terms(frame))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no column 'term'"),
+        ("term,label,id\n", "holds no terms"),
+        ("Acme,BRAND\nNorvik,BRAND\n", "no column 'term'"),
+        ("term,id\nAcme,1\n", "no column 'label'"),
+        ("term,label\nAcme,BRAND\n", "holds no ids"),
+        ("term,label,id\nAcme,BRAND,1\nNorvik,,2\n", "line 3: the term 'Norvik' has the label ''"),
+        ("term,label,id\nAcme,BRAND,1\nAcme, Inc,BRAND,2\n", "line 3: has 4 columns"),
+        (f"term,label,id\n{'a' * 1001},BRAND,1\n", "line 2: has a term longer than the limit"),
+    ],
+)
+def test_bad_terms_are_refused(content, message, terms):
+    terms.write_text(content)
+    with pytest.raises(InputError, match=message):
+        Catalogue(terms)

@@ -1,0 +1,125 @@
+"""The id of each entity's nearest term in a catalogue, by spelling."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from modeling_globalpointer.shapes import SHAPES, Entity
+
+from ..core.errors import InputError
+from ..formats.matching import fold
+from ..formats.records import as_text, free_name
+from ..formats.sources import name_of
+from ..formats.table_writing import TABLE_FORMATS
+from ..formats.values import SEPARATOR
+from .options import CatalogueOptions
+from .terms import MAX_TERM_CHARACTERS, read_terms
+
+logger = logging.getLogger(__name__)
+
+_CACHED = 100_000
+_ROUNDING = 1e-9
+
+Match = tuple[str | None, float | None]  # An id and a similarity.
+_NO_MATCH: Match = None, None
+
+
+class Catalogue:
+    """Similarity is the share of two names' characters that they have in common, in order, once both are folded.
+
+    Args:
+        terms: A table with the columns term, label and id.
+        labels: The model's types. The catalogue's others draw a warning.
+    """
+
+    def __init__(
+        self, terms: Any, min_similarity: float = CatalogueOptions.min_similarity, labels: Collection[str] | None = None
+    ) -> None:
+        ids: dict[str, dict[str, str | None]] = defaultdict(dict)
+        clashes = []
+        for text, label, identifier in read_terms(terms):
+            if (first := ids[label].get(key := fold(text))) is None:
+                ids[label][key] = identifier
+            elif identifier not in (first, None):
+                clashes.append(text)
+        name = name_of(terms)
+        self._types = {label: _Names(own, min_similarity) for label, own in ids.items() if any(own.values())}
+        if not self._types:
+            raise InputError(f"{name} holds no ids. A catalogue has the columns term, label and id.")
+        if clashes:
+            logger.warning(
+                f"{name}: {len(clashes):,} terms, such as {clashes[0]!r}, have several ids. The first is used."
+            )
+        if labels is not None and (unknown := sorted(self._types.keys() - labels)):
+            logger.warning(f"{name}: the model lacks the types {unknown!r:.200}. Its types are {list(labels)!r:.500}.")
+        self._cached = lru_cache(_CACHED)(lambda key, label: self._types[label].nearest(key))
+
+    def match(self, text: str, label: str) -> Match:
+        is_possible = label in self._types and len(text) <= 2 * MAX_TERM_CHARACTERS
+        return self._cached(fold(text), label) if is_possible else _NO_MATCH
+
+    def add_ids(self, entities: Iterable[Entity], text_key: str = "text", label_key: str = "label") -> None:
+        """Give each entity, in any shape, the keys `id` and `similarity`. Both are `None` if no term is close."""
+        for entity in entities:
+            if entity[label_key] is not None:
+                entity["id"], entity["similarity"] = self.match(entity[text_key], entity[label_key])
+            self.add_ids(entity.get("children", ()), text_key, label_key)
+
+    def with_ids(self, documents: Iterable[Any], to: str = "jsonl") -> Iterator[Any]:
+        """For a table, each type's ids become a key of the document, and so a column."""
+        for document in documents:
+            self.add_ids(entity for shape in SHAPES for entity in document.get(shape, ()))
+            for label in self._types if to in TABLE_FORMATS else ():
+                ids = [entity["id"] for entity in document["entities"] if entity["label"] == label]
+                cell = ids if to == "parquet" else SEPARATOR.join(map(as_text, ids))
+                document[free_name(f"{label}_id", document, "_predicted")] = cell
+            yield document
+
+
+def load_catalogue(options: CatalogueOptions, labels: Collection[str]) -> Catalogue | None:
+    if options.terms is None and "min_similarity" in options.given():
+        raise InputError("--min-similarity applies only with --terms.")
+    return None if options.terms is None else Catalogue(options.terms, options.min_similarity, labels)
+
+
+class _Names:
+    """The folded terms of one type. Only those that are near enough in length and letters are compared in full."""
+
+    def __init__(self, ids: dict[str, str | None], min_similarity: float) -> None:
+        self._ids, self._least = ids, min_similarity - _ROUNDING
+        names = sorted(ids, key=len)
+        self._names, self._letters = np.array(names, object), _letter_sets(names)
+        self._lengths = np.fromiter(map(len, names), np.int64)
+
+    def nearest(self, name: str) -> Match:
+        from rapidfuzz import distance, process
+
+        if name in self._ids:
+            return _NO_MATCH if self._ids[name] is None else (self._ids[name], 1.0)
+        if not name:
+            return _NO_MATCH
+        ratio = max(
+            self._least / (2 - self._least), _ROUNDING
+        )  # Of the shorter name's length to the longer's, at least.
+        first, last = np.searchsorted(self._lengths, [math.ceil(len(name) * ratio), int(len(name) / ratio) + 1])
+        # A letter that only one of two names has costs an edit.
+        edits = np.bitwise_count(self._letters[first:last] ^ _letter_sets([name]))
+        is_near = edits <= (1 - self._least) * (len(name) + self._lengths[first:last])
+        best = process.extractOne(
+            name, self._names[first:last][is_near].tolist(), scorer=distance.Indel.normalized_similarity
+        )
+        if best is None or best[1] < self._least or self._ids[best[0]] is None:
+            return _NO_MATCH
+        return self._ids[best[0]], round(best[1], 4)
+
+
+def _letter_sets(names: Sequence[str]) -> np.ndarray:
+    """64 bits for each name, one set for each of its characters."""
+    codes = np.frombuffer("".join(names).encode("utf-32-le", "replace"), np.uint32)
+    starts = np.cumsum([0, *map(len, names[:-1])])
+    return np.bitwise_or.reduceat(np.uint64(1) << (codes % 64).astype(np.uint8), starts)

@@ -1,0 +1,88 @@
+"""A list of terms, such as brands: a table with the columns term, label and optionally id."""
+
+import logging
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ..core.errors import InputError
+from ..formats import delimited, tables
+from ..formats.context import Context
+from ..formats.headers import find_name
+from ..formats.lines import TextFile, decoded, open_bytes, suffix_of
+from ..formats.options import ReadingOptions
+from ..formats.reading import DocumentReader
+from ..formats.records import MAX_LABEL_CHARACTERS, BadRecord, as_text
+from ..formats.sources import name_of
+
+logger = logging.getLogger(__name__)
+
+MAX_TERM_CHARACTERS = 1000
+
+_COLUMNS = ("term", "label", "id")
+_OPTIONS = ReadingOptions(text_column="term")
+_NEEDS = "A list of terms is a table whose header has the columns term, label and optionally id"
+
+Row = tuple[str, list[Any]]  # A place, and the cells of `_COLUMNS`.
+
+
+class Term(NamedTuple):
+    text: str
+    label: str
+    id: str | None
+
+
+def read_terms(source: Any) -> Iterator[Term]:
+    """`source` is a table's file, JSON Lines, a DataFrame or an iterable of dicts."""
+    is_path = isinstance(source, str | os.PathLike)
+    if is_path and (source == "-" or os.path.isdir(source) or not os.path.exists(source)):
+        raise InputError(f"{source}: no such file of terms.")
+    is_delimited = is_path and suffix_of(source) not in (".xlsx", ".parquet", ".json", ".jsonl")
+    count = blank = 0
+    for place, cells in _delimited_rows(source) if is_delimited else _other_rows(source):
+        text, label, identifier = [as_text(cell).strip() for cell in cells]
+        if not text:
+            blank += bool(label or identifier)
+            continue
+        if not label or len(label) > MAX_LABEL_CHARACTERS or min(label) < " ":
+            raise InputError(
+                f"{place}: the term {text!r:.60} has the label {label!r:.60}, "
+                f"which is not one line of 1 to {MAX_LABEL_CHARACTERS} characters."
+            )
+        if len(text) > MAX_TERM_CHARACTERS:
+            raise InputError(f"{place}: has a term longer than the limit of {MAX_TERM_CHARACTERS:,} characters.")
+        count += 1
+        yield Term(text, label, identifier or None)
+    if not count:
+        raise InputError(f"{name_of(source)} holds no terms. {_NEEDS}.")
+    if blank:
+        logger.warning(f"{name_of(source)}: {blank:,} rows with no term were left out.")
+
+
+def _delimited_rows(path: Any) -> Iterator[Row]:
+    """Making a document of each row, as for other formats, takes several times as long."""
+    with open_bytes(path) as stream, decoded(stream) as text:
+        file = TextFile(text, name_of(path))
+        table = tables.with_header(
+            file.name, delimited.rows(file, delimited.find_dialect(file, "term")), Context(_OPTIONS)
+        )
+        columns = [name and table.names.index(name) for name in _find_columns(table.names, file.name)]
+        for place, row in table.rows:
+            if isinstance(row, BadRecord):
+                raise InputError(f"{place}: {row}.")
+            yield place, [None if column is None else row[column] for column in columns]
+
+
+def _other_rows(source: Any) -> Iterator[Row]:
+    try:
+        for place, record in DocumentReader(source, _OPTIONS, annotated=False).with_places():
+            yield place, [name and dict(record)[name] for name in _find_columns(list(record), place)]
+    except InputError as error:  # A list of terms has no --text-column.
+        raise InputError(str(error).replace("Choose one with --text-column, by its name or number", _NEEDS)) from None
+
+
+def _find_columns(names: list[str], place: str) -> list[str | None]:
+    found = [name if name in names else find_name(names, name) for name in _COLUMNS]
+    if None in found[:2]:
+        raise InputError(f"{place} has no column {_COLUMNS[found.index(None)]!r}. {_NEEDS}.")
+    return found
