@@ -1,0 +1,138 @@
+"""Documents ranked by how likely their labels are wrong, from out-of-fold predictions."""
+
+import logging
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.spans import Scored, Span
+
+from ..analysis.verdicts import judge
+from ..core.document import Document, gold_spans, is_annotated
+from ..core.errors import InputError
+from ..core.outputs import protect_inputs
+from ..fitting.options import TrainOptions
+from ..fitting.training import train
+from ..formats.matching import fold
+from ..formats.options import ReadingOptions
+from ..formats.reading import DocumentReader
+from ..formats.records import without
+from ..formats.writing import write_documents
+from ..runtime.faint_scores import faint_plan
+from ..runtime.loading import load_predictor
+from ..runtime.processes import process_count
+from .options import AuditOptions
+from .suspicion import suspicion
+
+logger = logging.getLogger(__name__)
+
+FAINTEST_SCORE = 0.01
+
+_ACTIONS = {"false_hit": "add", "missed": "remove", "wrong_type": "relabel", "wrong_boundary": "move"}
+_KEYS = ("document", "place", "suspicion", "changes")
+_AS_THEY_ARE = {"format": "globalpointer", "offsets": "characters", "ends": "exclusive"}
+
+
+def audit(data: Any, **keywords: Any) -> Any:
+    """All documents, most suspect first, with `document` (its number from 0), `place`, `suspicion` and `changes`.
+
+    With `output`, it writes them there instead.
+
+    Args:
+        data: Any source that `read_documents` takes. It is held in memory.
+    """
+    options = AuditOptions.parse(keywords)
+    options.pin_encoder()
+    protect_inputs(options.output, data, model=options.encoder)
+    if process_count() > 1:
+        raise InputError("audit runs in one process. Start it without accelerate launch.")
+    records = _ranked(DocumentReader(data, options), options)  # Lazily, so that a bad output fails before the work.
+    return list(records) if options.output is None else write_documents(records, options.output, to="jsonl")
+
+
+def _ranked(reader: DocumentReader, options: AuditOptions) -> Iterator[Any]:
+    placed = list(reader.with_places())
+    reader.refuse_suspect_offsets()
+    documents = [document for _, document in placed]
+    if len({fold(document["text"]) for document in documents if document["entities"]}) < options.folds:
+        raise InputError(f"{reader.name} has too few different texts with entities for {options.folds} folds.")
+    if replaced := [key for key in _KEYS if any(key in document for document in documents)]:
+        logger.warning(f"{reader.name}: the output has its own values for the keys {replaced}.")
+    records = [
+        {"document": number, "place": placed[number][0]}
+        | _findings(documents[number], scores, chosen)
+        | without(documents[number], *_KEYS)
+        for number, scores, chosen in out_of_fold(documents, options)
+    ]
+    logger.info(f"The models would change {sum(bool(r['changes']) for r in records):,} of {len(records):,} documents.")
+    yield from sorted(records, key=lambda record: (-record["suspicion"], record["document"]))
+
+
+def out_of_fold(documents: Sequence[Document], options: AuditOptions) -> Iterator[tuple[int, Scored, Scored]]:
+    """Each document's number, its spans' scores and its predicted entities, from a model that did not see its text."""
+    folds = deal_folds(documents, options.folds, options.seed)
+    recipe = without(options.given(TrainOptions), *ReadingOptions.declared()) | {"encoder": options.encoder}
+    for current in range(options.folds):
+        logger.info(f"Training model {current + 1} of {options.folds}.")
+        with TemporaryDirectory() as folder, _without_notes_on_folds():
+            train(
+                [d for d, own in zip(documents, folds, strict=True) if own != current], folder, **recipe | _AS_THEY_ARE
+            )
+            numbers = [number for number, own in enumerate(folds) if own == current]
+            yield from _predictions(load_predictor(folder), documents, numbers)
+
+
+def deal_folds(documents: Sequence[Document], count: int, seed: int) -> list[int]:
+    """Each document's fold. Copies of a text share one, and the texts that have entities are dealt evenly."""
+    keys = [fold(document["text"]) for document in documents]
+    with_entities = {key for key, document in zip(keys, documents, strict=True) if document["entities"]}
+    distinct = list(dict.fromkeys(keys))
+    random.Random(seed).shuffle(distinct)
+    folds = {key: index % count for index, key in enumerate(sorted(distinct, key=with_entities.__contains__))}
+    return [folds[key] for key in keys]
+
+
+def _predictions(
+    predictor: Predictor, documents: Sequence[Document], numbers: list[int]
+) -> Iterator[tuple[int, Scored, Scored]]:
+    texts = [documents[number]["text"] for number in numbers]
+    faint = predictor(texts, faint_plan(predictor, FAINTEST_SCORE))
+    for number, (_, scores), (_, chosen) in zip(numbers, faint, predictor(texts), strict=True):
+        yield number, scores, chosen
+
+
+@contextmanager
+def _without_notes_on_folds() -> Iterator[None]:
+    """They would name a fold's rows and a temporary folder. `check` gives the same notes with the data's own places."""
+    notes = logging.getLogger(train.__module__)
+    earlier, notes.disabled = notes.disabled, True
+    try:
+        yield
+    finally:
+        notes.disabled = earlier
+
+
+def _findings(document: Document, scores: Scored, chosen: Scored) -> dict[str, Any]:
+    gold = gold_spans(document)
+
+    def is_ruled_on(span: Span) -> bool:
+        """Whether the labels say anything about this span."""
+        if document.get("incomplete"):
+            return any(span[:2] == other[:2] for other in gold)
+        return is_annotated(document, span.label)
+
+    def entity(span: Span | None) -> dict[str, Any] | None:
+        return span and span._asdict() | {
+            "text": document["text"][span.start : span.end],
+            "score": scores.get(span, 0.0),
+        }
+
+    changes = [
+        {"action": _ACTIONS[kind], "old": entity(old), "new": entity(new)}
+        for kind, old, new in judge(gold, filter(is_ruled_on, chosen))
+        if kind in _ACTIONS
+    ]
+    return {"suspicion": suspicion(gold, {s: p for s, p in scores.items() if is_ruled_on(s)}), "changes": changes}

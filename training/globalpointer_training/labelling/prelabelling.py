@@ -1,0 +1,76 @@
+"""Raw texts with a list's terms marked in them."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ..core.document import Document, with_predictions
+from ..core.outputs import protect_inputs
+from ..formats.reading import DocumentReader
+from ..formats.writing import write_with_progress
+from ..runtime.output_format import output_format
+from ..runtime.terms import Term, read_terms
+from .options import PrelabelOptions
+from .provenance import BY_TERMS, with_provenance
+from .term_finder import TermFinder
+
+logger = logging.getLogger(__name__)
+
+_TERMS_SHOWN = 20
+
+
+def prelabel(data: Any, terms: Any, **keywords: Any) -> Any:
+    """Stream the documents of `data`, each with the terms found in it in place of its own entities.
+
+    With `output`, it writes them there instead.
+
+    Args:
+        data: Any source that `predict` takes.
+        terms: A table with the columns term, label and optionally id: a file, a DataFrame or an iterable of dicts.
+    """
+    options = PrelabelOptions.parse(keywords)
+    protect_inputs(options.output, data, terms)
+    finder, reader = TermFinder(read_terms(terms)), DocumentReader(data, options, annotated=False)
+    to = output_format(options)
+    documents = (with_provenance(document, BY_TERMS, to) for document in _marked(reader, finder))
+    if options.output is None:
+        return documents
+    write_with_progress(documents, options, reader, sorted(finder.labels))
+    if to != "jsonl":
+        logger.info("Correct these labels before training on them. To train with no corrections, write JSON Lines.")
+    return None
+
+
+def _marked(documents: Iterable[Document], finder: TermFinder) -> Iterator[Document]:
+    counts: Counter[tuple[Term, ...]] = Counter()
+    texts: Counter[bool] = Counter()
+    for document in documents:
+        text, hits = document["text"], finder(document["text"])
+        entities = [
+            {"start": start, "end": end, "label": term.label, "text": text[start:end]}
+            | ({"id": term.id} if term.id else {})
+            for start, end, (term, *rivals) in hits
+            if not rivals
+        ]
+        counts.update(hit.terms for hit in hits)
+        texts[bool(entities)] += 1
+        yield with_predictions(document, {}) | {"entities": entities}
+    _report(counts, texts)
+
+
+def _report(counts: Counter[tuple[Term, ...]], texts: Counter[bool]) -> None:
+    sure = Counter({terms: count for terms, count in counts.items() if len(terms) == 1})
+    summary = f"Marked {sure.total():,} entities in {texts[True]:,} of {texts.total():,} texts."
+    logger.info(f"{summary} Check the terms that fire most:{_listed(sure)}" if sure else summary)
+    if unsure := counts - sure:
+        logger.warning(
+            f"{unsure.total():,} hits were left unmarked, as their terms have several labels:{_listed(unsure)}"
+        )
+
+
+def _listed(counts: Counter[tuple[Term, ...]]) -> str:
+    return "".join(
+        f"\n{count:>9,}  {terms[0].text} ({', '.join(term.label for term in terms)})"
+        for terms, count in counts.most_common(_TERMS_SHOWN)
+    )

@@ -1,0 +1,129 @@
+"""The texts of a pool that are worth labelling next."""
+
+import heapq
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from modeling_globalpointer.predictor import Predictor
+
+from ..core.document import Document
+from ..core.errors import InputError
+from ..core.outputs import protect_inputs
+from ..formats.frames import is_frame
+from ..formats.lines import suffix_of
+from ..formats.matching import fold
+from ..formats.options import ReadingOptions
+from ..formats.reading import DocumentReader
+from ..formats.schemas.span_lists import NO_ANNOTATION
+from ..formats.table_writing import TABLE_FORMATS
+from ..formats.writing import write_with_progress
+from ..runtime.faint_scores import faint_plan
+from ..runtime.loading import Model, load_predictor
+from ..runtime.output_format import output_format
+from ..runtime.prediction import predicted
+from ..runtime.processes import is_first_process, refuse_shared_stdin
+from ..runtime.sharding import find_entities
+from .options import SuggestOptions
+from .picking import pick_diverse, uncertainty
+from .provenance import BY_MODEL, with_provenance
+
+logger = logging.getLogger(__name__)
+
+FAINTEST_SCORE = 0.02
+SHORTLIST_PER_PICK = 10
+
+
+def suggest(model: Model, data: Any, **keywords: Any) -> Any:
+    """A list of the `count` documents to label next, best first, each with the model's entities.
+
+    With `output`, it writes them there instead.
+
+    Args:
+        model: A model's or an export's folder or name, or a pipeline.
+        data: The pool: any source that `predict` takes. It need not fit in memory.
+    """
+    options = SuggestOptions.parse(keywords)
+    sources = _each_source(options.labelled)
+    protect_inputs(options.output, data, *sources, model=model)
+    refuse_shared_stdin(data, *sources)
+    predictor = load_predictor(model, options)
+    _vectors(predictor, [""])  # A model that gives none is refused before the work.
+    labelled = {_key(document) for source in sources for document in _labelled_in(source, options)}
+    reader = DocumentReader(data, options, annotated=not _is_feed(data), plain_lines=True)
+    shortlist = _most_uncertain(predictor, _unlabelled(reader, labelled), SHORTLIST_PER_PICK * options.count)
+    shortlist = [item for item in shortlist if _key(item[1]) not in labelled]  # A labelled copy may have come later.
+    if not shortlist:
+        raise InputError(f"{reader.name} holds no text that is not labelled yet.")
+    if len(shortlist) < options.count:
+        logger.warning(f"{reader.name} has only {len(shortlist):,} different texts to pick from.")
+
+    scores, documents = zip(*shortlist, strict=True)
+    picks = pick_diverse(np.array(scores), _vectors(predictor, [d["text"] for d in documents]), options.count)
+    to = output_format(options)
+    result = [with_provenance(d, BY_MODEL, to) for d in predicted(predictor, [documents[index] for index in picks])]
+    if options.output is None:
+        return result
+    return write_with_progress(result, options, reader, predictor.settings.labels) if is_first_process() else None
+
+
+def _each_source(data: Any) -> list[Any]:
+    is_several = isinstance(data, list | tuple) and all(isinstance(item, str | os.PathLike) for item in data)
+    return list(data) if is_several else [] if data is None else [data]
+
+
+def _is_feed(data: Any) -> bool:
+    """A feed's columns are its own data and not labels, even where they hold brands."""
+    return suffix_of(data)[1:] in TABLE_FORMATS if isinstance(data, str | os.PathLike) else is_frame(data)
+
+
+def _key(document: Document) -> int:
+    return hash(fold(document["text"]))
+
+
+def _labelled_in(source: Any, options: SuggestOptions) -> Iterator[Document]:
+    reader = DocumentReader(source, ReadingOptions(text_column=options.text_column), plain_lines=True)
+    return (document for document in reader if not document.get("incomplete"))
+
+
+def _unlabelled(reader: DocumentReader, labelled: set[int]) -> Iterator[Document]:
+    """The pool's own labelled texts are added to `labelled`."""
+    counts: Counter[bool] = Counter()
+    for document in tqdm(reader, unit=" texts", disable=None if is_first_process() else True):
+        del reader.notes[NO_ANNOTATION]  # In a pool, that is as it should be.
+        if document["entities"] and not document.get("incomplete"):
+            labelled.add(_key(document))
+        counts[is_labelled := _key(document) in labelled] += 1
+        if not is_labelled and document["text"].strip():
+            yield document
+    logger.info(f"Read {counts.total():,} texts, of which {counts[True]:,} are labelled already.")
+
+
+def _most_uncertain(predictor: Predictor, documents: Iterable[Document], size: int) -> list[tuple[float, Document]]:
+    """No two have the same text, and no more than `size` are ever held."""
+    heap: list[tuple[float, int, Document]] = []
+    held = set()
+    found = find_entities(predictor, documents, faint_plan(predictor, FAINTEST_SCORE))
+    for number, (document, scores) in enumerate(found):
+        if (key := _key(document)) not in held:
+            held.add(key)
+            heapq.heappush(heap, (uncertainty(scores), -number, document))
+            if len(heap) > size:
+                held.remove(_key(heapq.heappop(heap)[2]))
+    return [(score, document) for score, _, document in sorted(heap, reverse=True)]
+
+
+def _vectors(predictor: Predictor, texts: Sequence[str]) -> np.ndarray:
+    """The mean of each text's tokens."""
+    sums: list[Any] = [0] * len(texts)
+    counts = np.zeros((len(texts), 1))
+    windows = ((index, window) for index, text in enumerate(texts) for window in predictor.cutter(text))
+    for index, window, states in predictor.vectors(windows):
+        sums[index] += states[window.owned_tokens].sum(0)
+        counts[index] += len(states[window.owned_tokens])
+    return np.array(sums) / counts.clip(1)
