@@ -1,23 +1,42 @@
 """The page, in a real Chromium."""
 
+import json
+import math
 import shutil
 from itertools import combinations
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from globalpointer_training import load_pipeline, view
+from globalpointer_training import InputError, load_pipeline, view
 from globalpointer_training.viewing import marks
 from toys import document, queries, write_jsonl
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 BOXES = "nodes => nodes.map(node => node.getBoundingClientRect().toJSON())"
+SETTLE = "async () => { for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame) }"
+HITS = "[...CSS.highlights.get('hit')].map(hit => hit.startContainer.data.slice(hit.startOffset, hit.endOffset))"
+PAINTED = """nodes => nodes.map(node => {
+    const canvas = new OffscreenCanvas(1, 1).getContext("2d");
+    canvas.fillStyle = getComputedStyle(node).color;
+    canvas.fillRect(0, 0, 1, 1);
+    return [...canvas.getImageData(0, 0, 1, 1).data];
+})"""
 BOX_OF_WORD = """word => {
     const node = document.querySelector(".text").firstChild, range = new Range(), start = node.data.indexOf(word);
     range.setStart(node, start);
     range.setEnd(node, start + word.length);
     return range.getBoundingClientRect().toJSON();
 }"""
+
+
+def guess(text, *entities, score):
+    item = document(text, *entities)
+    return item | {"entities": [entity | {"score": score} for entity in item["entities"]]}
+
+
+def shown(page, selector):
+    return page.locator(selector).all_text_contents()
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +52,9 @@ def show(browser, tmp_path):
     """Opens some HTML. The test fails if its script fails or it asks for any other file."""
     page, problems = browser.new_page(viewport={"width": 700, "height": 600}), []
     page.on("pageerror", problems.append)
-    page.on("request", lambda request: request.url.endswith("page.html") or problems.append(request.url))
+    page.on(
+        "request", lambda request: request.url.partition("#")[0].endswith("page.html") or problems.append(request.url)
+    )
 
     def show(html):
         (tmp_path / "page.html").write_text(html, "utf-8")
@@ -66,9 +87,9 @@ def test_thirty_nested_and_crossing_types_never_cover_each_other_at_any_width(sh
     page = show(view([document(text, *((5 * n, 5 * n + 3 + 7 * (n % 5), f"TYPE_{n}") for n in range(30)))]).html)
     for width in (700, 320):
         page.set_viewport_size({"width": width, "height": 600})
-        page.evaluate("async () => { for (const _ of [1, 2, 3]) await new Promise(requestAnimationFrame) }")
+        page.evaluate(SETTLE)
         boxes = page.eval_on_selector_all(".bar, .caption", BOXES)
-        assert page.locator(".caption").count() == 30
+        assert len(set(page.locator(".caption").all_text_contents())) == 30
         assert max(box["right"] for box in boxes) <= width
         for a, b in combinations(boxes, 2):
             assert min(a["right"], b["right"]) - max(a["left"], b["left"]) < 1 or min(a["bottom"], b["bottom"]) <= max(
@@ -86,10 +107,6 @@ def test_texts_and_labels_stay_text_also_in_a_notebook(show):
 
 
 def test_errors_are_marked_filtered_and_ranked(show, tmp_path):
-    def guess(text, *entities, score):
-        item = document(text, *entities)
-        return item | {"entities": [entity | {"score": score} for entity in item["entities"]]}
-
     gold = [
         document("right", ("right", "A")),
         document("type", ("type", "A")),
@@ -109,7 +126,16 @@ def test_errors_are_marked_filtered_and_ranked(show, tmp_path):
     page.select_option("#type", "B")
     assert texts() == ["extra", "type"]
     page.select_option("#kind", "wrong_type")
-    assert page.locator(".caption").all_text_contents() == ["A gold", "B 0.60 wrong type"]
+    assert shown(page, ".caption:not(.dimmed)") == ["A gold", "B 0.60 wrong type"]
+    page.select_option("#type", "A")
+    assert shown(page, ".caption:not(.dimmed)") == ["A gold", "B 0.60 wrong type"]
+
+    def counts():
+        return [int(text.split("(")[1][:-1]) for text in shown(page, "#kind option")[1:]]
+
+    assert counts() == [2, 0, 0, 1, 1]  # All errors, missed, false hit, wrong type, wrong boundary.
+    page.fill("#search", "edge")
+    assert counts() == [1, 0, 0, 0, 1]
 
 
 def test_the_command_shows_a_miss_with_the_score_that_it_got(show, trained, tmp_path, cli):
@@ -152,3 +178,126 @@ def test_follows_dark_mode(show):
         page.emulate_media(color_scheme=scheme)
         colours.append(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert colours == ["rgb(255, 255, 255)", "rgb(21, 23, 27)"]
+
+
+def test_a_text_bears_its_file_line_and_id(show, tmp_path):
+    def task(text, answer, **keys):
+        return json.dumps({"text": text, "spans": [], "answer": answer, "_task_hash": hash(text), **keys})
+
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.jsonl").write_text("\n".join([task("no", "reject"), "", "{broken", task("one", "accept", id=0)]))
+    write_jsonl(tmp_path / "in/b.jsonl", [document("two")])
+    page = show(view(tmp_path / "in", skip_bad=True).html)
+    assert shown(page, ".place") == [f"{tmp_path}/in/a.jsonl, line 4 · id 0", f"{tmp_path}/in/b.jsonl, line 1"]
+
+
+def test_filters_survive_a_reload_and_follow_back(show):
+    page = show(view([document("red hat", ("red", "A")), document("red cap", ("cap", "B")), document("blue")]).html)
+
+    def state():
+        return page.input_value("#search"), page.input_value("#type"), shown(page, ".text")
+
+    page.locator("#search").press_sequentially("red")
+    page.select_option("#type", "B")
+    page.reload()
+    assert state() == ("red", "B", ["red cap"])
+    page.goto("about:blank")
+    page.go_back()
+    assert state() == ("red", "B", ["red cap"])
+    page.go_back()
+    assert state() == ("red", "", ["red hat", "red cap"])
+    page.go_back()
+    assert state() == ("", "", ["red hat", "red cap", "blue"])
+
+
+def test_filters_work_in_a_notebook(show):
+    frame = show(view([document("red"), document("blue")])._repr_html_()).frame_locator("iframe")
+    frame.locator("#search").fill("blue")
+    assert shown(frame, ".text") == ["blue"]
+
+
+def test_a_resize_keeps_the_readers_place_and_a_filter_starts_at_the_top(show):
+    page = show(view([document(f"{n} " + "lorem ipsum " * 20, ("lorem", "A")) for n in range(50)]).html)
+    below_header = """() => document.querySelectorAll("article")[30].getBoundingClientRect().top
+        - document.querySelector("header").getBoundingClientRect().bottom"""
+    page.evaluate(f"scrollBy(0, ({below_header})())")
+    for width in (320, 1000):
+        page.evaluate(SETTLE)
+        page.set_viewport_size({"width": width, "height": 600})
+        page.evaluate(SETTLE)
+        assert page.evaluate(below_header) == pytest.approx(0, abs=3)
+    page.select_option("#type", "A")
+    assert page.evaluate("scrollY") == 0
+
+
+def test_search_folds_and_highlights_texts_and_ids(show):
+    words = {"cafe\u0301": "café", "café ": "cafe\u0301", "istanbul": "İSTANBUL", "ΟΔΟΣ": "οδοσ", "οδος": "ΟΔΟΣ"}
+    words |= {"strasse": "Straße", "ガ": "ｶﾞ"}
+    page = show(view([document(f"🔥ß {'α '.join(words.values())}"), document("this") | {"id": "SKU-7"}]).html)
+    for query, word in words.items():
+        page.fill("#search", query)
+        assert word in page.evaluate(HITS)
+    page.fill("#search", "sku-7")
+    assert (shown(page, ".text"), page.evaluate(HITS)) == (["this"], ["SKU-7"])
+
+
+def test_a_nan_score_and_a_file_with_no_entities_still_show_false_hits(show, tmp_path):
+    guesses = write_jsonl(tmp_path / "guesses.jsonl", [guess("red", ("red", "A"), score=math.nan)])
+    assert shown(show(view(guesses).html), ".caption") == ["A"]
+    for gold, caption in ((document("red"), "A false hit"), ({"text": "red"}, "A")):
+        assert shown(show(view(write_jsonl(tmp_path / "gold.jsonl", [gold]), guesses).html), ".caption") == [caption]
+
+
+def test_a_bar_has_its_caption_on_each_line(show):
+    page = show(view([document("one\ntwo\nthree", (0, 13, "A"))]).html)
+    assert len({box["top"] for box in page.eval_on_selector_all(".caption", BOXES)}) == 3
+
+
+@pytest.mark.parametrize("types", [4, 17])
+def test_colours_lie_well_apart(show, types):
+    page = show(view([document("a", (0, 1, f"T{n}")) for n in range(types)]).html)
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        colours = page.eval_on_selector_all(".caption", PAINTED)
+        assert min(math.dist(*pair) for pair in combinations(colours, 2)) > 35
+
+
+def test_a_text_runs_in_the_direction_of_its_words(show):
+    texts = ["Samsung Galaxy S21 هاتف ذكي", "Visit دبي today", "هاتف Acme Air Max Pro"]
+    page = show(view(list(map(document, texts))).html)
+    directions = page.eval_on_selector_all(".text", "nodes => nodes.map(node => getComputedStyle(node).direction)")
+    assert directions == ["rtl", "ltr", "rtl"]
+
+
+def test_shows_what_a_new_model_fixed_and_broke(show, tmp_path, cli):
+    gold = [document(text, (text, "A")) for text in ("same", "better", "worse")]
+    new = write_jsonl(tmp_path / "new.jsonl", [*gold[:2], document("worse")])
+    old = write_jsonl(tmp_path / "old.jsonl", [gold[0], document("better", ("better", "B")), gold[2]])
+    page = show(view(gold, new, against=old).html)
+    assert shown(page, ".text") == ["worse", "better", "same"]
+    assert shown(page, ".caption") == ["A missed, broken", "A fixed", "B no longer predicted", "A"]
+    page.select_option("#kind", label="fixed (1)")
+    assert shown(page, ".text") == ["better"]
+    assert "also an input" in cli("view", new, "--model", new, "--against", old, "--output", old).err
+    with pytest.raises(InputError, match="--model"):
+        view(gold, against=old)
+
+
+def test_shows_an_audit_in_its_order_with_the_original_places(show, tmp_path):
+    def record(line, text, action, old, new):
+        old, new = (label and {"start": 0, "end": len(text), "label": label, "score": 0.5} for label in (old, new))
+        keys = {
+            "place": f"a.jsonl, line {line}",
+            "suspicion": 0.5,
+            "changes": [{"action": action, "old": old, "new": new}],
+        }
+        return {"text": text, "entities": [old] if old else [], **keys}
+
+    records = [record(9, "red", "add", None, "A"), record(2, "hat", "relabel", "A", "B")]
+    page = show(view(write_jsonl(tmp_path / "audit.jsonl", records)).html)
+    assert shown(page, ".place") == ["a.jsonl, line 9", "a.jsonl, line 2"]
+    assert shown(page, ".caption") == ["A 0.50 add", "A 0.50 relabel", "B 0.50 to this"]
+    page.select_option("#kind", label="relabel (1)")
+    assert shown(page, ".text") == ["hat"]
+    with pytest.raises(InputError, match=r"row 1.*changes"):
+        view([records[0] | {"changes": ["add"]}])

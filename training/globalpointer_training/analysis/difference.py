@@ -15,7 +15,7 @@ class Difference:
         self._changes: Counter[tuple[str | None, str]] = Counter()
         self._entities: dict[str, list[dict[str, Any]]] = {"fixed": [], "broken": []}
 
-    def add(self, new: Judged, old: Judged) -> None:
+    def add(self, place: str, new: Judged, old: Judged) -> None:
         for label in {_ALL_TYPES, *(span.label for span in (*new.gold, *new.predicted, *old.predicted))}:
             self._outcomes[label][*_outcome(new, label), *_outcome(old, label)] += 1
         for kind, spans in changes(new, old).items():
@@ -23,7 +23,7 @@ class Difference:
                 self._changes.update([(_ALL_TYPES, kind), (span.label, kind)])
                 if kind in self._entities:
                     text = new.document["text"][span.start : span.end]
-                    self._entities[kind].append({"place": new.place, **span._asdict(), "text": text})
+                    self._entities[kind].append({"place": place, **span._asdict(), "text": text})
 
     def report(self) -> dict[str, Any]:
         per_type = {label: self._row(label) for label in sorted(filter(None, self._outcomes))}

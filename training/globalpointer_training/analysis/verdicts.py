@@ -15,7 +15,6 @@ class Judged(NamedTuple):
     document: Document
     gold: list[Span]
     predicted: dict[Span, Any]  # With their scores, where a file has them.
-    place: str = ""
 
 
 class Verdict(NamedTuple):

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 Guesser = Predictor | DocumentReader
 Placed = tuple[str, Document]
+Compared = tuple[str, list[Judged]]  # A document's place, and the document as each guesser sees it.
 
 
 def load_guessers(models: Iterable[Model | None], options: Any) -> list[Guesser]:
@@ -45,13 +46,11 @@ def _is_file(model: Model) -> bool:
 
 
 def compare(guesser: Guesser, reader: DocumentReader, plan: Plan | None = None) -> Iterator[Judged]:
-    return (judged for [judged] in compare_all([guesser], reader, plan))
+    return (judged for _, [judged] in compare_all([guesser], reader, plan))
 
 
-def compare_all(
-    guessers: Sequence[Guesser], reader: DocumentReader, plan: Plan | None = None
-) -> Iterator[tuple[Judged, ...]]:
-    """Each document as each guesser sees it. The data is read once, so it may come from a pipe."""
+def compare_all(guessers: Sequence[Guesser], reader: DocumentReader, plan: Plan | None = None) -> Iterator[Compared]:
+    """The data is read once, so it may come from a pipe."""
     refuse_shared_stdin(reader.source)
     yield from side_by_side(guessers, reader.with_places(), reader.name, plan)
     reader.refuse_suspect_offsets()
@@ -59,13 +58,15 @@ def compare_all(
 
 def side_by_side(
     guessers: Sequence[Guesser], documents: Iterable[Placed], name: str, plan: Plan | None = None
-) -> Iterator[tuple[Judged, ...]]:
-    copies = tee(documents, len(guessers))
+) -> Iterator[Compared]:
+    placed, *copies = tee(documents, 1 + len(guessers))
     streams = [_judged(guesser, copy, name, plan) for guesser, copy in zip(guessers, copies, strict=True)]
     incomplete = 0
-    for row in tqdm(zip(*streams, strict=True), unit=" texts", disable=None if is_first_process() else True):
-        incomplete += bool(row[0].document.get("incomplete"))
-        yield row
+    for (place, document), *row in tqdm(
+        zip(placed, *streams, strict=True), unit=" texts", disable=None if is_first_process() else True
+    ):
+        incomplete += bool(document.get("incomplete"))
+        yield place, row
     if incomplete:
         logger.warning(
             f"{name}: {incomplete:,} documents are incomplete, so right predictions may count as false hits."
@@ -73,18 +74,17 @@ def side_by_side(
 
 
 def _judged(guesser: Guesser, documents: Iterable[Placed], name: str, plan: Plan | None) -> Iterator[Judged]:
-    ahead, behind = tee(documents)
     results: Iterable[tuple[Document, Any]]
     if isinstance(guesser, Predictor):
-        results = find_entities(guesser, (document for _, document in ahead), plan)
+        results = find_entities(guesser, (document for _, document in documents), plan)
     else:
-        results = _read_predictions(guesser, ahead, name)
+        results = _read_predictions(guesser, documents, name)
     types: Counter[str] = Counter()
-    for (document, found), (place, _) in zip(results, behind, strict=True):
+    for document, found in results:
         gold = gold_spans(document)
         types.update(span.label for span in gold)
         predicted = {span: score for span, score in found.items() if is_annotated(document, span.label)}
-        yield Judged(document, gold, predicted, place)
+        yield Judged(document, gold, predicted)
     known = guesser.settings.labels if isinstance(guesser, Predictor) else types
     if unknown := {label: count for label, count in types.items() if label not in known}:
         logger.warning(f"{name}: the model lacks these types, which count as missed: {unknown}.")

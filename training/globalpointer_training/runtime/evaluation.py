@@ -28,11 +28,11 @@ def evaluate(model: Model, data: Any, **keywords: Any) -> dict[str, Any]:
     guessers, reader = load_guessers([model, options.against], options), DocumentReader(data, options, ("test",))
     overall, analysis, difference = Tally(), ErrorAnalysis(), Difference()
     groups: dict[str, Tally] = defaultdict(Tally)
-    for judged, *old in compare_all(guessers, reader):
+    for place, (judged, *old) in compare_all(guessers, reader):
         overall.add(judged.predicted.keys(), judged.gold)
         analysis.add(judged)
         if old:
-            difference.add(judged, *old)
+            difference.add(place, judged, *old)
         if options.by:
             groups[_group_name(value_at(judged.document, options.by))].add(judged.predicted.keys(), judged.gold)
     if not overall.gold:

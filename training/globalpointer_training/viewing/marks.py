@@ -8,8 +8,8 @@ from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.spans import Scored, Span
 
 from ..analysis.verdicts import Judged, changes, judge
-from ..core.document import Document
-from ..runtime.comparison import Guesser
+from ..core.document import Document, gold_spans
+from ..runtime.comparison import Compared, Guesser
 from ..runtime.faint_scores import faint_plan
 
 _FAINTEST_SCORE = 0.001  # A missed entity that scores less is shown with no score.
@@ -50,8 +50,8 @@ def entity_sheet(place: str, document: Document) -> Sheet:
     return sheet
 
 
-def prediction_sheet(judged: Judged) -> Sheet:
-    sheet = Sheet(judged.place, judged.document)
+def prediction_sheet(place: str, judged: Judged) -> Sheet:
+    sheet = Sheet(place, judged.document)
     for span, score in judged.predicted.items():
         sheet.mark(span, score)
     return sheet
@@ -60,7 +60,7 @@ def prediction_sheet(judged: Judged) -> Sheet:
 def audit_sheet(record: Any) -> Sheet:
     """A record of `audit`: its labels, the changes to them, and the place that it came from."""
     sheet = Sheet(str(record["place"]), record)
-    numbers = {span: sheet.mark(span, None) for span in map(_span, record["entities"])}
+    numbers = {span: sheet.mark(span, None) for span in gold_spans(record)}
     for change in record["changes"]:
         action, marks = change["action"], []
         if change["old"]:
@@ -74,17 +74,17 @@ def audit_sheet(record: Any) -> Sheet:
     return sheet
 
 
-def error_sheets(guesser: Guesser, rows: Sequence[tuple[Judged, ...]]) -> list[Sheet]:
+def error_sheets(guesser: Guesser, rows: Sequence[Compared]) -> list[Sheet]:
     """A row has the predictions of `guesser`, and may have an older system's after them."""
     faint = {}
     if isinstance(guesser, Predictor):
-        with_misses = (text.document["text"] for text, *_ in rows if set(text.gold) - text.predicted.keys())
+        with_misses = (text.document["text"] for _, (text, *_) in rows if set(text.gold) - text.predicted.keys())
         faint = dict(guesser(with_misses, faint_plan(guesser, _FAINTEST_SCORE)))
-    return [_error_sheet(faint.get(row[0].document["text"], {}), *row) for row in rows]
+    return [_error_sheet(place, faint.get(row[0].document["text"], {}), *row) for place, row in rows]
 
 
-def _error_sheet(faint: Scored, text: Judged, old: Judged | None = None) -> Sheet:
-    sheet, numbers = Sheet(text.place, text.document), {}
+def _error_sheet(place: str, faint: Scored, text: Judged, old: Judged | None = None) -> Sheet:
+    sheet, numbers = Sheet(place, text.document), {}
     for kind, gold, predicted in judge(text.gold, text.predicted):
         note = {} if kind == "correct" else {"note": kind.replace("_", " ")}
         if gold and note:

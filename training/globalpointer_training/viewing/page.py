@@ -12,6 +12,7 @@ from typing import Any
 from ..core.errors import InputError
 from ..core.outputs import Source, open_output, protect_inputs
 from ..formats.reading import DocumentReader
+from ..formats.schemas.span_lists import NO_ANNOTATION
 from ..runtime.comparison import Guesser, Placed, load_guessers, side_by_side
 from .marks import Sheet, audit_sheet, entity_sheet, error_sheets, prediction_sheet
 from .options import ViewOptions
@@ -81,7 +82,7 @@ def _sheets(guessers: list[Guesser], documents: list[Placed], reader: DocumentRe
         return "errors" if len(guessers) == 1 else "against", error_sheets(guessers[0], rows)
     if len(guessers) > 1:
         raise InputError(f"{reader.name} has no labels, so --against cannot tell what was fixed or broken.")
-    return "entities", [prediction_sheet(judged) for [judged] in rows]
+    return "entities", [prediction_sheet(place, judged) for place, [judged] in rows]
 
 
 def _audited(place: str, record: Any) -> Sheet:
@@ -92,4 +93,7 @@ def _audited(place: str, record: Any) -> Sheet:
 
 
 def _is_labelled(documents: list[Placed], reader: DocumentReader) -> bool:
-    return any(document["entities"] for _, document in documents)
+    """Empty lists of entities are labels too, but plain lines and records with no such list have none."""
+    if any(document["entities"] for _, document in documents):
+        return True
+    return "a whole line" not in reader.interpretation and reader.notes[NO_ANNOTATION] < len(documents)
