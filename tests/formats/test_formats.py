@@ -156,7 +156,11 @@ def test_words_become_a_text(content, expected, read):
 def test_brat(text, start, tmp_path, warnings_logged):
     (tmp_path / "a.txt").write_bytes(text.encode())
     (tmp_path / "b.txt").write_text("not annotated")
-    lines = [f"T1\tPER {start} {start + 5}\tBo Li", f"T2\tPER 0 1;{start + 3} {start + 5}\tA Li", "R1\tKnows Arg1:T1 Arg2:T2"]
+    lines = [
+        f"T1\tPER {start} {start + 5}\tBo Li",
+        f"T2\tPER 0 1;{start + 3} {start + 5}\tA Li",
+        "R1\tKnows Arg1:T1 Arg2:T2",
+    ]
     (tmp_path / "a.ann").write_text("\r\n".join(lines))
     [item] = read_documents(tmp_path)
     assert (quoted(item), item["id"]) == ([("Bo Li", "PER")], "a")
@@ -236,6 +240,9 @@ def test_a_lone_surrogate_is_replaced_and_counted(warnings_logged):
         ("wnut17/emerging.test.annotated", 1287, 1079),
         ("stockmark-ja", 5343, 13185),
         ("peoples-daily/example.dev", 2318, 3819),
+        ("crossner/ai", 100, 531),
+        ("mit-restaurant/test.json", 1520, 3150),
+        ("conll04/dev.json", 231, 893),
         ("formats/label-studio-2020.json", 261, 663),
         ("formats/doccano-setswana.jsonl", 454, 444),
         ("formats/doccano-relations.jsonl", 1, 4),

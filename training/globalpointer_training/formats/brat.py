@@ -32,7 +32,7 @@ def entries(path: Path, context: Context) -> Iterator[Entry]:
 def _record(file: Path, name: str, notes: Notes) -> Record:
     if not file.with_suffix(".txt").is_file():
         raise BadRecord(f"has no {file.with_suffix('.txt').name} beside it")
-    spans, gaps = [], {}
+    spans, gaps = list[Mention](), {}
     for number, line in enumerate(re.split("\r\n|\r|\n", read_whole(file)), 1):
         if match := _TEXT_BOUND.fullmatch(line):
             fragments = sorted([int(offset) for offset in pair.split()] for pair in match[2].split(";"))

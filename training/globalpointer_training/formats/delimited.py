@@ -24,7 +24,7 @@ class Dialect(NamedTuple):
 
     def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
         csv.field_size_limit(MAX_RECORD_CHARACTERS)
-        quoting = csv.QUOTE_MINIMAL if self.is_quoted else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if self.is_quoted else csv.QUOTE_NONE
         return csv.reader(
             lines, delimiter=self.separator, skipinitialspace=self.is_spaced, quoting=quoting, strict=strict
         )

@@ -49,6 +49,7 @@ class Evidence:
             for values in filter(None, values_by_type(key, cell).values()):
                 self._counts[key].update(
                     cells=1,
+                    objects=isinstance(cell, dict),
                     found=any(places for _, places in find_values(searchable, values)),
                     copies=fold(as_text(cell)) == fold(text),
                     numbers=values[0].isdecimal(),
@@ -61,7 +62,7 @@ class Evidence:
                 # Predictions stand after the feed's own column of that name, and are what was corrected.
                 chosen[type_of(self._names.get(key, key)).casefold()] = key
         doubtful = [key for key in self._counts if key not in chosen.values() and self._share(key) >= _SOME]
-        if doubtful and not self._written:
+        if doubtful and not self._written and not any(self._counts[key]["objects"] for key in chosen.values()):
             shares = ", ".join(f"{self._names.get(key, key)!r} ({self._share(key):.0%})" for key in doubtful)
             logger.warning(
                 f"{source}: these columns were not taken for entity types, though some of their values occur in the "
@@ -80,7 +81,10 @@ class Evidence:
             return True
         if self._written and list(self._counts).index(key) < list(self._counts).index(self._written[0]):
             return False
-        if _ABOUT_ROW.fullmatch(plain_name(name)):
-            return follows_type and self._share(key) >= _NEARLY_ALL
+        if _ABOUT_ROW.fullmatch(plain_name(name)) and (name.startswith("meta") or not counts["objects"]):
+            # A model may have a type such as PRICE. A shop's category, though, is in many a title by nature.
+            return (
+                follows_type and (name.isupper() or "categor" not in name.lower()) and self._share(key) >= _NEARLY_ALL
+            )
         # A few small numbers are found by chance.
         return self._share(key) > _HALF if counts["numbers"] == counts["cells"] else self._share(key) >= _HALF

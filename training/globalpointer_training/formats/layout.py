@@ -115,13 +115,11 @@ def is_blank(line: str, separator: str) -> bool:
 
 def find_layout(sample: Sequence[Line], allow_bare: bool = True) -> Layout | None:
     """A layout with a header if there is one, or else one with marked tags, or else one with bare tags."""
-    layouts = [layout for separator in _SEPARATORS if (layout := _with_separator(sample, separator))]
-    words = [text for _, text in sample if text.strip() and not text.startswith(("#", "-DOCSTART-"))]
-    if any(layout.separator == "\t" for layout in layouts) or _mostly(["\t" in text and " " in text for text in words]):
-        # Where tabs part the columns, spaces belong to the words.
-        layouts = [layout for layout in layouts if layout.separator != " "] or [
-            layout for layout in layouts if layout.word == 0 and layout.tags == (1,)
-        ]
+    lines = [text for _, text in sample if text.strip() and not text.startswith(("#", "-DOCSTART-"))]
+    separators = [each for each in _SEPARATORS if each == " " or _mostly([each in text for text in lines], 0.5)]
+    layouts = [layout for separator in separators if (layout := _with_separator(sample, separator))]
+    if any(layout.separator == "\t" for layout in layouts):  # Then spaces belong to the words.
+        layouts = [layout for layout in layouts if layout.separator != " "]
     sure = [layout for layout in layouts if layout.names] or [layout for layout in layouts if layout.scheme.marks]
     return next(iter(sure or (layouts if allow_bare else [])), None)
 
@@ -136,6 +134,9 @@ def _with_separator(sample: Sequence[Line], separator: str) -> Layout | None:
     if not rows or not _mostly([len(row) > 1 for row in rows]):
         return None
     width = len(names) or Counter(len(row) for row in rows if len(row) > 1).most_common(1)[0][0]
+    is_regular = _mostly([len(row) == width for row in rows])
+    if names and separator == " " and not is_regular:
+        return None
     if not any(is_marked(field) for row in rows for field in row[1:]):  # The only entities may be hashtags.
         hashtags = [split(text, separator, is_quoted) for text in lines if re.match(r"#\w", text)]
         rows += [row for row in hashtags if len(row) == width]
@@ -149,6 +150,8 @@ def _with_separator(sample: Sequence[Line], separator: str) -> Layout | None:
     are_lists = _mostly([looks_like_literal(value) for value in columns[word]])
     if are_lists or sum(value.count(" ") for value in columns[word]) >= len(columns[word]):
         return None  # These are texts, and not words.
+    if any(" O " in f" {value} " and value != "O" for index in tags for value in columns[index][:100] if names):
+        return None  # A cell holds all the tags of a text.
     others = [index for index in range(width) if index != word and index not in tags]
     sentence = _sentence_column(names, columns, others, word, has_breaks=len(blocks) > 1)
     counters = [index for index in others if index < word and index != sentence and _holds_numbers(columns[index])]
@@ -158,7 +161,6 @@ def _with_separator(sample: Sequence[Line], separator: str) -> Layout | None:
     values = [value for index in tags or [width - 1] for value in columns[index]]
     if not tags and not in_misc:
         # Bare tags are told from any other last column by their outside tag, and by the columns' regularity.
-        is_regular = _mostly([len(row) == width for row in rows])
         if not (is_regular and any(value.upper() in ("O", "OTHER") for value in values)):
             return None
     scheme = Scheme("prefix") if in_misc else find_scheme(values)
@@ -179,7 +181,9 @@ def _with_separator(sample: Sequence[Line], separator: str) -> Layout | None:
         in_misc=in_misc,
         spelt_out=is_spelt_out([value or " " for value in columns[word]]),
         is_quoted=is_quoted,
-        has_tags="O" in values or (bool(scheme.marks) and any(map(is_marked, values))),
+        has_tags="O" in values
+        or any(map(_SENTENCE_NAME.fullmatch, names))
+        or (bool(scheme.marks) and any(map(is_marked, values))),
     )
 
 

@@ -37,7 +37,7 @@ def _webanno(lines: list[str], notes: Notes, header: list[str]) -> Record:
     text = "\n".join(_unescape(line.removeprefix("#Text=")) for line in lines if line.startswith("#Text="))
     rows = [line.split("\t") for line in lines if not line.startswith("#")]
     origin = int(rows[0][1].partition("-")[0]) - text.index(_unescape(rows[0][2])[:1])
-    columns, spans = _webanno_columns(header), {}
+    columns, spans = _webanno_columns(header), dict[tuple[int, str, str], Mention]()
     for row in rows:
         start, end = (int(offset) - origin for offset in row[1].split("-"))
         for column in columns:

@@ -68,7 +68,9 @@ def write(
     """A column keeps its type in `source_schema`. Without one, it gets the type that all of its cells share."""
     own = names[: len(names) - len(marker["types"])]
     known = list(source_schema or [])
-    fields = [next((known.pop(i) for i, field in enumerate(known) if field.name == name), None) for name in own]
+    fields: list[Any] = [
+        next((known.pop(i) for i, field in enumerate(known) if field.name == name), None) for name in own
+    ]
     as_texts: set[int] = set()
     blocks = _blocks(rows)
     if unknown := {index: pyarrow.null() for index, field in enumerate(fields) if field is None}:

@@ -20,7 +20,7 @@ from .spooling import sampled
 # A file that we wrote says under this name which column is the text, and which are the types.
 MARKER = "globalpointer"
 
-_LIST_COLUMNS = {*span_lists.LISTS, *span_lists.WORDS, *tagged.TAGS, "annotated_labels", "relations"}
+_LIST_COLUMNS = {*span_lists.LISTS, *span_lists.WORDS, *tagged.TAGS, "text", "annotated_labels", "relations"}
 
 
 class Table(NamedTuple):
@@ -33,7 +33,7 @@ class Table(NamedTuple):
 def with_header(source: str, rows: Iterable[Placed], context: Context, is_sheet: bool = False) -> Table:
     """The table in rows of cells that may start with a title, a header or neither."""
     sample, rows = sampled(rows)
-    cells = [[] if isinstance(row, BadRecord) else row for _, row in sample]
+    cells: list[Any] = [[] if isinstance(row, BadRecord) else row for _, row in sample]
     header = find_header(cells, context.options.text_column)
     for place, row in sample[: header or 1]:
         if isinstance(row, BadRecord):
@@ -68,6 +68,8 @@ def entries(table: Table, context: Context) -> Iterator[Entry]:
     sample, rows = sampled(table.rows)
     cells = [row for _, row in sample if not isinstance(row, BadRecord)]
     text = _text_column(table, context)
+    if text is not None and table.names[text].strip().lower() in _LIST_COLUMNS and _holds_words(text, cells):
+        text = None
     holds_lists = [index != text and _holds_lists(name, index, cells) for index, name in enumerate(table.names)]
     keys = _keys(table.names, text, holds_lists)
     decode = partial(_decoded, keys, holds_lists)
@@ -106,6 +108,12 @@ def _no_text_column(table: Table, cells: list[list[Any]], context: Context) -> I
     )
 
 
+def _holds_words(index: int, cells: list[list[Any]]) -> bool:
+    values = [row[index] for row in cells if filled([row[index]])]
+    parsed = (parse_literal(value) if looks_like_literal(value) else value for value in values)
+    return bool(values) and all(isinstance(value, list) for value in parsed)
+
+
 def _holds_lists(name: str, index: int, cells: list[list[Any]]) -> bool:
     """Whether a column holds annotations. A feed may have a "label" or "entities" of its own."""
     values = [row[index] for row in cells if filled([row[index]])]
@@ -136,7 +144,7 @@ def _decoded(keys: Sequence[str], holds_lists: Sequence[bool], row: Any) -> Any:
     for key, cell, is_list in zip(keys, row, holds_lists, strict=True):
         if is_list and not filled([cell]):
             record[key] = None if key == "annotated_labels" else []
-        elif isinstance(cell, str) and (is_list or (key in _LIST_COLUMNS and cell.startswith(("[[", "[{", "[(")))):
+        elif isinstance(cell, str) and (is_list or (key in span_lists.LISTS and cell.startswith(("[[", "[{", "[(")))):
             record[key] = parse_literal(cell)
             if isinstance(record[key], str) and (looks_like_literal(cell) or key in ("entities", "spans")):
                 return BadRecord(f'has a "{key}" cell that is not valid JSON or a Python list: {cell!r:.60}')

@@ -44,7 +44,7 @@ def entries(file: TextFile, context: Context, needs_tags: bool) -> Iterator[Entr
     is_table = is_named_table or dialect.is_evident or text_column is not None
     if form != "table" and (needs_tags or form == "columns" or text_column is None):
         layout = find_layout(sample, needs_tags or form == "columns")
-        if layout and (form == "columns" or not (is_table and has_header) or _has_words(layout)):
+        if layout and (form == "columns" or not (is_table and has_header) or _has_words(layout, needs_tags)):
             return columns.entries(file, layout, context)
     if form is None and needs_tags and not (is_named_table or has_header) and markup.has_inline_tags(file):
         return markup.inline_entries(file, context)
@@ -64,11 +64,9 @@ def entries(file: TextFile, context: Context, needs_tags: bool) -> Iterator[Entr
     )
 
 
-def _has_words(layout: Layout) -> bool:
+def _has_words(layout: Layout, needs_tags: bool) -> bool:
     """Both kinds of table may call their columns "text" and "label", but only words have tags."""
-    if not layout.names:
-        return False
-    return layout.has_tags or layout.sentence is not None or layout.names[layout.word] != "text"
+    return bool(layout.names) and (layout.has_tags or (needs_tags and layout.names[layout.word] != "text"))
 
 
 def _plain_lines(file: TextFile, context: Context) -> Iterator[Entry]:

@@ -50,14 +50,15 @@ def read(record: dict[str, Any], file: Conventions) -> Record:
     text_key = _text_key(data, file)
     file.context.took(text=f"the field {text_key!r}", labels="Label Studio's regions")
     if data is record:
-        is_done = "annotation_id" not in {*file.keys, *record} or as_text(record.get("annotation_id")) or keys
+        is_done = "annotation_id" not in {*file.keys, *record} or bool(as_text(record.get("annotation_id")) or keys)
         regions = [region for key in keys for region in record[key]]
         empty = [key for key in record if record[key] == []]
         found = Record(data[text_key], [], without(record, text_key, *keys, *empty), task=_task(record, text_key))
     else:
         extras = {key: record[key] for key in ("id", "meta") if record.get(key) not in (None, {})}
         found = Record(data[text_key], [], extras | without(data, text_key))
-        is_done = done = _annotations(record)
+        done = _annotations(record)
+        is_done = bool(done)
         if len(done) > 1:
             notes["further annotations of a task were left out, for its ground truth or its last"] += len(done) - 1
         results = next((each for each in done if each.get("ground_truth")), done[-1])["result"] if done else []

@@ -70,9 +70,12 @@ def find_list(record: dict[str, Any], file: Conventions) -> str | None:
             return key
     if "entities" in record:
         return "entities"
-    for key in record:
-        if isinstance(value_at(record, f"{key}.annotations.entities"), list):  # Under a SageMaker job's name.
+    # Inside a cell of spaCy's annotations, or under the name of a SageMaker job.
+    for key in (key for key, value in record.items() if isinstance(value, dict)):
+        if isinstance(value_at(record, f"{key}.annotations.entities"), list):
             return f"{key}.annotations.entities"
+        if key in LISTS and isinstance(record[key].get("entities"), list):
+            return f"{key}.entities"
     listed = (key for key in known if isinstance(record[key], list) and all(map(_is_entity, record[key][:1])))
     unknown = (key for key in record if has_spans(record[key]) and _is_labelled(record[key]) and key not in WORDS)
     return next(chain(listed, unknown), None)
@@ -158,7 +161,13 @@ def _containers(record: dict[str, Any], key: str | None) -> list[str]:
 
 def _refuse_other_case(record: dict[str, Any], key: str | None, file: Conventions) -> None:
     misspelt = [name for name in record if str(name).lower() in _OWN_LISTS and name not in _OWN_LISTS]
-    if misspelt and not file.names and "text" in record and not has_spans(record.get(key)) and key in (None, *misspelt):
+    if (
+        misspelt
+        and not file.names
+        and "text" in record
+        and not has_spans(record.get(key or ""))
+        and key in (None, *misspelt)
+    ):
         raise BadRecord(f'has the key "{misspelt[0]}", which must be in lower case')
 
 
@@ -169,7 +178,9 @@ def _is_doccano(key: str | None, items: list[Any]) -> bool:
 
 def _rejection(record: dict[str, Any], key: str | None, items: list[Any]) -> str | None:
     """LightTag says who has seen a text. Dataturks and SageMaker give no list for one that was not labelled."""
-    is_failed = key is None and ("annotation" in record or any(str(name).endswith("-metadata") for name in record))
+    is_failed = key is None and (
+        record.get("annotation", "") is None or any(str(name).endswith("-metadata") for name in record)
+    )
     return "unannotated tasks were left out" if is_failed or (record.get("seen_by") == [] and not items) else None
 
 

@@ -1,0 +1,299 @@
+"""Feeds in and tables out."""
+
+import csv
+import datetime
+import decimal
+import gzip
+import io
+import tracemalloc
+import zipfile
+
+import datasets
+import openpyxl
+import pandas as pd
+import pyarrow
+import pyarrow.parquet
+import pytest
+
+from globalpointer_training import InputError, convert, load_documents, read_documents
+from globalpointer_training.core.document import with_predictions
+from globalpointer_training.formats import excel, text_files
+from globalpointer_training.formats.frames import as_frame
+from globalpointer_training.formats.options import ConvertOptions
+from globalpointer_training.formats.reading import DocumentReader
+from globalpointer_training.formats.writing import write_with_progress
+from modeling_globalpointer.spans import Span
+from processes import python
+from toys import document, parse_jsonl, quoted, write_jsonl
+
+TYPES = {"brand": ("Acme", "=Bolt"), "color": ("red", "blue", "赤"), "size": ()}
+NAMES = ["id", "title", "brand", "text", "entities", "label"]
+ROWS = [
+    ["007", 'red, blue Acme "27" hat', "NA", "x", "y", "[NEW] sale"],
+    ["1234567890123456789", "", "-", "", "", ""],
+    ["3", "=Bolt 赤\nboots", "Bolt", "", "", "<r>b</r>"],
+]
+HEADER = [*NAMES, "brand_predicted", "color", "size"]
+FOUND = [["Acme", "red | blue", ""], ["", "", ""], ["=Bolt", "赤", ""]]
+
+
+def predicted(reader):
+    for item in reader:
+        places = [(item["text"].find(word), word, label) for label, words in TYPES.items() for word in words]
+        yield with_predictions(item, {Span(at, at + len(word), label): 0.9 for at, word, label in places if at >= 0})
+
+
+def predict(source, output, **options):
+    options = ConvertOptions.parse(options | {"output": output})
+    reader = DocumentReader(source, options, annotated=False)
+    write_with_progress(predicted(reader), options, reader, list(TYPES))
+    return output
+
+
+def save(path, rows):
+    kind = path.name.split(".")[1]
+    if kind == "xlsx":
+        book = openpyxl.Workbook()
+        for row in rows:
+            book.active.append(row)
+        book.save(path)
+    elif kind == "parquet":
+        pyarrow.parquet.write_table(pyarrow.table(list(map(list, zip(*rows[1:], strict=True))), rows[0]), path)
+    elif kind == "jsonl":
+        write_jsonl(path, [dict(zip(rows[0], row, strict=True)) for row in rows[1:]])
+    else:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file, delimiter={"tsv": "\t", "psv": "|", "txt": ";"}.get(kind, ",")).writerows(rows)
+    if path.suffix == ".gz":
+        path.write_bytes(gzip.compress(path.read_bytes()))
+    return path
+
+
+def load(path):
+    if path.suffix == ".xlsx":
+        return [["" if cell is None else cell for cell in row] for row in openpyxl.load_workbook(path).active.values]
+    content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    assert content.startswith(b"\xef\xbb\xbf")
+    separator = "\t" if ".tsv" in path.name else ","
+    return list(csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""), delimiter=separator))
+
+
+def texts(source, **options):
+    return [item["text"] for item in DocumentReader(source, ConvertOptions.parse(options), annotated=False)]
+
+
+@pytest.mark.parametrize("kind", ["csv", "tsv", "psv", "txt", "xlsx", "parquet", "jsonl", "csv.gz", "xlsx.gz"])
+def test_every_kind_of_feed_gives_the_same_table(kind, tmp_path):
+    feed = save(tmp_path / f"feed.{kind}", [NAMES, *ROWS])
+    for name in ("out.csv", "out.tsv.gz", "out.xlsx"):
+        table = load(predict(feed, tmp_path / name, text_column="title"))
+        assert table == [HEADER, *(row + found for row, found in zip(ROWS, FOUND, strict=True))]
+    first = parse_jsonl(predict(feed, tmp_path / "out.jsonl", text_column="title").read_text())[0]
+    assert (first["text"], first["title"], first["id"], first["text_input"]) == (ROWS[0][1], ROWS[0][1], "007", "x")
+    assert quoted(first) == [("Acme", "brand"), ("blue", "color"), ("red", "color")]
+
+
+def test_blank_and_repeated_names_and_empty_rows_are_kept(tmp_path):
+    rows = [["", "a", "Text", "a"], ["1", "2", "red hat", "3"], ["", "", "", ""], ["4", "5", "cap", "6"]]
+    assert [row[:4] for row in load(predict(save(tmp_path / "in.csv", rows), tmp_path / "out.csv"))] == rows
+    (tmp_path / "one.csv").write_text("title\nred, blue hat\n\ncap\n")
+    assert texts(tmp_path / "one.csv") == ["red, blue hat", "", "cap"]
+
+
+def test_parquet_keeps_its_schema(tmp_path):
+    columns = {
+        "id": pyarrow.array([2**63 + 1, None], pyarrow.uint64()),
+        "text": pyarrow.array(["red Acme", None], pyarrow.large_string()),
+        "price": [decimal.Decimal("1.10"), None],
+        "seen": pyarrow.array([1, 2], pyarrow.timestamp("ns", "UTC")),
+        "shop": pyarrow.array(["a", "b"]).dictionary_encode(),
+        "tags": [["new"], []],
+        "spans": [[{"start": 0, "end": 3, "label": "OLD"}], []],
+    }
+    pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "in.parquet")
+    result = pyarrow.parquet.read_table(predict(tmp_path / "in.parquet", tmp_path / "out.parquet"))
+    assert result.select(list(columns)).equals(pyarrow.parquet.read_table(tmp_path / "in.parquet"))
+    assert result.select(list(TYPES)).to_pydict() == {"brand": [["Acme"], []], "color": [["red"], []], "size": [[], []]}
+
+
+def test_unnamed_tags_do_not_stop_prediction_and_class_labels_survive_it(tmp_path):
+    data = datasets.Dataset.from_list([{"tokens": ["red", "hat"], "ner_tags": [1, 0], "kind": "a"}])
+    data.class_encode_column("kind").to_parquet(tmp_path / "in.parquet")
+    assert texts(data) == ["red hat"]
+    [row] = pyarrow.parquet.read_table(predict(tmp_path / "in.parquet", tmp_path / "out.parquet")).to_pylist()
+    assert (row["ner_tags"], row["kind"], row["color"]) == ([1, 0], 0, ["red"])
+
+
+def test_json_lines_give_parquet_the_types_that_their_values_share(tmp_path):
+    rows = [{"n": 1, "title": "red", "mixed": 1}, {"n": 2, "mixed": "a", "late": [1]}]
+    result = pyarrow.parquet.read_table(predict(write_jsonl(tmp_path / "in.jsonl", rows), tmp_path / "out.parquet"))
+    expected = {"n": [1, 2], "title": ["red", None], "mixed": ["1", "a"], "late": [None, [1]]}
+    assert result.drop(list(TYPES)).to_pydict() == expected
+
+
+def test_a_sheet_keeps_numbers_and_dates_and_runs_no_formula(tmp_path):
+    day = datetime.datetime(2024, 2, 1)
+    rows = [["Spring list"], [], ["title", "price", "day"], ["=Bolt hat", 1.5, day], [1984, 2, None]]
+    sheet = openpyxl.load_workbook(predict(save(tmp_path / "in.xlsx", rows), tmp_path / "out.xlsx")).active
+    assert [list(row[:3]) for row in sheet.values] == rows[2:]
+    assert (sheet["A2"].data_type, sheet["D2"].data_type) == ("s", "s")
+    predict([{"id": 1234567890123456789, "text": "a\x01\rb"}], tmp_path / "odd.xlsx")
+    [item] = read_documents(tmp_path / "odd.xlsx")
+    assert (item["id"], item["text"]) == ("1234567890123456789", "a\x01\rb")
+
+
+def test_formulas_in_csv_are_kept_and_counted(tmp_path, warnings_logged):
+    assert load(predict([{"text": "=1+1", "n": -2}], tmp_path / "out.csv"))[1][:2] == ["=1+1", "-2"]
+    assert "1 cells start with =" in warnings_logged()
+
+
+def test_what_a_sheet_cannot_hold_leaves_the_old_output_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(excel, "MAX_ROWS", 3)
+    (output := tmp_path / "out.xlsx").write_text("earlier")
+    for source, message in [
+        (save(tmp_path / "in.csv", [NAMES, *ROWS]), "in.csv has more rows"),
+        (save(tmp_path / "in.parquet", [NAMES, *ROWS]), "in.parquet has more rows"),
+        (iter("abc"), "There are more rows"),
+        (["x" * 40_000], "Row 2 has more characters under 'text'"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            predict(source, output)
+        assert output.read_text() == "earlier"
+
+
+def test_a_table_without_a_header_is_addressed_by_number(tmp_path):
+    feed = save(tmp_path / "in.txt", [["1", "red hat", "Hats"], ["2", "cap", "Caps"]])
+    with pytest.raises(InputError, match=r"--text-column.*1 '1', 2 'red hat', 3 'Hats'"):
+        texts(feed)
+    table = load(predict(feed, tmp_path / "out.csv", text_column="2"))
+    assert [row[:3] for row in table] == [
+        ["column_1", "text", "column_3"],
+        ["1", "red hat", "Hats"],
+        ["2", "cap", "Caps"],
+    ]
+
+
+@pytest.mark.parametrize("header", ["id,title,description", "nr\tartikel\tgruppe", "a|b|c"])
+@pytest.mark.parametrize("name", ["in.csv", "in.txt"])
+def test_an_unclear_text_column_is_refused_with_the_columns(header, name, tmp_path, cli):
+    separator = next(character for character in header if not character.isalpha())
+    (tmp_path / name).write_text(f"{header}\n" + "1,red hat,Hats\n2,cap,Caps\n".replace(",", separator))
+    with pytest.raises(InputError, match="--text-column"):
+        texts(tmp_path / name)
+    err = cli("convert", tmp_path / name).err
+    assert all(repr(column) in err for column in header.split(separator))
+    assert "--format text" not in err
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Acme boots, red", "Bolt hat, blue"],
+        ["Acme Flat,Navy,4 M", "Bolt hat", "Cap,red"],
+        ["Acme boots | Shop", "Bolt hat | Shop"],
+        ["O Boticário perfume", "<b>red</b> hat", "title"],
+    ],
+)
+def test_titles_with_separators_stay_lines(lines, tmp_path):
+    (tmp_path / "in.txt").write_text("\n".join(lines))
+    assert texts(tmp_path / "in.txt") == lines
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('id\ttitle\n1\t"Acme" hat\n2\t27" screen\n', ['"Acme" hat', '27" screen']),
+        ("id,title,kind\n1,Glide,B-Ware\n2,Volt,B-Ware\n", ["Glide", "Volt"]),
+        ("id,text,label\n1,hat,new\n2,cap,old\n", ["hat", "cap"]),
+        ("id,text,label\n1,red hat,0\n1,blue cap,0\n", ["red hat", "blue cap"]),
+    ],
+)
+def test_feeds_that_look_like_something_else(content, expected, tmp_path):
+    (tmp_path / "in.txt").write_text(content)
+    assert texts(tmp_path / "in.txt") == expected
+
+
+def test_a_piped_table_needs_no_heavy_library():
+    script = (
+        "import sys; from globalpointer_training import convert; convert('-', to='csv');"
+        "assert not {'torch', 'datasets', 'pandas', 'pyarrow', 'yaml', 'fsspec', 'openpyxl'} & set(sys.modules)"
+    )
+    out = python("-c", script, stdin="id|title|brand\n007|red Acme hat|Acme\n")
+    assert out.splitlines() == ["id,title,brand", "007,red Acme hat,Acme"]
+
+
+def test_a_data_frame_goes_in_and_comes_out_with_its_index():
+    frame = pd.DataFrame({"title": ["red Acme hat", None], "brand": ["Acme", None]}, index=["x", "x"])
+    frame["day"] = pd.to_datetime(["2024-02-01", None])
+    result = as_frame(frame, predicted(DocumentReader(frame, annotated=False)), list(TYPES))
+    assert result[frame.columns].equals(frame)
+    assert (list(result["brand_predicted"]), list(result["size"])) == ([["Acme"], []], [[], []])
+    assert quoted(load_documents(frame)[0]) == [("Acme", "brand")]
+
+
+def test_spacy_tuples_are_documents():
+    pairs = [("red Acme", {"entities": [(4, 8, "BRAND")]})]
+    assert load_documents(pairs).to_list() == [document("red Acme", ("Acme", "BRAND"))]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.parquet"])
+def test_documents_survive_a_table(name, tmp_path):
+    documents = [
+        document("red Acme hat", ("red", "COLOR"), ("Acme", "BRAND")) | {"id": "1"},
+        document("a") | {"id": "2"},
+    ]
+    convert(documents, tmp_path / name)
+    assert list(read_documents(tmp_path / name)) == documents
+
+
+def test_a_longer_feed_takes_no_more_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_files, "SAMPLE_LINES", 100)
+
+    def peak(count):
+        feed = save(tmp_path / "in.csv", [["id", "title"], *([number, "red hat"] for number in range(count))])
+        tracemalloc.start()
+        predict(feed, tmp_path / "out.csv")
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    assert peak(3000) < 1.2 * peak(1000)
+
+
+def test_broken_and_empty_files_are_named(tmp_path, warnings_logged):
+    with zipfile.ZipFile(tmp_path / "bomb.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", bytes(51_000_000))
+    (tmp_path / "cut.csv.gz").write_bytes(gzip.compress(b"text\nhat\n")[:-9])
+    (tmp_path / "a.xlsx").write_text("text")
+    (tmp_path / "a.parquet").write_text("text")
+    (tmp_path / "short.csv").write_text("id,title\n1,red,hat\n")
+    for name, message in {
+        "bomb.xlsx": "unpacks to more",
+        "cut.csv.gz": "not a whole gzip",
+        "a.xlsx": "not a valid .xlsx",
+        "a.parquet": "not a valid Parquet",
+        "short.csv": "line 2: has 3 columns",
+    }.items():
+        with pytest.raises(InputError, match=message):
+            texts(tmp_path / name)
+    (tmp_path / "empty.csv").write_text("")
+    assert texts(tmp_path / "empty.csv") == []
+    assert "empty.csv is empty" in warnings_logged()
+
+
+@pytest.mark.parametrize("name", ["out.xlsx", "out.csv", "out.parquet"])
+def test_a_corrected_table_of_predictions_is_labelled_data(name, tmp_path):
+    rows = [
+        ["id", "title", "merchant", "category", "brand"],
+        ["1", "red blue Acme hat 1", "1", "hat", "Acme"],
+        ["2", "Zed cap in green", "7", "cap", "Zed"],
+    ]
+    path = predict(save(tmp_path / "in.csv", rows), tmp_path / name)
+    if name == "out.xlsx":
+        book = openpyxl.load_workbook(path)
+        book.active["F3"], book.active["G3"] = "zed", "green "
+        book.save(path)
+    first, second = read_documents(path)
+    assert quoted(first) == [("Acme", "brand"), ("blue", "color"), ("red", "color")]
+    assert quoted(second) == [("Zed", "brand"), ("green", "color")] * (name == "out.xlsx")
+    assert [first[key] for key in ("id", "merchant", "category", "brand")] == ["1", "1", "hat", "Acme"]
