@@ -61,7 +61,7 @@ def _ranked(reader: DocumentReader, options: AuditOptions) -> Iterator[Any]:
         raise InputError(f"{reader.name} has too few different texts with entities for {options.folds} folds.")
     if replaced := [key for key in _KEYS if any(key in document for document in documents)]:
         logger.warning(f"{reader.name}: the output has its own values for the keys {replaced}.")
-    records = [
+    records: list[Any] = [
         {"document": number, "place": placed[number][0]}
         | _findings(documents[number], scores, chosen)
         | without(documents[number], *_KEYS)

@@ -60,7 +60,7 @@ def _marked(documents: Iterable[Document], finder: TermFinder) -> Iterator[Docum
 
 
 def _report(counts: Counter[tuple[Term, ...]], texts: Counter[bool]) -> None:
-    sure = Counter({terms: count for terms, count in counts.items() if len(terms) == 1})
+    sure = Counter[tuple[Term, ...]]({terms: count for terms, count in counts.items() if len(terms) == 1})
     summary = f"Marked {sure.total():,} entities in {texts[True]:,} of {texts.total():,} texts."
     logger.info(f"{summary} Check the terms that fire most:{_listed(sure)}" if sure else summary)
     if unsure := counts - sure:

@@ -12,7 +12,7 @@ from ..formats.headers import find_name
 from ..formats.lines import TextFile, decoded, open_bytes, suffix_of
 from ..formats.options import ReadingOptions
 from ..formats.reading import DocumentReader
-from ..formats.records import MAX_LABEL_CHARACTERS, BadRecord, as_text
+from ..formats.records import MAX_LABEL_CHARACTERS, BadRecord, as_text, summarise
 from ..formats.sources import name_of
 
 logger = logging.getLogger(__name__)
@@ -62,10 +62,10 @@ def read_terms(source: Any) -> Iterator[Term]:
 def _delimited_rows(path: Any) -> Iterator[Row]:
     """Making a document of each row, as for other formats, takes several times as long."""
     with open_bytes(path) as stream, decoded(stream) as text:
-        file = TextFile(text, name_of(path))
-        table = tables.with_header(
-            file.name, delimited.rows(file, delimited.find_dialect(file, "term")), Context(_OPTIONS)
-        )
+        file, context = TextFile(text, name_of(path)), Context(_OPTIONS)
+        table = tables.with_header(file.name, delimited.rows(file, delimited.find_dialect(file, "term")), context)
+        if context.notes:
+            logger.warning(f"{file.name}: {summarise(context.notes)}.")
         columns = [name and table.names.index(name) for name in _find_columns(table.names, file.name)]
         for place, row in table.rows:
             if isinstance(row, BadRecord):
