@@ -1,8 +1,9 @@
 """The options of the commands that run a model."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from modeling_globalpointer.options import Options, option
+from modeling_globalpointer.options import SHARE, Options, option
 from modeling_globalpointer.predictor import PredictionOptions
 from modeling_globalpointer.shapes import SHAPES
 
@@ -32,12 +33,25 @@ class RunOptions(HubOptions, PrecisionOptions, DeviceOptions, PredictionOptions)
 
 
 @dataclass(kw_only=True)
-class PredictOptions(ReadingOptions, RunOptions, WritingOptions):
+class CatalogueOptions(Options):
+    """Catalogue ids"""
+
+    terms: Any = option(None, "a table of term, label and id: entities get their nearest term's id", metavar="FILE")
+    min_similarity: float = option(0.8, "the least at which an entity gets an id", range=SHARE)
+
+
+@dataclass(kw_only=True)
+class PredictOptions(ReadingOptions, RunOptions, WritingOptions, CatalogueOptions):
     shape: str = option("entities", "also give the entities in this shape, under a key of its name", choices=SHAPES)
 
 
 @dataclass(kw_only=True)
-class EvaluateOptions(ReadingOptions, RunOptions):
+class AgainstOptions(Options):
+    against: Any = option(None, "an older model, or its predictions, to compare with", metavar="OLD")
+
+
+@dataclass(kw_only=True)
+class EvaluateOptions(ReadingOptions, RunOptions, AgainstOptions):
     by: str | None = option(None, "also score each value of this key, such as market or meta.language", metavar="KEY")
 
 
