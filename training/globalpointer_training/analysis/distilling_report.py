@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .reports import table
+from .reports import _table
 
 
 def comparison_rows(result: dict[str, Any]) -> list[tuple[str, ...]]:
@@ -15,4 +15,4 @@ def comparison_rows(result: dict[str, Any]) -> list[tuple[str, ...]]:
 
 
 def describe_distilling(result: dict[str, Any]) -> str:
-    return "\n".join(table(comparison_rows(result)))
+    return "\n".join(_table(comparison_rows(result)))

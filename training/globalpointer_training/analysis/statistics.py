@@ -22,6 +22,7 @@ class DataStatistics:
         self._counts: Counter[str] = Counter()
         self._text_lengths: Counter[int] = Counter()
         self._span_lengths: Counter[int] = Counter()
+        self._labellers: Counter[str] = Counter()
         self._annotations: dict[int, int] = {}
         self._examples: dict[str, list[str]] = defaultdict(list)
 
@@ -37,6 +38,8 @@ class DataStatistics:
         self._text_lengths[len(text)] += 1
         self._span_lengths.update(end - start for start, end, _ in entities)
 
+        if labeller := document.get("labelled_by"):
+            self._labellers[str(labeller)] += 1
         is_repeated = self.has_text(text)
         found = {
             "documents_without_entities": int(not entities),
@@ -61,6 +64,7 @@ class DataStatistics:
             "text_characters": spread(self._text_lengths),
             "span_characters": spread(self._span_lengths),
             **self._counts,
+            "labelled_by": dict(self._labellers),
             "examples": dict(self._examples),
         }
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from modeling_globalpointer.options import Options
 
 from ..analysis import reports
-from ..analysis.distilling_report import describe_distilling
 from ..analysis.difference_report import describe_with_difference
+from ..analysis.distilling_report import describe_distilling
 from ..demo.options import DemoOptions
 from ..fitting.options import AdaptOptions, CheckOptions, DistillOptions, TrainOptions, TuneOptions
 from ..formats.options import ConvertOptions

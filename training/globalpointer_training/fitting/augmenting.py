@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from modeling_globalpointer.spans import Span, outer_first
+from modeling_globalpointer.spans import outer_first
 
 from ..core.document import Document, gold_spans
 

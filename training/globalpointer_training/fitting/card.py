@@ -27,6 +27,8 @@ def model_card(
     settings: Mapping[str, Any],
     data: Mapping[str, Any],
     scores: dict[str, Any] | None,
+    teacher: str | None = None,
+    comparison: Sequence[Sequence[Any]] = (),
 ) -> ModelCard:
     """`name` is what the model is loaded by. `data` has `per_type` and any counts of documents and windows."""
     title = Path(name).resolve().name
@@ -45,12 +47,15 @@ def model_card(
         eval_results=results or None,
     )
     counts = [(name.replace("_", " "), data[name]) for name in ("documents", "windows", "unaligned") if name in data]
+    counts += [(f"documents labelled by {who}", count) for who, count in data.get("labelled_by", {}).items()]
     types = [(label, data["per_type"].get(label, 0)) for label in config.id2label.values()]
     settings = {**settings, **{name: getattr(config, name) for name in ModelSettings.declared()}}
     return ModelCard.from_template(
         metadata,
         str(_TEMPLATE),
         title=_escape(title),
+        teacher=teacher and _escape(Path(teacher).resolve().name if os.path.exists(teacher) else teacher),
+        comparison=comparison and _table(comparison),
         encoder=_escape(encoder if is_on_hub else Path(encoder).name),
         name=repr(name).replace("`", r"\x60"),
         types=_table([("type", "entities in training"), *types]),

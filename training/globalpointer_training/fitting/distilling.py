@@ -1,16 +1,20 @@
 """A small student, trained on a teacher's scores."""
 
-import logging
+import hashlib
 import os
-from itertools import chain
+import time
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from modeling_globalpointer.predictor import Predictor
+
 from ..analysis.distilling_report import comparison_rows
-from ..core.document import with_predictions
+from ..analysis.scores import Tally
+from ..core.document import Document, gold_spans, is_annotated, with_predictions
 from ..core.errors import InputError
 from ..core.hub_names import claim_revision
-from ..core.model_folders import check_output_folder, scratch_folder
+from ..core.model_folders import GRAPH, WEIGHTS, check_output_folder, scratch_folder
 from ..core.outputs import Source
 from ..formats.reading import DocumentReader
 from ..runtime.loading import load_predictor
@@ -20,16 +24,14 @@ from ..runtime.pretrained import quietly
 from ..runtime.processes import processes, refuse_shared_stdin
 from ..runtime.sharding import find_entities
 from .checking import each_source, held_out_readers
+from .lessons import Lessons
 from .options import DistillOptions
 from .spool import Spool
 from .students import save_student
 from .teaching import taught
 from .training_run import TrainingRun
 
-logger = logging.getLogger(__name__)
-
-HELD_OUT_ONE_IN, MAX_HELD_OUT = 20, 1000
-ENOUGH_CHARACTERS, MOST_MADE_PER_TEXT = 3_000_000, 20
+_TIMED_TEXTS = 1000
 
 
 @quietly()
@@ -60,22 +62,18 @@ def distill(teacher: Source, data: Any, output: Source, **keywords: Any) -> dict
     predictor = load_predictor(folder, running)
 
     with scratch_folder(Path(output), f"scratch-{processes().process_index}") as scratch:
-        texts = _Texts(Spool(readers, scratch / "train", needs_entities=False), predictor, not eval_readers)
+        texts = Lessons(Spool(readers, scratch / "train", needs_entities=False), predictor, holds_out=not eval_readers)
         held_out = Spool(eval_readers, scratch / "eval", options.types_per_file) if eval_readers else None
         if options.encoder is None:
             save_student(folder, options.layers, scratch / "student")
         settings = {"id2label": predictor.settings.id2label, "threshold": 0.5, "overlap": predictor.settings.overlap}
         encoder, options.encoder = options.encoder or scratch / "student", options.encoder or name
         run = TrainingRun(options, output, scratch, encoder, settings | options.model_settings(), held_out)
-        report = run.check(texts.sample())
+        report = run.check(texts.with_answers())
         identity = {"data": texts.spool.digest, "teacher": _digest(folder), "layers": options.layers}
-        fitted = run.fit(taught(predictor, chain(texts, texts.made_up(options.seed))), options, identity)
+        fitted = run.fit(taught(predictor, chain(texts, texts.made_up(options.seed))), options, identity, dropout=False)
 
-        gold = (
-            list(held_out)
-            if held_out
-            else [with_predictions(*pair) for pair in find_entities(predictor, texts.held_out)]
-        )
+        gold = list(held_out or (with_predictions(*pair) for pair in find_entities(predictor, texts.held_out)))
         fitted.model.save_pretrained(scratch / "result")
         run.tokenizer.save_pretrained(scratch / "result")
         result = {
@@ -85,3 +83,25 @@ def distill(teacher: Source, data: Any, output: Source, **keywords: Any) -> dict
         }
     run.save(fitted, report, teacher=name, comparison=comparison_rows(result))
     return result
+
+
+def _measure(predictor: Predictor, folder: Path, gold: list[Document]) -> dict[str, Any]:
+    tally = Tally()
+    for document, found in find_entities(predictor, gold):
+        tally.add([span for span in found if is_annotated(document, span.label)], gold_spans(document))
+    start = time.perf_counter()
+    timed = sum(1 for _ in predictor(document["text"] for document in islice(gold, _TIMED_TEXTS)))
+    return {
+        "f1": tally.scores()["f1"] if tally.gold else None,
+        "texts_per_second": timed / (time.perf_counter() - start),
+        "megabytes": _weights(folder).stat().st_size / 1e6,
+    }
+
+
+def _weights(folder: Path) -> Path:
+    return folder / (WEIGHTS if (folder / WEIGHTS).exists() else GRAPH)
+
+
+def _digest(folder: Path) -> str:
+    with _weights(folder).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

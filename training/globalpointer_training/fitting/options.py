@@ -1,7 +1,8 @@
 """The options of checking, adapting, training and tuning."""
 
+from argparse import BooleanOptionalAction
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from modeling_globalpointer.options import SHARE, Options, option
 from modeling_globalpointer.settings import ModelSettings, TokenSettings, WindowSettings
@@ -44,8 +45,11 @@ class CheckOptions(ReadingOptions, CaseOptions, WindowSettings, HeldOutOptions):
 class ScheduleOptions(ReadingOptions, PrecisionOptions, CaseOptions, OverwriteOptions):
     """Training"""
 
+    least_epochs: ClassVar[int] = 6
+    rate_factor: ClassVar[float] = 1
+
     encoder: str = option(DEFAULT_ENCODER, "an encoder, or for `train` a trained model too", metavar="NAME")
-    epochs: int | float | None = option(None, "passes over the data (default: 6, more for small data; 3 to adapt)")
+    epochs: int | float | None = option(None, "passes over the data (default: 6 to train, else 3; more for small data)")
     batch_size: int = option(32, "the most windows in a batch")
     max_batch_tokens: int = option(2048, "the most tokens in a batch")
     accumulation_steps: int = option(1, "batches in a step")
@@ -83,6 +87,16 @@ class TrainOptions(RecipeOptions, ModelSettings, HeldOutOptions):
     def model_settings(self) -> dict[str, Any]:
         """The settings that were given, over the recipe's. A trained model keeps its others."""
         return RECIPES[self.recipe] | self.given(ModelSettings)
+
+
+@dataclass(kw_only=True)
+class DistillOptions(TrainOptions):
+    least_epochs, rate_factor = 3, 3  # Soft targets on many texts bear large batches and a high rate.
+
+    layers: int | None = option(None, "how many of the teacher's layers the student keeps (default: a third)")
+    encoder: Any = option(None, "another encoder for the student, with any tokenizer", metavar="NAME")
+    batch_size: int = option(128, "the most windows in a batch")
+    freeze_embeddings: bool = option(True, "leave the word embeddings as they are", action=BooleanOptionalAction)
 
 
 @dataclass(kw_only=True)

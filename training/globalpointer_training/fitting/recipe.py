@@ -27,7 +27,7 @@ from .options import RecipeOptions, ScheduleOptions
 from .progress import TrainingProgress
 from .resuming import SaveRegularly
 
-EPOCHS, MIN_STEPS, MAX_EPOCHS = 6, 600, 60
+MIN_STEPS, MAX_EPOCHS = 600, 60
 BASE_LEARNING_RATE, BASE_WIDTH, MAX_LEARNING_RATE = 4e-5, 768, 1e-3
 WARMUP_SHARE = 0.1
 WEIGHT_DECAY = 0.01
@@ -141,9 +141,11 @@ def plan_batches(windows: Dataset, options: ScheduleOptions, config: PreTrainedC
     batches = LengthBatches(windows, gpus * options.batch_size, gpus * options.max_batch_tokens)
     steps_per_epoch = math.ceil(len(batches) / state.num_processes / options.accumulation_steps)
     # A small set needs more passes to move the encoder at all, and a narrow encoder needs a higher rate.
-    options.epochs = options.epochs or min(MAX_EPOCHS, max(EPOCHS, math.ceil(MIN_STEPS / steps_per_epoch)))
-    rate = min(MAX_LEARNING_RATE, BASE_LEARNING_RATE * (BASE_WIDTH / config.text_config.hidden_size) ** 2)
-    options.learning_rate = options.learning_rate or rate
+    options.epochs = options.epochs or min(
+        MAX_EPOCHS, max(options.least_epochs, math.ceil(MIN_STEPS / steps_per_epoch))
+    )
+    rate = options.rate_factor * BASE_LEARNING_RATE * (BASE_WIDTH / config.text_config.hidden_size) ** 2
+    options.learning_rate = options.learning_rate or min(MAX_LEARNING_RATE, rate)
     options.precision = pick_precision(options.precision, state.device)
     return batches
 

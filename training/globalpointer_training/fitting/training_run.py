@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase, set_seed
 
 from modeling_globalpointer.settings import ModelSettings
@@ -67,10 +68,19 @@ class TrainingRun:
             self.repository = create_repository(self.repository, self.options.private)  # Now, to fail early.
         return report
 
-    def fit(self, documents: Iterable[Document], options: TrainOptions, identity: dict[str, Any] | None) -> "Fitted":
+    def fit(
+        self,
+        documents: Iterable[Document],
+        options: TrainOptions,
+        identity: dict[str, Any] | None,
+        dropout: bool = True,
+    ) -> "Fitted":
         """Train a model from the encoder. `identity` describes the data of a run that can be resumed."""
         set_seed(options.seed)
         model, tokenizer = load_model(self.encoder, **self.settings), self.tokenizer
+        for module in () if dropout else model.modules():
+            if isinstance(module, nn.Dropout):
+                module.p = 0
         held_out = None if identity is None else self.held_out
         windows = encode_windows(documents, tokenizer, model.config, self.scratch)
         eval_windows = held_out and encode_windows(held_out, tokenizer, model.config, self.scratch)
