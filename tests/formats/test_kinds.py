@@ -36,6 +36,7 @@ def read(tmp_path):
         rows("{s},{word},{tag}", "review,word,tag\n"),
         rows("{word},{tag},q{s}", "token,label,query_id\n"),
         rows("1,{s},{n},{word},{tag}", "doc_id,phrase_id,token_id,token,ner\n"),
+        rows("{s},{word},{tag}", "id,word,tag\n").replace("red,O\n", "red,O\n,,\n"),
         rows("{n},{word},{tag}", "id,word,tag\n"),
         rows("7,{word},{tag}", "doc_id,word,tag\n", "\n"),
         rows("{s}\t{n}\t{word}\t{tag}"),

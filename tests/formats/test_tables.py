@@ -231,6 +231,12 @@ def test_a_data_frame_goes_in_and_comes_out_with_its_index():
     assert quoted(load_documents(frame)[0]) == [("Acme", "brand")]
 
 
+def test_a_json_feed_keeps_keys_that_only_look_like_labels():
+    record = {"title": "red hat", "entities": {"hashtags": ["sale"]}, "label": [{"name": "new"}]}
+    [item] = DocumentReader([record], annotated=False)
+    assert (item["entities"], item["entities_input"], item["label"]) == ([], record["entities"], record["label"])
+
+
 def test_spacy_tuples_are_documents():
     pairs = [("red Acme", {"entities": [(4, 8, "BRAND")]})]
     assert load_documents(pairs).to_list() == [document("red Acme", ("Acme", "BRAND"))]
@@ -257,7 +263,7 @@ def test_a_longer_feed_takes_no_more_memory(tmp_path, monkeypatch):
         tracemalloc.stop()
         return peak
 
-    assert peak(3000) < 1.2 * peak(1000)
+    assert peak(6000) < 1.2 * peak(3000)
 
 
 def test_broken_and_empty_files_are_named(tmp_path, warnings_logged):

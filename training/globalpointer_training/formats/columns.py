@@ -97,8 +97,9 @@ def _fields(text: str, layout: Layout) -> list[str] | None:
 
 def _record(rows: list[list[str]], comments: dict[str, str], layout: Layout, notes: Notes) -> Record:
     surface, owners, tagged = _surface_words(rows) if layout.numbered else (rows, list(range(len(rows))), rows)
-    has_misc = layout.numbered or "misc" in layout.names[-1:]
-    glued = [layout.spelt_out or (has_misc and bool(_NO_SPACE.search(row[-1]))) for row in surface]
+    misc = layout.names.index("misc") if "misc" in layout.names else -1
+    has_misc = layout.numbered or "misc" in layout.names
+    glued = [layout.spelt_out or (has_misc and bool(_NO_SPACE.search(row[misc]))) for row in surface]
     words = [row[layout.word].strip(" ") or " " for row in surface]
     text, bounds = lay_out(words, comments.get("text"), notes, glued)
     tags = [layout.tags_of(row) for row in tagged]
@@ -127,6 +128,6 @@ def _surface_words(rows: list[list[str]]) -> tuple[list[list[str]], list[int], l
                 surface.append(row)
             owners.append(len(surface) - 1)
             tagged.append(row)
-        elif not re.fullmatch(r"\d+\.\d+", row[0]):
+        elif not re.fullmatch(r"\d+\.[1-9]\d*", row[0]):
             raise BadRecord(f"has {row[0]!r:.40} where a word's number is expected")
     return surface, owners, tagged

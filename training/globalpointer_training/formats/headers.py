@@ -39,7 +39,7 @@ def obvious_text(names: Sequence[str]) -> str | None:
 
 
 def filled(row: Sequence[Any]) -> list[str]:
-    return [text for cell in row if (text := as_text(cell).strip())]
+    return [text for cell in row if cell is not None and (text := as_text(cell).strip())]
 
 
 def is_number(cell: Any) -> bool:

@@ -4,7 +4,11 @@ import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from itertools import takewhile
 from typing import Any
+
+from modeling_globalpointer.settings import MAX_TYPES
 
 from .headers import plain_name
 from .matching import SearchableText, fold
@@ -21,10 +25,17 @@ _ABOUT_ROW = re.compile(
     r"|meta(data)?|intent|language|lang|split|notes?|comments?|input|text|title|description)( \d+)?"
     r"|(category|merchant) .*|(column|unnamed) \d+|"
 )
-_ENOUGH_CELLS = 5000
+_ENOUGH = 5000
 _NEARLY_ALL, _HALF, _SOME = 0.9, 0.5, 0.2
 
 
+def _may_be_values(cell: Any) -> bool:
+    if isinstance(cell, list):
+        return any(isinstance(item, str) for item in cell[:1])
+    return isinstance(cell, (str, int, float, dict)) and cell != ""
+
+
+@lru_cache(MAX_TYPES)
 def type_of(name: str) -> str:
     return re.sub(f"(?<=.)({PREDICTED})+$", "", name.strip())
 
@@ -39,19 +50,20 @@ class Evidence:
 
     def __init__(self, names: Mapping[str, str], written: Sequence[str]) -> None:
         self._names, self._written = names, written
+        self._settled = {*takewhile(lambda key: key not in written, names), *written} if written else set()
         self._counts: dict[str, Counter[str]] = defaultdict(Counter, {key: Counter() for key in names})
 
     def add(self, text: str, cells: Mapping[str, Any]) -> None:
-        searchable = SearchableText(text)
+        searchable, folded = SearchableText(text), fold(text)
         for key, cell in cells.items():
-            if cell in (None, "") or self._counts[key]["cells"] >= _ENOUGH_CELLS or not text.strip():
+            if key in self._settled or not (folded and _may_be_values(cell)) or self._counts[key]["cells"] >= _ENOUGH:
                 continue
             for values in filter(None, values_by_type(key, cell).values()):
                 self._counts[key].update(
                     cells=1,
                     objects=isinstance(cell, dict),
                     found=any(places for _, places in find_values(searchable, values)),
-                    copies=fold(as_text(cell)) == fold(text),
+                    copies=fold(as_text(cell)) == folded,
                     numbers=values[0].isdecimal(),
                 )
 
@@ -79,8 +91,6 @@ class Evidence:
         name, counts = self._names.get(key, key), self._counts[key]
         if key in self._written or name.endswith(PREDICTED):
             return True
-        if self._written and list(self._counts).index(key) < list(self._counts).index(self._written[0]):
-            return False
         if _ABOUT_ROW.fullmatch(plain_name(name)) and (name.startswith("meta") or not counts["objects"]):
             # A model may have a type such as PRICE. A shop's category, though, is in many a title by nature.
             return (

@@ -153,16 +153,15 @@ def _with_separator(sample: Sequence[Line], separator: str) -> Layout | None:
     if any(" O " in f" {value} " and value != "O" for index in tags for value in columns[index][:100] if names):
         return None  # A cell holds all the tags of a text.
     others = [index for index in range(width) if index != word and index not in tags]
-    sentence = _sentence_column(names, columns, others, word, has_breaks=len(blocks) > 1)
+    sentence = _sentence_column(names, columns, others, word, blocks)
     counters = [index for index in others if index < word and index != sentence and _holds_numbers(columns[index])]
     numbered = counters[:1] == [0] and sentence is None and (not names or names[0] == "id")
 
     in_misc = not tags and numbered and any(map(_TAG_IN_MISC.search, columns[-1]))
     values = [value for index in tags or [width - 1] for value in columns[index]]
-    if not tags and not in_misc:
-        # Bare tags are told from any other last column by their outside tag, and by the columns' regularity.
-        if not (is_regular and any(value.upper() in ("O", "OTHER") for value in values)):
-            return None
+    # Bare tags are told from any other last column by their outside tag, and by the columns' regularity.
+    if not (tags or in_misc or (is_regular and any(value.upper() in ("O", "OTHER") for value in values))):
+        return None
     scheme = Scheme("prefix") if in_misc else find_scheme(values)
     if not tags and not in_misc and scheme.marks:
         scheme = Scheme("", other_is_type="O" in values)
@@ -211,21 +210,34 @@ def _word_column(names: Sequence[str], columns: Sequence[Column]) -> int:
 
 
 def _sentence_column(
-    names: Sequence[str], columns: Sequence[Column], candidates: Sequence[int], word: int, has_breaks: bool
+    names: Sequence[str],
+    columns: Sequence[Column],
+    candidates: Sequence[int],
+    word: int,
+    blocks: Sequence[Sequence[Column]],
 ) -> int | None:
-    """The named one. Or else, if no empty lines part the sentences, the one with the most runs of an id."""
+    """The named one. Or else the one with the most runs of an id, unless it changes only at empty lines."""
     for index, name in enumerate(names):
         if _SENTENCE_NAME.fullmatch(name):
             return index
     found = {}
-    for index in () if has_breaks else candidates:
+    for index in candidates:
         values, runs = columns[index], _runs(columns[index])
         is_named = bool(names) and re.search(r"id$|doc|sent", names[index]) is not None
         # Word numbers start again and again, and repeat only where a sentence has one word.
         returns, repeats = len(runs) - len(set(runs)), len(values) - len(runs)
         only_first_repeats = all(a != b or a == values[0] for a, b in pairwise(values))
         is_counting = _holds_numbers(values) and (2 * returns >= repeats or (returns and only_first_repeats))
-        if runs and repeats and not is_counting and (is_named or (index < word and 2 * returns < len(runs))):
+        is_finer = len(blocks) == 1 or any(
+            len({tuple(row[index : index + 1]) for row in block}) > 1 for block in blocks
+        )
+        if (
+            runs
+            and is_finer
+            and repeats
+            and not is_counting
+            and (is_named or (index < word and 2 * returns < len(runs)))
+        ):
             found[index] = len(runs)
     return max(found, key=found.__getitem__, default=None)
 

@@ -35,7 +35,7 @@ def _pubtator(lines: list[str], notes: Notes, header: list[str]) -> Record:
 def _webanno(lines: list[str], notes: Notes, header: list[str]) -> Record:
     """Offsets count UTF-16 units from the file's start. Spans of several words, or stacked ones, have a [number]."""
     text = "\n".join(_unescape(line.removeprefix("#Text=")) for line in lines if line.startswith("#Text="))
-    rows = [line.split("\t") for line in lines if not line.startswith("#")]
+    rows = [[cell.strip() for cell in line.split("\t")] for line in lines if not line.startswith("#")]
     origin = int(rows[0][1].partition("-")[0]) - text.index(_unescape(rows[0][2])[:1])
     columns, spans = _webanno_columns(header), dict[tuple[int, str, str], Mention]()
     for row in rows:

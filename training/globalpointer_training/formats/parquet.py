@@ -14,7 +14,7 @@ from .context import Context
 from .records import Entry, Placed, as_text
 from .spooling import spooled
 
-_ROWS_READ, _ROWS_WRITTEN = 256, 8192
+_ROWS_READ, _ROWS_WRITTEN = 256, 4096
 _BUFFER_BYTES = 1 << 20
 _UNFIT = (pyarrow.ArrowException, OverflowError, TypeError, ValueError)
 

@@ -63,12 +63,15 @@ class Entry(NamedTuple):
 
 
 def without(mapping: Mapping[str, Any], *keys: str) -> dict[str, Any]:
-    return {key: value for key, value in mapping.items() if key not in keys}
+    rest = dict(mapping)
+    for key in keys:
+        rest.pop(key, None)
+    return rest
 
 
 def first_key(mapping: Mapping[str, Any], *keys: str) -> str:
     """The first of the keys that is present, or else the first of all, to name in an error."""
-    return next((key for key in keys if key in mapping), keys[0])
+    return next(filter(mapping.__contains__, keys), keys[0])
 
 
 def first_item(record: Mapping[str, Any], key: str) -> Any:

@@ -93,7 +93,8 @@ def _text_column(table: Table, context: Context) -> int | None:
         return number - 1 if 0 < number <= len(names) else None
     name = find_name(names, wanted or table.marker.get("text", "\0"))
     if name is None and wanted is None:
-        name = obvious_text(names) or (names[0] if len(names) == 1 and names != ["column_1"] else None)
+        is_alone = len(names) == 1 and names != ["column_1"]
+        name = obvious_text(names) or find_name(names, "tokens") or (names[0] if is_alone else None)
     return None if name is None else names.index(name)
 
 
@@ -108,6 +109,10 @@ def _no_text_column(table: Table, cells: list[list[Any]], context: Context) -> I
     )
 
 
+def _our_name(name: str) -> str:
+    return name.strip().lower().replace(" ", "_")
+
+
 def _holds_words(index: int, cells: list[list[Any]]) -> bool:
     values = [row[index] for row in cells if filled([row[index]])]
     parsed = (parse_literal(value) if looks_like_literal(value) else value for value in values)
@@ -117,7 +122,7 @@ def _holds_words(index: int, cells: list[list[Any]]) -> bool:
 def _holds_lists(name: str, index: int, cells: list[list[Any]]) -> bool:
     """Whether a column holds annotations. A feed may have a "label" or "entities" of its own."""
     values = [row[index] for row in cells if filled([row[index]])]
-    if name.strip().lower() in _LIST_COLUMNS:
+    if _our_name(name) in _LIST_COLUMNS:
         return any(isinstance(value, list | dict) or looks_like_literal(value) for value in values) or (
             not values and name.strip().lower() in ("entities", "spans", "annotated_labels")
         )
@@ -129,8 +134,8 @@ def _keys(names: Sequence[str], text: int | None, holds_lists: Sequence[bool]) -
     keys: dict[str, None] = {}
     given = {name.strip() for name in names}
     for index, name in enumerate(map(str.strip, names)):
-        is_ours = name.lower() == "text" if index == text else holds_lists[index] and name.lower() in _LIST_COLUMNS
-        key = name.lower() if is_ours else name or f"column_{index + 1}"
+        is_ours = name.lower() == "text" if index == text else holds_lists[index] and _our_name(name) in _LIST_COLUMNS
+        key = _our_name(name) if is_ours else name or f"column_{index + 1}"
         if key in keys or (key in RESERVED_KEYS and not is_ours):
             key = free_name(f"{key}_{index + 1}" if key in keys else f"{key}_input", {*keys, *given})
         keys[key] = None

@@ -23,6 +23,8 @@ Values = dict[str, list[str] | None]
 
 def values_by_type(name: str, cell: Any) -> Values:
     """A cell holds one type's values, or an object with those of several."""
+    if cell is None or cell == "":  # As most cells of a wide table are.
+        return {name: None}
     cell = parse_literal(cell) if looks_like_literal(cell) else cell
     cells = cell if isinstance(cell, Mapping) else {name: cell}
     return {str(label).strip(): _values(item) for label, item in cells.items()}
@@ -49,7 +51,7 @@ def place_values(record: Record, place: str, context: Context) -> tuple[list[Men
     text, lost = SearchableText(record.text), set()
     listed: Counter[tuple[str, tuple[Bounds, ...]]] = Counter()
     for label, values in (record.values or {}).items():
-        for value, places in find_values(text, values or []):
+        for value, places in find_values(text, values) if values else ():
             if not places:
                 lost.add(label)
                 context.note(NOT_FOUND, place=place, label=label, value=value)

@@ -63,7 +63,7 @@ def entries(
         evidence, key = Evidence(reader.names, written), reader.text_key
 
         def weigh(item: Placed) -> None:
-            if isinstance(item[1], dict) and not reader.has_labels(item[1]):
+            if isinstance(item[1], dict):
                 evidence.add(as_text(item[1].get(key)), without(item[1], key, *RESERVED_KEYS))
 
         records = spooled(records, weigh)
@@ -129,7 +129,9 @@ class RecordReader(Conventions):
             raise record
         if not self.context.annotated:
             return self._unlabelled(record)
-        is_values = self.value_keys and (self.context.options.label_columns or not self.has_labels(record))
+        is_values = self.value_keys and (
+            self.names or self.context.options.label_columns or not self.has_labels(record)
+        )
         parsed = self._values(record) if is_values else self.read(record)
         for key in record:
             if key == self.text_key or key in parsed.extras:
@@ -163,6 +165,11 @@ class RecordReader(Conventions):
         try:
             parsed = self.read(record)
         except BadRecord:
+            if self.text_key not in record and needs_no_text_key(record):
+                raise
+            parsed = None
+        is_named = self.context.options.text_column and self.text_key in record
+        if parsed is None or parsed.values is not None or (is_named and parsed.text != record[str(self.text_key)]):
             key = self.text_key_of(record)
             parsed = Record(record[key], [], without(record, key))
         cells = {}
@@ -200,6 +207,8 @@ def _as_object(value: Any, notes: Notes) -> dict[str, Any] | BadRecord:
 
 def _well_formed(value: Any, notes: Notes, depth: int = 1) -> Any:
     """Refuse deep nesting, and replace halves of surrogate pairs one for one: neither Arrow nor UTF-8 holds them."""
+    if value is None or (isinstance(value, str) and value.isascii()):
+        return value
     if isinstance(value, str):
         value, count = _LONE_SURROGATE.subn("\ufffd", value)
         if count:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from ..records import NOT_SPANS, BadRecord, Mention, Record, Task, as_text, first_key, has_item_with, without
+from ..records import NOT_SPANS, BadRecord, Mention, Record, Task, as_text, first_key, without
 from .conventions import Conventions
 
 _UNANNOTATED = "unannotated or skipped tasks were left out"
@@ -63,7 +63,7 @@ def read(record: dict[str, Any], file: Conventions) -> Record:
             notes["further annotations of a task were left out, for its ground truth or its last"] += len(done) - 1
         results = next((each for each in done if each.get("ground_truth")), done[-1])["result"] if done else []
         values = [result.get("value", {}) for result in results]
-        regions = [value for value in values if "start" in value and not value.keys().isdisjoint(_KINDS)]
+        regions = list(filter(_is_region, values))
         if others := len(results) - len(regions):
             notes[NOT_SPANS] += others
     if not is_done or not file.context.annotated:
@@ -88,7 +88,12 @@ def _annotations(record: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _minimal_keys(record: dict[str, Any]) -> list[str]:
     """JSON-MIN lists the regions under whatever name the project gave its labels."""
-    return [key for key in record if any(has_item_with(record, key, "start", kind) for kind in _KINDS)]
+    firsts = {key: value[0] for key, value in record.items() if isinstance(value, list) and value}
+    return [key for key, item in firsts.items() if isinstance(item, dict) and _is_region(item)]
+
+
+def _is_region(value: dict[str, Any]) -> bool:
+    return "start" in value and not value.keys().isdisjoint(_KINDS)
 
 
 def _task(record: dict[str, Any], text_key: str) -> Task | None:
@@ -108,7 +113,7 @@ def _text_key(data: dict[str, Any], file: Conventions) -> str:
 
 
 def _spans(region: dict[str, Any]) -> list[Mention]:
-    if isinstance(region["start"], str):
+    if "startOffset" in region or "hypertextlabels" in region:
         raise BadRecord("has regions in HTML or in paragraphs, whose offsets do not count the text. Label it as <Text>")
     labels = region.get("labels") or ["/".join(path) for path in region.get("taxonomy") or []]
     if not labels:
