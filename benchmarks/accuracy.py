@@ -41,10 +41,21 @@ def define_runs() -> dict[str, Run]:
     one_epoch = brief | {"epochs": 1, "max_batch_tokens": 768}
     cluener = [data / "cluener" / name for name in ("train.json", "dev.json", "dev.json")]  # Test has no labels.
     like_su = {"encoder": CHINESE, "head_type": "efficient", "lowercase": True, "batch_size": 16}
+
+    def with_dev(source: Path, share: float) -> list[Any]:
+        """These corpora have no dev set, so a share of a seeded shuffle of the training set is one."""
+        documents = list(read_documents(source, split="train"))
+        random.Random(0).shuffle(documents)
+        cut = int(share * len(documents))
+        return [documents[cut:], documents[:cut], list(read_documents(source, split="test"))]
+
     return {
         "cluener": Run(*cluener, like_su | {"epochs": 3}),
         "queryner": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH}),
         "genia": Run(*splits("genia", ".jsonl"), {"encoder": ENGLISH}),
+        "mit-restaurant": Run(*with_dev(data / "mit-restaurant", 0.1), {"encoder": ENGLISH}),
+        "mit-movie": Run(*with_dev(data / "mit-movie", 0.1), {"encoder": ENGLISH}),
+        "oa-mine": Run(data / "oa-mine", None, data / "oa-mine", {"encoder": ENGLISH}),
         "queryner-best": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "recipe": "best"}),
         "genia-best": Run(*splits("genia", ".jsonl"), {"encoder": ENGLISH, "recipe": "best"}),
         "queryner-smoothing": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "boundary_smoothing": 0.1}),

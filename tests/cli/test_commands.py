@@ -4,6 +4,7 @@ import json
 import shutil
 from itertools import count, islice
 
+import pandas as pd
 import pytest
 
 import globalpointer_training
@@ -170,3 +171,25 @@ def test_a_function_takes_its_commands_options(trained, dev_file, tmp_path):
     assert "\tB-COLOR" in (tmp_path / "out").read_text()
     with pytest.raises(InputError, match="row 2: has no text"):
         list(predict(trained, ["red", None]))
+
+
+def test_a_feed_goes_to_a_table_and_back_into_training(trained, tmp_path, cli):
+    (tmp_path / "feed.csv").write_text("id,title,COLOR\n007,red Acme hat,NA\n008,,\n009,blue Tamsa scarf,x\n")
+    assert (
+        cli("predict", trained, tmp_path / "feed.csv", "--text-column", "title", "--output", tmp_path / "o.csv").code
+        == 0
+    )
+    assert (tmp_path / "o.csv").read_text("utf-8-sig").splitlines() == [
+        "id,title,COLOR,BRAND,COLOR_predicted,PRODUCT",
+        "007,red Acme hat,NA,Acme,red,Acme hat",
+        "008,,,,,",
+        "009,blue Tamsa scarf,x,Tamsa,blue,Tamsa scarf",
+    ]
+    command = ["train", tmp_path / "o.csv", "--text-column", "title", "--encoder", trained, "--epochs", 1]
+    assert "6 entities, 3 types" in cli(*command, "--output", tmp_path / "next").err
+
+
+def test_a_data_frame_gives_a_data_frame_with_the_same_index(trained):
+    frame = pd.DataFrame({"id": [1, 2], "title": ["red Acme hat", None]}, index=["b", "a"])
+    result = predict(trained, frame, text_column="title", types=["BRAND"])
+    pd.testing.assert_frame_equal(result, frame.assign(BRAND=[["Acme"], []]))

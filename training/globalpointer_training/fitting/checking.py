@@ -56,9 +56,11 @@ def open_settings(encoder: str, given: dict[str, Any]) -> set[str]:
     return {name for name in WindowSettings.declared() if given.get(name) is None and name not in saved}
 
 
-def each_source(data: Any) -> list[Any]:
-    """A list of paths is several sources. Any other list is one."""
+def each_source(data: Any, may_be_texts: bool = False) -> list[Any]:
+    """A list of paths is several sources. Any other list is one, and so is a list of texts that names no file."""
     is_several = isinstance(data, list | tuple) and data and all(isinstance(item, str | os.PathLike) for item in data)
+    if is_several and may_be_texts and len(data) > 1:
+        is_several = os.path.exists(data[0]) or isinstance(data[0], os.PathLike)
     return list(data) if is_several else [] if data is None else [data]
 
 

@@ -49,7 +49,7 @@ def distill(teacher: Source, data: Any, output: Source, **keywords: Any) -> dict
     """
     options = DistillOptions.parse(keywords)
     name, folder = os.fspath(teacher), model_folder(claim_revision(teacher, options))
-    readers = [DocumentReader(source, options, plain_lines=True) for source in each_source(data)]
+    readers = [DocumentReader(source, options, plain_lines=True) for source in each_source(data, may_be_texts=True)]
     eval_readers = held_out_readers(options)
     sources = [reader.source for reader in (*readers, *eval_readers)]
     check_output_folder(Path(output), options.overwrite, folder, *sources)

@@ -107,12 +107,13 @@ def _predictions(
 @contextmanager
 def _without_notes_on_folds() -> Iterator[None]:
     """They would name a fold's rows and a temporary folder. `check` gives the same notes with the data's own places."""
-    notes = logging.getLogger(train.__module__)
-    earlier, notes.disabled = notes.disabled, True
+    notes = logging.getLogger(train.__module__.rpartition(".")[0])
+    earlier = notes.level
+    notes.setLevel(logging.ERROR)
     try:
         yield
     finally:
-        notes.disabled = earlier
+        notes.setLevel(earlier)
 
 
 def _findings(document: Document, scores: Scored, chosen: Scored) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from modeling_globalpointer.predictor import Predictor
 
 from ..core.document import Document, with_predictions
 from ..core.outputs import protect_inputs
+from ..formats.frames import as_frame, is_frame
 from ..formats.reading import DocumentReader
 from ..formats.writing import write_with_progress
 from .catalogue import load_catalogue
@@ -24,7 +25,7 @@ logger = logging.getLogger(__name__)
 def predict(model: Model, data: Any, **keywords: Any) -> Any:
     """Stream the documents of `data` in order, each with the model's entities in place of its own.
 
-    With `output`, it writes them there instead.
+    With `output`, it writes them there instead. A DataFrame gives a DataFrame, with a column of lists for each type.
 
     Args:
         model: A model's or an export's folder or name, or a pipeline.
@@ -34,12 +35,21 @@ def predict(model: Model, data: Any, **keywords: Any) -> Any:
     protect_inputs(options.output, data, options.terms, model=model)
     refuse_shared_stdin(data)
     predictor = load_predictor(model, options)
-    documents = predicted(predictor, DocumentReader(data, options, ("test",), annotated=False), options.shape)
+    reader, labels = DocumentReader(data, options, ("test",), annotated=False), list(_wanted_types(predictor))
+    documents = predicted(predictor, reader, options.shape)
     if catalogue := load_catalogue(options, predictor.settings.labels):
         documents = catalogue.with_ids(documents, output_format(options))
     if options.output is None:
-        return documents
-    return write_with_progress(documents, options) if is_first_process() else deque(documents, 0).clear()
+        return as_frame(data, documents, labels) if is_frame(data) else documents
+    return (
+        write_with_progress(documents, options, reader, labels) if is_first_process() else deque(documents, 0).clear()
+    )
+
+
+def _wanted_types(predictor: Predictor) -> Iterable[str]:
+    types = predictor.defaults.types
+    wanted = predictor.settings.labels if types is None else [types] if isinstance(types, str) else list(types)
+    return (label for label in predictor.settings.labels if label in wanted)
 
 
 def predicted(predictor: Predictor, documents: Iterable[Document], shape: str = "entities") -> Iterator[Document]:

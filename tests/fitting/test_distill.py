@@ -1,0 +1,109 @@
+import json
+
+import pytest
+import torch
+from transformers import AutoModel, BertTokenizer
+
+from globalpointer_training import InputError, distill, evaluate, load_pipeline, train
+from globalpointer_training.fitting import lessons
+from globalpointer_training.fitting.augmenting import Augmenter
+from globalpointer_training.fitting.spool import SOFT_TARGET
+from globalpointer_training.fitting.students import save_student
+from globalpointer_training.fitting.teaching import taught, unlabelled
+from toys import ENCODERS, QUICK, document, encoder_config, found, make_model, queries, write_jsonl
+
+TEXTS = [item["text"] for item in queries(200, seed=6)]
+BRIEF = {"batch_size": 16, "learning_rate": 3e-3, "head_learning_rate": 1e-2, "precision": "fp32"}
+
+
+@pytest.fixture(autouse=True)
+def few_made_up_texts(monkeypatch):
+    monkeypatch.setattr(lessons, "ENOUGH_TEXTS", 400)
+
+
+@pytest.fixture(scope="module")
+def teacher(tmp_path_factory, tokenizer, train_file):
+    folder = tmp_path_factory.mktemp("teacher")
+    torch.manual_seed(0)
+    AutoModel.from_config(encoder_config(num_hidden_layers=3)).save_pretrained(folder / "encoder")
+    tokenizer.save_pretrained(folder / "encoder")
+    train(train_file, folder / "model", encoder=str(folder / "encoder"), epochs=6, **QUICK)
+    return folder / "model"
+
+
+def test_a_student_of_few_layers_learns_from_raw_texts(teacher, dev_file, tmp_path, cli):
+    (tmp_path / "texts.txt").write_text("\n".join(TEXTS))
+    options = [f"--{name.replace('_', '-')}={value}" for name, value in BRIEF.items()]
+    code, out, err = cli(
+        "distill", teacher, tmp_path / "texts.txt", "--output", tmp_path / "out", "--epochs=3", *options
+    )
+    header, _, student = out.splitlines()
+    assert (code, "agreement" in header, "Making up 200 more texts" in err) == (0, True, True)
+    assert float(student.split()[1]) > 95
+    assert evaluate(tmp_path / "out", dev_file)["f1"] > 0.95
+    assert AutoModel.from_pretrained(tmp_path / "out").config.text_config.num_hidden_layers == 1
+    card = (tmp_path / "out/README.md").read_text()
+    assert ("| student | " in card, "labelled by model" in card, ".scratch" in card) == (True, True, False)
+
+
+def test_a_student_may_have_another_tokenizer_and_its_teacher_be_an_export(exported, dev_file, tmp_path):
+    letters = sorted({character for text in TEXTS for character in text.lower()} - {" "})
+    pieces = {word[:3].lower() for text in TEXTS for word in text.split()}
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{c}" for c in letters), *sorted(pieces)]
+    BertTokenizer(vocab={token: index for index, token in enumerate(tokens)}).save_pretrained(tmp_path / "other")
+    torch.manual_seed(0)
+    AutoModel.from_config(encoder_config()).save_pretrained(tmp_path / "other")
+    options = BRIEF | {"encoder": str(tmp_path / "other"), "epochs": 12, "freeze_embeddings": False}
+    result = distill(exported, TEXTS, tmp_path / "out", eval_data=dev_file, **options)
+    assert result["student"]["f1"] == evaluate(tmp_path / "out", dev_file, precision="fp32")["f1"] > 0.8
+    with pytest.raises(InputError, match="--encoder"):
+        distill(exported, TEXTS, tmp_path / "none")
+
+
+def test_labelled_documents_keep_their_gold(teacher, dev_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(lessons, "ENOUGH_TEXTS", 0)
+    gold = write_jsonl(tmp_path / "gold.jsonl", [document("red Acme hat", ("red", "BRAND"))] * 32)
+    distill(teacher, gold, tmp_path / "out", eval_data=[document("red Acme hat", ("red", "BRAND")) | {"annotated_labels": ["BRAND"]}], epochs=20, **BRIEF)
+    expected = [("Acme hat", "PRODUCT"), ("red", "BRAND"), ("red", "COLOR")]  # The file labels only brands.
+    assert found(load_pipeline(tmp_path / "out")("red Acme hat")) == expected
+
+
+def test_the_teacher_runs_once_however_many_epochs(teacher, dev_file, tmp_path, monkeypatch):
+    calls = []
+    monkeypatch.setattr("globalpointer_training.fitting.distilling.taught", lambda *a: calls.append(1) or taught(*a))
+    distill(teacher, TEXTS[:40], tmp_path, eval_data=dev_file, epochs=2, **BRIEF)
+    assert calls == [1]
+    assert json.loads((tmp_path / "config.json").read_text())["threshold"] == 0.5
+
+
+def test_a_teachers_threshold_becomes_a_half(trained):
+    ner = load_pipeline(trained, precision="fp32")
+    score = ner("red Acme hat")[0]["score"]
+    ner.model.config.threshold = {"COLOR": score}
+    [item] = taught(ner.predictor, [unlabelled("red Acme hat")])
+    targets = {(entity["start"], entity["end"], entity["label"]): entity[SOFT_TARGET] for entity in item["entities"]}
+    assert (targets[0, 3, "COLOR"], targets[4, 8, "BRAND"] > 0.9) == (pytest.approx(0.5), True)
+
+
+@pytest.mark.parametrize("kind", ENCODERS)
+def test_every_encoder_gives_its_layers(kind, tokenizer, tmp_path):
+    model = make_model(kind)
+    model.config.text_config = encoder_config(kind, **{"n_layers" if kind == "distilbert" else "num_hidden_layers": 4})
+    model = type(model)(model.config)
+    model.save_pretrained(tmp_path / "teacher")
+    tokenizer.save_pretrained(tmp_path / "teacher")
+    save_student(tmp_path / "teacher", 2, tmp_path / "student")
+    student, theirs = AutoModel.from_pretrained(tmp_path / "student"), model.state_dict()
+    assert student(torch.tensor([[2, 9, 3]])).logits.shape == (1, 3, 3, 3)
+    for name, weight in student.state_dict().items():
+        assert torch.equal(weight, theirs[name.replace("layer.1.", "layer.2.").replace("layers.1.", "layers.2.")])
+
+
+def test_made_up_texts_swap_entities_of_one_type():
+    items = [document("red hat", ("red", "A"), ("hat", "B")), document("靴は青", ("靴", "B"), ("青", "A"))]
+    augmenter = Augmenter(items, seed=0)
+    expected = {f"{a} {b}" for a in ("red", "青") for b in ("hat", "靴")} | {
+        f"{b}は{a}" for a in ("red", "青") for b in ("hat", "靴")
+    }
+    assert {augmenter.swapped(0.5) for _ in range(200)} == expected
+    assert {"red は青", "靴hat "} <= {augmenter.spliced() for _ in range(200)}
