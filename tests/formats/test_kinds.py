@@ -49,7 +49,8 @@ def read(tmp_path):
         'sentence,word_labels\nred Acme boots,"O,B-BRAND,O"\nBolt hat,"B-BRAND,O"\n',
         "tokens\ttags\nred Acme boots\tO B-BRAND O\nBolt hat\tB-BRAND O\n",
         "text,ner_tags\n\"['red','Acme','boots']\",\"['O','B-BRAND','O']\"\n['Bolt' 'hat'],['B-BRAND' 'O']\n",
-        "text,annotation\nred Acme boots,\"{'entities': [(4, 8, 'BRAND')]}\"\nBolt hat,\"{'entities': [(0, 4, 'BRAND')]}\"\n",
+        "text,annotation\nred Acme boots,\"{'entities': [(4, 8, 'BRAND')]}\"\n"
+        "Bolt hat,\"{'entities': [(0, 4, 'BRAND')]}\"\n",
         'red <ENAMEX TYPE="BRAND">Acme</ENAMEX> boots\n<BRAND>Bolt</BRAND> hat\n',
         "nlu:\n- intent: a\n  examples:\n  - text: |\n      red [Acme](BRAND:x) boots\n  - text: '[Bolt](BRAND) hat'\n",
     ],
