@@ -263,7 +263,7 @@ def test_a_longer_feed_takes_no_more_memory(tmp_path, monkeypatch):
         tracemalloc.stop()
         return peak
 
-    assert peak(4000) < 1.2 * peak(2000)
+    assert peak(6000) < 1.2 * peak(3000)
 
 
 def test_broken_and_empty_files_are_named(tmp_path, warnings_logged):
