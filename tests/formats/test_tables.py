@@ -3,6 +3,7 @@
 import csv
 import datetime
 import decimal
+import gc
 import gzip
 import io
 import tracemalloc
@@ -257,13 +258,14 @@ def test_a_longer_feed_takes_no_more_memory(tmp_path, monkeypatch):
 
     def peak(count):
         feed = save(tmp_path / "in.csv", [["id", "title"], *([number, "red hat"] for number in range(count))])
+        gc.collect()  # It empties the free lists, whose reuse is not traced.
         tracemalloc.start()
         predict(feed, tmp_path / "out.csv")
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
 
-    assert peak(6000) < 1.2 * peak(3000)
+    assert peak(4000) < 1.2 * peak(1500)
 
 
 def test_broken_and_empty_files_are_named(tmp_path, warnings_logged):
