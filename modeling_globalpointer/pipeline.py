@@ -1,25 +1,15 @@
 """The `Predictor` as a Transformers pipeline."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sized
-from dataclasses import dataclass, replace
 from typing import Any
 
 from transformers import Pipeline
 
-from .options import NOT_NEGATIVE, option
-from .predictor import Plan, PredictionOptions, Predictor
-from .shapes import SHAPES, Entity, in_shape
+from .pipeline_options import PipelineOptions
+from .predictor import Predictor
+from .shapes import Entity, in_shape
 from .spans import Scored
 from .torch_backend import TorchBackend
-
-
-@dataclass(kw_only=True)
-class PipelineOptions(PredictionOptions):
-    shape: str | None = option(None, "flat pieces that join to the text, or entities with children", choices=SHAPES)
-    stride: int | None = option(None, "tokens that windows share (default: the model's)", range=NOT_NEGATIVE)
-    ignore_labels: Iterable[str] | None = option(None, "types to leave out")
-    aggregation_strategy: Any = option(None, "has no effect, as entities are always whole")
-    num_workers: Any = option(None, "has no effect")
 
 
 class GlobalPointerPipeline(Pipeline):
@@ -45,23 +35,13 @@ class GlobalPointerPipeline(Pipeline):
         return {}, {}, {}
 
     def __call__(self, inputs: Any, batch_size: int | None = None, num_workers: Any = None, **kwargs: Any) -> Any:
-        options = PipelineOptions.parse(kwargs | {"batch_size": batch_size})
-        shape = options.shape or self.options.shape or "entities"
-        stream = self.predictor(self.preprocess(inputs), self._plan(options, shape))
-        results = (self.postprocess(outputs, shape) for outputs in stream)
+        plan, shape = PipelineOptions.parse(kwargs | {"batch_size": batch_size}).plan(self.predictor, self.options)
+        results = (self.postprocess(outputs, shape) for outputs in self.predictor(self.preprocess(inputs), plan))
         if isinstance(inputs, str):
             return next(results)
         if isinstance(inputs, list | tuple):
             return list(results)
         return _SizedIterator(results, len(inputs)) if isinstance(inputs, Sized) else results
-
-    def _plan(self, options: PipelineOptions, shape: str) -> Plan:
-        plan = self.predictor.plan(options, shape)
-        stock = replace(self.options, **options.given())
-        if stock.stride is not None:
-            plan = plan._replace(cutter=plan.cutter.with_overlap(stock.stride))
-        plan.thresholds.update({label: 1 for label in stock.ignore_labels or () if label in plan.thresholds})
-        return plan
 
     def preprocess(self, inputs: Any) -> Iterable[str]:
         if isinstance(inputs, str):

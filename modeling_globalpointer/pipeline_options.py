@@ -1,0 +1,28 @@
+"""The pipeline's options. The server takes them too, so they need no Transformers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .options import NOT_NEGATIVE, option
+from .predictor import Plan, PredictionOptions, Predictor
+from .shapes import SHAPES
+
+
+@dataclass(kw_only=True)
+class PipelineOptions(PredictionOptions):
+    shape: str | None = option(None, "flat pieces that join to the text, or entities with children", choices=SHAPES)
+    stride: int | None = option(None, "tokens that windows share (default: the model's)", range=NOT_NEGATIVE)
+    ignore_labels: Iterable[str] | None = option(None, "types to leave out")
+    aggregation_strategy: Any = option(None, "has no effect, as entities are always whole")
+    num_workers: Any = option(None, "has no effect")
+
+    def plan(self, predictor: Predictor, defaults: "PipelineOptions | None" = None) -> tuple[Plan, str]:
+        """The plan and the shape of one call."""
+        merged = replace(defaults, **self.given()) if defaults else self
+        shape = merged.shape or "entities"
+        plan = predictor.plan(self, shape)
+        if merged.stride is not None:
+            plan = plan._replace(cutter=plan.cutter.with_overlap(merged.stride))
+        plan.thresholds.update({label: 1 for label in merged.ignore_labels or () if label in plan.thresholds})
+        return plan, shape
