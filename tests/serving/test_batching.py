@@ -1,0 +1,149 @@
+"""The queue and the batcher. A gate before the model lets each test decide what is waiting when it runs."""
+
+import signal
+import threading
+
+import pytest
+import torch
+from servers import Client, approximately, receive, serving, wait_until
+
+from globalpointer_training import load_pipeline
+from processes import COMMAND, start
+from toys import found, make_model, queries
+
+TEXT = "buy red Acme boots"
+LONG_TEXT = " ".join(item["text"] for item in queries(1000))
+
+
+class Gate:
+    """Each batch is noted, as its windows' lengths, and then waits for a pass."""
+
+    def __init__(self, server, monkeypatch):
+        self.server, self.batches, self.passes = server, [], threading.Semaphore(0)
+        find = server.service.predictor.find
+
+        def gated(windows, *arguments):
+            self.batches.append([len(window.input_ids) for window in windows])
+            self.passes.acquire()
+            return find(windows, *arguments)
+
+        monkeypatch.setattr(server.service.predictor, "find", gated)
+
+    def queue_up(self, *bodies):
+        """The first holds the model, and the others wait behind it in order."""
+        connections = []
+        for count, body in enumerate(bodies, 1):
+            connections.append(self.server.send("/", body))
+            wait_until(lambda count=count: self.batches and self.server.service.waiting == count)
+        return connections
+
+    def open(self):
+        self.passes.release(10_000)
+
+
+@pytest.fixture(scope="module")
+def server(trained):
+    with serving(trained, max_queue=6) as client:
+        yield client
+
+
+@pytest.fixture
+def gate(server, monkeypatch):
+    yield (gate := Gate(server, monkeypatch))
+    gate.open()
+
+
+def test_requests_share_a_batch_and_keep_their_own_answers(gate, trained):
+    options = [{}, {}, {"threshold": 0.002}, {"types": ["COLOR"]}, {"overlap": "flat"}]
+    connections = gate.queue_up(*({"inputs": TEXT, "parameters": own} for own in options))
+    gate.open()
+    ner = load_pipeline(trained, precision="fp32")
+    assert [receive(each)[1] for each in connections] == approximately([ner(TEXT, **own) for own in options])
+    assert gate.batches == [[6], [6] * 4]
+
+
+def test_a_flood_of_spans_for_one_request_costs_another_none(gate, trained):
+    text, options = "red Acme hat " * 9, [{}, {"threshold": 0}, {"threshold": 0, "types": ["COLOR"]}]
+    connections = gate.queue_up(*({"inputs": text, "parameters": own} for own in options))
+    gate.open()
+    assert found(receive(connections[2])[1]) == found(load_pipeline(trained, precision="fp32")(text, **options[2]))
+    assert [receive(connection)[0] for connection in connections[:2]] == [200, 200]
+
+
+def test_a_long_text_and_short_ones_take_turns(gate):
+    long, *short = gate.queue_up({"inputs": LONG_TEXT}, {"inputs": TEXT}, {"inputs": TEXT})
+    gate.passes.release(2)
+    assert [receive(connection)[0] for connection in short] == [200, 200]
+    wait_until(lambda: len(gate.batches) == 3)
+    assert gate.batches == [[512], [6, 6], [512]]
+    gate.open()
+    assert receive(long)[0] == 200
+    assert len(gate.batches) > 10
+
+
+def test_a_full_queue_refuses_at_once_and_stays_healthy(gate, server):
+    connections = gate.queue_up(*[{"inputs": TEXT}] * 6)
+    status, answer = server.ask("/", {"inputs": TEXT})
+    assert (status, answer["error_type"], server.ask("/health")[0]) == (429, "Overloaded", 200)
+    gate.open()
+    assert [receive(connection)[0] for connection in connections] == [200] * 6
+
+
+def test_a_client_that_hangs_up_costs_no_more_work(gate, server):
+    for connection in gate.queue_up({"inputs": LONG_TEXT}, {"inputs": "red"}):
+        connection.close()
+    wait_until(lambda: server.service.waiting == 0)
+    gate.open()
+    server.answer("/", {"inputs": TEXT})
+    assert gate.batches == [[512], [6]]
+
+
+def test_a_text_that_the_model_fails_on_spoils_no_other(gate, server, tokenizer, monkeypatch, warnings_logged):
+    embeddings = server.service.predictor.backend.model.base_model.get_input_embeddings()
+    damaged = embeddings.weight.detach().clone()
+    damaged[tokenizer.vocab["Oslo"]] = torch.nan
+    monkeypatch.setattr(embeddings, "weight", torch.nn.Parameter(damaged))
+    connections = gate.queue_up(*({"inputs": text} for text in (TEXT, "red hat", "Oslo hat", "blue hat")))
+    gate.open()
+    assert [receive(connection)[0] for connection in connections] == [200, 200, 424, 200]
+    assert (gate.batches[1], "Oslo" in warnings_logged()) == ([4, 4, 4], False)
+
+
+def test_each_text_keeps_its_own_memory(tokenizer, tmp_path, monkeypatch):
+    model = make_model(memory_layers=1, window_length=16, window_overlap=0, threshold=0.9)
+    for weight in model.parameters():
+        torch.nn.init.normal_(weight, std=0.4)
+    model.save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    requests = [[LONG_TEXT[:300], TEXT, LONG_TEXT[500:700]], [LONG_TEXT[900:1300]], [TEXT]]
+    with serving(tmp_path, max_batch_tokens=100) as server:
+        gate = Gate(server, monkeypatch)
+        connections = gate.queue_up(*({"inputs": texts} for texts in requests))
+        gate.open()
+        answers = [receive(connection)[1] for connection in connections]
+    assert answers == approximately(list(map(load_pipeline(tmp_path, precision="fp32"), requests)))
+    assert all(answers[0])
+
+
+def test_on_sigterm_it_finishes_what_it_accepted_and_has_logged_no_request(exported):
+    with start("-X", "importtime", *COMMAND, "serve", exported, "--port", 0) as process:
+        try:
+            log = ""
+            while "Serving" not in (line := process.stderr.readline() or pytest.fail(log[-2000:])):
+                log += line
+            server = Client(int(line.rpartition("http://127.0.0.1:")[2]))
+            assert server.ask("/?sesame", b"sesame", {"Authorization": "Bearer sesame"})[0] == 400
+            connection = server.send("/", {"inputs": LONG_TEXT * 10})
+            wait_until(lambda: "te_batch_next_size_count 0" not in server.answer("/metrics"))
+            process.send_signal(signal.SIGTERM)
+            status, entities = receive(connection)
+            log += "".join(process.communicate())
+        finally:
+            process.kill()
+    assert (status, entities != [], process.returncode) == (200, True, 0)
+    assert not any(word in log for word in ("sesame", "Acme", " torch\n", " transformers\n"))
+
+
+def test_a_port_in_use_is_a_clear_error(server, trained, cli):
+    code, _, err = cli("serve", trained, "--port", server.port)
+    assert (code, f"Cannot listen on port {server.port} of 127.0.0.1" in err) == (2, True)

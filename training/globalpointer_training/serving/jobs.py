@@ -1,0 +1,62 @@
+"""A request as it waits in the queue: texts that give their windows a few at a time."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from modeling_globalpointer.predictor import Plan
+from modeling_globalpointer.windows import Window
+
+
+class Job:
+    """One request's texts. It is made on the event loop, and then only the batcher's thread changes it.
+
+    Args:
+        pool: For vectors in place of spans: what to keep of those of a window's own tokens.
+    """
+
+    def __init__(self, texts: Sequence[str], plan: Plan, pool: Callable[[np.ndarray], Any] | None = None) -> None:
+        self.plan, self.pool = plan, pool
+        self.future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.results: list[list[Any]] = [[] for _ in texts]  # For each window of each text.
+        self.error: BaseException | None = None
+        self.memory: Any = None
+        self.uncut_texts, self.pending_windows = len(texts), 0
+        self._windows = _windows_by_length(texts, plan)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.error is not None or not (self.uncut_texts or self.pending_windows)
+
+    @property
+    def is_wanted(self) -> bool:
+        """The future is cancelled when the client hangs up."""
+        return self.error is None and not self.future.done()
+
+    def turn(self, tokens: float) -> Iterator["Piece"]:
+        """Its next windows, of about this many tokens in all. A text is tokenized only as far as that needs."""
+        while tokens > 0 and self.uncut_texts:
+            index, window = next(self._windows)
+            self.results[index].append(None)
+            self.uncut_texts -= window.is_last
+            self.pending_windows += 1
+            tokens -= len(window.input_ids)
+            yield Piece(self, index, len(self.results[index]) - 1, window)
+
+
+def _windows_by_length(texts: Sequence[str], plan: Plan) -> Iterator[tuple[int, Window]]:
+    for index in sorted(range(len(texts)), key=lambda index: len(texts[index])):
+        yield from ((index, window) for window in plan.cutter(texts[index]))
+
+
+class Piece(NamedTuple):
+    job: Job
+    text: int
+    place: int
+    window: Window
+
+    def settle(self, result: Any) -> None:
+        self.job.results[self.text][self.place] = result
+        self.job.pending_windows -= 1

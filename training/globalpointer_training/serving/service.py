@@ -1,0 +1,96 @@
+"""A model behind its queue."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from modeling_globalpointer.predictor import Plan, Predictor
+from modeling_globalpointer.selection import select
+from modeling_globalpointer.shapes import Describe, Entity, in_shape, stock_entity
+from modeling_globalpointer.spans import Scored
+
+from ..core.errors import InputError
+from .batcher import Batcher
+from .jobs import Job
+from .metrics import Metrics
+from .options import Limits
+from .refusals import Refusal
+
+logger = logging.getLogger(__name__)
+
+_FEW_SPANS = 200  # Selecting among more would keep the event loop from other requests.
+
+
+class Service:
+    """All that the routes call.
+
+    Args:
+        version: It changes when the model does.
+        has_head: False for a bare encoder.
+        describe: Makes each entity that is found, and so decides its keys.
+    """
+
+    def __init__(
+        self,
+        predictor: Predictor,
+        limits: Limits,
+        name: str,
+        version: str,
+        has_head: bool = True,
+        describe: Describe = stock_entity,
+    ) -> None:
+        self.predictor, self.plan, self.limits, self.describe = predictor, predictor.plan(), limits, describe
+        self.name, self.version, self.has_head = name, version, has_head
+        self.waiting, self.metrics = 0, Metrics()
+        self.metrics.queue_size.set_function(lambda: self.waiting)
+        self.batcher = Batcher(predictor, self.metrics.batch_size.observe)
+
+    async def entities(self, texts: Sequence[str], plan: Plan, shape: str = "entities") -> list[list[Entity]]:
+        found = await self._run(texts, plan)
+
+        def finish(text: str, windows: list[Scored]) -> list[Entity]:
+            spans = {span: score for window in windows for span, score in window.items()}
+            return in_shape(shape, text, select(spans, plan.thresholds, plan.overlap), self.describe)
+
+        answers = map(finish, texts, found)
+        is_quick = sum(len(window) for windows in found for window in windows) <= _FEW_SPANS
+        return list(answers) if is_quick else await asyncio.to_thread(lambda: list(answers))
+
+    async def text_vectors(self, texts: Sequence[str]) -> tuple[list[np.ndarray], int]:
+        """The mean of each text's token vectors, and the number of tokens in all."""
+        found = await self._run(texts, self.plan, lambda states: (states.sum(0), len(states)))
+        totals = [[sum(column) for column in zip(*windows, strict=True)] for windows in found]
+        return [total / count for total, count in totals], sum(count for _, count in totals)
+
+    async def token_vectors(self, texts: Sequence[str]) -> list[np.ndarray]:
+        await asyncio.to_thread(self._check_tokens, texts)
+        return [np.concatenate(windows) for windows in await self._run(texts, self.plan, np.copy)]
+
+    def _check_tokens(self, texts: Sequence[str]) -> None:
+        room = limit = self.limits.max_token_vectors
+        for window in (window for text in texts for window in self.plan.cutter(text)):
+            if (room := room - len(window.input_ids[window.owned_tokens])) < 0:
+                raise Refusal(413, f"The texts have more than {limit:,} tokens. --max-token-vectors sets that limit.")
+
+    async def _run(self, texts: Sequence[str], plan: Plan, pool: Callable[..., Any] | None = None) -> list[list[Any]]:
+        if len(texts) > (limit := self.limits.max_texts):
+            raise Refusal(413, f"There are more than {limit:,} texts. --max-texts sets that limit.")
+        if self.waiting >= (limit := self.limits.max_queue):
+            raise Refusal(429, f"The queue is full, with {limit:,} requests. --max-queue sets that limit.")
+        if not texts:
+            return []
+        self.batcher.queue.put(job := Job(texts, plan, pool))
+        self.waiting += 1
+        try:
+            await job.future
+        finally:
+            self.waiting -= 1
+        if isinstance(job.error, InputError):
+            raise job.error
+        if job.error:
+            logger.warning(f"The model failed on a request, with {type(job.error).__name__}.")  # It may quote the text.
+            raise Refusal(424, f"The model failed: {job.error}")
+        return job.results
