@@ -22,8 +22,10 @@ from .parser import build_parser
 USER_ERROR = 2
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    options = {name: value for name, value in vars(build_parser().parse_args(arguments)).items() if value is not None}
+def main(arguments: Sequence[str] | None = None, export: str | None = None) -> int:
+    parsed = build_parser(export).parse_args(arguments)
+    options = {name: value for name, value in vars(parsed).items() if value is not None}
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime would report to its makers.
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

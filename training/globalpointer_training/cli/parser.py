@@ -8,23 +8,34 @@ from typing import Any
 
 from modeling_globalpointer.options import Options, types_of
 
-from .commands import COMMANDS
+from ..core.outputs import STANDARD_STREAM
+from .commands import COMMANDS, Command
 
 _NUMBERS = {int: "N", float: "X"}
 
 
-def build_parser() -> ArgumentParser:
-    parser = ArgumentParser(prog="globalpointer", description="Named-entity recognition, nested and flat.")
+def build_parser(export: str | None = None) -> ArgumentParser:
+    """With `export`, it is the parser of `python EXPORT`, whose model is that folder."""
+    prog = "python EXPORT" if export else "globalpointer"
+    parser = ArgumentParser(prog=prog, description="Named-entity recognition, nested and flat.")
     parser.add_argument("--version", action="version", version=version("globalpointer-transformers"))
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, command in COMMANDS.items():
+    for name, command in (_standalone_commands() if export else COMMANDS).items():
         own = subparsers.add_parser(name, help=command.summary, description=command.summary, allow_abbrev=False)
         for argument, details in command.arguments:
             own.add_argument(argument, **details)
         if command.has_json:
             own.add_argument("--json", action="store_true", help="print the result as JSON")
         add_options(own, command.options)
+        if export:
+            own.set_defaults(model=export)
     return parser
+
+
+def _standalone_commands() -> dict[str, Command]:
+    texts = {"metavar": "TEXTS", "nargs": "?", "default": STANDARD_STREAM, "help": "a file (default: standard input)"}
+    arguments = {"predict": [("data", texts)], "serve": []}
+    return {name: COMMANDS[name]._replace(arguments=arguments[name]) for name in arguments}
 
 
 def add_options(parser: ArgumentParser, options: type[Options]) -> None:

@@ -20,14 +20,18 @@ from modeling_globalpointer.predictor import Predictor
 from .errors import InputError
 
 CONFIG, WEIGHTS, GRAPH, UNFINISHED_RUN = "config.json", "model.safetensors", "model.onnx", "unfinished-run"
+HANDLER, REQUIREMENTS, MAIN, STANDALONE_CODE = "handler.py", "requirements.txt", "__main__.py", "standalone_code"
 MODEL_CODE = Path(str(sys.modules[Predictor.__module__].__file__)).parent
 MODEL_FILES = (
     *(CONFIG, WEIGHTS, GRAPH, f"{GRAPH}.data", "README.md", "pytorch_model.bin", "sentence_bert_config.json"),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "tokenizer.model"),
     *("vocab.txt", "vocab.json", "merges.txt", "spm.model", "sentencepiece.bpe.model"),
+    *(HANDLER, REQUIREMENTS, MAIN, STANDALONE_CODE),
     *(path.name for path in MODEL_CODE.glob("*.py")),
 )
 
+# A folder with one of these is a model's, or a project of the user's whose file would be lost.
+_OCCUPYING = (CONFIG, WEIGHTS, GRAPH, "README.md", HANDLER, REQUIREMENTS, MAIN, STANDALONE_CODE)
 _INCOMING, _STALE, _TRASH = ".incoming", ".stale.json", ".replaced"
 # How Python, torch, safetensors and tokenizers each say that a write failed.
 _FAILED_WRITE = re.compile(r"No space left|quota exceeded|File too large|unexpected pos|write failed|iostream error")
@@ -38,7 +42,7 @@ def check_output_folder(folder: Path, overwrite: bool, *inputs: Any) -> None:
     for source in (Path(source).resolve() for source in inputs if isinstance(source, str | os.PathLike)):
         if source == folder.resolve() or (source.parent == folder.resolve() and source.name in MODEL_FILES):
             raise InputError(f"Writing a model to {folder} would spoil its own input, {source}. Choose another folder.")
-    if not overwrite and (held := [name for name in (CONFIG, WEIGHTS, GRAPH, "README.md") if (folder / name).exists()]):
+    if not overwrite and (held := [name for name in _OCCUPYING if (folder / name).exists()]):
         raise InputError(f"{folder} already holds {held[0]}. Choose another folder, or pass --overwrite.")
 
 

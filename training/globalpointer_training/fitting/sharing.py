@@ -1,14 +1,21 @@
-"""Uploading a finished folder to the Hub."""
+"""A finished folder on the Hub, and on its Inference Endpoints."""
 
 import logging
+from importlib.resources import files
 from pathlib import Path
 
 from huggingface_hub import HfApi
 
 from ..core.errors import InputError
-from ..core.model_folders import MODEL_FILES
+from ..core.model_folders import HANDLER, MODEL_FILES, REQUIREMENTS
 
 logger = logging.getLogger(__name__)
+
+
+def add_endpoint_files(folder: Path) -> None:
+    """Inference Endpoints runs a checkpoint's own code only through these two."""
+    (folder / HANDLER).write_bytes((files("globalpointer_training") / "interop/endpoint_handler.py").read_bytes())
+    (folder / REQUIREMENTS).write_text("torch>=2.7\ntransformers>=5.18,<6\n")
 
 
 def create_repository(name: str, private: bool | None) -> str:

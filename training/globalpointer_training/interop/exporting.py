@@ -21,6 +21,7 @@ from ..runtime.model_files import is_export, model_folder
 from ..runtime.onnx_backend import load_export
 from ..runtime.pipelines import load_pipeline
 from .options import MIN_AGREEMENT, ExportOptions
+from .standalone import add_standalone_code
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +30,7 @@ FLOAT32_SHARES = (0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1)
 
 
 def export(model: Source, data: Any, output: Source, **keywords: Any) -> dict[str, Any]:
-    """Write a folder that `predict`, `evaluate` and `load_pipeline` run on ONNX Runtime.
+    """Write a folder that `predict`, `evaluate` and `load_pipeline` run on ONNX Runtime, and that also runs alone.
 
     Args:
         data: Texts like those to be served. The first 1,000 are predicted by both models.
@@ -60,6 +61,7 @@ def export(model: Source, data: Any, output: Source, **keywords: Any) -> dict[st
     with replacing_model(folder) as draft:
         original.model.config.save_pretrained(draft)
         original.tokenizer.save_pretrained(draft)
+        add_standalone_code(draft)
         for float_layers in _write_graphs(original, texts, draft / GRAPH, options.int8):
             report = _compare(expected, _spans(load_export(draft), texts)) | {"float32_layers": float_layers}
             if report["agreement"] >= floor:

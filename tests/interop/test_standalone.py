@@ -1,0 +1,105 @@
+"""An export, and a checkpoint's handler, without this package."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from urllib.request import urlopen
+
+import pytest
+
+from globalpointer_training import InputError, export, load_pipeline
+from processes import WITHOUT_PACKAGE, python, start
+from toys import found, queries
+
+TEXTS = [item["text"] for item in queries(20, seed=5)] + [" ".join(item["text"] for item in queries(200))]
+LINES = "".join(f"{text}\n" for text in TEXTS)
+FLAGS = ["--threshold", "0.01", "--overlap", "nested", "--shape", "tree"]
+
+# It runs the folder as `python EXPORT` does, and fails if any module comes from where it should not.
+ALONE = """
+import runpy, sys
+sys.modules.update(dict.fromkeys(["torch", "transformers", "datasets", "huggingface_hub", "pyarrow"]))
+del sys.argv[0]
+sys.path.insert(0, folder := sys.argv[0])
+try:
+    runpy.run_path(f"{folder}/__main__.py", run_name="__main__")
+finally:
+    ours = [module.__file__ for name, module in sys.modules.items() if "globalpointer" in name.partition(".")[0]]
+    assert all(file.startswith(folder) or "__editable__" in file for file in ours), ours
+"""
+
+# What the toolkit's `check_and_register_custom_pipeline_from_directory` does.
+TOOLKIT = """
+import importlib.util, json, sys
+spec = importlib.util.spec_from_file_location("handler.EndpointHandler", f"{sys.argv[1]}/handler.py")
+sys.path.insert(0, sys.argv[1])
+sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(module)
+handler = module.EndpointHandler(sys.argv[1])
+print(json.dumps([handler(request) for request in json.load(sys.stdin)]))
+"""
+
+
+@pytest.fixture
+def expected(exported, tmp_path, cli):
+    (tmp_path / "texts.txt").write_text(LINES)
+    out = cli("predict", exported, tmp_path / "texts.txt", *FLAGS).out
+    assert out.count('"tree"') == len(TEXTS)
+    return out
+
+
+def test_an_export_predicts_alone_from_a_folder_of_links_as_in_the_hubs_cache(exported, expected, tmp_path):
+    linked = shutil.copytree(exported, tmp_path / "snapshot", copy_function=os.symlink)
+    assert python("-c", ALONE, linked, "predict", *FLAGS, stdin=LINES) == expected
+
+
+def test_an_export_names_the_package_that_a_format_needs(exported, tmp_path):
+    (tmp_path / "texts.parquet").write_bytes(b"PAR1")
+    with start("-c", ALONE, exported, "predict", tmp_path / "texts.parquet") as process:
+        _, err = process.communicate()
+    assert (process.returncode, err.startswith("Error: This needs")) == (2, True), err
+
+
+def test_the_installed_package_runs_no_code_of_an_export(exported, tmp_path):
+    folder = shutil.copytree(exported, tmp_path / "export")
+    for path in folder.rglob("*.py"):
+        path.write_text("raise SystemExit('It ran.')")
+    assert ("Acme", "BRAND") in found(load_pipeline(folder)("red Acme hat"))
+
+
+def test_a_users_own_requirements_are_not_overwritten(trained, dev_file, tmp_path):
+    (tmp_path / "requirements.txt").write_text("mine")
+    with pytest.raises(InputError, match=r"already holds requirements\.txt"):
+        export(trained, dev_file, tmp_path)
+
+
+def test_the_handler_for_inference_endpoints(trained, tmp_path):
+    requests = [{"inputs": "red Acme hat"}, {"inputs": ["red Acme hat"], "parameters": {"types": ["BRAND"]}}]
+    out = python("-c", WITHOUT_PACKAGE + TOOLKIT, trained, stdin=json.dumps(requests), env={"HF_HOME": tmp_path})
+    one, [other] = json.loads(out)
+    assert (len(one), found(other)) == (3, [("Acme", "BRAND")])
+
+
+@pytest.mark.slow
+def test_an_export_in_a_new_environment(exported, expected, tmp_path):
+    venv.create(tmp_path / "venv")
+    interpreter = tmp_path / "venv/bin/python"
+    alone = {"env": {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}, "text": True}
+    install = ["-m", "pip", "--python", interpreter, "install", "--quiet", "-r", exported / "requirements.txt"]
+    subprocess.run([sys.executable, *install], check=True, **alone)
+    assert not [*(tmp_path / "venv").glob("lib/*/site-packages/torch")]
+    assert subprocess.check_output([interpreter, exported, "predict", *FLAGS], input=LINES, **alone) == expected
+
+    with subprocess.Popen([interpreter, exported, "serve", "--port", "0"], stderr=subprocess.PIPE, **alone) as server:
+        try:
+            url = server.stderr.readline().split()[-1]
+            assert json.load(urlopen(url, json.dumps({"inputs": TEXTS[0]}).encode())) == load_pipeline(exported)(
+                TEXTS[0]
+            )
+            assert b"function makeView" in urlopen(url).read()
+        finally:
+            server.terminate()
+    assert server.returncode == 0
