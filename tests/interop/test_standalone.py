@@ -88,7 +88,17 @@ def test_an_export_in_a_new_environment(exported, expected, tmp_path):
     venv.create(tmp_path / "venv")
     interpreter = tmp_path / "venv/bin/python"
     alone = {"env": {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}, "text": True}
-    install = ["-m", "pip", "--python", interpreter, "install", "--quiet", "-r", exported / "requirements.txt"]
+    install = [
+        "-m",
+        "pip",
+        "--python",
+        interpreter,
+        "install",
+        "-q",
+        "--no-compile",
+        "-r",
+        exported / "requirements.txt",
+    ]
     subprocess.run([sys.executable, *install], check=True, **alone)
     assert not [*(tmp_path / "venv").glob("lib/*/site-packages/torch")]
     assert subprocess.check_output([interpreter, exported, "predict", *FLAGS], input=LINES, **alone) == expected

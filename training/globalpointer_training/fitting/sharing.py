@@ -7,7 +7,7 @@ from pathlib import Path
 from huggingface_hub import HfApi
 
 from ..core.errors import InputError
-from ..core.model_folders import HANDLER, MODEL_FILES, REQUIREMENTS
+from ..core.model_folders import HANDLER, MODEL_FILES, REQUIREMENTS, STANDALONE_CODE
 
 logger = logging.getLogger(__name__)
 
@@ -28,8 +28,9 @@ def create_repository(name: str, private: bool | None) -> str:
 
 def upload(folder: Path, repository: str) -> None:
     """The user may keep data or notes in the folder, and those must not be published."""
+    patterns = [*MODEL_FILES, f"{STANDALONE_CODE}/*"]
     try:
-        HfApi().upload_folder(repo_id=repository, folder_path=folder, allow_patterns=list(MODEL_FILES))
+        HfApi().upload_folder(repo_id=repository, folder_path=folder, allow_patterns=patterns)
     except Exception as error:
         raise InputError(f"The model is saved in {folder}, but its upload to {repository} failed: {error}") from error
     logger.info(f"Uploaded to {repository}.")

@@ -13,16 +13,17 @@ _DISTRIBUTION = "globalpointer-transformers"
 _PACKAGE = Path(__file__).parents[1]
 _NEEDS_TORCH = re.compile(rb"^(from|import) (torch|transformers|modeling_globalpointer import)\b", re.MULTILINE)
 
-_READERS = ("onnxruntime", "tokenizers")  # Older releases than the exporter's may not read its files.
-_TO_PREDICT = ("numpy", "regex", "tqdm")
+# The code in an export is never updated, so it keeps to the releases that it was checked on.
+_PINNED = ("onnxruntime", "tokenizers")
+_TO_PREDICT = ("numpy<3", "regex", "tqdm")
 _TO_SERVE = (
-    *("httptools", "orjson", "prometheus-client", "pydantic>=2.8", "starlette", "uvicorn"),
+    *("httptools", "orjson<4", "prometheus-client", "pydantic>=2.8,<3", "starlette<2", "uvicorn"),
     "uvloop; sys_platform != 'win32'",
 )
 
 
 def add_standalone_code(folder: Path) -> None:
-    requirements = [*(f"{name}>={version(name)}" for name in _READERS), *_TO_PREDICT, "# Only to serve:", *_TO_SERVE]
+    requirements = [*(f"{name}~={version(name)}" for name in _PINNED), *_TO_PREDICT, "# Only to serve:", *_TO_SERVE]
     (folder / REQUIREMENTS).write_text("\n".join(requirements) + "\n")
     (folder / MAIN).write_bytes(Path(__file__).with_name("standalone_main.py").read_bytes())
     for name, content in _torch_free_files():

@@ -9,6 +9,7 @@ from pydantic.json_schema import models_json_schema
 from .vector_routes import VERSION
 
 _SCHEMAS = "#/components/schemas/"
+_KEY_IF_SET: list[dict[str, list[str]]] = [{}, {"key": []}]
 
 
 class Operation(NamedTuple):
@@ -31,12 +32,12 @@ def describe_api(operations: list[Operation]) -> dict[str, Any]:
     for operation in operations:
         responses = {"200": {"description": "The answer"}, "4XX": {"description": "A refusal", **_json(Error)}}
         body = {"requestBody": {"required": True, **_json(operation.body)}} if operation.body else {}
-        details = {"summary": operation.answer.__doc__, "responses": responses, "security": [{}, {"key": []}], **body}
+        details = {"summary": operation.answer.__doc__, "responses": responses, "security": _KEY_IF_SET, **body}
         paths[operation.path] = {operation.method.lower(): details}
     for path, summary in (("/health", "200 once the model is ready."), ("/metrics", "Metrics for Prometheus.")):
         paths[path] = {"get": {"summary": summary, "responses": {"200": {"description": "The answer"}}}}
 
-    bodies = [Error, *(operation.body for operation in operations if operation.body)]
+    bodies: list[type[BaseModel]] = [Error, *(operation.body for operation in operations if operation.body)]
     _, schemas = models_json_schema([(body, "validation") for body in bodies], ref_template=_SCHEMAS + "{model}")
     return {
         "openapi": "3.1.0",

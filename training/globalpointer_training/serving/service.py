@@ -62,8 +62,9 @@ class Service:
     async def text_vectors(self, texts: Sequence[str]) -> tuple[list[np.ndarray], int]:
         """The mean of each text's token vectors, and the number of tokens in all."""
         found = await self._run(texts, self.plan, lambda states: (states.sum(0), len(states)))
-        totals = [[sum(column) for column in zip(*windows, strict=True)] for windows in found]
-        return [total / count for total, count in totals], sum(count for _, count in totals)
+        counts = [sum(count for _, count in windows) for windows in found]
+        sums = [np.sum([total for total, _ in windows], axis=0) for windows in found]
+        return [total / count for total, count in zip(sums, counts, strict=True)], sum(counts)
 
     async def token_vectors(self, texts: Sequence[str]) -> list[np.ndarray]:
         await asyncio.to_thread(self._check_tokens, texts)
