@@ -1,0 +1,56 @@
+"""Prediction in Spark."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import pyarrow as pa
+
+from modeling_globalpointer.predictor import Predictor
+
+from ..core.errors import InputError, import_extra
+from ..core.outputs import Source
+from ..runtime.options import RunOptions
+from .arrow_batches import ENTITIES, load_on_cores, result_column, with_entities
+
+
+def predict_on_spark(model: Source, frame: Any, text_column: str = "text", **keywords: Any) -> Any:
+    """The DataFrame with the column `entities` added, through `mapInArrow`.
+
+    Args:
+        model: A name on the Hub, or a folder that every executor sees.
+        keywords: The options of `load_pipeline`.
+    """
+    import_extra("pyspark", "spark")
+    from pyspark.sql.pandas.types import from_arrow_type
+    from pyspark.sql.types import StringType, StructField, StructType
+
+    result = StructField(result_column(frame.columns, text_column), from_arrow_type(ENTITIES))
+    if not isinstance(kind := frame.schema[text_column].dataType, StringType):
+        raise InputError(f"The column {text_column!r} holds {kind.simpleString()}, not texts.")
+    call = _Call(os.path.abspath(model) if os.path.exists(model) else model, RunOptions.parse(keywords))
+
+    def predict(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return (with_entities(_load(call), batch, text_column) for batch in batches)
+
+    return frame.mapInArrow(predict, StructType([*frame.schema.fields, result]))
+
+
+@dataclass(frozen=True)
+class _Call:
+    """Its tasks share a model. A later call loads its own, as the folder may have changed."""
+
+    model: Source
+    options: RunOptions = field(compare=False)
+    identity: uuid.UUID = field(default_factory=uuid.uuid4)
+
+
+@lru_cache(maxsize=2)  # Spark keeps its Python workers from task to task.
+def _load(call: _Call) -> Predictor:
+    from pyspark import TaskContext
+
+    task: Any = TaskContext.get()
+    return load_on_cores(call.model, call.options, task.cpus())
