@@ -20,15 +20,19 @@ if TYPE_CHECKING:
     from .formats.writing import write_documents as write_documents
     from .interop.exporting import export as export
     from .interop.importing import import_model as import_model
+    from .interop.ray_data import RayPredictor as RayPredictor
+    from .interop.spark import predict_on_spark as predict_on_spark
     from .runtime.evaluation import evaluate as evaluate
     from .runtime.pipelines import load_pipeline as load_pipeline
     from .runtime.prediction import predict as predict
     from .runtime.vectors import embed as embed
     from .runtime.vectors import write_vectors as write_vectors
+    from .serving.server import serve as serve
     from .viewing.page import view as view
 
 _MODULES = {
     "InputError": "core.errors",
+    "RayPredictor": "interop.ray_data",
     "SpanMetrics": "fitting.metrics",
     "adapt": "fitting.adapting",
     "check": "fitting.checking",
@@ -41,7 +45,9 @@ _MODULES = {
     "load_documents": "formats.data_sets",
     "load_pipeline": "runtime.pipelines",
     "predict": "runtime.prediction",
+    "predict_on_spark": "interop.spark",
     "read_documents": "formats.reading",
+    "serve": "serving.server",
     "train": "fitting.training",
     "tune": "fitting.thresholds",
     "use_model_card": "fitting.card",

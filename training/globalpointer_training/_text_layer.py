@@ -13,6 +13,6 @@ _PACKAGE = "modeling_globalpointer"
 if _PACKAGE not in sys.modules and (_spec := find_spec(_PACKAGE)):
     sys.modules[_PACKAGE] = module_from_spec(_spec)
     try:
-        import_module(f"{_PACKAGE}.predictor")  # It imports the rest of the layer.
+        import_module(f"{_PACKAGE}.pipeline_options")  # It imports the rest of the layer.
     finally:
         del sys.modules[_PACKAGE]

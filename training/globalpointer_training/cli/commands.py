@@ -11,6 +11,7 @@ from ..fitting.options import AdaptOptions, CheckOptions, TrainOptions, TuneOpti
 from ..formats.options import ConvertOptions
 from ..interop.options import ExportOptions, ImportOptions
 from ..runtime.options import EmbedOptions, EvaluateOptions, PredictOptions
+from ..serving.options import ServeOptions
 from ..viewing.options import ViewOptions
 
 
@@ -63,6 +64,11 @@ COMMANDS = {
         True,
     ),
     "predict": Command("Find the entities in texts.", PredictOptions, [_MODEL, _TEXTS]),
+    "serve": Command(
+        "Answer HTTP requests for entities and vectors.",
+        ServeOptions,
+        [("model", {"metavar": "MODEL", "help": f"{_MODEL_HELP}; or, for vectors alone, an encoder"})],
+    ),
     "view": Command(
         "Write an HTML page that shows entities and, with a model, its errors.",
         ViewOptions,

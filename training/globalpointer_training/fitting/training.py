@@ -23,7 +23,7 @@ from .lora import add_lora
 from .options import RecipeOptions, TrainOptions
 from .recipe import build_trainer, final_scores, recipe_of
 from .resuming import train_or_resume
-from .sharing import create_repository, upload
+from .sharing import add_endpoint_files, create_repository, upload
 from .spool import Spool, encode_windows
 
 logger = logging.getLogger(__name__)
@@ -76,6 +76,7 @@ def train(data: Any, output: Source, **keywords: Any) -> dict[str, Any] | None:
         with replacing_model(folder) as draft:
             model.save_pretrained(draft)  # Not `trainer.save_model`, which pickles its arguments.
             tokenizer.save_pretrained(draft)
+            add_endpoint_files(draft)
             card.save(draft / "README.md")
         logger.info(f"Saved the {'best' if held_out else 'last'} epoch in {folder}.")
         if repository:

@@ -19,6 +19,7 @@ from ..core.errors import InputError
 from ..core.hub_names import claim_revision
 from ..core.model_folders import check_output_folder, replacing_model
 from ..core.outputs import Source
+from ..fitting.sharing import add_endpoint_files
 from ..runtime.pretrained import load_config, load_tokenizer, quietly
 from .options import ImportOptions
 
@@ -80,6 +81,7 @@ def import_model(weights: Source, output: Source, **keywords: Any) -> None:
     with replacing_model(Path(output)) as draft:
         model.save_pretrained(draft)
         tokenizer.save_pretrained(draft)
+        add_endpoint_files(draft)
 
 
 def _read_labels(path: Path) -> list[str]:
