@@ -63,7 +63,14 @@ def test_a_student_may_have_another_tokenizer_and_its_teacher_be_an_export(expor
 def test_labelled_documents_keep_their_gold(teacher, dev_file, tmp_path, monkeypatch):
     monkeypatch.setattr(lessons, "ENOUGH_TEXTS", 0)
     gold = write_jsonl(tmp_path / "gold.jsonl", [document("red Acme hat", ("red", "BRAND"))] * 32)
-    distill(teacher, gold, tmp_path / "out", eval_data=[document("red Acme hat", ("red", "BRAND")) | {"annotated_labels": ["BRAND"]}], epochs=20, **BRIEF)
+    distill(
+        teacher,
+        gold,
+        tmp_path / "out",
+        eval_data=[document("red Acme hat", ("red", "BRAND")) | {"annotated_labels": ["BRAND"]}],
+        epochs=20,
+        **BRIEF,
+    )
     expected = [("Acme hat", "PRODUCT"), ("red", "BRAND"), ("red", "COLOR")]  # The file labels only brands.
     assert found(load_pipeline(tmp_path / "out")("red Acme hat")) == expected
 

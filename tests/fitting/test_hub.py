@@ -89,7 +89,13 @@ def test_pushed_models_and_the_cards_snippet_run_without_the_package(hub, tmp_pa
 
 
 def test_train_uploads_the_model_alone(hub):
-    assert {Path(name).suffix for name in hub.repositories["you/by-train"]} == {".json", ".md", ".py", ".safetensors"}
+    assert {Path(name).suffix for name in hub.repositories["you/by-train"]} == {
+        ".json",
+        ".md",
+        ".py",
+        ".safetensors",
+        ".txt",
+    }
 
 
 @pytest.mark.parametrize("name", NAMES[2:])

@@ -1,5 +1,6 @@
 """Data, training, evaluation and export for GlobalPointer: all that a checkpoint does not need."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from .formats.writing import write_documents as write_documents
     from .interop.exporting import export as export
     from .interop.importing import import_model as import_model
+    from .interop.ray_data import RayPredictor as RayPredictor
+    from .interop.spark import predict_on_spark as predict_on_spark
     from .labelling.auditing import audit as audit
     from .labelling.prelabelling import prelabel as prelabel
     from .labelling.suggesting import suggest as suggest
@@ -29,10 +32,14 @@ if TYPE_CHECKING:
     from .runtime.prediction import predict as predict
     from .runtime.vectors import embed as embed
     from .runtime.vectors import write_vectors as write_vectors
+    from .serving.server import serve as serve
     from .viewing.page import view as view
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime would report to its makers.
 
 _MODULES = {
     "InputError": "core.errors",
+    "RayPredictor": "interop.ray_data",
     "SpanMetrics": "fitting.metrics",
     "adapt": "fitting.adapting",
     "audit": "labelling.auditing",
@@ -47,8 +54,10 @@ _MODULES = {
     "load_documents": "formats.data_sets",
     "load_pipeline": "runtime.pipelines",
     "predict": "runtime.prediction",
+    "predict_on_spark": "interop.spark",
     "prelabel": "labelling.prelabelling",
     "read_documents": "formats.reading",
+    "serve": "serving.server",
     "suggest": "labelling.suggesting",
     "train": "fitting.training",
     "tune": "fitting.thresholds",

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from .reports import _table, describe_evaluation
+from .reports import describe_evaluation, table
 
 _ENTITIES_SHOWN = 5
 
@@ -12,10 +12,10 @@ def describe_with_difference(scores: dict[str, Any]) -> str:
     if (against := scores.get("against")) is None:
         return describe_evaluation(scores)
     rows = [_row(name, row) for name, row in (*against["per_type"].items(), ("all (micro)", against))]
-    blocks = [_table([("type", "old F1", "new F1", "difference", "95% interval", "fixed", "broken"), *rows])]
+    blocks = [table([("type", "old F1", "new F1", "difference", "95% interval", "fixed", "broken"), *rows])]
     for kind in ("fixed", "broken"):
         if counts := Counter(f"{e['text']!r:.60} ({e['label']})" for e in against[f"{kind}_entities"]):
-            blocks.append(_table([(f"most often {kind}", "count"), *counts.most_common(_ENTITIES_SHOWN)]))
+            blocks.append(table([(f"most often {kind}", "count"), *counts.most_common(_ENTITIES_SHOWN)]))
     return "\n\n".join([describe_evaluation(scores), *map("\n".join, blocks), _verdict(against)])
 
 

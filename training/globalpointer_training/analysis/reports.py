@@ -26,10 +26,10 @@ _FAULTS = {
 
 def describe_data(report: dict[str, Any]) -> str:
     lines = [summarise_data(report), report["interpretation"], ""]
-    lines += [*_table([("type", "entities"), *report["per_type"].items()]), ""]
+    lines += [*table([("type", "entities"), *report["per_type"].items()]), ""]
     lengths = [name for name in ("text_characters", "span_characters", "span_tokens") if name in report]
     rows = [(name.replace("_", " "), *report[name].values()) for name in lengths]
-    lines += [*_table([("length", *report["text_characters"]), *rows]), "", *_counts(report, _FACTS)]
+    lines += [*table([("length", *report["text_characters"]), *rows]), "", *_counts(report, _FACTS)]
     lines += _values(report, "values_found_twice", "occur more than once in their texts")
     if report["unaligned"] is None:
         lines.append("Pass --encoder to see which entities its tokens can express.")
@@ -114,7 +114,7 @@ def score_rows(scores: dict[str, Any]) -> list[tuple[Any, ...]]:
 
 
 def describe_scores(scores: dict[str, Any]) -> str:
-    return "\n".join(_table(score_rows(scores)))
+    return "\n".join(table(score_rows(scores)))
 
 
 def describe_evaluation(scores: dict[str, Any]) -> str:
@@ -124,22 +124,22 @@ def describe_evaluation(scores: dict[str, Any]) -> str:
         [f"F1 lies between {100 * low:.2f} and {100 * high:.2f} (95% bootstrap interval)."],
     ]
     if "by" in scores:
-        blocks.append(_table(_rate_rows("group", scores["by"].items())))
-    blocks.append(_table([("error", "count"), *((kind.replace("_", " "), n) for kind, n in scores["errors"].items())]))
+        blocks.append(table(_rate_rows("group", scores["by"].items())))
+    blocks.append(table([("error", "count"), *((kind.replace("_", " "), n) for kind, n in scores["errors"].items())]))
     pairs = [(f"{gold} as {found}", n) for gold, row in scores["confusion"].items() for found, n in row.items()]
     if pairs:
-        blocks.append(_table([("most confused", "count"), *sorted(pairs, key=lambda pair: -pair[1])[:10]]))
+        blocks.append(table([("most confused", "count"), *sorted(pairs, key=lambda pair: -pair[1])[:10]]))
     for heading, key in (("characters", "recall_by_length"), ("nesting depth", "recall_by_depth")):
         rows = [(name, f"{100 * row['recall']:.2f}", row["gold"]) for name, row in scores[key].items()]
-        blocks.append(_table([(heading, "recall", "entities"), *rows]))
+        blocks.append(table([(heading, "recall", "entities"), *rows]))
     return "\n\n".join(map("\n".join, blocks))
 
 
 def describe_tuning(report: dict[str, Any]) -> str:
     threshold = report["threshold"]
     rows = threshold.items() if isinstance(threshold, dict) else [("all", threshold)]
-    chosen = _table([("type", "threshold"), *((label, f"{value:g}") for label, value in rows)])
-    return "\n".join([*chosen, "", *_table(_rate_rows("", [(name, report[name]) for name in ("before", "after")]))])
+    chosen = table([("type", "threshold"), *((label, f"{value:g}") for label, value in rows)])
+    return "\n".join([*chosen, "", *table(_rate_rows("", [(name, report[name]) for name in ("before", "after")]))])
 
 
 def describe_adapting(report: dict[str, Any]) -> str:
@@ -156,7 +156,7 @@ def describe_export(report: dict[str, Any]) -> str:
     )
 
 
-def _table(rows: Sequence[Sequence[Any]]) -> list[str]:
+def table(rows: Sequence[Sequence[Any]]) -> list[str]:
     cells = [[f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in rows]
     first, *others = (max(map(_width, column)) for column in zip(*cells, strict=True))
     return [

@@ -1,14 +1,21 @@
-"""Uploading a finished folder to the Hub."""
+"""A finished folder on the Hub, and on its Inference Endpoints."""
 
 import logging
+from importlib.resources import files
 from pathlib import Path
 
 from huggingface_hub import HfApi
 
 from ..core.errors import InputError
-from ..core.model_folders import MODEL_FILES
+from ..core.model_folders import HANDLER, MODEL_FILES, REQUIREMENTS, STANDALONE_CODE
 
 logger = logging.getLogger(__name__)
+
+
+def add_endpoint_files(folder: Path) -> None:
+    """Inference Endpoints runs a checkpoint's own code only through these two."""
+    (folder / HANDLER).write_bytes((files("globalpointer_training") / "interop/endpoint_handler.py").read_bytes())
+    (folder / REQUIREMENTS).write_text("torch>=2.7\ntransformers>=5.18,<6\n")
 
 
 def create_repository(name: str, private: bool | None) -> str:
@@ -21,8 +28,9 @@ def create_repository(name: str, private: bool | None) -> str:
 
 def upload(folder: Path, repository: str) -> None:
     """The user may keep data or notes in the folder, and those must not be published."""
+    patterns = [*MODEL_FILES, f"{STANDALONE_CODE}/*"]
     try:
-        HfApi().upload_folder(repo_id=repository, folder_path=folder, allow_patterns=list(MODEL_FILES))
+        HfApi().upload_folder(repo_id=repository, folder_path=folder, allow_patterns=patterns)
     except Exception as error:
         raise InputError(f"The model is saved in {folder}, but its upload to {repository} failed: {error}") from error
     logger.info(f"Uploaded to {repository}.")

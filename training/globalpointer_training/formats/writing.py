@@ -68,7 +68,8 @@ def _label_studio(documents: Iterable[Document], notes: Notes) -> Iterator[str]:
         prediction: dict[str, Any] = {"model_version": "globalpointer", "result": results}
         if scores := [result["score"] for result in results if "score" in result]:
             prediction["score"] = fmean(scores)
-        yield f"{',' * bool(number)}\n{_json({'data': without(document, 'entities'), 'predictions': [prediction]})}"
+        data = without(document, "entities", "incomplete", "labelled_by")  # They end with a person's corrections.
+        yield f"{',' * bool(number)}\n{_json({'data': data, 'predictions': [prediction]})}"
     yield "\n]\n"
 
 
@@ -106,6 +107,11 @@ def write_with_progress(
     _write(tqdm(documents, unit=" texts", disable=shares_terminal or None), options, reader, labels)
 
 
+def output_format(options: WritingOptions) -> str:
+    suffix = suffix_of(options.output)[1:]
+    return options.to or (suffix if suffix in OUTPUT_FORMATS else "jsonl")
+
+
 def _write(
     documents: Iterable[Document], options: WritingOptions, reader: DocumentReader | None, labels: Sequence[str] | None
 ) -> None:
@@ -113,7 +119,7 @@ def _write(
     name = "standard output" if output in (None, STANDARD_STREAM) else output
     if options.to is None and suffix in ("xls", "xlsm", "ods"):
         raise InputError(f"{name}: the only kind of workbook that can be written is .xlsx.")
-    to = options.to or (suffix if suffix in OUTPUT_FORMATS else "jsonl")
+    to = output_format(options)
     if to in ("xlsx", "parquet") and (str(output).lower().endswith(".gz") or (name != output and sys.stdout.isatty())):
         raise InputError(f"{name}: {to} is binary and already compressed. Give --output a name that ends in .{to}.")
     if to == "xlsx" and reader and _overflows_sheet(reader):

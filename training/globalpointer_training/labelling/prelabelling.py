@@ -8,8 +8,7 @@ from typing import Any
 from ..core.document import Document, with_predictions
 from ..core.outputs import protect_inputs
 from ..formats.reading import DocumentReader
-from ..formats.writing import write_with_progress
-from ..runtime.output_format import output_format
+from ..formats.writing import output_format, write_with_progress
 from ..runtime.terms import Term, read_terms
 from .options import PrelabelOptions
 from .provenance import BY_TERMS, with_provenance

@@ -15,6 +15,7 @@ from modeling_globalpointer.predictor import Predictor
 from ..core.document import Document
 from ..core.errors import InputError
 from ..core.outputs import protect_inputs
+from ..fitting.checking import each_source
 from ..formats.frames import is_frame
 from ..formats.lines import suffix_of
 from ..formats.matching import fold
@@ -22,10 +23,9 @@ from ..formats.options import ReadingOptions
 from ..formats.reading import DocumentReader
 from ..formats.schemas.span_lists import NO_ANNOTATION
 from ..formats.table_writing import TABLE_FORMATS
-from ..formats.writing import write_with_progress
+from ..formats.writing import output_format, write_with_progress
 from ..runtime.faint_scores import faint_plan
 from ..runtime.loading import Model, load_predictor
-from ..runtime.output_format import output_format
 from ..runtime.prediction import predicted
 from ..runtime.processes import is_first_process, refuse_shared_stdin
 from ..runtime.sharding import find_entities
@@ -49,7 +49,7 @@ def suggest(model: Model, data: Any, **keywords: Any) -> Any:
         data: The pool: any source that `predict` takes. It need not fit in memory.
     """
     options = SuggestOptions.parse(keywords)
-    sources = _each_source(options.labelled)
+    sources = each_source(options.labelled)
     protect_inputs(options.output, data, *sources, model=model)
     refuse_shared_stdin(data, *sources)
     predictor = load_predictor(model, options)
@@ -70,11 +70,6 @@ def suggest(model: Model, data: Any, **keywords: Any) -> Any:
     if options.output is None:
         return result
     return write_with_progress(result, options, reader, predictor.settings.labels) if is_first_process() else None
-
-
-def _each_source(data: Any) -> list[Any]:
-    is_several = isinstance(data, list | tuple) and all(isinstance(item, str | os.PathLike) for item in data)
-    return list(data) if is_several else [] if data is None else [data]
 
 
 def _is_feed(data: Any) -> bool:

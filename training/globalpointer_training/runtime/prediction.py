@@ -11,11 +11,10 @@ from ..core.document import Document, with_predictions
 from ..core.outputs import protect_inputs
 from ..formats.frames import as_frame, is_frame
 from ..formats.reading import DocumentReader
-from ..formats.writing import write_with_progress
+from ..formats.writing import output_format, write_with_progress
 from .catalogue import load_catalogue
 from .loading import Model, load_predictor
 from .options import PredictOptions
-from .output_format import output_format
 from .processes import is_first_process, refuse_shared_stdin
 from .sharding import find_entities
 
