@@ -50,7 +50,7 @@ class ScheduleOptions(ReadingOptions, PrecisionOptions, CaseOptions, OverwriteOp
 
     encoder: str = option(DEFAULT_ENCODER, "an encoder, or for `train` a trained model too", metavar="NAME")
     epochs: int | float | None = option(None, "passes over the data (default: 6 to train, else 3; more for small data)")
-    batch_size: int = option(32, "the most windows in a batch")
+    batch_size: int = option(32, "the most windows in a batch (default: 32, or 16 for small data)")
     max_batch_tokens: int = option(2048, "the most tokens in a batch")
     accumulation_steps: int = option(1, "batches in a step")
     learning_rate: float | None = option(None, "the encoder's (default: from its width)")
@@ -81,6 +81,7 @@ class RecipeOptions(ScheduleOptions):
 
 @dataclass(kw_only=True)
 class TrainOptions(RecipeOptions, ModelSettings, HeldOutOptions):
+    unlabelled: Any = option(None, "raw texts to learn from too; may be repeated", metavar="TEXTS", action="append")
     push_to_hub: str | None = option(None, "upload the model, as in you/model", metavar="REPO")
     private: bool | None = option(None, "make a new repository private", action="store_true")
 
@@ -96,6 +97,7 @@ class DistillOptions(TrainOptions):
     layers: int | None = option(None, "how many of the teacher's layers the student keeps (default: a third)")
     encoder: Any = option(None, "another encoder for the student, with any tokenizer", metavar="NAME")
     batch_size: int = option(128, "the most windows in a batch")
+    unlabelled: None = None  # Not an option here, as the texts are the main argument.
     freeze_embeddings: bool = option(True, "leave the word embeddings as they are", action=BooleanOptionalAction)
 
 

@@ -28,6 +28,7 @@ from .progress import TrainingProgress
 from .resuming import SaveRegularly
 
 MIN_STEPS, MAX_EPOCHS = 600, 60
+FEW_WINDOWS = 500  # Below this, half the batch size and half the passes give as many steps for half the work.
 BASE_LEARNING_RATE, BASE_WIDTH, MAX_LEARNING_RATE = 4e-5, 768, 1e-3
 WARMUP_SHARE = 0.1
 WEIGHT_DECAY = 0.01
@@ -138,6 +139,8 @@ def plan_batches(windows: Dataset, options: ScheduleOptions, config: PreTrainedC
     """Deal the batches, and fill in the options that were left to the data and the encoder."""
     state = processes()
     gpus = max(1, torch.cuda.device_count()) if state.num_processes == 1 else 1  # Those that Trainer will take.
+    is_few = len(windows) < FEW_WINDOWS and not options.given().keys() & {"batch_size", "epochs"}
+    options.batch_size //= 1 + is_few
     batches = LengthBatches(windows, gpus * options.batch_size, gpus * options.max_batch_tokens)
     steps_per_epoch = math.ceil(len(batches) / state.num_processes / options.accumulation_steps)
     # A small set needs more passes to move the encoder at all, and a narrow encoder needs a higher rate.

@@ -14,13 +14,13 @@ from ..runtime.processes import processes
 
 logger = logging.getLogger(__name__)
 
-SAVE_STEPS = 250
+SAVE_STEPS, SCORED_EPOCHS = 250, 7
 
 _RUN_FILE = "run.json"
 
 
 class SaveRegularly(TrainerCallback):
-    """Saves within long epochs too, and not after every one of many short epochs unless it may be the best."""
+    """Saves within long epochs too, and scores and saves only some of many short epochs."""
 
     def on_step_end(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
         # At an epoch's end, Trainer saves after evaluating, and so records the score.
@@ -28,9 +28,9 @@ class SaveRegularly(TrainerCallback):
             control.should_save = True
 
     def on_epoch_end(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
-        is_short = state.max_steps < SAVE_STEPS * state.num_train_epochs
-        if is_short and not control.should_evaluate and round(state.epoch) % max(1, state.num_train_epochs // 4):
-            control.should_save = False
+        is_short, is_last = state.max_steps < SAVE_STEPS * state.num_train_epochs, state.global_step >= state.max_steps
+        if is_short and not is_last and round(state.epoch) % max(1, state.num_train_epochs // SCORED_EPOCHS):
+            control.should_save = control.should_evaluate = False
 
 
 def train_or_resume(trainer: Trainer, output: Path, run: dict[str, Any], overwrite: bool) -> None:

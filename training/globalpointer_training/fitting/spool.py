@@ -39,7 +39,7 @@ class Spool:
     ) -> None:
         self._path, self._types_per_source = path, types_per_source
         self.types: list[set[str]] = []  # Per reader.
-        self.count = self.partly_labelled = 0
+        self.count = self.partly_labelled = self.incomplete = 0
         digest = hashlib.sha256()
         with path.open("w", encoding="ascii") as file:
             for number, reader in enumerate(readers):
@@ -47,9 +47,14 @@ class Spool:
                 for place, document in reader.with_places():
                     file.write(json.dumps([number, place, document], default=str) + "\n")  # Data sets may hold dates.
                     spans = [(entity["start"], entity["end"], entity["label"]) for entity in document["entities"]]
-                    digest.update(json.dumps([document["text"], spans, document.get("annotated_labels")]).encode())
+                    digest.update(
+                        json.dumps(
+                            [document["text"], spans, document.get("annotated_labels"), document.get("incomplete")]
+                        ).encode()
+                    )
                     self.types[-1].update(label for _, _, label in spans)
                     self.count += 1
+                    self.incomplete += bool(document.get("incomplete"))
                     is_partial = document.get("annotated_labels") is not None or (types_per_source and len(readers) > 1)
                     self.partly_labelled += is_partial
                 reader.refuse_suspect_offsets()

@@ -29,8 +29,7 @@ def taught(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Docume
         targets = sigmoid(np.array([_logit(scores[span]) - centres[span.label] for span in spans])).tolist()
         soft = [span._asdict() | {SOFT_TARGET: target} for span, target in zip(spans, targets, strict=True)]
         annotated = document.get("annotated_labels")
-        yield {
-            "text": document["text"],
+        yield document | {
             "entities": document["entities"] + soft,
             "annotated_labels": None if annotated is None else [*annotated, *centres],
         }

@@ -1,7 +1,7 @@
 """From data to a finished model in one call."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,9 @@ from ..runtime.options import RunOptions
 from ..runtime.pretrained import quietly
 from ..runtime.processes import processes, refuse_shared_stdin
 from .checking import each_source, held_out_readers
+from .few_labels import threshold_for
 from .options import TrainOptions
+from .self_training import self_train
 from .spool import Spool
 from .teaching import taught
 from .training_run import TrainingRun
@@ -40,7 +42,8 @@ def train(data: Any, output: Source, **keywords: Any) -> dict[str, Any] | None:
     options = TrainOptions.parse(keywords)
     options.pin_encoder()
     readers, eval_readers = [DocumentReader(source, options) for source in each_source(data)], held_out_readers(options)
-    sources = [reader.source for reader in (*readers, *eval_readers)]
+    raw = [DocumentReader(source, options, annotated=False) for source in each_source(options.unlabelled, True)]
+    sources = [reader.source for reader in (*readers, *eval_readers, *raw)]
     check_output_folder(Path(output), options.overwrite, *sources)
     refuse_shared_stdin(*sources)
 
@@ -54,7 +57,15 @@ def train(data: Any, output: Source, **keywords: Any) -> dict[str, Any] | None:
         _warn_of_missing_types(documents)
         if "overlap" not in run.settings:
             run.settings["overlap"] = _choose_overlap(report, documents, options.encoder)
-        fitted = run.fit(_with_kept_types(documents, kept, options), options, {"data": documents.digest})
+        labelled = _with_kept_types(documents, kept, options)
+        if raw or documents.incomplete:
+            texts = Spool(raw, scratch / "raw", needs_entities=False)
+            fitted = self_train(run, labelled, documents, texts)
+            report["labelled_by"]["model"] = report["labelled_by"].get("model", 0) + texts.count
+        else:
+            if not is_trained(options.encoder):
+                run.settings["threshold"] = threshold_for(report["entities"], run.settings["overlap"])
+            fitted = run.fit(labelled(), options, {"data": documents.digest})
     run.save(fitted, report)
     return fitted.scores
 
@@ -66,13 +77,13 @@ def _types_to_keep(encoder: str, documents: Spool) -> set[str]:
     return set(read_config(encoder).get("id2label", {}).values()).difference(*documents.types)
 
 
-def _with_kept_types(documents: Spool, kept: set[str], options: TrainOptions) -> Iterable[Document]:
+def _with_kept_types(documents: Spool, kept: set[str], options: TrainOptions) -> Callable[[], Iterable[Document]]:
     """With no loss of its own, a type is soon forgotten as the encoder moves. So the model labels it for itself."""
     if not kept:
-        return documents
+        return lambda: documents
     logger.info(f"Keeping {len(kept):,} types that the data lacks, by the model's own answers: {sorted(kept)!r:.200}.")
     teacher = load_predictor(options.encoder, RunOptions.parse({"types": kept, "precision": options.precision}))
-    return taught(teacher, documents)
+    return lambda: taught(teacher, documents)
 
 
 def _warn_of_missing_types(documents: Spool) -> None:

@@ -1,0 +1,18 @@
+"""The threshold of a model that had few labels."""
+
+import logging
+import math
+
+logger = logging.getLogger(__name__)
+
+ENOUGH_ENTITIES = 4000
+# Without flat selection, a low threshold also lets in the variants of each entity.
+_LOWEST_LOGIT = {"flat": -3.0, "nested": -1.5, "all": -1.5}
+
+
+def threshold_for(entities: int, overlap: str) -> float:
+    """A model that learned its few entities by heart doubts all others, though it ranks them well."""
+    logit = min(0, max(_LOWEST_LOGIT[overlap], math.log(entities / ENOUGH_ENTITIES)))
+    if (threshold := round(1 / (1 + math.exp(-logit)), 2)) < 0.5:
+        logger.info(f"With {entities:,} entities to learn from, the threshold is {threshold}. `tune` chooses another.")
+    return threshold
