@@ -7,12 +7,7 @@ import venv
 from pathlib import Path
 from typing import Any
 
-# Each list is one call of pip. SpanMarker needs Transformers 4, and pip cannot resolve all its needs at once.
-REQUIREMENTS = {
-    "bert4torch": [["bert4torch==0.6.0", "requests", "pillow"]],
-    "gliner": [["gliner==0.2.29"]],
-    "span-marker": [["--no-deps", "span-marker==1.8.1"], ["transformers==4.57.*", "datasets==4.0.*", "seqeval"]],
-}
+REQUIREMENTS = {"bert4torch": ["bert4torch==0.6.0", "requests", "pillow"], "gliner": ["gliner==0.2.29"]}
 
 
 def python_with(peer: str, folder: Path) -> Path:
@@ -23,8 +18,9 @@ def python_with(peer: str, folder: Path) -> Path:
         venv.create(home, with_pip=True, clear=True)
         [packages] = home.glob("lib/*/site-packages")
         (packages / "shared.pth").write_text(f"import site; site.addsitedir({site.getsitepackages()[0]!r})\n")
-        for arguments in REQUIREMENTS[peer]:
-            subprocess.run([python, "-m", "pip", "install", "--quiet", "--no-warn-conflicts", *arguments], check=True)
+        subprocess.run(
+            [python, "-m", "pip", "install", "--quiet", "--no-warn-conflicts", *REQUIREMENTS[peer]], check=True
+        )
         done.touch()
     return python
 

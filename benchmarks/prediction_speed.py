@@ -1,77 +1,121 @@
-"""Text in to entities out, against the stock token-classification pipeline on the same encoder."""
+"""F1 against texts per second: a teacher, its student, both in int8, and other tools. Run it on an idle machine.
+
+GLOBALPOINTER_DATA=path/to/corpora python benchmarks/prediction_speed.py [RUN ...]
+
+A RUN is one of accuracy.py's. Models are trained if they are missing, and kept in the output folder.
+"""
 
 import argparse
 import json
 import statistics
-import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
-import torch
+from matplotlib.figure import Figure
 from transformers import AutoModelForTokenClassification, AutoTokenizer, pipeline
 
-from globalpointer_training import export, load_pipeline
-from globalpointer_training.runtime.devices import pick_precision
+import spacy_peer
+from accuracy import define_runs, trained
+from globalpointer_training import distill, evaluate, export, load_pipeline, read_documents
+from peers import python_with, run_script
 from timing import race, seconds
 
-BATCH_SIZE = 32
+BATCH_SIZE, ROUNDS, LONE_TEXTS = 32, 3, 300
 
 
-def stock_pipeline(encoder: str, labels: list[str], device: str) -> Any:
+def stock_pipeline(encoder: str, labels: list[str], device: str = "cpu") -> Any:
     """Its head is untrained and tags every token O, which leaves it the least work after the encoder."""
     tags = ["O", *(f"{prefix}-{label}" for label in labels for prefix in "BI")]
     model = AutoModelForTokenClassification.from_pretrained(encoder, id2label=dict(enumerate(tags)))
     model.classifier.bias.data[0] = 100
-    tokenizer = AutoTokenizer.from_pretrained(encoder)
-    return pipeline(
-        "ner", model, tokenizer=tokenizer, aggregation_strategy="simple", batch_size=BATCH_SIZE, device=device
-    )
+    options = {"aggregation_strategy": "simple", "batch_size": BATCH_SIZE, "device": device}
+    return pipeline("ner", model, tokenizer=AutoTokenizer.from_pretrained(encoder), **options)
 
 
-def share_outside_encoder(ner: Any, texts: list[str], device: str) -> float:
-    marks: list[float] = []
+def prepare(name: str, output: Path) -> dict[str, Path]:
+    """All with default options."""
+    run, teacher, student = define_runs()[name], trained(name, output), output / f"{name}-student"
+    if not (student / "README.md").exists():
+        distill(teacher, run.train, student, eval_data=run.dev)
+    models = {}
+    for role, model in (("teacher", teacher), ("student", student)):
+        models |= {role: model, f"{role}, int8": model.with_name(f"{model.name}-int8")}
+        if not (models[f"{role}, int8"] / "config.json").exists():
+            print(name, role, export(model, run.dev, models[f"{role}, int8"], int8=True), flush=True)
+    return models
 
-    def mark(*_: Any) -> None:
-        seconds(lambda: None, device)  # Waits for the device.
-        marks.append(time.perf_counter())
 
-    with ner.model.backbone.register_forward_pre_hook(mark), ner.model.backbone.register_forward_hook(mark):
-        total = seconds(lambda: ner(texts), device)
-    return 1 - (sum(marks[1::2]) - sum(marks[::2])) / total
+def measure(name: str, output: Path, with_peers: bool) -> dict[str, dict[str, Any]]:
+    run = define_runs()[name]
+    test = list(read_documents(run.test))
+    texts = [document["text"] for document in test]
+    ours = {role: load_pipeline(model, device="cpu", precision="fp32") for role, model in prepare(name, output).items()}
+    labels = ours["teacher"].model.config.labels
+    contenders = {"stock": stock_pipeline(run.options["encoder"], labels), **ours}
+    rows: dict[str, dict[str, Any]] = {role: {} for role in contenders}
+    for role, ner in ours.items():
+        rows[role]["f1"] = evaluate(ner, test)["f1"]
+    if with_peers:
+        nlp = spacy_peer.trained(run, output / f"{name}-spacy")
+        contenders["spaCy"] = lambda texts: list(nlp.pipe([texts] if isinstance(texts, str) else texts))
+        rows["spaCy"] = {"f1": spacy_peer.f1(nlp, test)}
+
+    times = race({role: lambda ner=ner: ner(texts) for role, ner in contenders.items()}, "cpu", ROUNDS)
+    for role, ner in contenders.items():
+        lone = [1000 * seconds(lambda text=text, ner=ner: ner(text), "cpu") for text in texts[:LONE_TEXTS]]
+        rows[role] |= {"speed": len(texts) / times[role], "milliseconds": statistics.median(lone)}
+    if with_peers:
+        (output / "texts.json").write_text(json.dumps(texts[:LONE_TEXTS]))
+        arguments = trained(name, output), run.options["encoder"], output / "texts.json"
+        rows["GLiNER"] = {"speed": run_script(python_with("gliner", output), "gliner_speed.py", *arguments)}
+    return rows
 
 
-def latency(ner: Any, texts: list[str], device: str) -> dict[str, float]:
-    times = [1000 * seconds(lambda text=text: ner(text), device) for text in texts]
-    return {"median": statistics.median(times), "p99": statistics.quantiles(times, n=100)[-1]}
+def print_table(name: str, rows: dict[str, dict[str, Any]]) -> None:
+    print(f"\n| {name} | test F1 | texts per second | one text, median |\n| --- | --- | --- | --- |")
+    stock = rows["stock"]
+    for role, row in rows.items():
+        f1 = f"{100 * row['f1']:.1f}" if "f1" in row else ""
+        lone = (
+            f"{row['milliseconds']:.1f} ms ({stock['milliseconds'] / row['milliseconds']:.1f}×)"
+            if "milliseconds" in row
+            else ""
+        )
+        print(f"| {role} | {f1} | {row['speed']:,.0f} ({row['speed'] / stock['speed']:.1f}×) | {lone} |", flush=True)
+
+
+def draw(rows: dict[str, dict[str, Any]], path: Path) -> None:
+    figure = Figure(figsize=(7.5, 3.8), layout="constrained")
+    axes = figure.subplots()
+    for role, row in rows.items():
+        if "f1" in row:
+            axes.plot(row["speed"], 100 * row["f1"], "o", color="C1" if role == "spaCy" else "C0")
+            axes.annotate(
+                role,
+                (row["speed"], 100 * row["f1"]),
+                (0, -14 if "int8" in role else 7),
+                textcoords="offset points",
+                ha="center",
+            )
+        else:
+            axes.axvline(row["speed"], color="grey", linestyle="--")
+            axes.text(row["speed"], 0.03, f" {role} (speed only)", transform=axes.get_xaxis_transform(), rotation=90)
+    axes.set(xscale="log", xlabel="queries per second on two cores", ylabel="test F1 on QueryNER")
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.margins(0.1, 0.2)
+    axes.grid(alpha=0.3)
+    figure.savefig(path, dpi=110)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("encoder")
-    parser.add_argument("texts", type=Path, help="a JSON list")
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--latency", action="store_true")
+    parser.add_argument("names", nargs="*", metavar="RUN", default=["queryner", "mit-restaurant", "mit-movie"])
+    parser.add_argument("--output", type=Path, default=Path("runs"))
     arguments = parser.parse_args()
-    texts, device = json.loads(arguments.texts.read_text()), arguments.device
-
-    ours = load_pipeline(arguments.model, device=device, precision="fp32", batch_size=BATCH_SIZE)
-    contenders = {"stock": stock_pipeline(arguments.encoder, [*ours.model.config.label2id], device), "float32": ours}
-    if (default := pick_precision("auto", ours.device)) != "fp32":
-        contenders[default] = load_pipeline(arguments.model, device=device, batch_size=BATCH_SIZE)
-    with tempfile.TemporaryDirectory() as folder:
-        export(arguments.model, texts, folder, int8=True, min_agreement=0)
-        contenders["int8"] = load_pipeline(folder, batch_size=BATCH_SIZE)
-    for ner in contenders.values():
-        ner(texts[:BATCH_SIZE])
-    with torch.inference_mode():
-        times = race({name: lambda ner=ner: ner(texts) for name, ner in contenders.items()}, device, rounds=3)
-    result: dict[str, Any] = {"texts per second": {name: len(texts) / time for name, time in times.items()}}
-    result["outside the encoder"] = share_outside_encoder(ours, texts, device)
-    if arguments.latency:
-        result["milliseconds"] = {name: latency(ner, texts[:500], device) for name, ner in contenders.items()}
-    print(json.dumps(result))
+    for name in arguments.names:
+        print_table(name, rows := measure(name, arguments.output, with_peers=name == "queryner"))
+        if name == "queryner":
+            draw(rows, arguments.output / "speed.png")
 
 
 if __name__ == "__main__":

@@ -1,34 +1,26 @@
-"""Measure all that docs/speed.md shows, print its tables and draw its plot. Run it on an idle machine.
+"""Measure the head, the loss, training and large inputs for docs/speed.md. Run it on an idle machine.
 
 GLOBALPOINTER_DATA=path/to/corpora python benchmarks/speed.py
 
-Finished parts are kept in the output folder and skipped. The models of accuracy.py are trained if they are missing.
+Finished parts are kept in the output folder and skipped.
 """
 
 import argparse
 import json
 import os
 import sys
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoTokenizer
 
-from accuracy import CHINESE, ENGLISH, trained
-from globalpointer_training import evaluate, export, find_labels, load_pipeline, read_documents
 from globalpointer_training.runtime.devices import pick_precision
-from modeling_globalpointer import AutoModelForGlobalPointerNER
 from peers import python_with, run_script
 from speed_report import draw_growth, tables
 
 FEATURES = ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_bf16")
 LENGTHS, TYPES = (64, 256, 1024, 2048, 4096, 8192), (4, 32, 256, 2000)
 LONGEST_DENSE = 2048  # Beyond this, the dense code needs more memory than most machines have.
-TEXTS = {"queryner": 871, "genia": 330, "cluener": 480}
-RUNS = {"queryner": "queryner", "genia": "genia-best"}  # Those of accuracy.py, whose models are timed.
-PEER_TEXTS = {"gliner": 1.0, "span-marker": 0.3}  # The share of the texts that each gets, to bound the time.
 
 
 class Parts:
@@ -64,34 +56,6 @@ class Parts:
         precisions = dict.fromkeys(("fp32", pick_precision("auto", torch.device(self._device[1]))))
         return {name: self._with_bert4torch("training_speed.py", self._data, name) for name in precisions}
 
-    def prediction(self) -> dict[str, Any]:
-        results = {}
-        for corpus in TEXTS:
-            flags = ["--latency"] if corpus == "queryner" else []
-            results[corpus] = run_script(sys.executable, "prediction_speed.py", *self._task(corpus), *flags)
-        return results
-
-    def peers(self) -> dict[str, Any]:
-        return {
-            corpus: {
-                peer: run_script(python_with(peer, self._folder), "peer_speed.py", peer, *self._task(corpus, share))
-                for peer, share in PEER_TEXTS.items()
-            }
-            for corpus in RUNS
-        }
-
-    def int8(self) -> dict[str, Any]:
-        results = {}
-        for corpus in RUNS:
-            model, exported, data = self._model(corpus), self._folder / f"{corpus}-int8", self._data / corpus
-            agreement = export(model, data / "dev.jsonl", exported, int8=True, overwrite=True)["agreement"]
-            scores = {
-                "float32": evaluate(load_pipeline(model, precision="fp32"), data / "test.jsonl")["f1"],
-                "int8": evaluate(exported, data / "test.jsonl")["f1"],
-            }
-            results[corpus] = {"agreement": agreement, **scores}
-        return results
-
     def scaling(self) -> dict[str, Any]:
         works = ("predict one text", "predict lines", "convert lines")
         return {
@@ -100,28 +64,6 @@ class Parts:
 
     def _with_bert4torch(self, script: str, *arguments: Any) -> Any:
         return run_script(python_with("bert4torch", self._folder), script, *arguments, *self._device)
-
-    def _task(self, corpus: str, share: float = 1) -> list[Any]:
-        documents = islice(read_documents(self._data / corpus, split="dev"), int(share * TEXTS[corpus]))
-        (self._folder / "texts.json").write_text(json.dumps([document["text"] for document in documents]))
-        return [
-            self._model(corpus),
-            CHINESE if corpus == "cluener" else ENGLISH,
-            self._folder / "texts.json",
-            *self._device,
-        ]
-
-    def _model(self, corpus: str) -> Path:
-        if corpus in RUNS:
-            return trained(RUNS[corpus], self._folder)
-        # Training this one takes hours, so its head is untrained and finds nothing, like the stock pipeline's.
-        folder, labels = (
-            self._folder / "untrained-cluener",
-            find_labels(read_documents(self._data / "cluener/dev.json")),
-        )
-        AutoModelForGlobalPointerNER.from_pretrained(CHINESE, id2label=labels, threshold=1.0).save_pretrained(folder)
-        AutoTokenizer.from_pretrained(CHINESE).save_pretrained(folder)
-        return folder
 
 
 def main() -> None:

@@ -10,16 +10,12 @@ Rows = Iterator[list[Any]]
 
 
 def tables(results: dict[str, Any]) -> str:
-    parts = {"head": _head, "growth": _growth, "training": _training, "prediction": _prediction}
-    parts |= {"int8": _int8, "scaling": _scaling}
+    parts = {"head": _head, "growth": _growth, "training": _training, "scaling": _scaling}
     blocks = [str(results.get("machine", ""))]
     for name, rows in parts.items():
         if name in results:
             header, *body = (f"| {' | '.join(map(str, row))} |" for row in rows(results))
             blocks.append("\n".join([header, "|" + " --- |" * (header.count("|") - 1), *body]))
-    for corpus in results.get("prediction", {}).values():
-        for name, times in corpus.get("milliseconds", {}).items():
-            blocks.append(f"One query, {name}: median {times['median']:.1f} ms, 99th percentile {times['p99']:.1f} ms")
     return "\n\n".join(blocks)
 
 
@@ -46,22 +42,6 @@ def _training(results: dict[str, Any]) -> Rows:
     for precision, sides in results["training"].items():
         cells = [f"{side['seconds'] / 60:.1f} min, {side['padding']:.0%} padding" for side in sides.values()]
         yield [precision, *cells, f"{sides['usual']['seconds'] / sides['ours']['seconds']:.2f}×"]
-
-
-def _prediction(results: dict[str, Any]) -> Rows:
-    contenders = results["prediction"]["queryner"]["texts per second"]
-    yield ["texts", *contenders, "GLiNER", "SpanMarker", "outside the encoder"]
-    for corpus, result in results["prediction"].items():
-        stock, *ours = result["texts per second"].values()
-        peers = [f"{rate:,.1f}" for rate in results.get("peers", {}).get(corpus, {}).values()] or ["not run"] * 2
-        rates = [f"{rate:,.1f} ({rate / stock:.2f}×)" for rate in ours]
-        yield [corpus, f"{stock:,.1f}", *rates, *peers, f"{result['outside the encoder']:.0%}"]
-
-
-def _int8(results: dict[str, Any]) -> Rows:
-    yield ["model", "agreement on dev", "test F1, float32", "test F1, int8"]
-    for corpus, scores in results["int8"].items():
-        yield [corpus, *(f"{100 * score:.2f}" for score in scores.values())]
 
 
 def _scaling(results: dict[str, Any]) -> Rows:

@@ -57,6 +57,11 @@ class Aligner:
 
     def __call__(self, text: str) -> Iterator[Token]:
         """Yield all but the special tokens. Where tokens share a character, only the first starts and the last ends."""
+        if len(text) <= CHUNK_CHARACTERS and text.isascii() and text.isprintable():  # As most titles and queries are.
+            return self._tokenize(text, 0)
+        return self._in_chunks(text)
+
+    def _in_chunks(self, text: str) -> Iterator[Token]:
         position = 0
         while position < len(text):
             chunk = _UNREADABLE.sub(" ", text[position : position + CHUNK_CHARACTERS])
@@ -70,7 +75,7 @@ class Aligner:
         encoding = self._backend.encode(chunk, add_special_tokens=False)
         ids = encoding.ids
         starts, ends = [NO_EDGE] * len(ids), [NO_EDGE] * len(ids)
-        previous, covered = None, 0
+        previous, covered, has_marks = None, 0, not chunk.isascii()
         for index, (start, end) in enumerate(encoding.offsets):
             if not chunk[start:end].isalnum():
                 start, end = trim(chunk, start, end)
@@ -79,8 +84,8 @@ class Aligner:
             if start >= covered:
                 starts[index] = position + start
                 if previous is not None:
-                    ends[previous] = position + _after_marks(chunk, covered, start)
-            previous, covered = index, max(covered, end)
+                    ends[previous] = position + (_after_marks(chunk, covered, start) if has_marks else covered)
+            previous, covered = index, end if end > covered else covered
         if previous is not None:
             ends[previous] = position + _after_marks(chunk, covered, len(chunk))
         return zip(ids, starts, ends, strict=True)

@@ -1,6 +1,6 @@
 """What the `Predictor` asks of whatever runs the network."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -30,3 +30,6 @@ class Backend(Protocol):
 
     def vectors(self, batch: Batch) -> np.ndarray:
         """The encoder's B×n×hidden output."""
+
+    def map(self, run: Callable[[Any], Any], batches: Sequence[Any]) -> Iterable[Any]:
+        """Like the built-in `map`, but side by side where that pays."""

@@ -57,8 +57,12 @@ def pad(rows: Sequence[Any], value: int, *item_shape: int, dtype: Any = np.int64
 
 
 def batch_of(windows: Sequence[Window]) -> Batch:
-    edges = [pad([w.starts for w in windows], NO_EDGE), pad([w.ends for w in windows], NO_EDGE)]
-    return make_batch([window.input_ids for window in windows], np.stack(edges, axis=-1))
+    width = max(1, *(len(window.input_ids) for window in windows))
+    gaps = [[NO_EDGE] * (width - len(window.input_ids)) for window in windows]
+    rows = [(w.input_ids + gap, w.starts + gap, w.ends + gap) for w, gap in zip(windows, gaps, strict=True)]
+    ids, starts, ends = np.array(rows, np.int64).swapaxes(0, 1)
+    attended = (ids != NO_EDGE).astype(np.int64)
+    return Batch(ids * attended, attended, starts != NO_EDGE, ends != NO_EDGE, np.stack([starts, ends], axis=-1))
 
 
 def make_batch(input_ids: Sequence[Any], offsets: np.ndarray, pad_token_id: int | None = None) -> Batch:

@@ -13,6 +13,7 @@ from .tiles import MASKED, tile_cells, walk
 
 # Two matrix products of different shapes may round one score differently.
 _ROUNDING = 1e-3
+_FEW_CELLS = 2**15  # Scoring this many takes less time than finding out which to skip.
 
 
 class Decoded(NamedTuple):
@@ -69,7 +70,10 @@ def tiled_decode(scores: SpanScores, candidates: Candidates, thresholds: Tensor,
 
 def _promising_starts(scores: SpanScores, candidates: Candidates, thresholds: Tensor) -> Tensor:
     """B×T×r start tokens that include all whose best span passes. Entities are rare, so r is small."""
-    best = scores.end_bias.new_empty(scores.end_bias.shape)
+    shape = scores.end_bias.shape
+    if shape.numel() * shape[-1] <= _FEW_CELLS and torch.stack([factor.sum() for factor in scores]).sum().isfinite():
+        return torch.arange(shape[-1], device=thresholds.device).expand(shape)
+    best = scores.end_bias.new_empty(shape)
     for tile, products in walk(scores.query, scores.key, candidates, layers=best.shape[1]):
         logits = products + scores.end_bias[tile.at_ends][:, :, None] if scores.is_shared else products
         best[tile.at_starts] = logits.amax(-1)

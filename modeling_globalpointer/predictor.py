@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -85,7 +86,9 @@ class Predictor:
         spans: Scored = {}
         memory = None
         windows = ((text, window) for text in _checked(texts) for window in plan.cutter(text))
-        for text, window, found in _in_batches(windows, lambda batch: self.find(batch, plan)[0], plan, self.is_free):
+        for text, window, found in self._in_batches(
+            windows, lambda batch: self.find(batch, plan)[0], plan, self.is_free
+        ):
             if found is None:
                 [found], memory = self.find([window], plan, None if window.is_first else memory)
             spans |= found
@@ -114,27 +117,29 @@ class Predictor:
 
     def vectors(self, windows: Iterable[tuple[Owner, Window]]) -> Iterator[tuple[Owner, Window, Any]]:
         """Stream windows, each beside what it belongs to, with their tokens' vectors."""
-        return _in_batches(windows, lambda batch: self.backend.vectors(batch_of(batch)), self.plan())
+        return self._in_batches(windows, lambda batch: self.backend.vectors(batch_of(batch)), self.plan())
+
+    def _in_batches(
+        self,
+        windows: Iterable[tuple[Owner, Window]],
+        run: Callable[[list[Window]], Iterable[Result]],
+        plan: Plan,
+        is_wanted: Callable[[Window], bool] = bool,
+    ) -> Iterator[tuple[Owner, Window, Result | None]]:
+        """Run the wanted windows sorted by length, and yield all in their own order."""
+        for buffer in read_ahead(windows, plan.batch_size, plan.max_tokens):
+            wanted = [index for index, (_, window) in enumerate(buffer) if is_wanted(window)]
+            lengths = [len(buffer[index][1].input_ids) for index in wanted]
+            batches = [
+                [wanted[i] for i in b.tolist()] for b in batch_by_length(lengths, plan.batch_size, plan.max_tokens)
+            ]
+            outputs = self.backend.map(run, [[buffer[index][1] for index in batch] for batch in batches])
+            results = dict(zip(chain.from_iterable(batches), chain.from_iterable(outputs), strict=True))
+            yield from ((owner, window, results.pop(index, None)) for index, (owner, window) in enumerate(buffer))
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
-
-
-def _in_batches(
-    windows: Iterable[tuple[Owner, Window]],
-    run: Callable[[list[Window]], Iterable[Result]],
-    plan: Plan,
-    is_wanted: Callable[[Window], bool] = bool,
-) -> Iterator[tuple[Owner, Window, Result | None]]:
-    """Run the wanted windows sorted by length, and yield all in their own order."""
-    for buffer in read_ahead(windows, plan.batch_size, plan.max_tokens):
-        wanted = [index for index, (_, window) in enumerate(buffer) if is_wanted(window)]
-        results: dict[int, Result] = {}
-        for batch in batch_by_length([len(buffer[i][1].input_ids) for i in wanted], plan.batch_size, plan.max_tokens):
-            indices = [wanted[place] for place in batch.tolist()]
-            results.update(zip(indices, run([buffer[index][1] for index in indices]), strict=True))
-        yield from ((owner, window, results.pop(index, None)) for index, (owner, window) in enumerate(buffer))
 
 
 def _checked(texts: Iterable[Any]) -> Iterator[str]:

@@ -86,13 +86,17 @@ class Settings(ModelSettings):
                 values: Any = list((per_type | dict(threshold)).values())
             else:
                 values = threshold if isinstance(threshold, Sequence) else [threshold] * len(per_type)
-            if len(values) != len(per_type) or not all(isinstance(v, Real) and 0 <= float(v) <= 1 for v in values):
+            if len(values) != len(per_type) or not all(map(_is_score, values)):
                 raise InputError(
                     f"threshold must be a number from 0 to 1, or one for each of the {len(per_type)} types, "
                     f"not {threshold!r:.60}."
                 )
             per_type = dict(zip(per_type, values, strict=True))
         return per_type
+
+
+def _is_score(value: Any) -> bool:
+    return isinstance(value, float | int | Real) and 0 <= float(value) <= 1  # The check for `Real` alone is slow.
 
 
 def check_format(version: Any) -> None:

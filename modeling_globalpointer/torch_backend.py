@@ -17,6 +17,8 @@ from .spans import PADDING
 
 
 class TorchBackend:
+    map: Any = map
+
     def __init__(self, model: PreTrainedModel, autocast: torch.dtype | None = None) -> None:
         self.model, self.autocast = model, autocast
 

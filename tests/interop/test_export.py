@@ -10,6 +10,7 @@ import torch
 
 from globalpointer_training import InputError, embed, export, load_pipeline, train
 from globalpointer_training.interop import onnx_graph
+from globalpointer_training.interop.trimming import ENOUGH_TOKENS, trim_vocabulary
 from globalpointer_training.runtime.onnx_backend import OnnxBackend
 from modeling_globalpointer.batching import make_batch, pad
 from modeling_globalpointer.torch_backend import TorchBackend
@@ -102,3 +103,32 @@ def test_a_model_that_overwrites_an_export_is_the_one_that_answers(exported, enc
     train(queries(4), folder, encoder=encoder, epochs=1, overwrite=True)
     assert load_pipeline(folder)("red Acme boots") == []
     assert ((folder / "model.onnx").exists(), (folder / "notes.txt").read_text()) == (False, "mine")
+
+
+def test_workers_answer_as_one_thread_does(exported, monkeypatch):
+    texts = [item["text"] for item in queries(40)]
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    ner = load_pipeline(exported)
+    assert list(map(found, ner(texts, batch_size=4))) == list(map(found, ner(texts)))
+    assert "_narrow_session" in vars(ner.model)
+
+
+@pytest.mark.parametrize("name", ["deberta", "google-bert/bert-base-multilingual-cased"])
+def test_a_trimmed_vocabulary_keeps_the_vectors_of_its_scripts_and_spells_new_words(name, real_tokenizer):
+    tokenizer, model = real_tokenizer(name).backend_tokenizer, make_model()
+    weights = model.resize_token_embeddings(tokenizer.get_vocab_size(), mean_resizing=False).weight.clone()
+    trimmed = trim_vocabulary(model, tokenizer, ["красные ботинки Acme 42"])
+    old, new = (each.encode("белая куртка, size 7½ ёж").ids for each in (tokenizer, trimmed))
+    assert torch.equal(model.get_input_embeddings().weight[new], weights[old])
+    assert trimmed.get_vocab_size() == model.config.text_config.vocab_size == ENOUGH_TOKENS
+    assert ["[UNK]" in trimmed.decode(trimmed.encode(t).ids, False) for t in ("щъыэфх qzxñ", "靴")] == [False, True]
+
+
+def test_a_trimmed_export_is_checked_on_texts_that_the_trimming_did_not_see(trained, tmp_path, monkeypatch):
+    """Here it keeps no more than it has seen."""
+    monkeypatch.setattr("globalpointer_training.interop.trimming.ENOUGH_TOKENS", 0)
+    texts = ["red Acme hat", "blue Norvik hat", "red Acme hat", "red Acme hat"]
+    report = export(trained, texts, tmp_path, trim_vocabulary=True, min_agreement=0)
+    assert (report["texts"], report["agreement"] < 1) == (1, True)
+    ner = load_pipeline(tmp_path)
+    assert ("Norvik" in ner.tokenizer.vocab, len(ner(texts[0]))) == (False, 3)

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modeling_globalpointer import tiles
+from modeling_globalpointer import decoding, tiles
 from modeling_globalpointer.decoding import dense_decode, tiled_decode
 from modeling_globalpointer.heads import HEADS
 from modeling_globalpointer.loss import dense_loss, tiled_loss
@@ -77,6 +77,7 @@ def with_tiles(rows, cells, function, *arguments):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tiles, "CPU_TILE_ROWS", rows)
         patch.setattr(tiles, "CPU_TILE_CELLS", cells)
+        patch.setattr(decoding, "_FEW_CELLS", cells)
         return function(*arguments)
 
 

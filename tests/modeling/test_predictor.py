@@ -21,7 +21,7 @@ from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.settings import Settings
 
 class EveryToken:
-    batch_tokens = 99
+    batch_tokens, map = 99, map
 
     def find(self, batch, thresholds, memory=None):
         window, token = batch.start_mask.nonzero()

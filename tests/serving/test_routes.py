@@ -219,3 +219,13 @@ def test_every_reference_in_the_openapi_description_leads_somewhere(server):
     api = server.answer("/openapi.json")
     named = {part.partition('"')[0] for part in json.dumps(api).split("#/components/schemas/")[1:]}
     assert named == api["components"]["schemas"].keys() >= {"EntityRequest", "Parameters", "Error"}
+
+
+def test_entities_get_their_catalogue_ids(trained):
+    with serving(trained, terms=[{"term": "Acmee", "label": "BRAND", "id": "007"}]) as client:
+        entities = client.answer("/", {"inputs": "red Acme hat"})
+    assert [(entity["word"], entity["id"]) for entity in entities] == [
+        ("red", None),
+        ("Acme hat", None),
+        ("Acme", "007"),
+    ]

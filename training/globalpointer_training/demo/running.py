@@ -56,7 +56,10 @@ def sample(seed: int = 0) -> Iterator[Document]:
 
 def _invent_brand(like: str, rng: random.Random) -> str:
     if re.match("[一-鿿]", like):
-        return "".join(rng.sample("华美达星海云飞天安康宝森雅瑞恒泰", 2))
+        # Any two common characters, so that only its place can tell a brand.
+        return b"".join(bytes([rng.randrange(0xB0, 0xD7), rng.randrange(0xA1, 0xFF)]) for _ in range(2)).decode(
+            "gb2312"
+        )
     syllables = (rng.choice("bdklmnrstvz") + rng.choice("aeiou") + rng.choice(["", "l", "n", "r"]) for _ in range(2))
     return "".join(syllables).title()
 

@@ -144,9 +144,8 @@ def plan_batches(windows: Dataset, options: ScheduleOptions, config: PreTrainedC
     batches = LengthBatches(windows, gpus * options.batch_size, gpus * options.max_batch_tokens)
     steps_per_epoch = math.ceil(len(batches) / state.num_processes / options.accumulation_steps)
     # A small set needs more passes to move the encoder at all, and a narrow encoder needs a higher rate.
-    options.epochs = options.epochs or min(
-        MAX_EPOCHS, max(options.least_epochs, math.ceil(MIN_STEPS / steps_per_epoch))
-    )
+    enough = min(MAX_EPOCHS // (1 + is_few), math.ceil(MIN_STEPS / steps_per_epoch))
+    options.epochs = options.epochs or max(options.least_epochs, enough)
     rate = options.rate_factor * BASE_LEARNING_RATE * (BASE_WIDTH / config.text_config.hidden_size) ** 2
     options.learning_rate = options.learning_rate or min(MAX_LEARNING_RATE, rate)
     options.precision = pick_precision(options.precision, state.device)

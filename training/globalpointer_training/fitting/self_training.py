@@ -3,6 +3,7 @@
 import copy
 import logging
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
@@ -46,28 +47,21 @@ def self_train(run: TrainingRun, documents: Documents, labelled: Spool, raw: Spo
 
 def _first_model(run: TrainingRun, documents: Documents, labelled: Spool) -> Predictor:
     """It learns from the complete documents, and from the incomplete ones only the types that those lack."""
-    counts = [0, 0]
-    known: set[str] = set()
-    for item in labelled:
-        if not item.get("incomplete"):
-            counts[0] += len(item["entities"])
-            known.update(entity["label"] for entity in item["entities"])
-    listed = set().union(*labelled.types) - known
+    known = Counter(e["label"] for item in labelled if not item.get("incomplete") for e in item["entities"])
+    listed = set().union(*labelled.types) - known.keys()
     options: TrainOptions = copy.copy(run.options)
     marked = min(labelled.incomplete, LIST_STEPS * options.batch_size) if listed else 0
-    if not known:
+    if marked and not known:
         options.epochs = min(30, max(1, round(LIST_STEPS * options.batch_size / marked)))
 
     def lessons() -> Iterator[Document]:
-        for item in documents():
-            if not item.get("incomplete"):
-                yield item | {"annotated_labels": item.get("annotated_labels") or sorted(known)} if listed else item
+        yield from (item for item in documents() if not item.get("incomplete"))
         for item in islice((item for item in labelled if item.get("incomplete")), marked):
             entities = [entity for entity in item["entities"] if entity["label"] in listed]
             yield item | {"entities": entities, "annotated_labels": sorted(listed)}
 
     model = run.fit(lessons(), options, identity=None).model
-    threshold = threshold_for(counts[0], model.config.overlap) if known else LIST_THRESHOLD
-    thresholds = {label: LIST_THRESHOLD if label in listed else threshold for label in known | listed}
+    threshold = threshold_for(known.total(), model.config.overlap) if known else LIST_THRESHOLD
+    thresholds = {label: LIST_THRESHOLD if label in listed else threshold for label in model.config.labels}
     backend = TorchBackend(model, HALF_DTYPES.get(options.precision))
     return Predictor(backend, run.tokenizer, model.config, PredictionOptions(threshold=thresholds))

@@ -61,7 +61,10 @@ class Spool:
                 logger.info(f"{reader.name}: {reader.interpretation}")
         if needs_entities and not any(self.types):
             raise InputError(f"{readers[0].name} holds no entities, so there is nothing to learn or to score.")
-        self.digest, self.is_partly_labelled = digest.hexdigest(), types_per_source or self.partly_labelled > 0
+        self.digest, self.is_partly_labelled = (
+            digest.hexdigest(),
+            types_per_source or self.partly_labelled + self.incomplete > 0,
+        )
 
     def with_sources(self) -> Iterator[tuple[int, str, Document]]:
         """Each document with the number of its reader and its place."""

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from modeling_globalpointer.predictor import Predictor, sigmoid
-from modeling_globalpointer.spans import Scored, Span
+from modeling_globalpointer.spans import Scored, Span, spans_of
 
-from ..core.document import Document, gold_spans, is_annotated
+from ..core.document import Document, is_annotated
 from ..runtime.sharding import find_entities
 from .spool import SOFT_TARGET
 
@@ -18,14 +18,14 @@ _NEAR_CERTAIN = 1e-9
 def taught(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Document]:
     """Each document with soft targets for the types that it was not labelled for. The teacher's threshold becomes 1/2.
 
-    An `incomplete` document keeps its entities, and gets soft targets for all that does not overlap them.
+    An `incomplete` document keeps its entities, and gets soft targets for all that does not clash with them.
     """
     plan = teacher.plan()
     centres = {label: _logit(threshold) for label, threshold in plan.thresholds.items() if threshold < 1}
     floors = {label: float(sigmoid(np.array(centre - _FAINTEST))) for label, centre in centres.items()}
     plan = plan._replace(thresholds=plan.thresholds | floors, overlap="all", warns=False)
     for document, scores in find_entities(teacher, documents, plan):
-        spans = list(_open_spans(document, scores))
+        spans = list(_open_spans(document, scores, teacher.settings.overlap))
         targets = sigmoid(np.array([_logit(scores[span]) - centres[span.label] for span in spans])).tolist()
         soft = [span._asdict() | {SOFT_TARGET: target} for span, target in zip(spans, targets, strict=True)]
         annotated = document.get("annotated_labels")
@@ -39,11 +39,17 @@ def unlabelled(text: str) -> Document:
     return {"text": text, "entities": [], "annotated_labels": []}
 
 
-def _open_spans(document: Document, scores: Scored) -> Iterator[Span]:
-    marks = gold_spans(document) if document.get("incomplete") else None
+def _open_spans(document: Document, scores: Scored, overlap: str) -> Iterator[Span]:
+    """The spans that the document's own labels do not decide."""
+    marks = spans_of(document["text"], [entity for entity in document["entities"] if SOFT_TARGET not in entity])
+
+    def clashes(span: Span, mark: Span) -> bool:
+        may_nest = overlap != "flat" and span.label != mark.label and span[:2] != mark[:2]
+        return span.start < mark.end and mark.start < span.end and not may_nest
+
     for span in scores:
         if not is_annotated(document, span.label) or (
-            marks is not None and not any(span.start < mark.end and mark.start < span.end for mark in marks)
+            document.get("incomplete") and not any(clashes(span, mark) for mark in marks)
         ):
             yield span
 

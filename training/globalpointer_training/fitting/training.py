@@ -17,7 +17,7 @@ from ..runtime.model_files import is_trained, read_config
 from ..runtime.options import RunOptions
 from ..runtime.pretrained import quietly
 from ..runtime.processes import processes, refuse_shared_stdin
-from .checking import each_source, held_out_readers
+from .checking import each_source, held_out_readers, inspect
 from .few_labels import threshold_for
 from .options import TrainOptions
 from .self_training import self_train
@@ -97,6 +97,8 @@ def _warn_of_missing_types(documents: Spool) -> None:
 
 def _choose_overlap(report: dict[str, Any], documents: Spool, encoder: str) -> str:
     """Types that were labelled apart may overlap all the same, and a trained model's overlap never gets stricter."""
+    if 0 < documents.incomplete < documents.count:  # A list's marks never overlap, so only the others tell.
+        report = inspect(((place, d) for place, d in documents.with_places() if not d.get("incomplete")), [], None)
     seen = overlap_of(report) if 2 * documents.partly_labelled <= documents.count else "all"
     overlap = min(seen, read_config(encoder).get("overlap", seen), key=OVERLAPS.index)
     logger.info(f"The model's overlap is {overlap!r}, to suit the data. --overlap sets another.")

@@ -3,13 +3,14 @@
 import logging
 import math
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from modeling_globalpointer.batching import batch_by_length, batch_of
 from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.spans import Scored
+from modeling_globalpointer.windows import WindowCutter
 
 from ..analysis.scores import Tally
 from ..core.errors import InputError, import_extra
@@ -22,6 +23,7 @@ from ..runtime.onnx_backend import load_export
 from ..runtime.pipelines import load_pipeline
 from .options import MIN_AGREEMENT, ExportOptions
 from .standalone import add_standalone_code
+from .trimming import trim_vocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -47,22 +49,37 @@ def export(model: Source, data: Any, output: Source, **keywords: Any) -> dict[st
         import_extra(name, "onnx")
     source = model_folder(claim_revision(model, options))
     reader = DocumentReader(data, options, annotated=False)
-    texts = [document["text"] for document in islice(reader, MAX_TEXTS)]
+    stream = (document["text"] for document in reader)
+    texts = list(islice(stream, MAX_TEXTS))
     if is_export(source):
         raise InputError(f"{model} is an export already. Give the model that it was made from.")
     original = load_pipeline(source, device="cpu", precision="fp32")
     if original.model.config.memory_layers:
         raise InputError(f"{model} has memory layers, and an ONNX export cannot carry memory from window to window.")
+    # Scales and tokens are chosen on every other text. With the rest, the agreement shows how they hold on new ones.
+    sample = texts[::2]
+    if options.trim_vocabulary:
+        seen = set(sample)
+        texts = [text for text in texts if text not in seen]
     expected = _spans(original.predictor, texts)
     if not any(expected):
         raise InputError(f"{model} finds no entity in {reader.name}, so an export cannot be checked on it.")
 
-    floor = options.given().get("min_agreement", MIN_AGREEMENT["int8" if options.int8 else "float32"])
+    floor = options.given().get(
+        "min_agreement", MIN_AGREEMENT["int8" if options.int8 or options.trim_vocabulary else "float32"]
+    )
     with replacing_model(folder) as draft:
-        original.model.config.save_pretrained(draft)
         original.tokenizer.save_pretrained(draft)
+        tokenizer = original.tokenizer.backend_tokenizer
+        if options.trim_vocabulary:
+            unseen = set(texts)
+            tokenizer = trim_vocabulary(
+                original.model, tokenizer, chain(sample, (t for t in stream if t not in unseen))
+            )
+            tokenizer.save(str(draft / "tokenizer.json"), pretty=False)
+        original.model.config.save_pretrained(draft)
         add_standalone_code(draft)
-        for float_layers in _write_graphs(original, texts, draft / GRAPH, options.int8):
+        for float_layers in _write_graphs(original.model, tokenizer, sample, draft / GRAPH, options.int8):
             report = _compare(expected, _spans(load_export(draft), texts)) | {"float32_layers": float_layers}
             if report["agreement"] >= floor:
                 return report
@@ -71,25 +88,25 @@ def export(model: Source, data: Any, output: Source, **keywords: Any) -> dict[st
         raise InputError(
             f"The export agrees with the original at {report['agreement']:.2%}, below the floor of {floor:.2%}: "
             f"it finds {report['exported']:,} entities for {report['original']:,}. Nothing was written. "
-            f"{'Export without --int8, or lower' if options.int8 else 'To accept that, lower'} --min-agreement."
+            f"{'Trim on more texts, or lower' if options.trim_vocabulary else 'To accept that, lower'} --min-agreement."
         )
 
 
-def _write_graphs(original: Any, texts: list[str], path: Path, int8: bool) -> Iterator[int | None]:
+def _write_graphs(model: Any, tokenizer: Any, texts: list[str], path: Path, int8: bool) -> Iterator[int | None]:
     """Write ever more exact graphs, the quickest first. After each, yield how many layers int8 left in float32."""
     from .onnx_graph import fused_graph, write_graph
     from .quantizing import Quantizer
 
     if not int8:
-        write_graph(original.model, path)
+        write_graph(model, path)
         yield None
         return
-    # Every other text is left unseen, so that the agreement also shows how the scales hold on new texts.
-    windows = [window for text in texts[::2] for window in islice(original.predictor.cutter(text), 4)]
+    cutter = WindowCutter(tokenizer, model.config)
+    windows = [window for text in texts for window in islice(cutter(text), 4)]
     windows = windows[:: len(windows) // MAX_CALIBRATION_WINDOWS + 1]
     batches = batch_by_length([len(window.input_ids) for window in windows], 64, 1024)
     # The last batch also ranks the layers, so it should be a full one.
-    quantizer = Quantizer(fused_graph(original.model), [batch_of([windows[i] for i in b]) for b in batches][::-1])
+    quantizer = Quantizer(fused_graph(model), [batch_of([windows[i] for i in b]) for b in batches][::-1])
     for count in sorted({math.ceil(share * len(quantizer.layers)) for share in FLOAT32_SHARES}):
         path.write_bytes(quantizer.quantized(quantizer.layers[:count]).SerializeToString())
         yield count

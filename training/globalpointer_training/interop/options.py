@@ -14,9 +14,10 @@ MIN_AGREEMENT = {"float32": 0.995, "int8": 0.95}
 @dataclass(kw_only=True)
 class ExportOptions(ReadingOptions, OverwriteOptions):
     int8: bool = option(False, "quantize the encoder")
+    trim_vocabulary: bool = option(False, "keep only the tokens of the texts' scripts, for a far smaller file")
     min_agreement: float | None = option(
         None,
-        "fail below this F1 with the original (default: {float32}, or {int8} in int8)".format(**MIN_AGREEMENT),
+        "fail below this F1 with the original (default: {float32}, or {int8} if smaller)".format(**MIN_AGREEMENT),
         range=SHARE,
     )
 

@@ -1,7 +1,10 @@
 """An export on ONNX Runtime. The graph gives the factors of the scores, and NumPy decodes them."""
 
 import os
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +25,8 @@ INPUTS = ("input_ids", "attention_mask")
 FACTORS = ("query", "key", "start_bias", "end_bias")
 VECTORS = "last_hidden_state"
 
+_SMALL_MODEL_BYTES = 150e6  # Workers need a second copy of the weights.
+
 
 def load_export(folder: Path, settings: Settings | None = None) -> Predictor:
     saved = read_config(folder)
@@ -39,12 +44,8 @@ class OnnxBackend:
     batch_tokens = CPU_BATCH_TOKENS
 
     def __init__(self, path: Path, config: Settings) -> None:
-        runtime = import_extra("onnxruntime", "onnx")
-        self.path, self.config, options = path.resolve(), config, runtime.SessionOptions()
-        options.intra_op_num_threads = _thread_count()
-        # Its idle threads would otherwise spin on the cores that the tokenizer and the decoder need.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        self._session = runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        self.path, self.config, self._threads = path.resolve(), config, _thread_count()
+        self._session, self._worker = _open(path, self._threads), threading.local()
         self._longest_trained_span = int(self._session.get_modelmeta().custom_metadata_map["longest_trained_span"])
         shapes = {output.name: output.shape for output in self._session.get_outputs()}
         self.has_vectors = VECTORS in shapes
@@ -63,8 +64,33 @@ class OnnxBackend:
             raise InputError(f"{self.path.parent} is an export of format 1, which gives no vectors. Export it again.")
         return self._run([VECTORS], batch)[0]
 
+    def map(self, run: Callable[[Any], Any], batches: Sequence[Any]) -> Iterable[Any]:
+        """A small model's products are too short to share among cores, so each core takes batches of its own."""
+        workers = self._threads or os.cpu_count() or 1
+        if workers == 1 or len(batches) < 2 * workers or self.path.stat().st_size > _SMALL_MODEL_BYTES:
+            return map(run, batches)
+        with ThreadPoolExecutor(
+            workers, initializer=setattr, initargs=(self._worker, "session", self._narrow_session)
+        ) as pool:
+            return list(pool.map(run, batches))
+
+    @cached_property
+    def _narrow_session(self) -> Any:
+        return _open(self.path, threads=1)
+
     def _run(self, outputs: Sequence[str], batch: Batch) -> list[np.ndarray]:
-        return self._session.run(list(outputs), {name: getattr(batch, name) for name in INPUTS})
+        return getattr(self._worker, "session", self._session).run(
+            list(outputs), {name: getattr(batch, name) for name in INPUTS}
+        )
+
+
+def _open(path: Path, threads: int) -> Any:
+    runtime = import_extra("onnxruntime", "onnx")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Its idle threads would otherwise spin on the cores that the tokenizer and the decoder need.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return runtime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 def _thread_count() -> int:
