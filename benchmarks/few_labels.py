@@ -98,7 +98,8 @@ def main() -> None:
     parser.add_argument("--encoder", default=ENGLISH)
     parser.add_argument("--dev", action="store_true", help="score on the part of the training set that is set aside")
     arguments = parser.parse_args()
-    for arguments.labels in list(arguments.labels):
+    counts = arguments.labels
+    for arguments.labels in counts:
         for seed in arguments.seeds:
             with tempfile.TemporaryDirectory() as folder:
                 scores = getattr(Studies(arguments, seed, Path(folder)), arguments.study)()

@@ -10,16 +10,24 @@ import globalpointer_training
 import modeling_globalpointer
 from globalpointer_training.cli.commands import COMMANDS
 from globalpointer_training.cli.parser import flag_of, help_of
+from globalpointer_training.fitting.options import RecipeOptions
 from globalpointer_training.formats.options import ReadingOptions
 from globalpointer_training.runtime.options import RunOptions
 from modeling_globalpointer.pipeline import PipelineOptions
 from modeling_globalpointer.settings import ModelSettings
 
 PAGE = Path(__file__).with_name("api.md")
-SHARED = {"Reading options": ReadingOptions, "Prediction options": RunOptions, "Model settings": ModelSettings}
+SHARED = {
+    "Reading options": ReadingOptions,
+    "Prediction options": RunOptions,
+    "Training options": RecipeOptions,
+    "Model settings": ModelSettings,
+}
 OPTIONS = {"import_model" if name == "import" else name: command.options for name, command in COMMANDS.items()} | {
     "GlobalPointerConfig": ModelSettings,
     "GlobalPointerPipeline": PipelineOptions,
+    "RayPredictor": RunOptions,
+    "predict_on_spark": RunOptions,
     "load_documents": ReadingOptions,
     "load_pipeline": RunOptions,
     "read_documents": ReadingOptions,
@@ -40,7 +48,13 @@ def page() -> str:
             for method in METHODS.get(name, ()):
                 blocks += _described(method, getattr(getattr(package, name), method))
     for heading, kind in SHARED.items():
-        blocks += [f"## {heading}", _table(kind.declared())]
+        own = {
+            name: option
+            for name, option in kind.declared().items()
+            if kind is ReadingOptions or name not in ReadingOptions.declared()
+        }
+        blocks += [f"## {heading}", _table(own)]
+
     return "\n\n".join(blocks) + "\n"
 
 
@@ -58,8 +72,8 @@ def _options(kind: Any) -> Iterator[str]:
         shared = {heading: group for heading, group in SHARED.items() if issubclass(kind, group)}
         if links := [f"[{heading.lower()}](#{heading.lower().replace(' ', '-')})" for heading in shared]:
             yield f"It takes the {' and the '.join(links)}."
-        listed = {name for group in shared.values() for name in group.declared()}
-        if own := {name: option for name, option in kind.declared().items() if name not in listed}:
+        listed = [option for group in shared.values() for option in group.declared().values()]
+        if own := {name: option for name, option in kind.declared().items() if option not in listed}:
             yield _table(own)
 
 

@@ -8,12 +8,13 @@ import threading
 from pathlib import Path
 
 import pytest
+from servers import serving
 
 from globalpointer_training import read_documents, write_documents
 from globalpointer_training.cli.parser import build_parser
 from loopback_hub import LOOPBACK_ONLY, Hub
 from processes import python
-from toys import parse_jsonl, queries, quoted, write_jsonl
+from toys import queries, quoted, write_jsonl
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "model_card.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -41,10 +42,12 @@ def label_studio_export(path, documents):
 @pytest.fixture
 def run_page(encoder, tmp_path):
     """In a folder with a user's files, and with a Hub on which the default encoder is a tiny one."""
-    for name, documents in (("train", queries(240)), ("dev", queries(20, 1)), ("corrected", queries(20, 2))):
+    for name, documents in (("train", queries(240)), ("dev", queries(20, 1))):
         write_jsonl(tmp_path / f"{name}.jsonl", documents)
+    for name, documents in (("dev", queries(20, 1)), ("round-1", queries(60, 3)), ("round-2", queries(60, 4))):
         label_studio_export(tmp_path / f"{name}.json", documents)
-    (tmp_path / "titles.txt").write_text("".join(f"{document['text']}\n" for document in queries(20, 2)))
+    (tmp_path / "titles.txt").write_text("".join(f"{document['text']}\n" for document in queries(40, 2)))
+    (tmp_path / "terms.csv").write_text("term,label,id\nAcme,BRAND,007\nTamsa,BRAND,008\n")
     with Hub() as hub:
         hub.repositories["microsoft/mdeberta-v3-base"] = {f.name: f.read_bytes() for f in Path(encoder).iterdir()}
         threading.Thread(target=hub.serve_forever, daemon=True).start()
@@ -57,14 +60,26 @@ def test_the_readme(run_page, tmp_path):
     assert (tmp_path / "out/model.safetensors").exists()
 
 
+@pytest.mark.slow
 def test_the_tutorial(run_page, tmp_path):
     assert "COLOR red\nPRODUCT Acme boots\nBRAND Acme\n" in run_page("docs/tutorial.md")
-    assert list(map(quoted, parse_jsonl((tmp_path / "trees.jsonl").read_text()))) == list(map(quoted, queries(20, 2)))
+    with serving(tmp_path / "student-int8", terms=tmp_path / "terms.csv") as client:
+        entities = client.answer("/", {"inputs": "red Acme boots"})
+    assert [(entity["word"], entity["id"]) for entity in entities] == [
+        ("red", None),
+        ("Acme boots", None),
+        ("Acme", "007"),
+    ]
 
 
 @pytest.mark.parametrize(
     ("page", "printed"),
-    [("prediction", "COLOR red\nPRODUCT Acme boots\nBRAND Acme\n"), ("other-tools", "'BRAND'"), ("vectors", "to Acme")],
+    [
+        ("prediction", "COLOR red\nPRODUCT Acme boots\nBRAND Acme\n"),
+        ("other-tools", "'BRAND'"),
+        ("vectors", "to Acme"),
+        ("feeds", "'BRAND': ['Acme']"),
+    ],
 )
 def test_examples_that_use_a_model(page, printed, trained, tmp_path, monkeypatch, capsys):
     shutil.copytree(trained, tmp_path / "my-model")
