@@ -15,7 +15,7 @@ from ..runtime.devices import HALF_DTYPES
 from .few_labels import threshold_for
 from .options import TrainOptions
 from .spool import Spool
-from .teaching import taught, unlabelled
+from .teaching import filled_in, unlabelled
 from .training_run import Fitted, TrainingRun
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def self_train(run: TrainingRun, documents: Documents, labelled: Spool, raw: Spo
         steps_per_epoch = (open_count + copies * complete) / options.batch_size
         options.epochs = options.epochs or min(30, max(FINAL_EPOCHS, round(FINAL_STEPS / steps_per_epoch)))
     run.settings["threshold"] = 0.5
-    return run.fit(chain(sure, taught(teacher, unsure)), options, {"data": labelled.digest, "raw texts": raw.digest})
+    return run.fit(chain(sure, filled_in(teacher, unsure)), options, {"data": labelled.digest, "raw texts": raw.digest})
 
 
 def _first_model(run: TrainingRun, documents: Documents, labelled: Spool) -> Predictor:

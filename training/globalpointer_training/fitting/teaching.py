@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from modeling_globalpointer.predictor import Predictor, sigmoid
+from modeling_globalpointer.selection import select
 from modeling_globalpointer.spans import Scored, Span, spans_of
 
 from ..core.document import Document, is_annotated
@@ -33,6 +34,15 @@ def taught(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Docume
             "entities": document["entities"] + soft,
             "annotated_labels": None if annotated is None else [*annotated, *centres],
         }
+
+
+def filled_in(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Document]:
+    """The same with the teacher's entities as sure ones. A student of the teacher's own size learns more from those."""
+    plan = teacher.plan()
+    for document, scores in find_entities(teacher, documents, plan._replace(overlap="all")):
+        spans = {span: scores[span] for span in _open_spans(document, scores, plan.overlap)}
+        found = [span._asdict() for span in select(spans, plan.thresholds, plan.overlap)]
+        yield document | {"entities": document["entities"] + found, "annotated_labels": None}
 
 
 def unlabelled(text: str) -> Document:
