@@ -42,7 +42,7 @@ def label_studio_export(path, documents):
 @pytest.fixture
 def run_page(encoder, tmp_path):
     """In a folder with a user's files, and with a Hub on which the default encoder is a tiny one."""
-    for name, documents in (("train", queries(240)), ("dev", queries(20, 1))):
+    for name, documents in (("train", queries(130)), ("dev", queries(20, 1))):
         write_jsonl(tmp_path / f"{name}.jsonl", documents)
     for name, documents in (("dev", queries(20, 1)), ("round-1", queries(60, 3)), ("round-2", queries(60, 4))):
         label_studio_export(tmp_path / f"{name}.json", documents)

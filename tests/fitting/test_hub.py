@@ -68,7 +68,7 @@ def hub(trained, exported, dev_file, tmp_path_factory):
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         try:
             files = {path.name: path.read_bytes() for path in Path(trained).iterdir()}
-            flat = files["config.json"].replace(b'"overlap": "all"', b'"overlap": "flat"')
+            flat = files["config.json"].replace(b'"overlap": "nested"', b'"overlap": "flat"')
             hub.repositories |= {"you/flat": files | {"config.json": flat}, "you/flat@v1": files}
             hub.repositories["you/queries"] = {"train.jsonl": dev_file.read_bytes()}
             hub.repositories["you/queries@v1"] = {"train.jsonl": dev_file.read_bytes() * 2}

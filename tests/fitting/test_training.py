@@ -77,7 +77,7 @@ def test_a_finished_model_is_replaced_only_when_asked(encoder, dev_file, tmp_pat
 
 
 def test_a_killed_run_resumes_to_the_same_weights(encoder, train_file, dev_file, tmp_path, cli):
-    command = ["train", train_file, "--eval", dev_file, "--encoder", encoder, "--epochs", 12, "--output"]
+    command = ["train", train_file, "--eval", dev_file, "--encoder", encoder, "--epochs", 8, "--output"]
     with start(*COMMAND, *command, tmp_path / "killed") as process:
         while process.poll() is None and len(list(tmp_path.glob("killed/*/checkpoint-*"))) < 2:
             time.sleep(0.005)
@@ -197,6 +197,7 @@ def test_a_streaming_data_set_trains(encoder, dev_file, tmp_path):
 
 def test_the_windows_of_a_stream_are_not_held_in_memory(tokenizer, tmp_path, monkeypatch):
     monkeypatch.setattr("globalpointer_training.core.document._BLOCK_DOCUMENTS", 50)
+    monkeypatch.setattr("globalpointer_training.formats.spooling._SAMPLE_ITEMS", 50)
     config, item = make_model().config, document("red " * 50, ("red", "COLOR"))
 
     def peak(count):

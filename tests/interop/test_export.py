@@ -78,10 +78,11 @@ def test_int8_leaves_the_layer_that_it_harms_in_float32(trained, dev_file, tmp_p
     ner = load_pipeline(trained, precision="fp32")
     layer = ner.model.backbone.encoder.layer[0]
     layer.intermediate.dense.bias.data[0], layer.output.dense.weight.data[:, 0] = 1e5, 0
-    # Another, which is constant, cancels a large bias. Rounded to 0, it does so no more.
-    layer.intermediate.dense.weight.data[1], layer.intermediate.dense.bias.data[1] = 0, 10
-    layer.output.dense.weight.data[:, 1] = torch.linspace(-1, 1, 32)
-    layer.output.dense.bias.data -= torch.linspace(-10, 10, 32)
+    # Two others cancel each other, until they are rounded.
+    layer.intermediate.dense.weight.data[1:3] = torch.linspace(-100, 100, 32)
+    layer.intermediate.dense.bias.data[1:3] = torch.tensor([5000, 5200])
+    layer.output.dense.weight.data[:, 1:3] = torch.linspace(-1, 1, 32)[:, None] * torch.tensor([1, -1])
+    layer.output.dense.bias.data += torch.linspace(-200, 200, 32)
     ner.save_pretrained(tmp_path / "spiky")
     report = export(tmp_path / "spiky", dev_file, tmp_path / "onnx", int8=True, min_agreement=0.999)
     assert (report["float32_layers"], report["agreement"]) == (1, 1)

@@ -69,7 +69,7 @@ def distill(teacher: Source, data: Any, output: Source, **keywords: Any) -> dict
         settings = {"id2label": predictor.settings.id2label, "threshold": 0.5, "overlap": predictor.settings.overlap}
         encoder, options.encoder = options.encoder or scratch / "student", options.encoder or name
         run = TrainingRun(options, output, scratch, encoder, settings | options.model_settings(), held_out)
-        report = run.check(texts.with_answers())
+        report = run.check(texts.with_answers(), texts.spool)
         identity = {"data": texts.spool.digest, "teacher": _digest(folder), "layers": options.layers}
         fitted = run.fit(taught(predictor, chain(texts, texts.made_up(options.seed))), options, identity, dropout=False)
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
@@ -18,8 +17,6 @@ from modeling_globalpointer import DocumentEncoder
 from ..core.document import Document, blocks
 from ..core.errors import InputError
 from ..formats.reading import DocumentReader
-
-logger = logging.getLogger(__name__)
 
 SOFT_TARGET = "_soft_target"  # The key of an entity that a model is only so sure of.
 
@@ -58,9 +55,9 @@ class Spool:
                     is_partial = document.get("annotated_labels") is not None or (types_per_source and len(readers) > 1)
                     self.partly_labelled += is_partial
                 reader.refuse_suspect_offsets()
-                logger.info(f"{reader.name}: {reader.interpretation}")
         if needs_entities and not any(self.types):
             raise InputError(f"{readers[0].name} holds no entities, so there is nothing to learn or to score.")
+        self.interpretations = [f"{reader.name}: {reader.interpretation}" for reader in readers]
         self.digest, self.is_partly_labelled = (
             digest.hexdigest(),
             types_per_source or self.partly_labelled + self.incomplete > 0,

@@ -53,7 +53,7 @@ def train(data: Any, output: Source, **keywords: Any) -> dict[str, Any] | None:
         kept = _types_to_keep(options.encoder, documents)
         settings = options.model_settings() | {"id2label": dict(enumerate(sorted(kept.union(*documents.types))))}
         run = TrainingRun(options, output, scratch, options.encoder, settings, held_out)
-        report = run.check(documents.with_places())
+        report = run.check(documents.with_places(), documents)
         _warn_of_missing_types(documents)
         if "overlap" not in run.settings:
             run.settings["overlap"] = _choose_overlap(report, documents, options.encoder)
@@ -63,7 +63,7 @@ def train(data: Any, output: Source, **keywords: Any) -> dict[str, Any] | None:
             fitted = self_train(run, labelled, documents, texts)
             report["labelled_by"]["model"] = report["labelled_by"].get("model", 0) + texts.count
         else:
-            if not is_trained(options.encoder):
+            if not is_trained(options.encoder) and options.epochs is None:  # Fewer epochs learn less by heart.
                 run.settings["threshold"] = threshold_for(report["entities"], run.settings["overlap"])
             fitted = run.fit(labelled(), options, {"data": documents.digest})
     run.save(fitted, report)

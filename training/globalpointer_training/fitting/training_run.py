@@ -52,8 +52,9 @@ class TrainingRun:
         self.tokenizer: PreTrainedTokenizerBase = load_tokenizer(self.encoder, self.config, self.options.lowercase)
         self.repository = self.options.push_to_hub
 
-    def check(self, documents: Iterable[tuple[str, Document]]) -> dict[str, Any]:
+    def check(self, documents: Iterable[tuple[str, Document]], spool: Spool) -> dict[str, Any]:
         """Report the data's faults, and choose the tokens and windows that suit it."""
+        logger.info("\n".join(spool.interpretations))
         left_open, held_out = open_settings(self.encoder, self.settings), self.held_out
         report = inspect(documents, held_out or [], TokenCoverage(self.tokenizer, self.config, left_open))
         self.settings |= {name: report[name] for name in ("split_tokens", "window_length") if name in left_open}

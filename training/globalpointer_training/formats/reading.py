@@ -76,7 +76,11 @@ class DocumentReader:
         return self.context.interpretation
 
     def __iter__(self) -> Iterator[Document]:
-        yield from (document for _, document in self.with_places())
+        document = None
+        for _, document in self.with_places():
+            yield document
+        if document is None:
+            logger.warning(f"{self.name} is empty: it holds no documents.")
         if self.suspicion:
             logger.warning(self.suspicion)
 
@@ -84,17 +88,13 @@ class DocumentReader:
         """Documents and where each stands in the source. The caller must act on `suspicion`."""
         self.context = Context(self.options, self.annotated)
         resolver, types = OffsetResolver(self.options.offsets, self.options.ends, self.notes), set[str]()
-        stream, count = self._documents(resolver, types), 0
+        stream = self._documents(resolver, types)
         for read in stream:
             if not read.lost and read.stated is None:
-                count += 1
                 yield read.place, read.document
             else:  # To leave a type unannotated, all the others must be known.
                 for place, document, lost, stated in spooled(chain([read], stream), lambda _: None):
-                    count += 1
                     yield place, _labelled_for(document, (types if stated is None else stated) - lost, types)
-        if not count:
-            logger.warning(f"{self.name} is empty: it holds no documents.")
         if doubt := resolver.doubt():
             raise InputError(f"{self.name}: {doubt}.")
         if suspicion := resolver.suspicion():
