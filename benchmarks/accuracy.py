@@ -18,6 +18,8 @@ ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 CHINESE = "google-bert/bert-base-chinese"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 DISTILBERT = "distilbert/distilbert-base-multilingual-cased"  # Made for 512 tokens, where MULTILINGUAL is for 128.
+# These stay fixed in most runs, whatever `train` would choose for the data, so that the runs compare.
+PLAIN = {"overlap": "all", "window_length": 512, "fold_widths": False}
 
 
 class Run(NamedTuple):
@@ -37,10 +39,11 @@ def define_runs() -> dict[str, Run]:
     japanese = list(read_documents(data / "stockmark-ja/ner.json"))
     random.Random(0).shuffle(japanese)
     sample = (japanese[:2000], None, japanese[-1000:])
-    brief = {"encoder": MULTILINGUAL, "epochs": 2, "freeze_embeddings": True}
+    english, multilingual = {"encoder": ENGLISH} | PLAIN, {"encoder": MULTILINGUAL} | PLAIN
+    brief = multilingual | {"epochs": 2, "freeze_embeddings": True}
     one_epoch = brief | {"epochs": 1, "max_batch_tokens": 768}
     cluener = [data / "cluener" / name for name in ("train.json", "dev.json", "dev.json")]  # Test has no labels.
-    like_su = {"encoder": CHINESE, "head_type": "efficient", "lowercase": True, "batch_size": 16}
+    like_su = {"encoder": CHINESE, "head_type": "efficient", "lowercase": True, "batch_size": 16} | PLAIN
 
     def with_dev(source: Path, share: float) -> list[Any]:
         """These corpora have no dev set, so a share of a seeded shuffle of the training set is one."""
@@ -52,19 +55,20 @@ def define_runs() -> dict[str, Run]:
     return {
         "cluener": Run(*cluener, like_su | {"epochs": 3}),
         "queryner": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH}),
-        "genia": Run(*splits("genia", ".jsonl"), {"encoder": ENGLISH}),
+        "queryner-plain": Run(*splits("queryner", ".jsonl"), english),
+        "genia": Run(*splits("genia", ".jsonl"), english),
         "mit-restaurant": Run(*with_dev(data / "mit-restaurant", 0.1), {"encoder": ENGLISH}),
         "mit-movie": Run(*with_dev(data / "mit-movie", 0.1), {"encoder": ENGLISH}),
         "oa-mine": Run(data / "oa-mine", None, data / "oa-mine", {"encoder": ENGLISH}),
-        "queryner-best": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "recipe": "best"}),
-        "genia-best": Run(*splits("genia", ".jsonl"), {"encoder": ENGLISH, "recipe": "best"}),
-        "queryner-smoothing": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH, "boundary_smoothing": 0.1}),
-        "nerel": Run(*splits("nerel", ""), {"encoder": MULTILINGUAL}),
-        "nerel-512": Run(*splits("nerel", ""), one_epoch | {"window_length": 512}),
+        "queryner-best": Run(*splits("queryner", ".jsonl"), english | {"recipe": "best"}),
+        "genia-best": Run(*splits("genia", ".jsonl"), english | {"recipe": "best"}),
+        "queryner-smoothing": Run(*splits("queryner", ".jsonl"), english | {"boundary_smoothing": 0.1}),
+        "nerel": Run(*splits("nerel", ""), multilingual),
+        "nerel-512": Run(*splits("nerel", ""), one_epoch),
         "nerel-128": Run(*splits("nerel", ""), one_epoch | {"window_length": 128}),
         "nerel-distilbert-512": Run(*splits("nerel", ""), one_epoch | {"encoder": DISTILBERT}),
         "nerel-distilbert-128": Run(*splits("nerel", ""), one_epoch | {"encoder": DISTILBERT, "window_length": 128}),
-        "stockmark": Run(japanese[:-1500], japanese[-1500:-1000], japanese[-1000:], {"encoder": MULTILINGUAL}),
+        "stockmark": Run(japanese[:-1500], japanese[-1500:-1000], japanese[-1000:], multilingual),
         "stockmark-split": Run(*sample, brief | {"batch_size": 16, "split_tokens": True}),
         "stockmark-whole": Run(*sample, brief | {"batch_size": 16, "split_tokens": False}),
     }

@@ -187,6 +187,9 @@ def test_a_feed_goes_to_a_table_and_back_into_training(trained, tmp_path, cli):
     ]
     command = ["train", tmp_path / "o.csv", "--text-column", "title", "--encoder", trained, "--epochs", 1]
     assert "6 entities, 3 types" in cli(*command, "--output", tmp_path / "next").err
+    (tmp_path / "o.csv").write_text("title,BRAND,COLOR,PRODUCT\nred Acme hat,Acme,,\n")
+    cli(*command, "--label-columns", "BRAND,COLOR", "--output", tmp_path / "fewer")
+    assert load_pipeline(tmp_path / "fewer").model.config.labels == ["BRAND", "COLOR"]
 
 
 def test_a_data_frame_gives_a_data_frame_with_the_same_index(trained):

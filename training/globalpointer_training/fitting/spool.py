@@ -57,6 +57,7 @@ class Spool:
                 reader.refuse_suspect_offsets()
         if needs_entities and not any(self.types):
             raise InputError(f"{readers[0].name} holds no entities, so there is nothing to learn or to score.")
+        self.named_types = set[str]().union(*(reader.types for reader in readers))
         self.interpretations = [f"{reader.name}: {reader.interpretation}" for reader in readers]
         self.digest, self.is_partly_labelled = (
             digest.hexdigest(),

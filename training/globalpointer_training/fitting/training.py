@@ -71,15 +71,14 @@ def train(data: Any, output: Source, **keywords: Any) -> dict[str, Any] | None:
 
 
 def _types_to_keep(encoder: str, documents: Spool) -> set[str]:
-    """A trained model's types that the data has no entity of, if the data does not claim to be complete."""
-    if not (documents.is_partly_labelled and is_trained(encoder)):
-        return set()
-    return set(read_config(encoder).get("id2label", {}).values()).difference(*documents.types)
+    """A trained model's types that the data has no entity of. Complete data keeps just those it has columns for."""
+    old = set(read_config(encoder).get("id2label", {}).values()) if is_trained(encoder) else set()
+    return (old if documents.is_partly_labelled else old & documents.named_types).difference(*documents.types)
 
 
 def _with_kept_types(documents: Spool, kept: set[str], options: TrainOptions) -> Callable[[], Iterable[Document]]:
     """With no loss of its own, a type is soon forgotten as the encoder moves. So the model labels it for itself."""
-    if not kept:
+    if not (kept and documents.is_partly_labelled):
         return lambda: documents
     logger.info(f"Keeping {len(kept):,} types that the data lacks, by the model's own answers: {sorted(kept)!r:.200}.")
     teacher = load_predictor(options.encoder, RunOptions.parse({"types": kept, "precision": options.precision}))

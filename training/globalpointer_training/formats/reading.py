@@ -58,6 +58,7 @@ class DocumentReader:
     annotated: bool = True
     plain_lines: bool = False
     suspicion: str | None = field(default=None, init=False)  # Known once all is read.
+    types: set[str] = field(default_factory=set, init=False)  # So are these, also those that are only a column.
 
     def __post_init__(self) -> None:
         self.context = Context(self.options, self.annotated)
@@ -87,7 +88,7 @@ class DocumentReader:
     def with_places(self) -> Iterator[tuple[str, Document]]:
         """Documents and where each stands in the source. The caller must act on `suspicion`."""
         self.context = Context(self.options, self.annotated)
-        resolver, types = OffsetResolver(self.options.offsets, self.options.ends, self.notes), set[str]()
+        resolver, types = OffsetResolver(self.options.offsets, self.options.ends, self.notes), self.types
         stream = self._documents(resolver, types)
         for read in stream:
             if not read.lost and read.stated is None:
