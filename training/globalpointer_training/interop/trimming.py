@@ -14,7 +14,7 @@ from modeling_globalpointer.windows import WindowCutter
 
 from ..core.errors import InputError
 
-ENOUGH_TOKENS = 75_000  # Beyond this, a script's rarest tokens are mostly those of other languages.
+ENOUGH_TOKENS = 50_000  # Beyond this, a script's rarest tokens are mostly those of other languages.
 
 
 def trim_vocabulary(model: Any, tokenizer: Tokenizer, texts: Iterable[str]) -> Tokenizer:
