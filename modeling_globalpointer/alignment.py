@@ -44,7 +44,7 @@ class Aligner:
     def __init__(self, tokenizer: Any, split_tokens: bool, fold_widths: bool = False) -> None:
         self._fold_widths = fold_widths
         self._backend, self._space_id = private_backend(tokenizer, split_tokens)
-        probe = self._backend.encode("a")
+        probe, self.pair_probe = self._backend.encode("a"), self._backend.encode("a", "a")
         content = [index for index, sequence in enumerate(probe.sequence_ids) if sequence is not None]
         self.prefix: list[int] = probe.ids[: content[0]]
         self.suffix: list[int] = probe.ids[content[-1] + 1 :]

@@ -18,6 +18,9 @@ class Found(NamedTuple):
     logits: np.ndarray  # k
     dropped: int  # How many more were above the threshold.
     memory: Any = None  # What the next window of the same text takes.
+    links: "Found | None" = (
+        None  # With relations: rows of window, 2 × label + edge, and the head's and the tail's character
+    )
 
 
 class Backend(Protocol):

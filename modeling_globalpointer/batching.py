@@ -21,6 +21,7 @@ class Batch(NamedTuple):
     start_mask: np.ndarray
     end_mask: np.ndarray
     offset_mapping: np.ndarray  # B×n×2
+    token_type_ids: np.ndarray | None = None  # Only if a window has a context.
 
 
 def read_ahead(
@@ -56,13 +57,20 @@ def pad(rows: Sequence[Any], value: int, *item_shape: int, dtype: Any = np.int64
     return batch
 
 
-def batch_of(windows: Sequence[Window]) -> Batch:
+def batch_of(windows: Sequence[Window], all_starts: bool = False) -> Batch:
+    """With `all_starts`, the offsets also have those that `start_mask` rules out."""
     width = max(1, *(len(window.input_ids) for window in windows))
     gaps = [[NO_EDGE] * (width - len(window.input_ids)) for window in windows]
     rows = [(w.input_ids + gap, w.starts + gap, w.ends + gap) for w, gap in zip(windows, gaps, strict=True)]
     ids, starts, ends = np.array(rows, np.int64).swapaxes(0, 1)
     attended = (ids != NO_EDGE).astype(np.int64)
-    return Batch(ids * attended, attended, starts != NO_EDGE, ends != NO_EDGE, np.stack([starts, ends], axis=-1))
+    offsets = np.stack([pad([w.all_starts for w in windows], NO_EDGE) if all_starts else starts, ends], axis=-1)
+    types = pad(list(map(token_types, windows)), 0) if any(window.context.input_ids for window in windows) else None
+    return Batch(ids * attended, attended, starts != NO_EDGE, ends != NO_EDGE, offsets, types)
+
+
+def token_types(window: Window) -> list[int]:
+    return [0] * (len(window.input_ids) - len(window.context.input_ids)) + [*window.context.token_type_ids]
 
 
 def make_batch(input_ids: Sequence[Any], offsets: np.ndarray, pad_token_id: int | None = None) -> Batch:

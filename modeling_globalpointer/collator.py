@@ -11,6 +11,7 @@ from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from .alignment import NO_EDGE
 from .batching import make_batch, pad
+from .pairs import has_token_types
 from .spans import PADDING
 
 
@@ -38,8 +39,16 @@ class DataCollatorForGlobalPointer:
         arrays = make_batch(input_ids, pad(offsets, NO_EDGE, 2), self.tokenizer.pad_token_id)._asdict()
         is_soft = any(len(rows) and len(rows[0]) == 4 for rows in targets)
         arrays["span_targets"] = pad(targets, PADDING, 4, dtype=np.float32) if is_soft else pad(targets, PADDING, 3)
-        arrays["labels"] = pad(labels, PADDING, 3)
-        batch = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        arrays["labels"] = pad(labels, PADDING, 7 if self.config.relation_types else 3)
+        if self.config.relation_types:
+            arrays["start_mask"] = pad([window["start_mask"] for window in windows], 0, dtype=bool)
+            arrays["relation_targets"] = pad([window["relation_targets"] for window in windows], PADDING, 5)
+            arrays["annotated_relations"] = np.array([window["annotated_relations"][0] for window in windows], bool)
+        if self.config.context:
+            arrays["context_mask"] = pad([window["context_mask"] for window in windows], 0, dtype=bool)
+            if has_token_types(self.config):
+                arrays["token_type_ids"] = pad([window["token_type_ids"] for window in windows], 0)
+        batch = {name: torch.from_numpy(array) for name, array in arrays.items() if array is not None}
         if not self.sparse:
             batch["span_targets"] = self._grid(batch["span_targets"], batch["input_ids"].shape[1])
         annotated = [list(window.get("annotated_types", [PADDING])) for window in windows]

@@ -9,8 +9,8 @@ from .options import InputError
 from .settings import FORMAT_VERSION, Settings, check_format, numbered_labels
 from .workarounds import PipelineRoutes, attention_of
 
-DEFAULT_WINDOW_LENGTH = 512
-OWN_SETTINGS = ("id2label", "threshold", *Settings.declared())
+DEFAULT_WINDOW_LENGTH, DEFAULT_CONTEXT_LENGTH = 512, 64
+OWN_SETTINGS = ("id2label", "threshold", "relation_types", "relation_threshold", *Settings.declared())
 NEW_MODELS = {"fold_widths": True}  # A saved config that does not name a setting is from before it.
 
 # These encoders number positions from the padding id + 1, so they hold fewer tokens than they declare.
@@ -24,6 +24,8 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
         text_config: The encoder's config.
         id2label: The entity types, numbered from 0. There is no "O".
         threshold: The score that an entity must exceed: one number, a list by type id, or a dict by type name.
+        relation_types: For each relation's label, the pairs of a head's and a tail's type that it may join.
+        relation_threshold: The score that a relation must exceed.
     """
 
     model_type = "globalpointer"
@@ -54,6 +56,8 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
         self.window_length = self.window_length or self._default_window_length()
         if self.window_overlap is None:
             self.window_overlap = self.window_length // 4
+        if self.context and self.context_length is None:
+            self.context_length = min(DEFAULT_CONTEXT_LENGTH, self.window_length // 4)
         if self.split_tokens is None:
             self.split_tokens = getattr(self.text_config, "split_tokens", True)
         if self.window_length > (self.capacity or self.window_length):
@@ -67,6 +71,8 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
         overrides = {name: kwargs.pop(name) for name in OWN_SETTINGS if name in kwargs}
         if "window_length" in overrides:
             overrides.setdefault("window_overlap", None)
+        if id2label and config_dict.get("relation_types"):
+            overrides.setdefault("relation_types", _carry_relations(config_dict["relation_types"], id2label))
         given = overrides.get("threshold", {} if id2label else None)
         if isinstance(given, Mapping) and "id2label" in config_dict:
             overrides["threshold"] = _carry_threshold(Settings.from_saved(config_dict), id2label, given)
@@ -89,6 +95,12 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
         """An encoder that was made for short texts learns slowly on longer ones."""
         made_for = getattr(self.text_config, "max_seq_length", None) or DEFAULT_WINDOW_LENGTH
         return min(self.widest_default_window, max(made_for, 2 * (self.window_overlap or 0)))
+
+
+def _carry_relations(saved: Mapping[str, Any], id2label: Mapping[int, str]) -> dict[str, Any]:
+    """Under new labels, the relations between the types that stay."""
+    kept = {label: [pair for pair in pairs if set(pair) <= set(id2label.values())] for label, pairs in saved.items()}
+    return {label: pairs for label, pairs in kept.items() if pairs}
 
 
 def _carry_threshold(saved: Settings, id2label: Mapping[int, str] | None, given: Mapping[str, float]) -> Any:

@@ -1,7 +1,7 @@
 """From annotated documents to training windows."""
 
 import copy
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,6 +9,10 @@ import numpy as np
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 from transformers.utils import logging
 
+from .alignment import NO_EDGE
+from .batching import token_types
+from .pairs import Pair, pairs_of
+from .relations import Relation, place_relations, relations_of
 from .spans import PADDING, Span, spans_of
 from .windows import Placement, Window, WindowCutter, place_entities
 
@@ -26,9 +30,13 @@ class DocumentEncoder:
     A window has `input_ids`, `offset_mapping` (characters; −1 where no entity may start or end), `span_targets`
     (rows of type, first token, last token), `labels` (rows of type, start and end in characters) and
     `annotated_types` (the ids of its document's `annotated_labels`, or −100 for all). With `memory_layers` it also has
-    `earlier_input_ids`: as many windows before it, end to end. An entity that cannot be learned stays in `labels`, so
-    that it counts as missed, and is reported unless `warn` is false. With `soft_key`, `span_targets` has a fourth
-    column: each entity's value of that key, from 0 to 1, or else 1.
+    `earlier_input_ids`: as many windows before it, end to end. With a `context` it has `token_type_ids` and
+    `context_mask`. An entity that cannot be learned stays in `labels`, so that it counts as missed, and is reported
+    unless `warn` is false. With `soft_key`, `span_targets` has a fourth column: each entity's value of that key, from
+    0 to 1, or else 1.
+
+    With `relation_types` it has `start_mask`, `relation_targets` and `annotated_relations`, as `forward` takes them.
+    Then `labels` has four more columns, which are −100 for an entity. A relation's row is its head, label and tail.
     """
 
     def __init__(
@@ -42,34 +50,47 @@ class DocumentEncoder:
         self.tokenizer = tokenizer
         self.warn, self.soft_key = warn, soft_key
         self.config = copy.deepcopy(config)
+        self._relation_ids = {label: index for index, label in enumerate(self.config.relation_labels)}
         self._version = _VERSION
         self._cutter = WindowCutter(tokenizer, self.config)
 
     def __call__(self, documents: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
         if isinstance(documents["text"], str):
             raise TypeError("DocumentEncoder takes a batch of documents. Call `map` with `batched=True`.")
-        names = (*COLUMNS, "earlier_input_ids") if self.config.memory_layers else COLUMNS
-        columns: dict[str, list[Any]] = {name: [] for name in names}
+        columns: dict[str, list[Any]] = defaultdict(list, {name: [] for name in COLUMNS})
         unaligned: list[str] = []
         unknown: list[str] = []
         texts = documents["text"]
-        annotations, scopes = (documents.get(name) or [None] * len(texts) for name in ("entities", "annotated_labels"))
-        for text, entities, scope in zip(texts, annotations, scopes, strict=True):
+        parts = (documents.get(name) or [None] * len(texts) for name in ("entities", "annotated_labels", "relations"))
+        unlearned = 0
+        for (text, context), entities, scope, listed in zip(self._pairs(documents), *parts, strict=True):
             gold = spans_of(text, entities or [])
             soft = {
                 spans_of(text, [e])[0]: e[self.soft_key] for e in entities or [] if e.get(self.soft_key) is not None
             }
             annotated_types = self._type_ids(scope, gold)
+            relations = list(relations_of(text, entities or [], listed or [])) if self.config.relation_types else []
+            learned: set[Relation] = set()
             unknown += [entity.label for entity in gold if entity.label not in self.config.label2id]
             earlier: deque[list[int]] = deque(maxlen=self.config.memory_layers)
-            for window, placements in place_entities(self._cutter(text), gold, self.config.max_span_length):
-                for name, value in self._features(window, placements, soft).items():
+            for window, placements in place_entities(self._cutter(text, context), gold, self.config.max_span_length):
+                features = self._features(window, placements, soft)
+                if self.config.relation_types:
+                    placed = {r: at for r, at in place_relations(window, relations) if r.label in self._relation_ids}
+                    features |= self._relation_features(window, placements, relations, placed)
+                    # A document that was labelled only in part says nothing of relations, unless it lists them.
+                    features["annotated_relations"] = np.array([listed is not None or scope is None], dtype=np.int32)
+                    learned.update(placed)
+                for name, value in features.items():
                     columns[name].append(value)
                 columns["annotated_types"].append(annotated_types)
                 if self.config.memory_layers:
                     columns["earlier_input_ids"].append(np.array(earlier, dtype=np.int32).flatten())
                     earlier.append(window.input_ids)
                 unaligned += [f"{text[e.start : e.end][:60]!r} {why}" for e, tokens, why in placements if not tokens]
+            unlearned += len(relations) - len(learned)
+        if unlearned and self.warn:
+            logger.warning(f"{unlearned} relations have ends that share no window, or a label that the model lacks.")
         if unaligned and self.warn:
             logger.warning(
                 f"{len(unaligned)} entities in these {len(texts)} documents match no token span and count as "
@@ -79,7 +100,13 @@ class DocumentEncoder:
             logger.warning(
                 f"{len(unknown)} entities have types that the model lacks and count as missed: {sorted(set(unknown))}."
             )
-        return columns
+        return dict(columns)
+
+    def _pairs(self, documents: Mapping[str, list[Any]]) -> Iterable[Pair]:
+        if not (key := self.config.context):
+            return map(Pair, documents["text"])
+        rows = (dict(zip(documents, row, strict=True)) for row in zip(*map(documents.get, documents), strict=True))
+        return pairs_of(rows, key, self._cutter.template if self.warn else None)
 
     def _type_ids(self, annotated_labels: Iterable[str] | None, gold: list[Span]) -> np.ndarray:
         if annotated_labels is None:
@@ -93,9 +120,33 @@ class DocumentEncoder:
         targets = np.array(rows, dtype=np.float32).reshape(-1, 4)
         labels = [(type_ids.get(e.label, len(type_ids)), e.start, e.end) for e, _, _ in placements]
         # Arrays, as Arrow cannot infer a type from a first batch of empty lists.
-        return {
+        features = {
             "input_ids": np.array(window.input_ids, dtype=np.int32),
             "offset_mapping": np.array([window.starts, window.ends], dtype=np.int64).T.copy(),
             "span_targets": targets if self.soft_key else targets[:, :3].astype(np.int64),
             "labels": np.array(labels, dtype=np.int64).reshape(-1, 3),
+        }
+        if self.config.context:
+            features["token_type_ids"] = np.array(token_types(window), dtype=np.int32)
+            from_end = np.arange(len(window.input_ids))[::-1]
+            features["context_mask"] = (from_end < len(window.context.input_ids)).astype(np.int32)
+        return features
+
+    def _relation_features(
+        self, window: Window, placements: list[Placement], relations: list[Relation], placed: dict[Relation, Any]
+    ) -> dict[str, np.ndarray]:
+        """Each window that holds a relation learns it. The one that owns its head has it as gold."""
+        type_ids, ids, owned = self.config.label2id, self._relation_ids, {each.entity for each in placements}
+
+        def row(span: Span) -> tuple[int, int, int]:
+            return type_ids.get(span.label, len(type_ids)), span.start, span.end
+
+        labels = [(*row(each.entity), *[PADDING] * 4) for each in placements]
+        labels += [(*row(r.head), ids.get(r.label, len(ids)), *row(r.tail)) for r in relations if r.head in owned]
+        targets = [(ids[relation.label], *tokens) for relation, tokens in placed.items()]
+        return {
+            "offset_mapping": np.array([window.all_starts, window.ends], dtype=np.int64).T.copy(),
+            "start_mask": (np.array(window.starts) != NO_EDGE).astype(np.int32),
+            "relation_targets": np.array(targets, dtype=np.int64).reshape(-1, 5),
+            "labels": np.array(labels, dtype=np.int64).reshape(-1, 7),
         }

@@ -12,6 +12,7 @@ from transformers import AutoModel, PreTrainedConfig, PreTrainedModel
 from transformers.utils import cached_file, logging
 
 from .configuration import NEW_MODELS, OWN_SETTINGS, GlobalPointerConfig
+from .linking import RelationHead
 from .memory import Memory
 from .options import InputError
 
@@ -22,6 +23,7 @@ Loaded = tuple[PreTrainedModel, dict[str, Any]]
 
 _HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 _HEAD_SETTINGS = ("head_type", "head_size", "position_encoding")
+_OWN_WEIGHTS = ("head.", "memory.", "relation_head.")
 
 
 def _hub_options(kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -61,6 +63,7 @@ def load_encoder(model_class: type[PreTrainedModel], source: Source, kwargs: dic
     model = model_class(config, backbone)
     model.memory.to(backbone.device, backbone.dtype)
     model.head.to(backbone.device, backbone.dtype).start_from_prior()
+    model.relation_head, model.token_head = (_ready(model, head) for head in (model.relation_head, model.token_head))
     model.longest_trained_span = model.longest_trained_span.to(backbone.device)
     return model.eval(), info
 
@@ -80,7 +83,7 @@ def load_checkpoint(
         wanted, kwargs = GlobalPointerConfig.from_pretrained(wanted or source, return_unused_kwargs=True, **kwargs)
         kwargs |= shared
     as_saved = copy.deepcopy(wanted)
-    for name in ("id2label", "label2id", "memory_layers", *_HEAD_SETTINGS):
+    for name in ("id2label", "label2id", "memory_layers", "relation_types", "token_loss", *_HEAD_SETTINGS):
         setattr(as_saved, name, getattr(stored, name))
     model, info = load(source, config=as_saved, output_loading_info=True, **kwargs | {"ignore_mismatched_sizes": True})
     for name, found, expected in sorted(info["mismatched_keys"]):
@@ -90,14 +93,40 @@ def load_checkpoint(
             "To change the types, train with this model as the encoder."
         )
     refuse_random_weights(source, unloaded_weights(info))
-    if unused := sorted(key for key in info["unexpected_keys"] if key.startswith(("head.", "memory."))):
+    if unused := sorted(key for key in info["unexpected_keys"] if key.startswith(_OWN_WEIGHTS)):
         raise OSError(f"{os.path.join(source, 'config.json')} does not fit the weights: it leaves {unused[0]} unused.")
 
     if any(getattr(wanted, name) != getattr(stored, name) for name in ("id2label", *_HEAD_SETTINGS)):
         _replace_head(model, wanted)
     if wanted.memory_layers != stored.memory_layers:
         _resize_memory(model, wanted.memory_layers)
+    model.config.relation_types, model.config.token_loss = wanted.relation_types, wanted.token_loss
+    if wanted.relation_labels != stored.relation_labels or wanted.head_size != stored.head_size:
+        _replace_relation_head(model, stored.relation_labels if wanted.head_size == stored.head_size else [])
+    if wanted.id2label != stored.id2label or bool(wanted.token_loss) != bool(stored.token_loss):
+        head = model._new_token_head()  # It serves only training, so a new one changes no answer.
+        model.token_head = _ready(model, head and head.apply(model._init_weights))
     return model, info
+
+
+def _ready(model: PreTrainedModel, head: Any) -> Any:
+    """A new relation or token head, if there is one, beside the model's other weights."""
+    if isinstance(head, RelationHead):
+        head.pointers.start_from_prior()
+    return head and head.to(model.head.qk.weight).eval()
+
+
+def _replace_relation_head(model: PreTrainedModel, old_labels: list[str]) -> None:
+    old_head, head, labels = model.relation_head, model._new_relation_head(), model.config.relation_labels
+    model.relation_head = head = _ready(model, head and head.apply(model._init_weights))
+    with torch.no_grad():
+        for label in set(labels).intersection(old_labels):
+            for new, old in zip(head.parameters(), old_head.parameters(), strict=True):
+                new.view(len(labels), -1)[labels.index(label)] = old.view(len(old_labels), -1)[old_labels.index(label)]
+    if untrained := [label for label in labels if label not in old_labels]:
+        logger.warning(f"The relations {untrained[:20]} are newly initialized and need training.")
+    if dropped := [label for label in old_labels if label not in labels]:
+        logger.warning(f"{model.config.name_or_path} loses its relations {dropped[:20]}.")
 
 
 def _replace_head(model: PreTrainedModel, wanted: PreTrainedConfig) -> None:

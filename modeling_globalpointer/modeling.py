@@ -3,10 +3,10 @@
 import inspect
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedModel, initialization
 from transformers.utils import ModelOutput, logging
 
@@ -15,12 +15,14 @@ from .backend import MAX_SPANS_PER_TOKEN
 from .configuration import GlobalPointerConfig
 from .decoding import Decoded, tiled_decode
 from .heads import HEADS, SpanHead
+from .linking import RelationHead, decode_links, link_loss, linkable_tokens
 from .loading import load_checkpoint, load_encoder, read_saved_config
 from .loss import tiled_loss
 from .memory import Memory
 from .pipeline import GlobalPointerPipeline
 from .scores import Candidates, SpanScores
 from .settings import Threshold
+from .token_loss import token_losses
 from .workarounds import PipelineRoutes, refuse_stock_pipeline
 
 logger = logging.get_logger(__name__)
@@ -38,6 +40,9 @@ class GlobalPointerOutput(ModelOutput):
             in characters if `offset_mapping` was given, and otherwise (type, first token, last token).
         span_logits: Their B×k logits.
         dropped_spans: Per text, how many spans above the threshold were left out for being too many.
+        links: With `relation_types`, in eval mode, B×k×3 rows of (2 × label + edge, head, tail), padded likewise.
+            Edge 0 links two entities' starts, and edge 1 their ends. The pipeline makes relations of them.
+        link_logits: Their B×k logits.
         memory: With `memory_layers`, in eval mode, what the next window of each text takes as its `memory`.
         hidden_states: The encoder's, on request.
         attentions: The encoder's, on request.
@@ -48,9 +53,19 @@ class GlobalPointerOutput(ModelOutput):
     spans: Tensor | None = None
     span_logits: Tensor | None = None
     dropped_spans: Tensor | None = None
+    links: Tensor | None = None
+    link_logits: Tensor | None = None
     memory: Tensor | None = None
     hidden_states: tuple[Tensor, ...] | None = None
     attentions: tuple[Tensor, ...] | None = None
+
+
+class _Scored(NamedTuple):
+    encoded: Any
+    spans: SpanScores
+    links: SpanScores | None
+    tokens: Tensor | None
+    memory: Tensor | None  # For the next window.
 
 
 class AutoModelForGlobalPointerNER(PreTrainedModel):
@@ -74,6 +89,7 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             self.backbone.pooler = None  # Unused weights break DistributedDataParallel.
         self.memory = Memory(config)
         self.head = self._new_head()
+        self.relation_head, self.token_head = self._new_relation_head(), self._new_token_head()
         self.register_buffer("longest_trained_span", torch.zeros((), dtype=torch.long))
         self.post_init()
 
@@ -89,7 +105,15 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             )
         return head
 
-    def _init_weights(self, module: torch.nn.Module) -> None:
+    def _new_relation_head(self) -> RelationHead | None:
+        config, count = self.config, len(self.config.relation_labels)
+        return RelationHead(config.text_config.hidden_size, count, config.head_size) if count else None
+
+    def _new_token_head(self) -> nn.Linear | None:
+        config = self.config
+        return nn.Linear(config.text_config.hidden_size, config.num_labels) if config.token_loss else None
+
+    def _init_weights(self, module: nn.Module) -> None:
         super()._init_weights(module)
         if module is self:
             initialization.zeros_(self.longest_trained_span)
@@ -128,6 +152,9 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
         span_targets: Tensor | None = None,
         annotated_types: Tensor | None = None,
         labels: Tensor | None = None,
+        relation_targets: Tensor | None = None,
+        annotated_relations: Tensor | None = None,
+        context_mask: Tensor | None = None,
         memory: Tensor | None = None,
         earlier_input_ids: Tensor | None = None,
         threshold: Threshold | None = None,
@@ -143,7 +170,10 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             span_targets: A B×T×n×n grid, or B×m×3 rows of (type, first token, last token) padded with −100.
                 It gives the loss with no grid of scores. A float grid, or a fourth column, holds soft targets.
             annotated_types: B×T, false where a text was not labelled for a type, which then adds no loss or span.
-            labels: A B×T×n×n grid gives the loss too. B×m×3 is the collator's gold, which only the metrics read.
+            labels: A B×T×n×n grid gives the loss too. The collator's rows are gold, which only the metrics read.
+            relation_targets: B×m×5 rows of (label, head's first and last token, tail's first and last token).
+            annotated_relations: B, false where a text was not labelled for relations.
+            context_mask: B×n, true at the tokens that a context adds. Training hides a share of the contexts.
             memory: With `memory_layers`, the output of that name for the window before.
             earlier_input_ids: In its place, the B×k×n windows before, oldest first, and −100 where there is none.
             threshold: Replaces the config's. A dict changes only the types that it names.
@@ -158,33 +188,45 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
         is_learning = self.training and targets is not None
         has_adversary = is_learning and self.config.adversarial_noise > 0 and torch.is_grad_enabled()
         inputs = self._encoder_inputs(input_ids, attention_mask, token_type_ids, has_adversary, kwargs)
+        if is_learning and context_mask is not None:
+            hidden = torch.rand(len(context_mask), 1, device=context_mask.device) < self.config.context_dropout
+            inputs["attention_mask"] = inputs["attention_mask"].masked_fill(hidden & context_mask.bool(), 0)
         attended = inputs["attention_mask"].bool()
         candidates = Candidates.within(attended, start_mask, end_mask, self.config.max_span_length)
         recalled = (memory, None) if earlier_input_ids is None else self.memory.recall(self.backbone, earlier_input_ids)
 
-        encoded, scores, kept = self._score(inputs, recalled)
-        loss = None if targets is None else self._loss(scores, targets, candidates, annotated_types)
+        linkable = linkable_tokens(attended, offset_mapping, annotated_relations) if self.relation_head else attended
+
+        def loss_of(scored: _Scored) -> Tensor:
+            loss = self._entity_loss(scored, targets, candidates, annotated_types)
+            if scored.links and relation_targets is not None:
+                loss = loss + link_loss(scored.links, relation_targets, linkable).mean()
+            return loss
+
+        scored = self._score(inputs, recalled)
+        loss = None if targets is None else loss_of(scored)
         if has_adversary and loss is not None:
             # Within one `forward`, so that accumulation, loss scaling and several processes work unchanged.
             moved = inputs["inputs_embeds"] + worst_move(loss, inputs["inputs_embeds"], self.config.adversarial_noise)
-            _, worse, _ = self._score(inputs | {"inputs_embeds": moved}, recalled)
-            loss = (loss + self._loss(worse, targets, candidates, annotated_types)) / 2
+            loss = (loss + loss_of(self._score(inputs | {"inputs_embeds": moved}, recalled))) / 2
         if is_learning:
             self._record_longest_span(candidates)
 
         decoded = {}
         if not self.training and not torch.compiler.is_exporting():
-            found = self._decode(scores, candidates, attended, threshold, annotated_types)
+            found = self._decode(scored.spans, candidates, attended, threshold, annotated_types)
             decoded = (found if offset_mapping is None else found.in_characters(offset_mapping))._asdict()
+            if scored.links:
+                links, logits, dropped = self._joinable(decode_links(scored.links, linkable, offset_mapping), attended)
+                decoded |= {"links": links, "link_logits": logits, "dropped_spans": found.dropped_spans + dropped}
+        wants_grid = span_targets is None if output_logits is None else output_logits
         output = GlobalPointerOutput(
             loss=loss,
-            logits=scores.grid(candidates)
-            if (span_targets is None if output_logits is None else output_logits)
-            else None,
+            logits=scored.spans.grid(candidates) if wants_grid else None,
             **decoded,
-            memory=kept if decoded else None,
-            hidden_states=encoded.hidden_states,
-            attentions=encoded.attentions,
+            memory=scored.memory if decoded else None,
+            hidden_states=scored.encoded.hidden_states,
+            attentions=scored.encoded.attentions,
         )
         return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
 
@@ -202,20 +244,23 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             name: value for name, value in (inputs | {"inputs_embeds": embeddings}).items() if value is not None
         }
 
-    def _score(self, inputs: dict[str, Any], recalled: tuple[Any, Any]) -> tuple[Any, SpanScores, Tensor | None]:
-        """The encoder's output, the scores, and the memory for the next window."""
+    def _score(self, inputs: dict[str, Any], recalled: tuple[Any, Any]) -> _Scored:
         if "inputs_embeds" in inputs:  # Some encoders add positions in place.
             inputs = inputs | {"inputs_embeds": inputs["inputs_embeds"].clone()}
         encoded = self.backbone(**inputs, return_dict=True)
         states, kept = encoded.last_hidden_state, None
         if self.config.memory_layers:
             states, kept = self.memory(states, inputs["attention_mask"].bool(), *recalled)
-        return encoded, self.head(states), kept
+        links = self.relation_head(states) if self.relation_head else None
+        tokens = self.token_head(states) if self.token_head and self.training else None
+        return _Scored(encoded, self.head(states), links, tokens, kept)
 
-    def _loss(self, scores: SpanScores, targets: Any, candidates: Candidates, annotated_types: Tensor | None) -> Tensor:
+    def _entity_loss(self, scored: _Scored, targets: Any, candidates: Candidates, annotated: Tensor | None) -> Tensor:
         with torch.autocast(targets.device.type, enabled=False):
-            losses = tiled_loss(scores, targets, candidates, self.config.boundary_smoothing * self.training)
-        return (losses if annotated_types is None else losses * annotated_types).mean()
+            losses = tiled_loss(scored.spans, targets, candidates, self.config.boundary_smoothing * self.training)
+            if scored.tokens is not None:
+                losses = losses + self.config.token_loss * token_losses(scored.tokens, targets, candidates)
+        return (losses if annotated is None else losses * annotated).mean()
 
     @torch.compiler.disable
     def _record_longest_span(self, candidates: Candidates) -> None:
@@ -245,6 +290,9 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             thresholds = thresholds.where(annotated_types.bool(), torch.inf)
         with torch.autocast(attended.device.type, enabled=False):
             decoded = tiled_decode(scores, candidates, thresholds, MAX_SPANS_PER_TOKEN * attended.sum(1))
-        # nn.DataParallel, whose replicas own no parameters, joins only outputs of equal width.
+        return self._joinable(decoded, attended)
+
+    def _joinable(self, decoded: Decoded, attended: Tensor) -> Decoded:
+        """nn.DataParallel, whose replicas own no parameters, joins only outputs of equal width."""
         is_replica = next(self.head.parameters(), None) is None
         return decoded.widened(MAX_SPANS_PER_TOKEN * attended.shape[1]) if is_replica else decoded

@@ -16,7 +16,7 @@ class GlobalPointerPipeline(Pipeline):
     """Finds entities, nested ones too, in texts of any length. Options go to the constructor or to a call.
 
     A text gives a list of entities, and a list of texts gives a list of those. Any other iterable gives an iterator,
-    which has a length if the input has one.
+    which has a length if the input has one. In place of a text, a dict may hold `text` and the model's context.
     """
 
     _load_tokenizer = True
@@ -37,14 +37,14 @@ class GlobalPointerPipeline(Pipeline):
     def __call__(self, inputs: Any, batch_size: int | None = None, num_workers: Any = None, **kwargs: Any) -> Any:
         plan, shape = PipelineOptions.parse(kwargs | {"batch_size": batch_size}).plan(self.predictor, self.options)
         results = (self.postprocess(outputs, shape) for outputs in self.predictor(self.preprocess(inputs), plan))
-        if isinstance(inputs, str):
+        if _is_one(inputs):
             return next(results)
         if isinstance(inputs, list | tuple):
             return list(results)
         return _SizedIterator(results, len(inputs)) if isinstance(inputs, Sized) else results
 
-    def preprocess(self, inputs: Any) -> Iterable[str]:
-        if isinstance(inputs, str):
+    def preprocess(self, inputs: Any) -> Iterable[Any]:
+        if _is_one(inputs):
             return [inputs]
         if isinstance(inputs, Mapping | bytes) or getattr(inputs, "ndim", 1) != 1:
             raise TypeError(f"The pipeline takes a text or texts, such as one column, not {type(inputs).__name__}.")
@@ -59,6 +59,10 @@ class GlobalPointerPipeline(Pipeline):
 
     def postprocess(self, outputs: tuple[str, Scored], shape: str = "entities") -> list[Entity]:
         return in_shape(shape, *outputs)
+
+
+def _is_one(inputs: Any) -> bool:
+    return isinstance(inputs.get("text") if isinstance(inputs, Mapping) else inputs, str)
 
 
 class _SizedIterator(Iterator[list[Entity]]):

@@ -10,11 +10,13 @@ import numpy as np
 
 from .backend import Backend
 from .batching import Owner, batch_by_length, batch_of, read_ahead
-from .options import InputError, Options, option
+from .options import SHARE, InputError, Options, option
+from .pairs import Pair, pairs_of
+from .relations import Related, links_of, relate
 from .selection import OVERLAPS, select
 from .settings import Settings, Threshold
 from .shapes import overlap_for
-from .spans import Scored, Span
+from .spans import Scored, Span, sigmoid
 from .windows import Window, WindowCutter
 
 logger = logging.getLogger(__name__)
@@ -35,6 +37,7 @@ class PredictionOptions(Options):
     types: Iterable[str] | None = option(
         None, "find only these types", metavar="A,B", parse=lambda names: [name.strip() for name in names.split(",")]
     )
+    relation_threshold: float | None = option(None, "a relation's score to exceed (default: the model's)", range=SHARE)
     batch_size: int | None = option(None, f"the most windows in a batch (default: {BATCH_SIZE})")
     max_batch_tokens: int | None = option(None, "the most tokens in a batch (default: as suits the device)")
 
@@ -47,6 +50,7 @@ class Plan(NamedTuple):
     batch_size: int
     max_tokens: int
     cutter: WindowCutter
+    relation_threshold: float
     warns: bool = True  # Of spans that were left out for being too many.
 
 
@@ -62,7 +66,7 @@ class Predictor:
         self, backend: Backend, tokenizer: Any, settings: Settings, defaults: PredictionOptions | None = None
     ) -> None:
         self.backend, self.settings, self.defaults = backend, settings, defaults or PredictionOptions()
-        self.cutter = WindowCutter(tokenizer, settings)
+        self.cutter, self.context_key = WindowCutter(tokenizer, settings), settings.context
 
     def plan(self, options: PredictionOptions | None = None, shape: str = "entities") -> Plan:
         own, options = self.defaults, options or PredictionOptions()
@@ -78,23 +82,39 @@ class Predictor:
             options.batch_size or own.batch_size or BATCH_SIZE,
             options.max_batch_tokens or own.max_batch_tokens or self.backend.batch_tokens,
             self.cutter,
+            next(
+                each.relation_threshold for each in (options, own, self.settings) if each.relation_threshold is not None
+            ),
         )
 
-    def __call__(self, texts: Iterable[str], plan: Plan | None = None) -> Iterator[tuple[str, Scored]]:
-        """Stream each text with its entities, in order."""
+    def pairs(self, items: Iterable[Any]) -> Iterator[Pair]:
+        """What the model reads of each text or document."""
+        return pairs_of(items, self.context_key, self.cutter.template)
+
+    def __call__(self, items: Iterable[Any], plan: Plan | None = None) -> Iterator[tuple[str, Scored]]:
+        """Stream the text of each text or document with its entities, in order."""
         plan = plan or self.plan()
-        spans: Scored = {}
+        so_far: list[Scored] = []
         memory = None
-        windows = ((text, window) for text in _checked(texts) for window in plan.cutter(text))
+        windows = ((pair.text, window) for pair in self.pairs(items) for window in plan.cutter(*pair))
         for text, window, found in self._in_batches(
             windows, lambda batch: self.find(batch, plan)[0], plan, self.is_free
         ):
             if found is None:
                 [found], memory = self.find([window], plan, None if window.is_first else memory)
-            spans |= found
+            so_far.append(found)
             if window.is_last:
-                yield text, select(spans, plan.thresholds, plan.overlap)
-                spans = {}
+                yield text, self.merge(so_far, plan)
+                so_far = []
+
+    def merge(self, windows: Sequence[Scored], plan: Plan) -> Scored:
+        """A text's entities from its windows' spans. Relations come last, so that they join only what was chosen."""
+        spans = windows[0] if len(windows) == 1 else {span: score for w in windows for span, score in w.items()}
+        chosen = select(spans, plan.thresholds, plan.overlap)
+        if not self.settings.relation_types:
+            return chosen
+        links = (window.links for window in windows if isinstance(window, Related))
+        return relate(chosen, links, self.settings.relation_types, plan.relation_threshold)
 
     def is_free(self, window: Window) -> bool:
         """Whether it may run in any batch. With memory, the windows of a long text run one after another."""
@@ -102,7 +122,8 @@ class Predictor:
 
     def find(self, windows: Sequence[Window], plan: Plan, memory: Any = None) -> tuple[list[Scored], Any]:
         """Run one batch. It gives each window's spans above the thresholds, and the memory for the next."""
-        found = self.backend.find(batch_of(windows), list(plan.thresholds.values()), memory)
+        batch = batch_of(windows, all_starts=bool(self.settings.relation_types))
+        found = self.backend.find(batch, list(plan.thresholds.values()), memory)
         if found.dropped and plan.warns:
             logger.warning(
                 f"Left out the {found.dropped:,} lowest-scoring spans of windows with many more spans than tokens. "
@@ -113,6 +134,11 @@ class Predictor:
         rows, scores = found.spans[by_type].tolist(), sigmoid(found.logits[by_type]).tolist()
         for (window, kind, start, end), score in zip(rows, scores, strict=True):
             results[window][Span(start, end, labels[kind])] = score
+        if found.links:
+            names = self.settings.relation_labels
+            for number, spans in enumerate(results):
+                own = found.links.spans[:, 0] == number
+                results[number] = Related(spans, links_of(found.links.spans[own, 1:], found.links.logits[own], names))
         return results, found.memory
 
     def vectors(self, windows: Iterable[tuple[Owner, Window]]) -> Iterator[tuple[Owner, Window, Any]]:
@@ -136,15 +162,3 @@ class Predictor:
             outputs = self.backend.map(run, [[buffer[index][1] for index in batch] for batch in batches])
             results = dict(zip(chain.from_iterable(batches), chain.from_iterable(outputs), strict=True))
             yield from ((owner, window, results.pop(index, None)) for index, (owner, window) in enumerate(buffer))
-
-
-def sigmoid(logits: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
-
-
-def _checked(texts: Iterable[Any]) -> Iterator[str]:
-    for position, text in enumerate(texts):
-        if not isinstance(text, str):
-            hint = ' Give "" for a missing text, as fillna("") does.' * (text is None or isinstance(text, float))
-            raise TypeError(f"The model takes texts, but the item at position {position} is {text!r:.60}.{hint}")
-        yield text

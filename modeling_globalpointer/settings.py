@@ -5,12 +5,12 @@ from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, Self
 
-from .options import NOT_NEGATIVE, InputError, Options, option
+from .options import NOT_NEGATIVE, SHARE, InputError, Options, option
 from .selection import OVERLAPS
 
 FORMAT_VERSION = 2  # Format 1 has no stamp.
 DEFAULT_THRESHOLD = 0.5
-MAX_TYPES = 10_000
+MAX_TYPES, MAX_RELATION_LABELS = 10_000, 500
 
 Threshold = float | Sequence[float] | Mapping[str, float]
 
@@ -30,6 +30,8 @@ class WindowSettings(TokenSettings):
 
     window_overlap: int | None = option(None, "tokens that windows share (default: a quarter)", range=NOT_NEGATIVE)
     max_span_length: int | None = option(None, "the longest entity, in tokens (default: no limit)")
+    context: str | None = option(None, "a key or column that the model reads beside each text", metavar="KEY")
+    context_length: int | None = option(None, "the most tokens of that (default: a quarter of a window, up to 64)")
 
 
 @dataclass(kw_only=True)
@@ -45,12 +47,16 @@ class ModelSettings(WindowSettings):
     memory_layers: int = option(0, "let a window read the N before it", range=(0, 16))
     boundary_smoothing: float = option(0.0, "the share of a target that goes to spans one token off", range=(0, 0.5))
     adversarial_noise: float = option(0.0, "how far an adversary moves a text's word embeddings", range=(0, 10))
+    token_loss: float = option(0.0, "the weight of a loss on each token's types (default: by recipe)", range=(0, 100))
+    context_dropout: float = option(0.15, "the share of training windows that hide their context", range=SHARE)
 
 
 @dataclass(kw_only=True)
 class Settings(ModelSettings):
     id2label: Any = None
     threshold: Threshold = DEFAULT_THRESHOLD
+    relation_types: Any = None
+    relation_threshold: float = DEFAULT_THRESHOLD
     format_version: int = FORMAT_VERSION
 
     @classmethod
@@ -66,6 +72,10 @@ class Settings(ModelSettings):
     def labels(self) -> list[str]:
         return [self.id2label[index] for index in range(len(self.id2label))]
 
+    @property
+    def relation_labels(self) -> list[str]:
+        return sorted(self.relation_types or ())
+
     def check(self) -> None:
         super().check()
         if self.head_size % 2:
@@ -74,7 +84,26 @@ class Settings(ModelSettings):
             raise InputError(f"id2label must have 1 to {MAX_TYPES:,} entity types, not {len(self.id2label or ()):,}.")
         if set(self.id2label) != set(range(len(set(self.id2label.values())))):
             raise InputError("id2label must number distinct labels from 0 with no gaps.")
+        if self.context is not None and (not isinstance(self.context, str) or self.context in ("", "text", "entities")):
+            raise InputError(f"context must name a key beside the text and its entities, not be {self.context!r:.60}.")
+        if self.context and self.memory_layers:
+            raise InputError("A model has a context or memory_layers, but not both.")
+        self._check_relations()
         self.thresholds()
+
+    def _check_relations(self) -> None:
+        if not _is_score(self.relation_threshold):
+            raise InputError(f"relation_threshold must be a number from 0 to 1, not {self.relation_threshold!r:.60}.")
+        try:
+            allowed = {label: [[a, b] for a, b in pairs] for label, pairs in (self.relation_types or {}).items()}
+            named = {kind for pairs in allowed.values() for pair in pairs for kind in pair}
+        except (AttributeError, TypeError, ValueError):
+            raise InputError('relation_types must be like {"SIZE_OF": [["SIZE", "PRODUCT"]]}.') from None
+        if unknown := named.difference(self.labels):
+            raise InputError(f"relation_types names types that the model lacks: {sorted(map(str, unknown))!r:.200}.")
+        if len(allowed) > MAX_RELATION_LABELS:
+            raise InputError(f"There are {len(allowed):,} relation labels, and the limit is {MAX_RELATION_LABELS}.")
+        self.relation_types = allowed or None
 
     def thresholds(self, *overrides: Threshold | None) -> dict[str, float]:
         """Each type's threshold, in the order of their ids. A dict by name changes only the types that it names."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from .relations import Related, numbered
 from .spans import Scored, outer_first
 
 SHAPES = ("entities", "segments", "tree")
@@ -24,6 +25,11 @@ def overlap_for(shape: str, overlap: str) -> str:
 def in_shape(shape: str, text: str, spans: Scored, describe: Describe = stock_entity) -> list[Entity]:
     """They come in order of start, the longer first."""
     entities = [describe(text, *span, spans[span]) for span in sorted(spans, key=outer_first)]
+    if isinstance(spans, Related) and describe is stock_entity:  # A document has a list of its own for relations.
+        for index, entity in enumerate(entities):
+            entity |= {"index": index, "relations": []}
+        for relation in numbered(spans):
+            entities[relation["head"]]["relations"].append(relation)
     if shape == "segments":
         return _as_segments(text, entities, describe)
     return _as_tree(entities) if shape == "tree" else entities

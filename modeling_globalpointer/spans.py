@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any, NamedTuple
 
+import numpy as np
+
 PADDING = -100  # In rows of spans. It is what Trainer pads with when it joins batches.
 
 
@@ -15,6 +17,10 @@ class Span(NamedTuple):
 
 
 Scored = dict[Span, float]
+
+
+def sigmoid(logits: Any) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -np.asarray(logits, np.float64)))
 
 
 def outer_first(span: Span) -> tuple[int, int]:

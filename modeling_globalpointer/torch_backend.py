@@ -13,6 +13,7 @@ from transformers import PreTrainedModel
 
 from .backend import ACCELERATOR_BATCH_TOKENS, CPU_BATCH_TOKENS, Found
 from .batching import Batch
+from .pairs import has_token_types
 from .spans import PADDING
 
 
@@ -28,22 +29,30 @@ class TorchBackend:
 
     def find(self, batch: Batch, thresholds: Sequence[float], memory: Any = None) -> Found:
         output = self._run(self.model, batch._asdict(), memory=memory, threshold=thresholds, output_logits=False)
-        spans, logits = output.spans.cpu().numpy(), output.span_logits.cpu().numpy()
-        used = spans[..., 0] != PADDING
-        rows = np.column_stack([used.nonzero()[0], spans[used]])
-        return Found(rows, logits[used], int(output.dropped_spans.sum()), output.memory)
+        links = Found(*_unpadded(output.links, output.link_logits), 0) if "links" in output else None
+        spans, logits = _unpadded(output.spans, output.span_logits)
+        return Found(spans, logits, int(output.dropped_spans.sum()), output.memory, links)
 
     def vectors(self, batch: Batch) -> np.ndarray:
-        inputs = {"input_ids": batch.input_ids, "attention_mask": batch.attention_mask}
+        inputs = {name: getattr(batch, name) for name in ("input_ids", "attention_mask", "token_type_ids")}
         return self._run(self.model.base_model, inputs).last_hidden_state.float().cpu().numpy()
 
     def _run(self, module: torch.nn.Module, arrays: dict[str, np.ndarray], **options: Any) -> Any:
         if self.model.training:  # As it is after `Trainer.train()`.
             self.model.eval()
         device = self.model.device
-        inputs = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
+        inputs = {name: torch.from_numpy(array).to(device) for name, array in arrays.items() if array is not None}
+        if not has_token_types(self.model.config):
+            inputs.pop("token_type_ids", None)
         with torch.inference_mode():
             if self.autocast is None:  # A caller's own autocast stays in force.
                 return module(**inputs, **options, return_dict=True)
             with torch.autocast(device.type, self.autocast):
                 return module(**inputs, **options, return_dict=True)
+
+
+def _unpadded(spans: torch.Tensor, logits: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of all texts, each after its text's number, and their logits."""
+    rows = spans.cpu().numpy()
+    used = rows[..., 0] != PADDING
+    return np.column_stack([used.nonzero()[0], rows[used]]), logits.cpu().numpy()[used]

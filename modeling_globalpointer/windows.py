@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from .alignment import NO_EDGE, Aligner, Token
 from .options import InputError
+from .pairs import PairTemplate, Segment
 from .spans import Span
 
 PAST_WINDOW = "runs past its window"
@@ -21,6 +22,8 @@ class Window(NamedTuple):
     owned_tokens: slice  # These partition the text's tokens, with one opening and one closing special token.
     is_first: bool
     is_last: bool
+    all_starts: list[int]  # Also those that other windows own, as a relation may lead there.
+    context: Segment = Segment()  # Its tokens are the last of `input_ids`.
 
 
 class WindowCutter:
@@ -31,6 +34,8 @@ class WindowCutter:
         self._has_memory = settings.memory_layers > 0
         if self._has_memory and len(self._aligner.suffix) != 1:
             raise InputError("memory_layers needs a tokenizer that closes each text with one special token.")
+        has_context = getattr(settings, "context", None) is not None
+        self.template = PairTemplate(self._aligner, settings.context_length) if has_context else None
         self._lay_out(settings.window_length, settings.window_overlap)
 
     def with_overlap(self, overlap: int, length: int | None = None) -> "WindowCutter":
@@ -42,23 +47,32 @@ class WindowCutter:
         return cutter
 
     def _lay_out(self, length: int, overlap: int) -> None:
-        self.length, self._size = length, length - len(self._aligner.prefix) - len(self._aligner.suffix)
+        # The context's share is kept free even without one, so that a text's windows never depend on it.
+        reserved = len(self._aligner.prefix) + len(self._aligner.suffix) + (self.template.size if self.template else 0)
+        self.length, self._size = length, length - reserved
         if not 0 <= overlap < self._size:
             raise InputError(
                 f"window_overlap is {overlap}, but must be at least 0 and less than the "
-                f"{self._size} tokens of text that a window_length of {length} holds."
+                f"{self._size} tokens of text that a window_length of {length} holds"
+                f"{' beside a context' * bool(self.template)}."
             )
         self._step = self._size - overlap
-        # A quarter of the overlap is context before a window's first start. The rest is room for entities to end.
-        self._context = overlap // 4
+        # A quarter of the overlap leads up to a window's first start. The rest is room for entities to end.
+        self._lead = overlap // 4
 
-    def __call__(self, text: str) -> Iterator[Window]:
+    def __call__(self, text: str, context: str = "") -> Iterator[Window]:
         """Yield at least one window, even for an empty text."""
+        if not (context and self.template):
+            return self._windows(text)
+        segment = self.template(context)
+        return (_followed_by(segment, window) for window in self._windows(text))
+
+    def _windows(self, text: str) -> Iterator[Window]:
         stream = self._aligner(text)
         tokens = list(islice(stream, self._size + 1))
         is_first, owned_until = True, 0
         while len(tokens) > self._size:
-            handover = self._step + self._context
+            handover = self._step + self._lead
             last_start = max(start for _, start, _ in tokens[:handover])
             next_starts = (start for _, start, _ in tokens[handover:] if start != NO_EDGE)
             owned_until = max(owned_until, next(next_starts, last_start + 1))
@@ -71,15 +85,22 @@ class WindowCutter:
         ids, starts, ends = zip(*tokens, strict=True) if tokens else ((), (), ())
         prefix, suffix = self._aligner.prefix, self._aligner.suffix
         before, after = [NO_EDGE] * len(prefix), [NO_EDGE] * len(suffix)
-        first_owned = 0 if is_first else self._context
+        first_owned = 0 if is_first else self._lead
         owned_starts = [NO_EDGE] * first_owned + list(starts[first_owned:handover]) + [NO_EDGE] * (len(ids) - handover)
         input_ids = [*prefix, *ids, *suffix]
         owned = slice(
             0 if is_first else len(prefix) + first_owned, len(input_ids) if is_last else len(prefix) + handover
         )
-        return Window(
-            input_ids, before + owned_starts + after, [*before, *ends, *after], owned_until, owned, is_first, is_last
-        )
+        own = before + owned_starts + after
+        all_starts = own if is_first and is_last else [*before, *starts, *after]
+        return Window(input_ids, own, [*before, *ends, *after], owned_until, owned, is_first, is_last, all_starts)
+
+
+def _followed_by(context: Segment, window: Window) -> Window:
+    input_ids, no_edges = [*window.input_ids, *context.input_ids], [NO_EDGE] * len(context.input_ids)
+    owned = slice(window.owned_tokens.start, len(input_ids)) if window.is_last else window.owned_tokens
+    edges: dict[str, Any] = {name: getattr(window, name) + no_edges for name in ("starts", "ends", "all_starts")}
+    return window._replace(input_ids=input_ids, **edges, owned_tokens=owned, context=context)
 
 
 class Placement(NamedTuple):

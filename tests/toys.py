@@ -92,6 +92,12 @@ def quoted(document):
     return sorted((document["text"][e["start"] : e["end"]], e["label"]) for e in document["entities"])
 
 
+def quoted_relations(document):
+    """Its relations as a sorted list of (head's text, label, tail's text)."""
+    quotes = [document["text"][e["start"] : e["end"]] for e in document["entities"]]
+    return sorted((quotes[r["head"]], r["label"], quotes[r["tail"]]) for r in document["relations"])
+
+
 def found(entities):
     """The same for a pipeline's output."""
     return sorted((entity["word"], entity["entity_group"]) for entity in entities)

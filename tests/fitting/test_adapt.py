@@ -5,12 +5,14 @@ import random
 import pytest
 import torch
 from safetensors.torch import load_file
-from transformers import AutoModelForMaskedLM
+from transformers import AutoModel, AutoModelForMaskedLM
 
-from globalpointer_training import adapt, check, train
+from globalpointer_training import InputError, adapt, check, train
 from globalpointer_training.fitting.masking import Masker, RawWindows
+from globalpointer_training.fitting.next_sentences import half_random, true_pairs
 from globalpointer_training.fitting.progress import TrainingProgress
 from globalpointer_training.formats.reading import DocumentReader
+from modeling_globalpointer.pairs import Pair
 from toys import FILLERS, QUICK, encoder_config, make_model, queries
 
 TEXTS = [document["text"] for document in queries(400, seed=5)]
@@ -107,3 +109,38 @@ def test_a_stopped_run_resumes_to_the_same_weights_and_report(masked_model, text
     assert "Resuming from" in resumed.err
     assert resumed.out == whole.out
     torch.testing.assert_close(*(load_file(tmp_path / name / "model.safetensors") for name in ("killed", "whole")))
+
+
+def test_next_sentence_is_learned_from_a_text_and_its_context(tokenizer, tmp_path, warnings_logged):
+    torch.manual_seed(0)
+    config = encoder_config(initializer_range=0.2, hidden_dropout_prob=0, attention_probs_dropout_prob=0)
+    AutoModelForMaskedLM.from_config(config).save_pretrained(masked_model := str(tmp_path / "encoder"))
+    tokenizer.save_pretrained(masked_model)
+    rng = random.Random(0)
+    items = [
+        {"text": " ".join([*rng.sample(FILLERS, 3), *[word] * 3]), "shelf": f"{word} {word}"}
+        for word in rng.choices(["Oslo", "Watch"], k=500)
+    ]
+    options = {"encoder": masked_model, "next_sentence": True, "learning_rate": 3e-3, "precision": "fp32"}
+    report = adapt([*items, {"text": "red"}], tmp_path / "adapted", context="shelf", epochs=10, **options)
+    assert report["next_sentence_accuracy"] > 0.9
+    assert all(note in warnings_logged() for note in ("1 texts with one sentence", "without its next-sentence head"))
+    assert AutoModel.from_pretrained(tmp_path / "adapted").pooler is not None
+    with pytest.raises(InputError, match="needs texts of several sentences, or --context"):
+        adapt(TEXTS, tmp_path / "other", **options)
+
+
+def test_half_of_the_pairs_are_true_neighbours():
+    pairs = list(true_pairs(Pair('It costs 3.50 now. "Really?" Yes\n你好。再见！」好')))
+    assert [pair.text for pair in pairs] == ["It costs 3.50 now.", '"Really?"', "Yes", "你好。"]
+    examples = list(half_random(pairs, random.Random(0)))
+    assert [label for _, label in examples] == [0, 1] * 4
+    assert [pair in pairs for pair, _ in examples] == [True, False] * 4
+
+
+def test_an_encoder_with_no_next_sentence_head_is_refused(tmp_path, cli, texts_file):
+    encoder_config("deberta-v2").save_pretrained(tmp_path / "encoder")
+    result = cli(
+        "adapt", texts_file, "--output", tmp_path / "out", "--encoder", tmp_path / "encoder", "--next-sentence"
+    )
+    assert (result.code, "has no next-sentence head" in result.err) == (2, True)

@@ -63,15 +63,8 @@ def test_a_student_may_have_another_tokenizer_and_its_teacher_be_an_export(expor
 def test_labelled_documents_keep_their_gold(teacher, dev_file, tmp_path, monkeypatch):
     monkeypatch.setattr(lessons, "ENOUGH_TEXTS", 0)
     gold = write_jsonl(tmp_path / "gold.jsonl", [document("red Acme hat", ("red", "BRAND"))] * 32)
-    distill(
-        teacher,
-        gold,
-        tmp_path / "out",
-        eval_data=[document("red Acme hat", ("red", "BRAND")) | {"annotated_labels": ["BRAND"]}],
-        epochs=20,
-        **BRIEF,
-    )
     expected = [("Acme hat", "PRODUCT"), ("red", "BRAND"), ("red", "COLOR")]  # The file labels only brands.
+    distill(teacher, gold, tmp_path / "out", eval_data=[document("red Acme hat", *expected)], epochs=20, **BRIEF)
     assert found(load_pipeline(tmp_path / "out")("red Acme hat")) == expected
 
 
@@ -87,7 +80,7 @@ def test_a_teachers_threshold_becomes_a_half(trained):
     ner = load_pipeline(trained, precision="fp32")
     score = ner("red Acme hat")[0]["score"]
     ner.model.config.threshold = {"COLOR": score}
-    [item] = taught(ner.predictor, [unlabelled("red Acme hat")])
+    [item] = taught(ner.predictor, [unlabelled(document("red Acme hat"))])
     targets = {(entity["start"], entity["end"], entity["label"]): entity[SOFT_TARGET] for entity in item["entities"]}
     assert (targets[0, 3, "COLOR"], targets[4, 8, "BRAND"] > 0.9) == (pytest.approx(0.5), True)
 
@@ -112,5 +105,5 @@ def test_made_up_texts_swap_entities_of_one_type():
     expected = {f"{a} {b}" for a in ("red", "青") for b in ("hat", "靴")} | {
         f"{b}は{a}" for a in ("red", "青") for b in ("hat", "靴")
     }
-    assert {augmenter.swapped(0.5) for _ in range(200)} == expected
-    assert {"red は青", "靴hat "} <= {augmenter.spliced() for _ in range(200)}
+    assert {augmenter.make(0)["text"] for _ in range(200)} == expected
+    assert {"red は青", "靴hat"} <= {augmenter.make(3)["text"] for _ in range(200)}

@@ -1,4 +1,4 @@
-"""Boundary smoothing and adversarial training."""
+"""Boundary smoothing, adversarial training and the loss on tokens."""
 
 import itertools
 
@@ -9,6 +9,7 @@ from test_loss import as_rows, dense, problems
 
 from modeling_globalpointer.adversary import worst_move
 from modeling_globalpointer.loss import tiled_loss
+from modeling_globalpointer.token_loss import TOKEN_PRIOR_LOGIT, token_losses
 from toys import ENCODERS, make_model
 
 BATCH = {
@@ -35,14 +36,27 @@ def test_smoothing_rows_or_a_grid_equals_soft_targets(problem):
         torch.testing.assert_close(tiled_loss(scores, targets, candidates, 0.25), expected, rtol=1e-3, atol=1e-3)
 
 
+@given(problem=problems())
+def test_a_token_learns_the_types_of_the_entities_that_hold_it(problem):
+    _, candidates, gold, *_ = problem
+    inside = torch.zeros(gold.shape[:3])
+    for text, kind, first, last in gold.nonzero().tolist():
+        inside[text, kind, first : last + 1] = 1
+    logits = torch.randn(inside.shape)
+    chances = (logits + TOKEN_PRIOR_LOGIT).sigmoid()
+    expected = -(chances.where(inside == 1, 1 - chances).log() * candidates.start_mask[:, None]).sum(-1)
+    torch.testing.assert_close(token_losses(logits.mT, as_rows(gold), candidates), expected)
+
+
 def training_loss(model):
     model.train().backbone.eval()  # No dropout.
     return model(**BATCH).loss
 
 
-@pytest.mark.parametrize("setting", ["boundary_smoothing", "adversarial_noise"])
+@pytest.mark.parametrize("setting", ["boundary_smoothing", "adversarial_noise", "token_loss"])
 def test_the_aids_act_only_in_training(setting):
     plain, aided = make_model(), make_model(**{setting: 0.2})
+    aided.load_state_dict(plain.state_dict(), strict=False)
     assert aided(**BATCH).loss == plain(**BATCH).loss
     assert training_loss(aided) != training_loss(plain)
     with pytest.raises(ValueError, match=setting):

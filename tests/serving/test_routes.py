@@ -207,7 +207,9 @@ def test_the_pages_in_chromium(locked):
         page.get_by_label("Text").fill(text)
         expect(page.get_by_role("alert")).to_contain_text("API key")
         page.get_by_label("API key").fill("sesame")
-        expect(page.locator(".caption bdi")).to_contain_text(["COLOR", "PRODUCT", "BRAND"])
+        _, entities = locked.ask("/", {"inputs": text}, {"Authorization": "Bearer sesame"})
+        expect(page.locator(".caption bdi")).to_have_count(len(entities))
+        assert set(page.locator(".caption bdi").all_text_contents()) == {"COLOR", "PRODUCT", "BRAND"}
         assert (page.locator(".text").text_content(), page.locator("img").count()) == (text, 0)
         page.get_by_role("link", name="API").click()
         expect(page.locator("body")).to_contain_text("POST /v1/embeddings")

@@ -15,18 +15,25 @@ _FACTS = {
     "spans_with_several_types": "spans have several types",
     "entities_with_edge_whitespace": "entities start or end with whitespace, which is trimmed",
     "duplicate_texts": "texts repeat an earlier one",
+    "documents_with_unread_relations": 'documents have "relations" of another shape than {head, tail, label}',
+    "relations_to_themselves": "relations join an entity to itself, which no model predicts",
+    "relations_in_no_window": "relations have ends that share no window or match no tokens, and cannot be learned",
 }
 _FAULTS = {
     "duplicate_entities": "entities are listed twice, and count once",
     "conflicting_texts": "texts repeat an earlier one with other entities",
     "texts_shared_with_eval": "evaluation texts are also in this data, which inflates scores",
     "entities_with_unknown_tokens": "entities hold a token that the vocabulary lacks",
+    "missing_contexts": "documents have no context, and are read without one",
+    "cut_contexts": "contexts are longer than --context-length, and are cut",
 }
 
 
 def describe_data(report: dict[str, Any]) -> str:
     lines = [summarise_data(report), report["interpretation"], ""]
     lines += [*table([("type", "entities"), *report["per_type"].items()]), ""]
+    if report["relations"]:
+        lines += [*table([("relation", "count"), *report["per_relation"].items()]), ""]
     lengths = [name for name in ("text_characters", "span_characters", "span_tokens") if name in report]
     rows = [(name.replace("_", " "), *report[name].values()) for name in lengths]
     lines += [*table([("length", *report["text_characters"]), *rows]), "", *_counts(report, _FACTS)]
@@ -102,26 +109,31 @@ def _values(report: dict[str, Any], name: str, meaning: str) -> Iterator[str]:
         yield "\n  ".join([f"{report[name]:,} values {meaning}, such as:", *examples])
 
 
-def _rate_rows(heading: str, named: Iterable[tuple[str, dict[str, Any]]]) -> list[tuple[Any, ...]]:
+def _rate_rows(
+    heading: str, named: Iterable[tuple[str, dict[str, Any]]], unit: str = "entities"
+) -> list[tuple[Any, ...]]:
     rows = [(name, *(f"{100 * row[rate]:.2f}" for rate in RATES), row.get("gold", "")) for name, row in named]
-    return [(heading, "precision", "recall", "F1", "entities"), *rows]
+    return [(heading, "precision", "recall", "F1", unit), *rows]
 
 
-def score_rows(scores: dict[str, Any]) -> list[tuple[Any, ...]]:
+def score_rows(scores: dict[str, Any], heading: str = "type", unit: str = "entities") -> list[tuple[Any, ...]]:
     """A header, then each type's scores in percent, then the overall ones."""
     macro = {rate: scores[f"macro_{rate}"] for rate in RATES}
-    return _rate_rows("type", [*scores["per_type"].items(), ("all (macro)", macro), ("all (micro)", scores)])
+    return _rate_rows(heading, [*scores["per_type"].items(), ("all (macro)", macro), ("all (micro)", scores)], unit)
 
 
 def describe_scores(scores: dict[str, Any]) -> str:
-    return "\n".join(table(score_rows(scores)))
+    relations = ["", *table(score_rows(scores["relations"], "relation", "relations"))] if "relations" in scores else []
+    return "\n".join(table(score_rows(scores)) + relations)
 
 
 def describe_evaluation(scores: dict[str, Any]) -> str:
     low, high = scores["f1_interval"]
     blocks = [
         [describe_scores(scores)],
-        [f"F1 lies between {100 * low:.2f} and {100 * high:.2f} (95% bootstrap interval)."],
+        [
+            f"{'For entities, ' * ('relations' in scores)}F1 lies between {100 * low:.2f} and {100 * high:.2f} (95% bootstrap interval)."
+        ],
     ]
     if "by" in scores:
         blocks.append(table(_rate_rows("group", scores["by"].items())))
@@ -143,10 +155,12 @@ def describe_tuning(report: dict[str, Any]) -> str:
 
 
 def describe_adapting(report: dict[str, Any]) -> str:
+    accuracy = report.get("next_sentence_accuracy")
+    task = "Masked-LM" if accuracy is None else "Pre-training"
     return (
-        f"Masked-LM loss on {report['held_out_windows']:,} held-out windows: {report['loss_before']:.3f} before, "
-        f"{report['loss_after']:.3f} after training on {report['windows']:,}."
-    )
+        f"{task} loss on {report['held_out_windows']:,} held-out windows: "
+        f"{report['loss_before']:.3f} before, {report['loss_after']:.3f} after training on {report['windows']:,}."
+    ) + ("" if accuracy is None else f"\nNext-sentence accuracy on those: {accuracy:.1%}.")
 
 
 def describe_export(report: dict[str, Any]) -> str:

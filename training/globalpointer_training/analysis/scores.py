@@ -5,20 +5,21 @@ from collections.abc import Iterable
 from statistics import fmean
 from typing import Any
 
+from modeling_globalpointer.relations import Relation
 from modeling_globalpointer.spans import Span
 
 RATES = ("precision", "recall", "f1")
 
 
 class Tally:
-    """Counts of gold, predicted and correct spans per type, gathered one text at a time."""
+    """Counts of gold, predicted and correct spans or relations per label, gathered one text at a time."""
 
     def __init__(self) -> None:
         self.gold: Counter[str] = Counter()
         self.predicted: Counter[str] = Counter()
         self.correct: Counter[str] = Counter()
 
-    def add(self, predicted: Iterable[Span], gold: Iterable[Span]) -> None:
+    def add(self, predicted: Iterable[Span | Relation], gold: Iterable[Span | Relation]) -> None:
         found, wanted = Counter(predicted), Counter(gold)
         for counts, spans in ((self.predicted, found), (self.gold, wanted), (self.correct, found & wanted)):
             counts.update(label for _, _, label in spans.elements())

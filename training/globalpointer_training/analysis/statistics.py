@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any
 
-from ..core.document import Document
+from ..core.document import Document, has_relations
 
 EXAMPLES = 20
 RARE = 0.01  # Overlaps in fewer of the entities than this bring a model more wrong spans than right ones.
@@ -19,6 +19,7 @@ class DataStatistics:
 
     def __init__(self) -> None:
         self.types: Counter[str] = Counter()
+        self._relations: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
         self._text_lengths: Counter[int] = Counter()
         self._span_lengths: Counter[int] = Counter()
@@ -40,6 +41,8 @@ class DataStatistics:
 
         if labeller := document.get("labelled_by"):
             self._labellers[str(labeller)] += 1
+        if is_ours := has_relations(document):
+            self._relations.update(relation["label"] for relation in document["relations"])
         is_repeated = self.has_text(text)
         found = {
             "documents_without_entities": int(not entities),
@@ -48,6 +51,8 @@ class DataStatistics:
             "duplicate_entities": len(entities) - len(distinct),
             "spans_with_several_types": sum(n > 1 for n in Counter(entity[:2] for entity in distinct).values()),
             "entities_with_edge_whitespace": sum(text[s].isspace() or text[e - 1].isspace() for s, e, _ in entities),
+            "documents_with_unread_relations": int(bool(document.get("relations")) and not is_ours),
+            "relations_to_themselves": sum(r["head"] == r["tail"] for r in document["relations"]) if is_ours else 0,
             "duplicate_texts": int(is_repeated),
             "conflicting_texts": int(self._annotations.setdefault(hash(text), hash(distinct)) != hash(distinct)),
         }
@@ -61,6 +66,8 @@ class DataStatistics:
             "documents": self._text_lengths.total(),
             "entities": self.types.total(),
             "per_type": dict(self.types.most_common()),
+            "relations": self._relations.total(),
+            "per_relation": dict(self._relations.most_common()),
             "text_characters": spread(self._text_lengths),
             "span_characters": spread(self._span_lengths),
             **self._counts,

@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
+from modeling_globalpointer.pairs import pair_of
+from modeling_globalpointer.relations import Relation, place_relations
 from modeling_globalpointer.spans import Span
 from modeling_globalpointer.windows import PAST_WINDOW, Window, WindowCutter, place_entities
 
-from ..core.document import Document, gold_spans
+from ..core.document import Document, gold_relations, gold_spans, has_relations
 from .statistics import spread
 
 # Splitting Japanese made it half as long again, reached 3% more entities, and lowered F1: see docs/accuracy.md.
@@ -29,6 +31,7 @@ class TokenCoverage:
             self._made_for = config.window_length
             while lengths[-1] < config.widest_default_window:
                 lengths.append(min(2 * lengths[-1], config.widest_default_window))
+        self._key = config.context
         self._trials: dict[bool, list[_Trial]] = {}
         for split_tokens in (True, False) if "split_tokens" in open_settings else (config.split_tokens,):
             config = copy.copy(config)
@@ -39,12 +42,14 @@ class TokenCoverage:
             self._trials[split_tokens] = [_Trial(c, config.max_span_length, tokenizer.unk_token_id) for c in cutters]
 
     def add(self, place: str, document: Document) -> None:
-        gold = gold_spans(document)
+        gold, pair = gold_spans(document), pair_of(document, self._key)
+        relations = list(gold_relations(place, document) or ()) if has_relations(document) else []
         for trials in self._trials.values():
             windows: list[Window] = []
             for trial in trials:
-                windows = windows if len(windows) == 1 else list(trial.cutter(document["text"]))
+                windows = windows if len(windows) == 1 else list(trial.cutter(*pair))
                 trial.add(place, document["text"], gold, windows)
+                trial.add_relations(relations, windows)
 
     def report(self) -> dict[str, Any]:
         reports = [
@@ -76,6 +81,9 @@ class _Trial:
         self._unaligned: list[dict[str, Any]] = []
 
     def add(self, place: str, text: str, gold: list[Span], windows: list[Window]) -> None:
+        if self.cutter.template:
+            context = windows[0].context
+            self._counts.update(missing_contexts=int(not context.input_ids), cut_contexts=int(context.is_cut))
         for number, (window, placements) in enumerate(place_entities(windows, gold, self._max_span_length)):
             ids = window.input_ids
             self._counts.update(windows=1, tokens=len(ids), unknown_tokens=ids.count(self._unknown_id))
@@ -89,6 +97,11 @@ class _Trial:
                 else:
                     quote = text[entity.start : entity.end]
                     self._unaligned.append({"place": place, **entity._asdict(), "text": quote, "reason": reason})
+
+    def add_relations(self, relations: list[Relation], windows: list[Window]) -> None:
+        if relations:
+            placed = {relation for window in windows for relation, _ in place_relations(window, relations)}
+            self._counts["relations_in_no_window"] += len(relations) - len(placed)
 
     def lost_share(self) -> float:
         lost = sum(entity["reason"] == PAST_WINDOW for entity in self._unaligned)

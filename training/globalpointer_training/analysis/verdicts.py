@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from modeling_globalpointer.relations import Relation
 from modeling_globalpointer.spans import Span
 
 from ..core.document import Document
@@ -15,6 +16,7 @@ class Judged(NamedTuple):
     document: Document
     gold: list[Span]
     predicted: dict[Span, Any]  # With their scores, where a file has them.
+    relations: dict[Relation, Any] | None = None  # The predicted ones, if the system gives any.
 
 
 class Verdict(NamedTuple):

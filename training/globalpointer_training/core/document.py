@@ -1,10 +1,13 @@
 """The one shape in which a text and its annotations travel. It is a plain dict, which may hold the user's keys too."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
+from modeling_globalpointer.relations import Related, Relation, is_relation, numbered, relations_of
 from modeling_globalpointer.shapes import Entity, in_shape
 from modeling_globalpointer.spans import Scored, Span, spans_of
+
+from .errors import InputError
 
 _BLOCK_DOCUMENTS, _BLOCK_CHARACTERS = 2048, 500_000
 # These describe a document's entities, so they cannot outlive them.
@@ -15,6 +18,7 @@ class Document(TypedDict):
     text: str
     entities: list[Entity]  # Each has `start`, an exclusive `end` and `label`.
     relations: NotRequired[Any]  # Their `head` and `tail` index `entities`.
+    context: NotRequired[Any]  # What a model with a context reads beside the text, unless its own key holds that.
     annotated_labels: NotRequired[list[str] | None]  # The only types that were labelled.
     incomplete: NotRequired[bool]  # Its entities are right, but it may have more.
     labelled_by: NotRequired[str]  # "terms" or "model", where no person made the labels.
@@ -37,19 +41,44 @@ def make_document(text: str, entities: list[Entity], others: Mapping[str, Any]) 
 
 
 def _sorted(document: Any) -> Document:
-    entities, relations = document["entities"], document.get("relations")
+    entities = document["entities"]
     order = sorted(range(len(entities)), key=lambda index: (entities[index]["start"], -entities[index]["end"]))
+    try:
+        return _rearranged(document, order)
+    except (KeyError, TypeError):
+        return document  # Relations of another shape stay right if nothing moves.
+
+
+def _rearranged(document: Any, order: list[int]) -> Document:
+    """With the entities that have these numbers, and the relations between them."""
+    entities, relations = document["entities"], document.get("relations")
+    changed = {"entities": [entities[index] for index in order]}
     if relations:
-        places = {old: new for new, old in enumerate(order)}
-        try:
-            document["relations"] = [r | {"head": places[r["head"]], "tail": places[r["tail"]]} for r in relations]
-        except (KeyError, TypeError):
-            return document  # Relations of another shape stay right if nothing moves.
-    return document | {"entities": [entities[index] for index in order]}
+        places = dict.fromkeys(range(len(entities))) | {old: new for new, old in enumerate(order)}
+        moved = [each | {"head": places[each["head"]], "tail": places[each["tail"]]} for each in relations]
+        changed["relations"] = [each for each in moved if None not in (each["head"], each["tail"])]
+    return document | changed
 
 
 def gold_spans(document: Document) -> list[Span]:
     return spans_of(document["text"], document["entities"])
+
+
+def has_relations(document: Mapping[str, Any]) -> bool:
+    """Whether it has a list of relations in our shape. One of another shape is the user's own, and is passed on."""
+    relations = document.get("relations")
+    return isinstance(relations, list) and all(is_relation(each, len(document["entities"])) for each in relations)
+
+
+def gold_relations(place: str, document: Document) -> dict[Relation, Any] | None:
+    """With any scores. `None` if it does not list them, and was labelled only in part."""
+    listed = document.get("relations")
+    if listed is None and (document.get("annotated_labels") is not None or document.get("incomplete")):
+        return None
+    try:
+        return relations_of(document["text"], document["entities"], listed or [])
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def is_annotated(document: Document, label: str) -> bool:
@@ -61,19 +90,17 @@ def with_predictions(document: Document, spans: Scored, shape: str = "entities")
     """The document with these entities in place of its own. Another shape than "entities" is added under its name."""
     kept = {key: value for key, value in document.items() if key not in _ABOUT_ENTITIES}
     shaped = {name: in_shape(name, document["text"], spans, _entity) for name in ("entities", shape)}
-    return cast(Document, kept | shaped)
+    return cast(Document, kept | shaped | ({"relations": numbered(spans)} if isinstance(spans, Related) else {}))
 
 
 def _entity(text: str, start: int, end: int, label: str | None, score: float | None) -> Entity:
     return {"start": start, "end": end, "label": label, "score": score, "text": text[start:end]}
 
 
-def value_at(document: Mapping[str, Any], key: str) -> Any:
-    """The value of a user's key, or `None`. "meta.language" reaches inside an object."""
-    value: Any = document
-    for part in [key] if key in document else key.split("."):
-        value = value.get(part) if isinstance(value, dict) else None
-    return value
+def with_types(document: Document, labels: Container[str]) -> Document:
+    """With only the entities of these types, and the relations between them."""
+    kept = [number for number, entity in enumerate(document["entities"]) if entity["label"] in labels]
+    return _rearranged(document if has_relations(document) else document | {"relations": None}, kept)
 
 
 def blocks(documents: Iterable[Document], scale: int = 1) -> Iterator[list[Document]]:

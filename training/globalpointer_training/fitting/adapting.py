@@ -1,13 +1,24 @@
-"""Continued pre-training of an encoder on raw text, as a masked language model."""
+"""Continued pre-training of an encoder on raw text, with BERT's own tasks."""
 
+import inspect
 import logging
 import math
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoModelForMaskedLM, PreTrainedModel, Trainer, set_seed
+import torch
+from transformers import (
+    MODEL_FOR_PRETRAINING_MAPPING,
+    AutoModelForMaskedLM,
+    AutoModelForPreTraining,
+    PreTrainedConfig,
+    PreTrainedModel,
+    Trainer,
+    set_seed,
+)
 
 from modeling_globalpointer.loading import refuse_random_weights, unloaded_weights
+from modeling_globalpointer.pairs import CONTEXT
 from modeling_globalpointer.settings import TokenSettings
 
 from ..core.errors import InputError
@@ -36,22 +47,27 @@ def adapt(data: Any, output: Source, **keywords: Any) -> dict[str, Any]:
         data: Any source that `predict` takes. It need not fit in memory.
 
     Returns:
-        `loss_before` and `loss_after` on the same masks, and the counts of `windows` and `held_out_windows`.
+        `loss_before` and `loss_after` on the same masks, and the counts of `windows` and `held_out_windows`. With
+        `next_sentence`, the loss is that of both tasks, and `next_sentence_accuracy` is on the held-out pairs.
     """
     options, folder, state = AdaptOptions.parse(keywords), Path(output), processes()
     options.pin_encoder()
     encoder, options.epochs = options.encoder, options.epochs or EPOCHS
     check_output_folder(folder, options.overwrite, data)
     refuse_shared_stdin(data)
-    config = load_config(encoder, **options.given(TokenSettings), window_overlap=0)
+    config = _window_config(options)
     tokenizer = load_tokenizer(encoder, config, options.lowercase)
     with loading(encoder):
         masker = Masker(tokenizer, options.whole_word_mask)
 
     with scratch_folder(folder, f"scratch-{state.process_index}") as scratch:
-        windows = RawWindows(DocumentReader(data, options, annotated=False), tokenizer, config, scratch / "windows")
         set_seed(options.seed)
-        model, has_head = _load_masked_model(encoder)
+        model, has_head = _load_with_heads(encoder, options.next_sentence)
+        reader, pair_seed = (
+            DocumentReader(data, options, annotated=False),
+            options.seed if options.next_sentence else None,
+        )
+        windows = RawWindows(reader, tokenizer, config, scratch / "windows", pair_seed)
         batches = plan_batches(windows.train, options, config)
         if has_head:
             options.head_learning_rate = options.learning_rate or 0
@@ -67,8 +83,9 @@ def adapt(data: Any, output: Source, **keywords: Any) -> dict[str, Any]:
         )
         train_or_resume(trainer, folder, recipe_of(options, AdaptOptions) | {"data": windows.digest}, options.overwrite)
         before, after = _held_out_losses(trainer)
+        accuracy = {"next_sentence_accuracy": _next_sentence_accuracy(trainer)} if options.next_sentence else {}
 
-    if has_head and before > math.log(len(tokenizer)):
+    if has_head and before > math.log(len(tokenizer) * (1 + options.next_sentence)):
         logger.warning(f"The masked-LM head of {encoder} did worse than chance, so it was not usable as it came.")
     if state.is_main_process:
         model.config.split_tokens = config.split_tokens  # Fine-tuning then splits alike.
@@ -78,26 +95,58 @@ def adapt(data: Any, output: Source, **keywords: Any) -> dict[str, Any]:
             tokenizer.save_pretrained(draft)
     state.wait_for_everyone()
     counts = {"windows": len(windows.train), "held_out_windows": len(windows.held_out)}
-    return {"loss_before": before, "loss_after": after, **counts}
+    return {"loss_before": before, "loss_after": after, **accuracy, **counts}
 
 
-def _load_masked_model(encoder: str) -> tuple[PreTrainedModel, bool]:
+def _window_config(options: AdaptOptions) -> PreTrainedConfig:
+    settings = options.given(TokenSettings) | {"window_overlap": 0}
+    config = load_config(options.encoder, **settings)
+    if not options.next_sentence:
+        if options.context or options.context_length:
+            raise InputError("--context and --context-length apply only with --next-sentence.")
+        return config
+    with_head = MODEL_FOR_PRETRAINING_MAPPING.get(type(config.text_config), None)
+    if with_head is None or "next_sentence_label" not in inspect.signature(with_head.forward).parameters:
+        raise InputError(
+            f"{options.encoder} has no next-sentence head: BERT has one, but {config.text_config.model_type} does not. "
+            "Leave out --next-sentence."
+        )
+    length = options.context_length or config.window_length // 2
+    return load_config(options.encoder, **settings, context=options.context or CONTEXT, context_length=length)
+
+
+def _load_with_heads(encoder: str, next_sentence: bool) -> tuple[PreTrainedModel, bool]:
+    """The model, and whether its heads came trained."""
+    kind = AutoModelForPreTraining if next_sentence else AutoModelForMaskedLM
     with loading(encoder):
         try:
-            model, info = from_pretrained(AutoModelForMaskedLM, encoder, dtype="float32", output_loading_info=True)
+            model, info = from_pretrained(kind, encoder, dtype="float32", output_loading_info=True)
         except ValueError as error:
             if "Unrecognized configuration class" not in str(error):
                 raise
             raise InputError(f"{encoder} is not a BERT-like encoder. Adapt the encoder first, then train.") from None
         missing = unloaded_weights(info)
-        refuse_random_weights(encoder, (key for key in missing if key.startswith(f"{model.base_model_prefix}.")))
-    if missing:
+        in_encoder = (key for key in missing if key.startswith(f"{model.base_model_prefix}."))
+        refuse_random_weights(encoder, (key for key in in_encoder if ".pooler." not in key))
+    if any("seq_relationship" in key or ".pooler." in key for key in missing):
+        logger.warning(f"{encoder} was saved without its next-sentence head, so a new one is trained.")
+    if any("seq_relationship" not in key and ".pooler." not in key for key in missing):
         logger.warning(
             f"{encoder} has no usable masked-LM head, as is usual for sentence encoders and for the discriminators of "
             "ELECTRA and DeBERTa-v3. A new one is trained, which takes much text and may harm the encoder: "
             "compare F1 with and without adapting."
         )
     return model, not missing
+
+
+@torch.no_grad()
+def _next_sentence_accuracy(trainer: Trainer) -> float:
+    """On the held-out pairs, with their masks."""
+    model, hits = trainer.model.eval(), []
+    for windows in trainer.eval_dataset:
+        batch = {name: tensor.to(model.device) for name, tensor in trainer.data_collator(windows).items()}
+        hits += (model(**batch).seq_relationship_logits.argmax(-1) == batch["next_sentence_label"][:, 0]).tolist()
+    return sum(hits) / len(hits)
 
 
 def _held_out_losses(trainer: Trainer) -> tuple[float, float]:

@@ -20,27 +20,33 @@ class Augmenter:
         for text, label in chain.from_iterable(self._pieces):
             self._mentions[label].append(text)
 
-    def swapped(self, share: float) -> str:
-        """A text in which each entity is replaced with this chance by another of its type."""
+    def make(self, number: int) -> Document:
+        """One of the documents with another text, so that it keeps any context."""
+        index = self._random.randrange(len(self._documents))
+        makers = [self._swapped, self._swapped, self._swapped, self._spliced, self._scrambled]
+        return self._documents[index] | {"text": makers[number % len(makers)](index).strip(), "entities": []}
+
+    def _swapped(self, index: int, share: float = 0.6) -> str:
+        """The text, in which each entity is replaced with this chance by another of its type."""
         return "".join(
             self._random.choice(self._mentions[label]) if label and self._random.random() < share else text
-            for text, label in self._random.choice(self._pieces)
+            for text, label in self._pieces[index]
         )
 
-    def spliced(self) -> str:
-        """The start of one text and the end of another."""
-        first, second = self._words(), self._words()
+    def _spliced(self, index: int) -> str:
+        """The start of the text and the end of another."""
+        first, second = self._words(index), self._words()
         return "".join(first[: self._random.randint(1, len(first))] + second[self._random.randrange(len(second)) :])
 
-    def scrambled(self, share: float) -> str:
-        """A text in which each word is replaced with this chance by any other."""
+    def _scrambled(self, index: int, share: float = 0.25) -> str:
+        """The text, in which each word is replaced with this chance by any other."""
         return "".join(
-            self._random.choice(self._words()) if self._random.random() < share else w for w in self._words()
+            self._random.choice(self._words()) if self._random.random() < share else w for w in self._words(index)
         )
 
-    def _words(self) -> list[str]:
-        """Each has a space after it. A text without spaces is cut into characters."""
-        text = self._random.choice(self._documents)["text"]
+    def _words(self, index: int | None = None) -> list[str]:
+        """Those of this text or of any, each with a space after it. A text without spaces is cut into characters."""
+        text = (self._random.choice(self._documents) if index is None else self._documents[index])["text"]
         return [f"{word} " for word in text.split()] if " " in text.strip() or text.isascii() else list(text)
 
 

@@ -61,12 +61,22 @@ def model_card(
         types=_table([("type", "entities in training"), *types]),
         counts=_table([("training data", "count"), ("entities", sum(data["per_type"].values())), *counts]),
         scores=scores and _table(score_rows(scores)),
+        context=config.context and _escape(config.context),
+        relations=config.relation_types
+        and _table([("relation", "joins"), *map(_joined, config.relation_types.items())]),
+        relation_scores=scores
+        and "relations" in scores
+        and _table(score_rows(scores["relations"], "relation", "relations")),
         threshold=_escape(config.threshold),
         settings=_table([("setting", "value"), *settings.items()]),
         versions=", ".join(
             f"{name} {version(name)}" for name in ("globalpointer-transformers", "transformers", "torch")
         ),
     )
+
+
+def _joined(item: tuple[str, list[list[str]]]) -> tuple[str, str]:
+    return item[0], ", ".join(map(" → ".join, item[1]))
 
 
 def use_model_card(trainer: Trainer) -> None:

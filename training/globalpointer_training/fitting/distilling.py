@@ -7,6 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from modeling_globalpointer.pairs import pair_of
 from modeling_globalpointer.predictor import Predictor
 
 from ..analysis.distilling_report import comparison_rows
@@ -58,7 +59,7 @@ def distill(teacher: Source, data: Any, output: Source, **keywords: Any) -> dict
         raise InputError(f"{name} is an export, which has no layers to give. Name a student with --encoder.")
     if options.encoder and options.layers:
         raise InputError("--layers takes the teacher's own layers, so it does not go with --encoder.")
-    running = RunOptions.parse({"precision": options.precision})
+    running = RunOptions.parse({"precision": options.precision, "context": options.context})
     predictor = load_predictor(folder, running)
 
     with scratch_folder(Path(output), f"scratch-{processes().process_index}") as scratch:
@@ -67,6 +68,7 @@ def distill(teacher: Source, data: Any, output: Source, **keywords: Any) -> dict
         if options.encoder is None:
             save_student(folder, options.layers, scratch / "student")
         settings = {"id2label": predictor.settings.id2label, "threshold": 0.5, "overlap": predictor.settings.overlap}
+        settings |= {"context": predictor.context_key, "relation_types": predictor.settings.relation_types}
         encoder, options.encoder = options.encoder or scratch / "student", options.encoder or name
         run = TrainingRun(options, output, scratch, encoder, settings | options.model_settings(), held_out)
         report = run.check(texts.with_answers(), texts.spool)
@@ -90,7 +92,7 @@ def _measure(predictor: Predictor, folder: Path, gold: list[Document]) -> dict[s
     for document, found in find_entities(predictor, gold):
         tally.add([span for span in found if is_annotated(document, span.label)], gold_spans(document))
     start = time.perf_counter()
-    timed = sum(1 for _ in predictor(document["text"] for document in islice(gold, _TIMED_TEXTS)))
+    timed = sum(1 for _ in predictor(pair_of(d, predictor.context_key) for d in islice(gold, _TIMED_TEXTS)))
     return {
         "f1": tally.scores()["f1"] if tally.gold else None,
         "texts_per_second": timed / (time.perf_counter() - start),

@@ -8,7 +8,7 @@ from itertools import islice
 
 from modeling_globalpointer.predictor import Predictor
 
-from ..core.document import Document, with_predictions
+from ..core.document import Document, with_predictions, with_types
 from ..core.errors import InputError
 from ..runtime.sharding import find_entities
 from .augmenting import Augmenter
@@ -44,10 +44,10 @@ class Lessons:
     def __iter__(self) -> Iterator[Document]:
         for source, _, document in self.spool.with_sources():
             if document["text"] not in self._held_out:
-                entities = [entity for entity in document["entities"] if entity["label"] in self._labels]
+                document = with_types(document, self._labels)
                 annotated = document.get("annotated_labels")
                 annotated = sorted(self.spool.types[source]) if annotated is None else annotated
-                yield document | {"entities": entities, "annotated_labels": annotated if entities else []}
+                yield document | {"annotated_labels": annotated if document["entities"] else []}
 
     def with_answers(self) -> Iterator[tuple[str, Document]]:
         """The first documents, with the teacher's entities where they have no labels."""
@@ -67,9 +67,8 @@ class Lessons:
     def made_up(self, seed: int) -> Iterator[Document]:
         """Unlabelled texts, from the pieces of those that `with_answers` gave, until there are enough."""
         augmenter = Augmenter([document for document in self._answered if document["text"].strip()], seed)
-        makers = [*[lambda: augmenter.swapped(0.6)] * 3, augmenter.spliced, lambda: augmenter.scrambled(0.25)]
         count = self.spool.count
         wanted = min(ENOUGH_TEXTS, count * ENOUGH_CHARACTERS // self._characters, count * (1 + MOST_MADE_PER_TEXT))
         if wanted > count:
             logger.info(f"Making up {wanted - count:,} more texts, by swapping entities and by cutting and joining.")
-        return (unlabelled(makers[number % len(makers)]().strip()) for number in range(wanted - count))
+        return (unlabelled(augmenter.make(number)) for number in range(wanted - count))

@@ -9,9 +9,9 @@ import numpy as np
 from transformers import EvalPrediction, PreTrainedConfig
 from transformers.utils import logging
 
-from modeling_globalpointer.predictor import sigmoid
+from modeling_globalpointer.relations import Relation, links_of, relate
 from modeling_globalpointer.selection import select
-from modeling_globalpointer.spans import PADDING, Span
+from modeling_globalpointer.spans import PADDING, Scored, Span, sigmoid
 
 from ..analysis.scores import RATES, Tally
 
@@ -40,7 +40,9 @@ class SpanMetrics:
     """`compute_metrics` for the stock `Trainer`.
 
     It gives `precision`, `recall` and `f1`, their means over types as `macro_f1` and so on, and each type's as
-    `f1_BRAND` and so on. The config's `overlap` is applied within each window.
+    `f1_BRAND` and so on. The config's `overlap` is applied within each window. With relations it adds `relation_f1`
+    and so on, which count a relation as missed if its ends belong to different windows, and `joint_f1`, the mean of
+    both F1s.
     """
 
     def __init__(self, config: PreTrainedConfig) -> None:
@@ -49,6 +51,9 @@ class SpanMetrics:
     def __call__(self, evaluation: EvalPrediction) -> dict[str, float]:
         scores = self.scores(evaluation)
         overall = {name: scores[name] for rate in RATES for name in (rate, f"macro_{rate}")}
+        if relations := scores.get("relations"):
+            overall |= {f"relation_{rate}": relations[rate] for rate in RATES}
+            overall["joint_f1"] = (scores["f1"] + relations["f1"]) / 2
         return overall | {f"{rate}_{label}": row[rate] for label, row in scores["per_type"].items() for rate in RATES}
 
     def scores(self, evaluation: EvalPrediction) -> dict[str, Any]:
@@ -56,13 +61,28 @@ class SpanMetrics:
         spans, logits, dropped = evaluation.predictions[:3]
         if dropped.any():
             logger.warning(f"Left out {dropped.sum():,} low-scoring spans of windows with many more spans than tokens.")
-        thresholds, predicted = self.config.thresholds(), []
+        thresholds, chosen = self.config.thresholds(), []
         for rows, scores in zip(spans, sigmoid(logits), strict=True):
             scored = dict(zip(self._spans(rows), scores[rows[:, 0] != PADDING].tolist(), strict=True))
-            predicted.append([span._asdict() for span in select(scored, thresholds, self.config.overlap)])
-        gold = [[span._asdict() for span in self._spans(rows)] for rows in evaluation.label_ids]
+            chosen.append(select(scored, thresholds, self.config.overlap))
+        predicted = [[span._asdict() for span in spans] for spans in chosen]
+        entities = (rows[(rows[:, 3:] == PADDING).all(1), :3] for rows in evaluation.label_ids)
+        gold = [[span._asdict() for span in self._spans(rows)] for rows in entities]
         # In memory, as the processes of one run would otherwise contend for a cache file.
-        return SpanF1(keep_in_memory=True).compute(predictions=predicted, references=gold)
+        result = SpanF1(keep_in_memory=True).compute(predictions=predicted, references=gold)
+        return result | ({"relations": self._relation_scores(chosen, evaluation)} if self.config.relation_types else {})
+
+    def _relation_scores(self, chosen: list[Scored], evaluation: EvalPrediction) -> dict[str, Any]:
+        config, tally = self.config, Tally()
+        names = [*config.relation_labels, UNKNOWN_TYPE]
+        for spans, rows, logits, gold in zip(chosen, *evaluation.predictions[3:5], evaluation.label_ids, strict=True):
+            used, gold = rows[:, 0] != PADDING, gold[gold[:, 3] != PADDING]
+            found = relate(
+                spans, [links_of(rows[used], logits[used], names)], config.relation_types, config.relation_threshold
+            )
+            ends = self._spans(gold[:, :3]), self._spans(gold[:, 4:])
+            tally.add(found.relations.keys(), map(Relation, *ends, (names[label] for label in gold[:, 3])))
+        return tally.scores()
 
     def _spans(self, rows: np.ndarray) -> list[Span]:
         names, used = self.config.id2label, rows[rows[:, 0] != PADDING].tolist()

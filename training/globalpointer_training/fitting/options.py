@@ -12,7 +12,10 @@ from ..formats.options import ReadingOptions
 from ..runtime.options import PrecisionOptions
 
 DEFAULT_ENCODER = "microsoft/mdeberta-v3-base"
-RECIPES: dict[str, dict[str, Any]] = {"fast": {"adversarial_noise": 0.0}, "best": {"adversarial_noise": 0.25}}
+RECIPES: dict[str, dict[str, Any]] = {
+    "fast": {"token_loss": 3.0, "adversarial_noise": 0.0},
+    "best": {"token_loss": 3.0, "adversarial_noise": 0.25},
+}
 
 
 @dataclass(kw_only=True)
@@ -66,6 +69,9 @@ class ScheduleOptions(ReadingOptions, PrecisionOptions, CaseOptions, OverwriteOp
 @dataclass(kw_only=True)
 class AdaptOptions(ScheduleOptions, TokenSettings):
     whole_word_mask: bool = option(False, "choose all the tokens of a word together")
+    next_sentence: bool = option(False, "also learn whether a second segment follows the first, as BERT did")
+    context: str | None = option(None, "take that segment from this key, and not from the next sentence", metavar="KEY")
+    context_length: int | None = option(None, "the most tokens of that segment (default: half of a window)")
 
 
 @dataclass(kw_only=True)
@@ -82,6 +88,7 @@ class RecipeOptions(ScheduleOptions):
 @dataclass(kw_only=True)
 class TrainOptions(RecipeOptions, ModelSettings, HeldOutOptions):
     unlabelled: Any = option(None, "raw texts to learn from too; may be repeated", metavar="TEXTS", action="append")
+    relations: bool = option(False, "also learn the relations between the entities")
     push_to_hub: str | None = option(None, "upload the model, as in you/model", metavar="REPO")
     private: bool | None = option(None, "make a new repository private", action="store_true")
 
@@ -98,6 +105,7 @@ class DistillOptions(TrainOptions):
     encoder: Any = option(None, "another encoder for the student, with any tokenizer", metavar="NAME")
     batch_size: int = option(128, "the most windows in a batch")
     unlabelled: None = None  # Not an option here, as the texts are the main argument.
+    relations: bool = False  # Nor this: a student has those of its teacher.
     freeze_embeddings: bool = option(True, "leave the word embeddings as they are", action=BooleanOptionalAction)
 
 

@@ -8,6 +8,8 @@ from transformers import TrainerCallback, TrainerState
 
 from ..core.errors import InputError
 
+_SHOWN = {"loss": "training loss", "eval_f1": "F1 on the evaluation data", "eval_relation_f1": "F1 of its relations"}
+
 
 class TrainingProgress(TrainerCallback):
     """A bar on a terminal, and a line for each epoch."""
@@ -23,7 +25,7 @@ class TrainingProgress(TrainerCallback):
             raise InputError("Training diverged. Lower --learning-rate, or use --precision fp32.")
 
     def on_log(self, args: Any, state: TrainerState, control: Any, logs: dict[str, float], **kwargs: Any) -> None:
-        for key, name in (("loss", "training loss"), ("eval_f1", "F1 on the evaluation data")):
+        for key, name in _SHOWN.items():
             if key in logs and state.is_world_process_zero:
                 tqdm.write(f"Epoch {state.epoch:.0f}/{state.num_train_epochs}: {name} {logs[key]:.4f}", sys.stderr)
 

@@ -72,7 +72,7 @@ def build_trainer(
             ),
             "eval_strategy": "epoch",
             "load_best_model_at_end": True,
-            "metric_for_best_model": "f1",
+            "metric_for_best_model": "joint_f1" if model.config.relation_types else "f1",
         }
     collate = DataCollatorForGlobalPointer(tokenizer, model.config, sparse=True)
     return make_trainer(

@@ -10,7 +10,7 @@ from itertools import chain, islice
 from modeling_globalpointer.predictor import PredictionOptions, Predictor
 from modeling_globalpointer.torch_backend import TorchBackend
 
-from ..core.document import Document
+from ..core.document import Document, with_types
 from ..runtime.devices import HALF_DTYPES
 from .few_labels import threshold_for
 from .options import TrainOptions
@@ -34,7 +34,7 @@ def self_train(run: TrainingRun, documents: Documents, labelled: Spool, raw: Spo
     teacher = _first_model(run, documents, labelled)
     copies = min(_MOST_COPIES, math.ceil(_LABELLED_SHARE * open_count / max(1, complete))) or 1
     sure = (item for _ in range(copies) for item in documents() if not item.get("incomplete"))
-    unsure = chain((item for item in documents() if item.get("incomplete")), (unlabelled(item["text"]) for item in raw))
+    unsure = chain((item for item in documents() if item.get("incomplete")), map(unlabelled, raw))
 
     logger.info("Training the final model.")
     options = copy.copy(run.options)
@@ -57,8 +57,7 @@ def _first_model(run: TrainingRun, documents: Documents, labelled: Spool) -> Pre
     def lessons() -> Iterator[Document]:
         yield from (item for item in documents() if not item.get("incomplete"))
         for item in islice((item for item in labelled if item.get("incomplete")), marked):
-            entities = [entity for entity in item["entities"] if entity["label"] in listed]
-            yield item | {"entities": entities, "annotated_labels": sorted(listed)}
+            yield with_types(item, listed) | {"annotated_labels": sorted(listed)}
 
     model = run.fit(lessons(), options, identity=None).model
     threshold = threshold_for(known.total(), model.config.overlap) if known else LIST_THRESHOLD

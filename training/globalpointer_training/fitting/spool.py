@@ -13,6 +13,7 @@ from datasets import Dataset
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from modeling_globalpointer import DocumentEncoder
+from modeling_globalpointer.pairs import CONTEXT, context_of
 
 from ..core.document import Document, blocks
 from ..core.errors import InputError
@@ -20,8 +21,8 @@ from ..formats.reading import DocumentReader
 
 SOFT_TARGET = "_soft_target"  # The key of an entity that a model is only so sure of.
 
-_KEYS = ("text", "entities", "annotated_labels")
-_ROWS = ("offset_mapping", "span_targets", "labels")
+_KEYS = ("text", "entities", "annotated_labels", "relations")
+_ROWS = ("offset_mapping", "span_targets", "relation_targets", "labels")
 
 
 class Spool:
@@ -35,6 +36,7 @@ class Spool:
         self, readers: Sequence[DocumentReader], path: Path, types_per_source: bool = False, needs_entities: bool = True
     ) -> None:
         self._path, self._types_per_source = path, types_per_source
+        self.name = ", ".join(reader.name for reader in readers)
         self.types: list[set[str]] = []  # Per reader.
         self.count = self.partly_labelled = self.incomplete = 0
         digest = hashlib.sha256()
@@ -42,14 +44,10 @@ class Spool:
             for number, reader in enumerate(readers):
                 self.types.append(set())
                 for place, document in reader.with_places():
-                    file.write(json.dumps([number, place, document], default=str) + "\n")  # Data sets may hold dates.
-                    spans = [(entity["start"], entity["end"], entity["label"]) for entity in document["entities"]]
-                    digest.update(
-                        json.dumps(
-                            [document["text"], spans, document.get("annotated_labels"), document.get("incomplete")]
-                        ).encode()
-                    )
-                    self.types[-1].update(label for _, _, label in spans)
+                    content = json.dumps(document, default=str)  # Data sets may hold dates.
+                    file.write(f"[{number}, {json.dumps(place)}, {content}]\n")
+                    digest.update(content.encode())
+                    self.types[-1].update(entity["label"] for entity in document["entities"])
                     self.count += 1
                     self.incomplete += bool(document.get("incomplete"))
                     is_partial = document.get("annotated_labels") is not None or (types_per_source and len(readers) > 1)
@@ -83,10 +81,12 @@ def encode_windows(
     documents: Iterable[Document], tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, folder: Path
 ) -> Dataset:
     encode = DocumentEncoder(tokenizer, config, warn=False, soft_key=SOFT_TARGET)
-    return write_windows(
-        (encode({key: [d.get(key) for d in block] for key in _KEYS}) for block in blocks(documents)),
-        folder / f"{uuid.uuid4().hex}.arrow",
-    )
+
+    def columns(block: list[Document]) -> dict[str, list[Any]]:
+        contexts = [context_of(document, config.context) for document in block]
+        return {key: [document.get(key) for document in block] for key in _KEYS} | {CONTEXT: contexts}
+
+    return write_windows(map(encode, map(columns, blocks(documents))), folder / f"{uuid.uuid4().hex}.arrow")
 
 
 def write_windows(batches: Iterable[dict[str, list[Any]]], path: Path) -> Dataset:

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from modeling_globalpointer.predictor import Predictor, sigmoid
+from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.relations import Related
 from modeling_globalpointer.selection import select
-from modeling_globalpointer.spans import Scored, Span, spans_of
+from modeling_globalpointer.shapes import Entity
+from modeling_globalpointer.spans import Scored, Span, sigmoid, spans_of
 
-from ..core.document import Document, is_annotated
+from ..core.document import Document, gold_relations, is_annotated, with_predictions
 from ..runtime.sharding import find_entities
 from .spool import SOFT_TARGET
 
@@ -21,7 +23,7 @@ def taught(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Docume
 
     An `incomplete` document keeps its entities, and gets soft targets for all that does not clash with them.
     """
-    plan = teacher.plan()
+    plan = sure = teacher.plan()
     centres = {label: _logit(threshold) for label, threshold in plan.thresholds.items() if threshold < 1}
     floors = {label: float(sigmoid(np.array(centre - _FAINTEST))) for label, centre in centres.items()}
     plan = plan._replace(thresholds=plan.thresholds | floors, overlap="all", warns=False)
@@ -30,9 +32,10 @@ def taught(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Docume
         targets = sigmoid(np.array([_logit(scores[span]) - centres[span.label] for span in spans])).tolist()
         soft = [span._asdict() | {SOFT_TARGET: target} for span, target in zip(spans, targets, strict=True)]
         annotated = document.get("annotated_labels")
-        yield document | {
-            "entities": document["entities"] + soft,
-            "annotated_labels": None if annotated is None else [*annotated, *centres],
+        passing = {span: scores[span] for span, target in zip(spans, targets, strict=True) if target > 0.5}
+        chosen = select(passing, sure.thresholds, sure.overlap) if isinstance(scores, Related) else passing
+        yield _extended(document, soft, scores, chosen) | {
+            "annotated_labels": None if annotated is None else [*annotated, *centres]
         }
 
 
@@ -41,12 +44,26 @@ def filled_in(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Doc
     plan = teacher.plan()
     for document, scores in find_entities(teacher, documents, plan._replace(overlap="all")):
         spans = {span: scores[span] for span in _open_spans(document, scores, plan.overlap)}
-        found = [span._asdict() for span in select(spans, plan.thresholds, plan.overlap)]
-        yield document | {"entities": document["entities"] + found, "annotated_labels": None}
+        chosen = select(spans, plan.thresholds, plan.overlap)
+        yield _extended(document, [span._asdict() for span in chosen], scores, chosen) | {"annotated_labels": None}
 
 
-def unlabelled(text: str) -> Document:
-    return {"text": text, "entities": [], "annotated_labels": []}
+def unlabelled(document: Document) -> Document:
+    return with_predictions(document, {}) | {"annotated_labels": []}
+
+
+def _extended(document: Document, entities: list[Entity], scores: Scored, chosen: Scored) -> Document:
+    """With more entities. If its labels leave relations open, it gets the teacher's among its own and the `chosen`."""
+    extended = document | {"entities": document["entities"] + entities}
+    if isinstance(scores, Related) and gold_relations("a document", document) is None:
+        spans = (spans_of(document["text"], [entity])[0] for entity in extended["entities"])
+        numbers = {span: n for n, span in enumerate(spans) if n < len(document["entities"]) or span in chosen}
+        extended["relations"] = [
+            {"head": numbers[head], "tail": numbers[tail], "label": label}
+            for head, tail, label in scores.relations
+            if head in numbers and tail in numbers
+        ]
+    return extended
 
 
 def _open_spans(document: Document, scores: Scored, overlap: str) -> Iterator[Span]:

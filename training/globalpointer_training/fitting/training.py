@@ -8,7 +8,8 @@ from typing import Any
 from modeling_globalpointer.selection import OVERLAPS
 
 from ..analysis.statistics import overlap_of
-from ..core.document import Document
+from ..core.document import Document, gold_relations
+from ..core.errors import InputError
 from ..core.model_folders import check_output_folder, scratch_folder
 from ..core.outputs import Source
 from ..formats.reading import DocumentReader
@@ -52,9 +53,12 @@ def train(data: Any, output: Source, **keywords: Any) -> dict[str, Any] | None:
         held_out = Spool(eval_readers, scratch / "eval", options.types_per_file) if eval_readers else None
         kept = _types_to_keep(options.encoder, documents)
         settings = options.model_settings() | {"id2label": dict(enumerate(sorted(kept.union(*documents.types))))}
+        settings["relation_types"] = _relation_types(documents) if options.relations else None
         run = TrainingRun(options, output, scratch, options.encoder, settings, held_out)
         report = run.check(documents.with_places(), documents)
         _warn_of_missing_types(documents)
+        if report["relations"] and not options.relations:
+            logger.info(f"The data has {report['relations']:,} relations, which only --relations learns.")
         if "overlap" not in run.settings:
             run.settings["overlap"] = _choose_overlap(report, documents, options.encoder)
         labelled = _with_kept_types(documents, kept, options)
@@ -68,6 +72,21 @@ def train(data: Any, output: Source, **keywords: Any) -> dict[str, Any] | None:
             fitted = run.fit(labelled(), options, {"data": documents.digest})
     run.save(fitted, report)
     return fitted.scores
+
+
+def _relation_types(documents: Spool) -> dict[str, list[list[str]]]:
+    """For each label, the pairs of types that it joins in the data."""
+    allowed: dict[str, list[list[str]]] = {}
+    seen = {
+        (label, head.label, tail.label)
+        for place, document in documents.with_places()
+        for head, tail, label in gold_relations(place, document) or ()
+    }
+    for label, *types in sorted(seen):
+        allowed.setdefault(label, []).append(types)
+    if not allowed:
+        raise InputError(f"{documents.name} holds no relations, so --relations has nothing to learn.")
+    return allowed
 
 
 def _types_to_keep(encoder: str, documents: Spool) -> set[str]:

@@ -14,7 +14,8 @@ from modeling_globalpointer.settings import ModelSettings
 
 from ..analysis.reports import describe_window, find_faults, summarise_data
 from ..analysis.token_coverage import TokenCoverage
-from ..core.document import Document
+from ..core.document import Document, gold_relations
+from ..core.errors import InputError
 from ..core.model_folders import UNFINISHED_RUN, replacing_model
 from ..runtime.pretrained import load_config, load_model, load_tokenizer
 from ..runtime.processes import processes
@@ -57,11 +58,19 @@ class TrainingRun:
         logger.info("\n".join(spool.interpretations))
         left_open, held_out = open_settings(self.encoder, self.settings), self.held_out
         report = inspect(documents, held_out or [], TokenCoverage(self.tokenizer, self.config, left_open))
+        if report.get("missing_contexts") == report["documents"] and "context" in self.options.given():
+            raise InputError(f"No document of {spool.name} has a context under the key {self.config.context!r}.")
         self.settings |= {name: report[name] for name in ("split_tokens", "window_length") if name in left_open}
         logger.info(f"Training on {summarise_data(report)}. {describe_window(report)}")
         for fault in find_faults(report, _UNALIGNED_SHOWN):
             logger.warning(fault)
+        if self.config.relation_types and (lost := report.get("relations_in_no_window")):
+            logger.warning(
+                f"{lost:,} relations have ends that share no window or match no tokens, and are not learned."
+            )
         if held_out:
+            for place, document in held_out.with_places() if self.config.relation_types else ():
+                gold_relations(place, document)  # A fault is named with its place, before any training.
             coverage = TokenCoverage(self.tokenizer, load_config(self.encoder, **self.settings))
             for fault in find_faults(inspect(held_out.with_places(), [], coverage), _UNALIGNED_SHOWN):
                 logger.warning(f"in the evaluation data, {fault}")
@@ -93,7 +102,7 @@ class TrainingRun:
             trainer.remove_callback(SaveRegularly)
             trainer.train()
         else:
-            settings = {name: getattr(model.config, name) for name in ModelSettings.declared()}
+            settings = {name: getattr(model.config, name) for name in (*ModelSettings.declared(), "relation_types")}
             identity = recipe | settings | identity | {"evaluation data": held_out and held_out.digest}
             train_or_resume(trainer, Path(self.output), identity, options.overwrite)
         scores = final_scores(trainer) if held_out else None

@@ -8,9 +8,10 @@ from pathlib import Path
 
 from .context import Context
 from .lines import read_whole
-from .records import DISCONTINUOUS, NOT_SPANS, BadRecord, Entry, Mention, Notes, Record, squeeze
+from .records import DISCONTINUOUS, NOT_SPANS, Arrow, BadRecord, Entry, Mention, Notes, Record, squeeze
 
-_TEXT_BOUND = re.compile(r"T\S*\s+(\S+) +(\d+ +\d+(?:;\d+ +\d+)*)(?:\s(.*))?")
+_TEXT_BOUND = re.compile(r"(T\S*)\s+(\S+) +(\d+ +\d+(?:;\d+ +\d+)*)(?:\s(.*))?")
+_RELATION = re.compile(r"R\S*\s+(\S+) +(\S+?):(\S+) +(\S+?):(\S+)\s*")
 _OTHER_ANNOTATION = re.compile(r"([REAMN#]\w*|\*)\s")
 
 
@@ -32,12 +33,15 @@ def entries(path: Path, context: Context) -> Iterator[Entry]:
 def _record(file: Path, name: str, notes: Notes) -> Record:
     if not file.with_suffix(".txt").is_file():
         raise BadRecord(f"has no {file.with_suffix('.txt').name} beside it")
-    spans, gaps = list[Mention](), {}
+    spans, gaps, arrows = list[Mention](), {}, []
     for number, line in enumerate(re.split("\r\n|\r|\n", read_whole(file)), 1):
         if match := _TEXT_BOUND.fullmatch(line):
-            fragments = sorted([int(offset) for offset in pair.split()] for pair in match[2].split(";"))
+            fragments = sorted([int(offset) for offset in pair.split()] for pair in match[3].split(";"))
             gaps[len(spans)] = [(before[1], after[0]) for before, after in pairwise(fragments)]
-            spans.append(Mention(fragments[0][0], fragments[-1][1], match[1], match[3]))
+            spans.append(Mention(fragments[0][0], fragments[-1][1], match[2], match[4], key=match[1]))
+        elif match := _RELATION.fullmatch(line):
+            is_turned = (match[2], match[4]) == ("Arg2", "Arg1")
+            arrows.append(Arrow(*(match.group(5, 3) if is_turned else match.group(3, 5)), match[1]))
         elif _OTHER_ANNOTATION.match(line):
             notes[NOT_SPANS] += 1
         elif re.match(r"\W*[Tt]\d+\W", line):
@@ -50,7 +54,7 @@ def _record(file: Path, name: str, notes: Notes) -> Record:
     whole = [span for index, span in enumerate(spans) if not gaps[index] or _is_only_wrapped(text, span, gaps[index])]
     if len(whole) < len(spans):
         notes[DISCONTINUOUS] += len(spans) - len(whole)
-    return Record(text, whole, {"id": name})
+    return Record(text, whole, {"id": name}, arrows=arrows)
 
 
 def _is_only_wrapped(text: str, span: Mention, gaps: list[tuple[int, int]]) -> bool:

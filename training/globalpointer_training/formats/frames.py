@@ -9,7 +9,7 @@ from ..core.errors import InputError
 from . import tables
 from .context import Context
 from .records import Entry
-from .table_writing import texts_by_type, type_columns
+from .table_writing import quoted_relations, texts_by_type, type_columns
 
 
 def is_frame(source: Any) -> bool:
@@ -32,10 +32,12 @@ def _plain(cell: Any) -> Any:
     return None if sys.modules["pandas"].isna(cell) is True else cell
 
 
-def as_frame(frame: Any, documents: Iterable[Document], labels: Sequence[str]) -> Any:
+def as_frame(frame: Any, documents: Iterable[Document], labels: Sequence[str], with_relations: bool = False) -> Any:
     """A copy of `frame` with a column of lists for each type. `documents` has one for each of its rows."""
     pandas = sys.modules["pandas"]
-    found = [texts_by_type(document) for document in documents]
+    labels, found = [*labels, *["relations"] * with_relations], list[dict[str, Any]]()
+    for document in documents:
+        found.append(texts_by_type(document) | ({"relations": quoted_relations(document)} if with_relations else {}))
     if len(found) != len(frame):
         raise InputError(f"The data frame has {len(frame):,} rows, but they gave {len(found):,} documents.")
     names = type_columns(labels, list(map(str, frame.columns)))

@@ -1,9 +1,10 @@
 """The one way from any source to checked documents."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 from modeling_globalpointer.settings import MAX_TYPES
@@ -15,6 +16,7 @@ from .offsets import OffsetResolver
 from .options import ReadingOptions
 from .records import (
     DISCONTINUOUS,
+    LOOSE_RELATIONS,
     MAX_LABEL_CHARACTERS,
     NOT_SPANS,
     BadRecord,
@@ -22,7 +24,9 @@ from .records import (
     Notes,
     Record,
     summarise,
+    without,
 )
+from .schemas.label_studio import UNNAMED_RELATIONS
 from .schemas.span_lists import NO_ANNOTATION
 from .sources import Opener, name_of
 from .spooling import spooled
@@ -100,7 +104,7 @@ class DocumentReader:
             raise InputError(f"{self.name}: {doubt}.")
         if suspicion := resolver.suspicion():
             self.suspicion = f"{self.name}: {suspicion}."
-        for note in () if self.annotated else (NO_ANNOTATION, DISCONTINUOUS, NOT_SPANS):
+        for note in () if self.annotated else (NO_ANNOTATION, DISCONTINUOUS, NOT_SPANS, UNNAMED_RELATIONS):
             del self.notes[note]
         if self.notes:
             logger.warning(f"{self.name}: {summarise(self.notes)}.")
@@ -121,7 +125,7 @@ class DocumentReader:
                 self._skip(f"{place}: {error}.")
                 continue
             if not self.annotated:
-                yield place, record._replace(spans=[], values=None, task=None)
+                yield place, record._replace(spans=[], values=None, task=None, arrows=())
             elif record.rejection:
                 self.notes[record.rejection] += 1
             else:
@@ -144,9 +148,12 @@ class DocumentReader:
         if not isinstance(record.text, str):
             raise BadRecord(f"has a text that is not a string: {record.text!r:.60}")
         if record.values is None:
-            return _Read(place, _document(record, resolver))
+            return _Read(place, _document(record, resolver, self.notes))
+        if isinstance(relations := record.extras.get("relations"), list) and relations:
+            self.notes[LOOSE_RELATIONS] += len(relations)
+            record = record._replace(extras=without(record.extras, "relations"))
         spans, lost = place_values(record, place, self.context)
-        document = _document(record._replace(spans=spans, from_tags=True, unit="characters"), resolver)
+        document = _document(record._replace(spans=spans, from_tags=True, unit="characters"), resolver, self.notes)
         stated = frozenset(label for label, values in record.values.items() if values is not None)
         return _Read(place, document, frozenset(lost), stated if self.options.empty_cells == "unannotated" else None)
 
@@ -169,13 +176,27 @@ def _labelled_for(document: Document, labels: Iterable[str], types: set[str]) ->
     return document
 
 
-def _document(record: Record, resolver: OffsetResolver) -> Document:
+def _document(record: Record, resolver: OffsetResolver, notes: Notes) -> Document:
     record = record._replace(spans=[_checked(span) for span in record.spans])
     entities = [
         {"start": start, "end": end, "label": span.label, **span.extras}
         for span, (start, end) in zip(record.spans, resolver.resolve(record), strict=True)
     ]
-    return make_document(record.text, entities, record.extras)
+    relations = {"relations": _relations(record, notes)} if record.arrows else {}
+    return make_document(record.text, entities, {**record.extras, **relations})
+
+
+def _relations(record: Record, notes: Notes) -> list[dict[str, Any]]:
+    """One key may stand for several entities, as when a region has two labels."""
+    numbers, relations = defaultdict(list), list[dict[str, Any]]()
+    for number, span in enumerate(record.spans):
+        if span.key is not None:
+            numbers[repr(span.key)].append(number)
+    for head, tail, label in record.arrows:
+        if not (pairs := list(product(numbers[repr(head)], numbers[repr(tail)]))):
+            notes[LOOSE_RELATIONS] += 1
+        relations += [{"head": first, "tail": second, "label": _checked_label(label)} for first, second in pairs]
+    return relations
 
 
 def _checked(span: Mention) -> Mention:
@@ -183,10 +204,15 @@ def _checked(span: Mention) -> Mention:
     start, end = (int(value) if isinstance(value, float) and value.is_integer() else value for value in offsets)
     if type(start) is not int or type(end) is not int:
         raise BadRecord(f"has an entity whose offsets are not whole numbers: ({start!r:.30}, {end!r:.30})")
-    label = str(span.label) if type(span.label) is int else span.label
+    quote = span.quote if isinstance(span.quote, str) else None
+    return Mention(start, end, _checked_label(span.label), quote, span.extras, span.key)
+
+
+def _checked_label(label: Any) -> str:
+    label = str(label) if type(label) is int else label
     if not isinstance(label, str) or not label.strip() or len(label) > MAX_LABEL_CHARACTERS or min(label) < " ":
         raise BadRecord(f"has the label {label!r:.60}, which is not one line of 1 to {MAX_LABEL_CHARACTERS} characters")
-    return Mention(start, end, label.strip(), span.quote if isinstance(span.quote, str) else None, span.extras)
+    return label.strip()
 
 
 def read_documents(source: Any, **options: Any) -> Iterator[Document]:

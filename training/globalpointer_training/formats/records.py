@@ -15,7 +15,8 @@ MAX_LABEL_CHARACTERS = 200
 # Counts of what was left out or mended. Each key completes the phrase "3 ...".
 Notes = Counter[str]
 DISCONTINUOUS = "discontinuous entities were left out"
-NOT_SPANS = "relations and other annotations that are not spans were left out"
+NOT_SPANS = "annotations that are neither spans nor relations were left out"
+LOOSE_RELATIONS = "relations were left out, as an end of theirs is no entity with offsets"
 
 # Keys with a meaning in a document. A feed's own column of such a name goes under another.
 RESERVED_KEYS = ("text", "entities", "relations", "annotated_labels", "segments", "tree")
@@ -39,6 +40,15 @@ class Mention(NamedTuple):
     label: str
     quote: str | None = None  # The entity's text, where the file stores it.
     extras: Mapping[str, Any] = {}
+    key: Any = None  # What the file's relations call it.
+
+
+class Arrow(NamedTuple):
+    """A relation between the mentions that have these keys."""
+
+    head: Any
+    tail: Any
+    label: Any
 
 
 class Record(NamedTuple):
@@ -53,6 +63,7 @@ class Record(NamedTuple):
     is_doccano: bool = False  # Its offsets may count UTF-16 units, and its members export a file each.
     values: Mapping[str, list[str] | None] | None = None  # Entities with no offsets, by type.
     task: Task | None = None
+    arrows: Sequence[Arrow] = ()
 
 
 class Entry(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from ..core.document import Document
+from ..core.document import Document, has_relations
 from . import excel
 from .context import Context
 from .headers import is_number
@@ -34,6 +34,12 @@ def texts_by_type(document: Document) -> dict[str, list[str]]:
     return texts
 
 
+def quoted_relations(document: Document) -> list[tuple[str, str, str]]:
+    """Each as its head's text, its label and its tail's text, since a table has no entities to number."""
+    quotes = [document["text"][entity["start"] : entity["end"]] for entity in document["entities"]]
+    return [(quotes[each["head"]], each["label"], quotes[each["tail"]]) for each in document["relations"]]
+
+
 def write_table(
     documents: Iterable[Document], stream: TextIO, to: str, source: Any, labels: Sequence[str] | None, notes: Notes
 ) -> None:
@@ -54,7 +60,9 @@ def write_table(
     elif first:
         look(first[0])
     columns = {} if context.text_key in context.columns else {"text": "text"}
-    columns |= context.columns | {key: key for key in keys if key not in {*context.columns, *_NOT_COLUMNS}}
+    columns |= context.columns
+    added = (key for key in keys if key not in {*context.columns, *_NOT_COLUMNS})
+    columns |= {key: free_name(key, columns.values(), PREDICTED) for key in added}
     types = [*(labels or []), *sorted(found.difference(labels or []))]
     marker = {"text": columns.get(context.text_key, "text"), "types": type_columns(types, columns.values())}
     names = [*columns.values(), *marker["types"]]
@@ -85,4 +93,6 @@ def _rows(
         if not as_lists and (joined := sum(SEPARATOR in text for each in lists for text in each)):
             notes[f"entities hold {SEPARATOR!r}, and will read as several"] += joined
         cells = document | {"text": document.get(TEXT_AS_GIVEN, document["text"])}
+        if has_relations(document):
+            cells["relations"] = SEPARATOR.join(map(" → ".join, quoted_relations(document)))
         yield [*map(cells.get, keys), *(lists if as_lists else map(SEPARATOR.join, lists))]

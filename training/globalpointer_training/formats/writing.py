@@ -15,7 +15,7 @@ from typing import Any, TextIO
 import regex
 from tqdm import tqdm
 
-from ..core.document import Document
+from ..core.document import Document, has_relations
 from ..core.errors import InputError
 from ..core.outputs import STANDARD_STREAM, Source, open_output, protect_inputs
 from . import excel
@@ -68,7 +68,13 @@ def _label_studio(documents: Iterable[Document], notes: Notes) -> Iterator[str]:
         prediction: dict[str, Any] = {"model_version": "globalpointer", "result": results}
         if scores := [result["score"] for result in results if "score" in result]:
             prediction["score"] = fmean(scores)
-        data = without(document, "entities", "incomplete", "labelled_by")  # They end with a person's corrections.
+        ended = ["entities", "incomplete", "labelled_by"]  # A person's corrections outdate them.
+        if has_relations(document):
+            results += [
+                label_studio_relation(f"e{r['head']}", f"e{r['tail']}", r["label"]) for r in document["relations"]
+            ]
+            ended.append("relations")
+        data = without(document, *ended)
         yield f"{',' * bool(number)}\n{_json({'data': data, 'predictions': [prediction]})}"
     yield "\n]\n"
 
@@ -78,6 +84,12 @@ def _region(text: str, entity: dict[str, Any], index: int) -> dict[str, Any]:
     value = {"start": start, "end": end, "text": text[start:end], "labels": [entity["label"]]}
     score = {"score": entity["score"]} if isinstance(entity.get("score"), float) else {}
     return {"id": f"e{index}", "from_name": "label", "to_name": "text", "type": "labels", "value": value, **score}
+
+
+def label_studio_relation(relation: dict[str, Any], prefix: str) -> dict[str, Any]:
+    """Between regions whose ids are `prefix` and their entity's number."""
+    ends = {"from_id": f"{prefix}{relation['head']}", "to_id": f"{prefix}{relation['tail']}"}
+    return ends | {"type": "relation", "direction": "right", "labels": [relation["label"]]}
 
 
 WRITERS: dict[str, Callable[[Iterable[Document], Notes], Iterator[str]]] = {

@@ -7,16 +7,20 @@ from typing import Any
 
 import pyarrow as pa
 
+from modeling_globalpointer.pairs import CONTEXT
 from modeling_globalpointer.predictor import Predictor
 
 from ..core.document import with_predictions
 from ..core.errors import InputError
 from ..core.outputs import Source
+from ..formats.label_columns import PREDICTED
+from ..formats.records import free_name
 from ..runtime.loading import load_predictor
 from ..runtime.options import RunOptions
 
 _ENTITY = {"start": pa.int64(), "end": pa.int64(), "label": pa.string(), "score": pa.float64(), "text": pa.string()}
-ENTITIES = pa.list_(pa.struct(_ENTITY))
+_RELATION = {"head": pa.int64(), "tail": pa.int64(), "label": pa.string(), "score": pa.float64()}
+ENTITIES, RELATIONS = pa.list_(pa.struct(_ENTITY)), pa.list_(pa.struct(_RELATION))
 
 
 def load_on_cores(model: Source, options: RunOptions, cores: float) -> Predictor:
@@ -29,20 +33,24 @@ def load_on_cores(model: Source, options: RunOptions, cores: float) -> Predictor
     return predictor
 
 
-def result_column(columns: Sequence[str], text_column: str) -> str:
+def result_fields(columns: Sequence[str], text_column: str, with_relations: bool) -> dict[str, pa.Field]:
+    """The column that each key of a document goes to."""
     if text_column not in columns:
         raise InputError(f"There is no column {text_column!r}. Give text_column one of {list(columns)!r:.300}.")
-    name = "entities"
-    while name in columns:
-        name += "_predicted"
-    return name
+    kinds = {"entities": ENTITIES} | ({"relations": RELATIONS} if with_relations else {})
+    return {key: pa.field(free_name(key, columns, PREDICTED), kind) for key, kind in kinds.items()}
 
 
 def with_entities(predictor: Predictor, batch: Any, text_column: str) -> Any:
-    """A table or a record batch with one more column, which is null where the text is."""
-    name = result_column(batch.column_names, text_column)
-    texts = batch[text_column].to_pylist()
-    found = predictor(text for text in texts if text is not None)
-    documents = (with_predictions({"text": text, "entities": []}, spans) for text, spans in found)
-    rows = [None if text is None else next(documents)["entities"] for text in texts]
-    return batch.append_column(name, pa.array(rows, ENTITIES))
+    """A table or a record batch with the result's columns, which are null where the text is."""
+    fields = result_fields(batch.column_names, text_column, bool(predictor.settings.relation_types))
+    texts, key = batch[text_column].to_pylist(), predictor.context_key
+    wanted = (key, key.partition(".")[0], CONTEXT) if key else ()
+    contexts = {column: batch[column].to_pylist() for column in wanted if column in batch.column_names}
+    rows = (row for row, text in enumerate(texts) if text is not None)
+    found = predictor({name: cells[row] for name, cells in contexts.items()} | {"text": texts[row]} for row in rows)
+    documents = iter([with_predictions({"text": text, "entities": []}, spans) for text, spans in found])
+    results: list[Any] = [{} if text is None else next(documents) for text in texts]
+    for name, field in fields.items():
+        batch = batch.append_column(field, pa.array([result.get(name) for result in results], field.type))
+    return batch

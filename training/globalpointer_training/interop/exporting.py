@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from modeling_globalpointer.batching import batch_by_length, batch_of
+from modeling_globalpointer.pairs import Pair
 from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.relations import Related
 from modeling_globalpointer.spans import Scored
 from modeling_globalpointer.windows import WindowCutter
 
@@ -49,18 +51,19 @@ def export(model: Source, data: Any, output: Source, **keywords: Any) -> dict[st
         import_extra(name, "onnx")
     source = model_folder(claim_revision(model, options))
     reader = DocumentReader(data, options, annotated=False)
-    stream = (document["text"] for document in reader)
-    texts = list(islice(stream, MAX_TEXTS))
+    stream = iter(reader)
+    documents = list(islice(stream, MAX_TEXTS))
     if is_export(source):
         raise InputError(f"{model} is an export already. Give the model that it was made from.")
     original = load_pipeline(source, device="cpu", precision="fp32")
     if original.model.config.memory_layers:
         raise InputError(f"{model} has memory layers, and an ONNX export cannot carry memory from window to window.")
     # Scales and tokens are chosen on every other text. With the rest, the agreement shows how they hold on new ones.
+    texts = list(original.predictor.pairs(documents))
     sample = texts[::2]
     if options.trim_vocabulary:
-        seen = set(sample)
-        texts = [text for text in texts if text not in seen]
+        seen = {pair.text for pair in sample}
+        texts = [pair for pair in texts if pair.text not in seen]
     expected = _spans(original.predictor, texts)
     if not any(expected):
         raise InputError(f"{model} finds no entity in {reader.name}, so an export cannot be checked on it.")
@@ -72,9 +75,10 @@ def export(model: Source, data: Any, output: Source, **keywords: Any) -> dict[st
         original.tokenizer.save_pretrained(draft)
         tokenizer = original.tokenizer.backend_tokenizer
         if options.trim_vocabulary:
-            unseen = set(texts)
+            unseen = {pair.text for pair in texts}
+            others = (pair for pair in original.predictor.pairs(stream) if pair.text not in unseen)
             tokenizer = trim_vocabulary(
-                original.model, tokenizer, chain(sample, (t for t in stream if t not in unseen))
+                original.model, tokenizer, filter(None, chain.from_iterable(chain(sample, others)))
             )
             tokenizer.save(str(draft / "tokenizer.json"), pretty=False)
         original.model.config.save_pretrained(draft)
@@ -92,7 +96,7 @@ def export(model: Source, data: Any, output: Source, **keywords: Any) -> dict[st
         )
 
 
-def _write_graphs(model: Any, tokenizer: Any, texts: list[str], path: Path, int8: bool) -> Iterator[int | None]:
+def _write_graphs(model: Any, tokenizer: Any, texts: list[Pair], path: Path, int8: bool) -> Iterator[int | None]:
     """Write ever more exact graphs, the quickest first. After each, yield how many layers int8 left in float32."""
     from .onnx_graph import fused_graph, write_graph
     from .quantizing import Quantizer
@@ -102,7 +106,7 @@ def _write_graphs(model: Any, tokenizer: Any, texts: list[str], path: Path, int8
         yield None
         return
     cutter = WindowCutter(tokenizer, model.config)
-    windows = [window for text in texts for window in islice(cutter(text), 4)]
+    windows = [window for pair in texts for window in islice(cutter(*pair), 4)]
     windows = windows[:: len(windows) // MAX_CALIBRATION_WINDOWS + 1]
     batches = batch_by_length([len(window.input_ids) for window in windows], 64, 1024)
     # The last batch also ranks the layers, so it should be a full one.
@@ -112,13 +116,20 @@ def _write_graphs(model: Any, tokenizer: Any, texts: list[str], path: Path, int8
         yield count
 
 
-def _spans(predictor: Predictor, texts: list[str]) -> list[Scored]:
+def _spans(predictor: Predictor, texts: list[Pair]) -> list[Scored]:
     return [spans for _, spans in predictor(texts)]
 
 
 def _compare(expected: list[Scored], found: list[Scored]) -> dict[str, Any]:
-    tally = Tally()
+    """Relations count towards the agreement as entities do."""
+    entities, both = Tally(), Tally()
     for pair in zip(found, expected, strict=True):
-        tally.add(*map(list, pair))
-    scores = tally.scores()
-    return {"agreement": scores["f1"], "texts": len(found), "original": scores["gold"], "exported": scores["predicted"]}
+        entities.add(*map(list, pair))
+        both.add(*([*spans, *(spans.relations if isinstance(spans, Related) else ())] for spans in pair))
+    scores = entities.scores()
+    return {
+        "agreement": both.scores()["f1"],
+        "texts": len(found),
+        "original": scores["gold"],
+        "exported": scores["predicted"],
+    }

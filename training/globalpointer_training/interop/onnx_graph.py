@@ -14,25 +14,28 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from modeling_globalpointer.pairs import has_token_types
 from modeling_globalpointer.positions import waves
 
-from ..runtime.onnx_backend import FACTORS, INPUTS, VECTORS
+from ..runtime.onnx_backend import FACTORS, INPUTS, LINK_FACTORS, VECTORS
 from .graph_editing import RUNTIME_DOMAIN, GraphEditor
 
-_UNTURNED = ("unturned_query", "unturned_key", *FACTORS[2:], VECTORS, "cosines", "sines")
+_UNTURNED, _WAVES = ("unturned_query", "unturned_key"), ("cosines", "sines")
 
 
 class _Scorer(nn.Module):
     def __init__(self, model: PreTrainedModel, leaves_rope: bool) -> None:
         super().__init__()
         self.backbone, self.head, self.leaves_rope = model.backbone, copy.copy(model.head), leaves_rope
+        self.relation_head = model.relation_head
         if leaves_rope:
             self.head.position_encoding = "none"
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
-        vectors = self.backbone(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+        vectors = self.backbone(**dict(zip(INPUTS, inputs, strict=False))).last_hidden_state
         scores = self.head(vectors)
-        outputs = (*scores, vectors, *(waves(scores.key) if self.leaves_rope else ()))
+        links = self.relation_head(vectors)[:2] if self.relation_head else ()
+        outputs = (*scores, vectors, *links, *(waves(scores.key) if self.leaves_rope else ()))
         return tuple(output.clone() for output in outputs)  # Each needs a tensor of its own.
 
 
@@ -46,24 +49,29 @@ def fused_graph(model: PreTrainedModel) -> onnx.ModelProto:
     has_rope = model.config.position_encoding == "rope"
     graph = GraphEditor(_trace(model, leaves_rope=has_rope).model_proto)
     graph.nodes = list(graph.source.graph.node)
-    outputs = list(graph.source.graph.output)[: len(FACTORS) + 1]
+    outputs = list(graph.source.graph.output)[: len(_output_names(model))]
     for output, name in zip(outputs, FACTORS[:2] if has_rope else (), strict=False):
-        inputs = output.name, np.zeros(1, np.int64), *_UNTURNED[-2:]
+        inputs = output.name, np.zeros(1, np.int64), *_WAVES
         output.name = graph.add("RotaryEmbedding", *inputs, output=name, domain=RUNTIME_DOMAIN, interleaved=1)
     return graph.model(outputs)
 
 
+def _output_names(model: PreTrainedModel) -> tuple[str, ...]:
+    return (*FACTORS, VECTORS, *(LINK_FACTORS if model.relation_head else ()))
+
+
 def _trace(model: PreTrainedModel, leaves_rope: bool) -> Any:
     model.set_attn_implementation("eager")  # The exported form of SDPA spends time guarding against empty rows.
-    input_ids = torch.ones(2, 7, dtype=torch.long)
-    attention_mask = (torch.arange(7) < torch.tensor([[7], [4]])).long()
+    inputs = [torch.ones(2, 7, dtype=torch.long), (torch.arange(7) < torch.tensor([[7], [4]])).long()]
+    if model.config.context and has_token_types(model.config):
+        inputs.append(torch.zeros_like(inputs[0]))
     with _quiet():
         program: Any = torch.onnx.export(
             _Scorer(model, leaves_rope).eval(),
-            (input_ids, attention_mask),
-            input_names=INPUTS,
-            output_names=_UNTURNED if leaves_rope else (*FACTORS, VECTORS),
-            dynamic_shapes=[{0: "batch", 1: "tokens"}] * 2,
+            (inputs,),
+            input_names=INPUTS[: len(inputs)],
+            output_names=(*_UNTURNED, *_output_names(model)[2:], *_WAVES) if leaves_rope else _output_names(model),
+            dynamic_shapes=[[{0: "batch", 1: "tokens"}] * len(inputs)],
             dynamo=True,
             verbose=False,
         )

@@ -14,7 +14,7 @@ import onnxruntime
 
 from modeling_globalpointer.batching import Batch
 
-from ..runtime.onnx_backend import INPUTS
+from ..runtime.onnx_backend import INPUTS, graph_inputs
 from .graph_editing import RUNTIME_DOMAIN, GraphEditor
 
 # With all 8 bits, sums overflow silently on CPUs that lack VNNI, wherever the file may be served.
@@ -61,7 +61,7 @@ class Quantizer:
         model = probe.model([onnx.helper.make_empty_tensor_value_info(name) for name in self._ranges])
         session = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
         for batch in batches:
-            values = session.run(None, {name: getattr(batch, name) for name in INPUTS})
+            values = session.run(None, graph_inputs(batch, (each.name for each in session.get_inputs())))
             yield dict(zip(self._ranges, values, strict=True))
 
     def _error(self, layer: onnx.NodeProto, inputs: np.ndarray) -> _Error:

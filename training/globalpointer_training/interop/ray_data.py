@@ -11,7 +11,7 @@ from .arrow_batches import load_on_cores, with_entities
 
 
 class RayPredictor:
-    """For `Dataset.map_batches`, with `batch_format="pyarrow"`. It adds the column `entities`.
+    """For `Dataset.map_batches`, with `batch_format="pyarrow"`. It adds the column `entities`, and any `relations`.
 
     Args:
         model: A name on the Hub, or a folder that every worker sees.

@@ -7,6 +7,7 @@ from typing import Any
 from spacy.language import Language
 from spacy.tokens import Doc, SpanGroup
 
+from modeling_globalpointer.relations import Related, numbered
 from modeling_globalpointer.spans import Scored, outer_first
 
 from ..runtime.loading import load_predictor
@@ -14,7 +15,10 @@ from ..runtime.options import RunOptions
 
 
 class GlobalPointerComponent:
-    """Fills `doc.spans[spans_key]`, with their scores in its `attrs`, and `doc.ents` if the overlap is "flat"."""
+    """Fills `doc.spans[spans_key]`, with scores and any relations in its `attrs`, and `doc.ents` if the overlap is "flat".
+
+    A model with a context finds it in `doc.user_data`.
+    """
 
     def __init__(self, model: str, spans_key: str, **options: Any) -> None:
         self._predictor, self._spans_key = load_predictor(model, RunOptions.parse(options)), spans_key
@@ -24,14 +28,17 @@ class GlobalPointerComponent:
 
     def pipe(self, stream: Iterable[Doc], batch_size: int | None = None) -> Iterator[Doc]:
         docs, copies = tee(stream)
-        return map(self._annotate, docs, (spans for _, spans in self._predictor(doc.text for doc in copies)))
+        found = self._predictor(doc.user_data | {"text": doc.text} for doc in copies)
+        return map(self._annotate, docs, (spans for _, spans in found))
 
     def _annotate(self, doc: Doc, scores: Scored) -> Doc:
         found = sorted(scores, key=outer_first)
         for edge in (edge for span in found for edge in span[:2]):
             _split_token_at(doc, edge)
         spans: Any = [doc.char_span(*span) for span in found]
-        attrs = {"scores": [scores[span] for span in found]}
+        attrs: dict[str, Any] = {"scores": [scores[span] for span in found]}
+        if isinstance(scores, Related):
+            attrs["relations"] = numbered(scores)
         doc.spans[self._spans_key] = SpanGroup(doc, name=self._spans_key, spans=spans, attrs=attrs)
         if self._predictor.plan().overlap == "flat":
             doc.ents = spans

@@ -98,7 +98,7 @@ def deal_folds(documents: Sequence[Document], count: int, seed: int) -> list[int
 def _predictions(
     predictor: Predictor, documents: Sequence[Document], numbers: list[int]
 ) -> Iterator[tuple[int, Scored, Scored]]:
-    texts = [documents[number]["text"] for number in numbers]
+    texts = list(predictor.pairs(documents[number] for number in numbers))
     faint = predictor(texts, faint_plan(predictor, FAINTEST_SCORE))
     for number, (_, scores), (_, chosen) in zip(numbers, faint, predictor(texts), strict=True):
         yield number, scores, chosen

@@ -6,6 +6,8 @@ import numpy as np
 
 from modeling_globalpointer.backend import MAX_SPANS_PER_TOKEN, NAN_SCORES, Found
 from modeling_globalpointer.batching import Batch
+from modeling_globalpointer.relations import FAINTEST_LINK
+from modeling_globalpointer.spans import sigmoid
 
 TILE_CELLS = 2**22
 _ROUNDING = 1e-3
@@ -43,6 +45,21 @@ def decode(
             spans, logits = _best_of_each(spans, logits, limits)
     spans[:, 2:] = batch.offset_mapping[spans[:, :1], spans[:, 2:], [0, 1]]
     return Found(spans, logits, found - len(spans))
+
+
+def with_links(found: Found, factors: Sequence[np.ndarray], batch: Batch) -> Found:
+    """Add what `decode_links` finds."""
+    query, key = factors
+    size, count, length, _ = query.shape
+    linkable, no_bias = (batch.offset_mapping >= 0).any(-1), np.zeros((size, count, length), np.float32)
+    tokens = np.broadcast_to(np.arange(length)[:, None], batch.offset_mapping.shape)
+    all_pairs = Batch(batch.input_ids, linkable, linkable, linkable, tokens)
+    links = decode((query, key, no_bias, no_bias), all_pairs, [float(sigmoid(FAINTEST_LINK))] * count, length)
+    window, pointer, pair = links.spans[:, :1], links.spans[:, 1:2], links.spans[:, 2:]
+    places = batch.offset_mapping[window, np.where(pointer % 2, pair[:, ::-1], pair), pointer // 2 % 2]
+    lost = links.dropped if (links.logits > 0).all() else 0
+    rows = np.hstack([window, pointer // 2, places])
+    return found._replace(dropped=found.dropped + lost, links=Found(rows, links.logits, 0))
 
 
 def _best_of_each(spans: np.ndarray, logits: np.ndarray, limits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

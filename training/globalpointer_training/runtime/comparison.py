@@ -10,10 +10,11 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from modeling_globalpointer.predictor import Plan, Predictor
+from modeling_globalpointer.relations import Related
 from modeling_globalpointer.spans import spans_of
 
 from ..analysis.verdicts import Judged
-from ..core.document import Document, gold_spans, is_annotated
+from ..core.document import Document, gold_relations, gold_spans, has_relations, is_annotated
 from ..core.errors import InputError
 from ..formats.reading import DocumentReader
 from .loading import Model, load_predictor
@@ -84,7 +85,12 @@ def _judged(guesser: Guesser, documents: Iterable[Placed], name: str, plan: Plan
         gold = gold_spans(document)
         types.update(span.label for span in gold)
         predicted = {span: score for span, score in found.items() if is_annotated(document, span.label)}
-        yield Judged(document, gold, predicted)
+        relations = None
+        if isinstance(found, Related):
+            relations = {
+                r: score for r, score in found.relations.items() if r.head in predicted and r.tail in predicted
+            }
+        yield Judged(document, gold, predicted, relations)
     known = guesser.settings.labels if isinstance(guesser, Predictor) else types
     if unknown := {label: count for label, count in types.items() if label not in known}:
         logger.warning(f"{name}: the model lacks these types, which count as missed: {unknown}.")
@@ -97,5 +103,6 @@ def _read_predictions(predictions: DocumentReader, gold: Iterable[Placed], name:
             raise InputError(f"{shorter} ends before the text at {longer[0]}. Both must hold the same texts.")
         if (text := theirs[1]["text"]) != ours[1]["text"]:
             raise InputError(f"{theirs[0]} has another text than {ours[0]}. Both must hold the same texts, in order.")
-        yield ours[1], {spans_of(text, [entity])[0]: entity.get("score") for entity in theirs[1]["entities"]}
+        spans: Any = {spans_of(text, [entity])[0]: entity.get("score") for entity in theirs[1]["entities"]}
+        yield ours[1], Related(spans, relations=gold_relations(*theirs)) if has_relations(theirs[1]) else spans
     predictions.refuse_suspect_offsets()

@@ -1,18 +1,23 @@
 """A model's scores on annotated documents."""
 
 import json
+import logging
 from collections import defaultdict
 from typing import Any
+
+from modeling_globalpointer.pairs import value_at
 
 from ..analysis.difference import Difference
 from ..analysis.error_analysis import ErrorAnalysis
 from ..analysis.scores import Tally
-from ..core.document import value_at
+from ..core.document import gold_relations, has_relations
 from ..core.errors import InputError
 from ..formats.reading import DocumentReader
 from .comparison import compare_all, load_guessers
 from .loading import Model
 from .options import EvaluateOptions
+
+logger = logging.getLogger(__name__)
 
 _NO_GROUP = "(none)"
 
@@ -27,10 +32,15 @@ def evaluate(model: Model, data: Any, **keywords: Any) -> dict[str, Any]:
     options = EvaluateOptions.parse(keywords)
     guessers, reader = load_guessers([model, options.against], options), DocumentReader(data, options, ("test",))
     overall, analysis, difference = Tally(), ErrorAnalysis(), Difference()
+    relations, predicts_relations = Tally(), False
     groups: dict[str, Tally] = defaultdict(Tally)
     for place, (judged, *old) in compare_all(guessers, reader):
         overall.add(judged.predicted.keys(), judged.gold)
         analysis.add(judged)
+        predicts_relations |= judged.relations is not None
+        is_scored = judged.relations is not None or has_relations(judged.document)
+        if is_scored and (gold := gold_relations(place, judged.document)) is not None:
+            relations.add((judged.relations or {}).keys(), gold.keys())
         if old:
             difference.add(place, judged, *old)
         if options.by:
@@ -41,7 +51,10 @@ def evaluate(model: Model, data: Any, **keywords: Any) -> dict[str, Any]:
         raise InputError(f"No document of {reader.name} has the key {options.by!r}.")
     per_group = {"by": {name: groups[name].scores() for name in sorted(groups)}} if options.by else {}
     against = {} if options.against is None else {"against": difference.report()}
-    return overall.scores() | analysis.report() | per_group | against
+    related = {"relations": relations.scores()} if predicts_relations and relations.gold else {}
+    if predicts_relations and not related:
+        logger.warning(f"{reader.name} holds no relations, so the predicted ones are not scored.")
+    return overall.scores() | analysis.report() | related | per_group | against
 
 
 def _group_name(value: Any) -> str:

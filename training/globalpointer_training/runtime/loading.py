@@ -31,6 +31,7 @@ def load_predictor(model: Model, options: Any = None) -> Predictor:
         from .pipelines import open_pipeline
 
         return open_pipeline(folder, run).predictor
+    run.set_context(predictor)
     given = run.given(PredictionOptions)
     if "threshold" in given:
         given["threshold"] = predictor.plan(replace(run, types=predictor.settings.labels)).thresholds

@@ -14,15 +14,17 @@ from tokenizers import Tokenizer
 from modeling_globalpointer.backend import CPU_BATCH_TOKENS, Found
 from modeling_globalpointer.batching import Batch
 from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.relations import POINTERS_PER_LABEL
 from modeling_globalpointer.settings import Settings
 
 from ..core.errors import InputError, import_extra
 from ..core.model_folders import CONFIG, GRAPH
-from .array_decoding import decode
+from .array_decoding import decode, with_links
 from .model_files import check_vocabulary, loading, read_config
 
-INPUTS = ("input_ids", "attention_mask")
+INPUTS = ("input_ids", "attention_mask", "token_type_ids")  # The last only with a context, if the encoder has types.
 FACTORS = ("query", "key", "start_bias", "end_bias")
+LINK_FACTORS = ("link_query", "link_key")  # Only with relations.
 VECTORS = "last_hidden_state"
 
 _SMALL_MODEL_BYTES = 150e6  # Workers need a second copy of the weights.
@@ -47,17 +49,23 @@ class OnnxBackend:
         self.path, self.config, self._threads = path.resolve(), config, _thread_count()
         self._session, self._worker = _open(path, self._threads), threading.local()
         self._longest_trained_span = int(self._session.get_modelmeta().custom_metadata_map["longest_trained_span"])
+        self._inputs = [graph_input.name for graph_input in self._session.get_inputs()]
         shapes = {output.name: output.shape for output in self._session.get_outputs()}
         self.has_vectors = VECTORS in shapes
         if isinstance(types := shapes["end_bias"][1], int) and types != len(config.id2label):
             raise InputError(f"{GRAPH} has {types} types, but the id2label of {CONFIG} has {len(config.id2label)}.")
+        pointers = shapes.get(LINK_FACTORS[0], (0, 0))[1]
+        if isinstance(pointers, int) and pointers != POINTERS_PER_LABEL * len(config.relation_labels):
+            raise InputError(f"{GRAPH} has another number of relations than the relation_types of {CONFIG}.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OnnxBackend, (self.path, self.config)  # A session cannot be copied, so a copy opens the file again.
 
     def find(self, batch: Batch, thresholds: Sequence[float], memory: Any = None) -> Found:
         limits = [limit for limit in (self.config.max_span_length, self._longest_trained_span) if limit]
-        return decode(self._run(FACTORS, batch), batch, thresholds, min([batch.input_ids.shape[1], *limits]))
+        factors = self._run([*FACTORS, *(LINK_FACTORS if self.config.relation_types else ())], batch)
+        found = decode(factors[:4], batch, thresholds, min([batch.input_ids.shape[1], *limits]))
+        return with_links(found, factors[4:], batch) if factors[4:] else found
 
     def vectors(self, batch: Batch) -> np.ndarray:
         if not self.has_vectors:
@@ -79,9 +87,13 @@ class OnnxBackend:
         return _open(self.path, threads=1)
 
     def _run(self, outputs: Sequence[str], batch: Batch) -> list[np.ndarray]:
-        return getattr(self._worker, "session", self._session).run(
-            list(outputs), {name: getattr(batch, name) for name in INPUTS}
-        )
+        return getattr(self._worker, "session", self._session).run(list(outputs), graph_inputs(batch, self._inputs))
+
+
+def graph_inputs(batch: Batch, names: Iterable[str]) -> dict[str, np.ndarray]:
+    """A batch with no context has no token types, and those are all 0."""
+    arrays = {name: getattr(batch, name) for name in names}
+    return {name: np.zeros_like(batch.input_ids) if array is None else array for name, array in arrays.items()}
 
 
 def _open(path: Path, threads: int) -> Any:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from modeling_globalpointer.options import SHARE, Options, option
-from modeling_globalpointer.predictor import PredictionOptions
+from modeling_globalpointer.options import SHARE, InputError, Options, option
+from modeling_globalpointer.predictor import PredictionOptions, Predictor
 from modeling_globalpointer.shapes import SHAPES
 
 from ..core.outputs import Source
@@ -28,7 +28,19 @@ class DeviceOptions(Options):
 
 
 @dataclass(kw_only=True)
-class RunOptions(HubOptions, PrecisionOptions, DeviceOptions, PredictionOptions):
+class ContextOptions(Options):
+    """Context"""
+
+    context: str | None = option(None, "the key or column of each text's context (default: the model's)", metavar="KEY")
+
+    def set_context(self, predictor: Predictor) -> None:
+        if self.context and predictor.context_key is None:
+            raise InputError("--context applies only to a model that was trained with one.")
+        predictor.context_key = self.context or predictor.context_key
+
+
+@dataclass(kw_only=True)
+class RunOptions(HubOptions, PrecisionOptions, DeviceOptions, ContextOptions, PredictionOptions):
     pass
 
 
@@ -56,7 +68,7 @@ class EvaluateOptions(ReadingOptions, RunOptions, AgainstOptions):
 
 
 @dataclass(kw_only=True)
-class EmbedOptions(ReadingOptions, DeviceOptions):
+class EmbedOptions(ReadingOptions, DeviceOptions, ContextOptions):
     output: Source | None = option(None, "such as vectors.parquet", metavar="FILE", required=True)
     per: str = option("text", "what gets a vector", choices=("text", "token", "entity"))
     pooling: str = option("mean", "for whole texts: of all tokens, or the first", choices=("mean", "cls"))

@@ -36,13 +36,15 @@ def open_pipeline(folder: Path, options: RunOptions) -> GlobalPointerPipeline:
         network = load_model(folder, config=config).to(device := pick_device(options.device))
         pipeline = GlobalPointerPipeline(network, tokenizer, device=device, **defaults)
         pipeline.predictor.backend = TorchBackend(network, HALF_DTYPES.get(pick_precision(options.precision, device)))
+    options.set_context(pipeline.predictor)
     pipeline.predictor.plan()  # Wrong options fail here, and not at the first text.
     return pipeline
 
 
-def load_bare_encoder(source: Source, device: str | None) -> Predictor:
+def load_bare_encoder(source: Source, device: str | None, context: str | None = None) -> Predictor:
     """For vectors alone. It keeps the stock tokens, and as many of them in a window as it can."""
-    settings = STOCK_TOKENS | {"window_length": load_config(source).widest_default_window}
+    length = load_config(source).widest_default_window
+    settings = STOCK_TOKENS | {"window_length": length, "context": context, "context_length": length // 2}
     network = load_model(source, **settings).to(pick_device(device))
     return Predictor(TorchBackend(network), load_tokenizer(source, network.config), network.config)
 

@@ -39,7 +39,8 @@ def predict(model: Model, data: Any, **keywords: Any) -> Any:
     if catalogue := load_catalogue(options, predictor.settings.labels):
         documents = catalogue.with_ids(documents, output_format(options))
     if options.output is None:
-        return as_frame(data, documents, labels) if is_frame(data) else documents
+        with_relations = bool(predictor.settings.relation_types)
+        return as_frame(data, documents, labels, with_relations) if is_frame(data) else documents
     return (
         write_with_progress(documents, options, reader, labels) if is_first_process() else deque(documents, 0).clear()
     )
@@ -54,7 +55,7 @@ def _wanted_types(predictor: Predictor) -> Iterable[str]:
 def predicted(predictor: Predictor, documents: Iterable[Document], shape: str = "entities") -> Iterator[Document]:
     with_relations = 0
     for document, spans in find_entities(predictor, documents, predictor.plan(shape=shape)):
-        with_relations += bool(document.get("relations"))
+        with_relations += bool(document.get("relations")) and not predictor.settings.relation_types
         yield with_predictions(document, spans, shape)
     if with_relations:
         logger.warning(

@@ -2,8 +2,10 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
+from itertools import islice, tee
 from typing import Any
 
+from modeling_globalpointer.pairs import Pair
 from modeling_globalpointer.predictor import Plan, Predictor
 from modeling_globalpointer.spans import Scored
 
@@ -17,18 +19,22 @@ REMEMBERED_TEXTS, LONGEST_REMEMBERED = 20_000, 500
 def find_entities(
     predictor: Predictor, documents: Iterable[Document], plan: Plan | None = None
 ) -> Iterator[tuple[Document, Scored]]:
-    recent: OrderedDict[str, Scored] = OrderedDict()
+    recent: OrderedDict[Pair, Scored] = OrderedDict()
+    documents, copies = tee(documents)
+    stream = predictor.pairs(copies)
     for block in blocks(documents, scale=process_count()):
-        found = {text: recent.pop(text, None) for text in dict.fromkeys(document["text"] for document in block)}
-        new = [text for text, spans in found.items() if spans is None]
-        results: dict[str, Any] = found | dict(zip(new, _shared_out(predictor, new, plan), strict=True))
-        recent.update((text, spans) for text, spans in results.items() if len(text) <= LONGEST_REMEMBERED)
+        pairs = list(islice(stream, len(block)))
+        found = {pair: recent.pop(pair, None) for pair in dict.fromkeys(pairs)}
+        new = [pair for pair, spans in found.items() if spans is None]
+        results: dict[Pair, Any] = found | dict(zip(new, _shared_out(predictor, new, plan), strict=True))
+        recent.update((pair, spans) for pair, spans in results.items() if sum(map(len, pair)) <= LONGEST_REMEMBERED)
         while len(recent) > REMEMBERED_TEXTS:
             recent.popitem(last=False)
-        yield from ((document, results[document["text"]]) for document in block)
+        yield from zip(block, map(results.__getitem__, pairs), strict=True)
+    next(stream, None)  # It gives its counts at its end.
 
 
-def _shared_out(predictor: Predictor, texts: list[str], plan: Plan | None) -> list[Scored]:
+def _shared_out(predictor: Predictor, texts: list[Pair], plan: Plan | None) -> list[Scored]:
     if (count := process_count()) == 1:
         return [spans for _, spans in predictor(texts, plan)]
     from accelerate.utils import gather_object

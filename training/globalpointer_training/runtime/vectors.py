@@ -8,8 +8,9 @@ import numpy as np
 from tqdm import tqdm
 
 from modeling_globalpointer.alignment import NO_EDGE
+from modeling_globalpointer.pairs import Pair, pair_of
 from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.spans import Span, outer_first
+from modeling_globalpointer.spans import Scored, Span, outer_first
 from modeling_globalpointer.windows import Placement, Window, place_entities
 
 from ..core.errors import InputError
@@ -50,12 +51,15 @@ def embed(model: Source, data: Any, **keywords: Any) -> Any:
         raise InputError(f"pooling {options.pooling!r} applies only to whole texts.")
     model, documents = claim_revision(model, options), DocumentReader(data, options, annotated=False)
     if options.per == "entity" or is_trained(model):
-        predictor = load_predictor(model, RunOptions.parse({"device": options.device, "precision": "fp32"}))
+        running = {"device": options.device, "precision": "fp32", "context": options.context}
+        predictor = load_predictor(model, RunOptions.parse(running))
     else:
         from .pipelines import load_bare_encoder
 
-        predictor = load_bare_encoder(model, options.device)
-    found = find_entities(predictor, documents) if options.per == "entity" else ((item, {}) for item in documents)
+        predictor = load_bare_encoder(model, options.device, options.context)
+    found: Iterator[tuple[Pair, Scored]] = ((pair, {}) for pair in predictor.pairs(documents))
+    if options.per == "entity":
+        found = ((pair_of(d, predictor.context_key), spans) for d, spans in find_entities(predictor, documents))
     encoded = predictor.vectors(_placed_windows(found, predictor))
     rows = _per_text(encoded, options.pooling) if options.per == "text" else _per_span(encoded, options.per)
     if options.normalize:
@@ -74,12 +78,10 @@ def write_vectors(rows: Iterable[Row], output: Source) -> None:
             writer.write_table(pyarrow.Table.from_pylist(block, schema))
 
 
-def _placed_windows(results: Iterable[tuple[Any, Any]], predictor: Predictor) -> Iterator[tuple[_Place, Window]]:
-    for number, (document, found) in enumerate(results):
-        for window, placements in place_entities(
-            predictor.cutter(document["text"]), sorted(found, key=outer_first), None
-        ):
-            yield _Place(number, document["text"], placements), window
+def _placed_windows(results: Iterable[tuple[Pair, Scored]], predictor: Predictor) -> Iterator[tuple[_Place, Window]]:
+    for number, (pair, found) in enumerate(results):
+        for window, placements in place_entities(predictor.cutter(*pair), sorted(found, key=outer_first), None):
+            yield _Place(number, pair.text, placements), window
 
 
 Encoded = Iterator[tuple[_Place, Window, np.ndarray]]

@@ -1,16 +1,31 @@
 """What requests' bodies have in common."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from modeling_globalpointer.pairs import Pair, pair_of
+
+from .refusals import Refusal
+
 Strings = Annotated[list[str], Field(fail_fast=True)]
 Texts = Annotated[str | Strings, Field(description="a text of any length, or a list of texts")]
+
+Input = str | dict[str, Any]
+Inputs = Annotated[
+    Input | Annotated[list[Input], Field(fail_fast=True)],
+    Field(description="a text of any length, or an object with its text and its context, or a list of those"),
+]
 
 
 class Body(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
 
-def as_list(texts: str | list[str]) -> list[str]:
-    return [texts] if isinstance(texts, str) else texts
+def as_pairs(inputs: Any, context_key: str | None) -> list[Pair]:
+    pairs = []
+    for number, item in enumerate(inputs if isinstance(inputs, list) else [inputs]):
+        if isinstance(item, dict) and not isinstance(item.get("text"), str):
+            raise Refusal(422, f'inputs: item {number} is an object with no string under "text".')
+        pairs.append(pair_of(item, context_key))
+    return pairs

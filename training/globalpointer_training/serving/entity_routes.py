@@ -7,7 +7,7 @@ from pydantic import ConfigDict, Field, create_model
 
 from modeling_globalpointer.pipeline_options import PipelineOptions
 
-from .bodies import Body, Strings, Texts, as_list
+from .bodies import Body, Inputs, Strings, as_pairs
 from .refusals import Refusal
 from .service import Service
 
@@ -23,7 +23,7 @@ Parameters: Any = create_model("Parameters", __config__=ConfigDict(strict=True, 
 
 
 class EntityRequest(Body):
-    inputs: Texts
+    inputs: Inputs
     parameters: Parameters | None = Field(None, description="the pipeline's options")
 
 
@@ -35,5 +35,5 @@ async def find_entities(service: Service, request: EntityRequest) -> Any:
             plan, shape = PipelineOptions.parse(dict(request.parameters)).plan(service.predictor)
         except (TypeError, OverflowError) as error:
             raise Refusal(422, f"parameters: {error}") from None
-    found = await service.entities(as_list(request.inputs), plan, shape)
-    return found[0] if isinstance(request.inputs, str) else found
+    found = await service.entities(as_pairs(request.inputs, service.predictor.context_key), plan, shape)
+    return found if isinstance(request.inputs, list) else found[0]

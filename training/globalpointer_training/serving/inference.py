@@ -2,6 +2,7 @@
 
 from modeling_globalpointer.backend import MAX_SPANS_PER_TOKEN
 from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.relations import Related
 from modeling_globalpointer.spans import Scored
 
 from .jobs import Piece
@@ -47,4 +48,5 @@ def _spans(predictor: Predictor, batch: list[Piece]) -> list[Scored]:
 def _own_spans(predictor: Predictor, piece: Piece, spans: Scored) -> Scored:
     if len(spans) >= MAX_SPANS_PER_TOKEN * len(piece.window.input_ids):  # Unwanted spans may have pushed out its own.
         return _spans(predictor, [piece])[0]
-    return {span: score for span, score in spans.items() if score > piece.job.plan.thresholds[span.label]}
+    own = {span: score for span, score in spans.items() if score > piece.job.plan.thresholds[span.label]}
+    return Related(own, spans.links) if isinstance(spans, Related) else own

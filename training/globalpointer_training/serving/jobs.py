@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from modeling_globalpointer.pairs import Pair
 from modeling_globalpointer.predictor import Plan
 from modeling_globalpointer.windows import Window
 
@@ -17,12 +18,13 @@ class Job:
         pool: For vectors in place of spans: what to keep of those of a window's own tokens.
     """
 
-    def __init__(self, texts: Sequence[str], plan: Plan, pool: Callable[[np.ndarray], Any] | None = None) -> None:
+    def __init__(self, texts: Sequence[Pair], plan: Plan, pool: Callable[[np.ndarray], Any] | None = None) -> None:
         self.plan, self.pool = plan, pool
         self.future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.results: list[list[Any]] = [[] for _ in texts]  # For each window of each text.
         self.error: BaseException | None = None
         self.memory: Any = None
+        self.cut_contexts = 0
         self.uncut_texts, self.pending_windows = len(texts), 0
         self._windows = _windows_by_length(texts, plan)
 
@@ -41,14 +43,15 @@ class Job:
             index, window = next(self._windows)
             self.results[index].append(None)
             self.uncut_texts -= window.is_last
+            self.cut_contexts += window.is_last and window.context.is_cut
             self.pending_windows += 1
             tokens -= len(window.input_ids)
             yield Piece(self, index, len(self.results[index]) - 1, window)
 
 
-def _windows_by_length(texts: Sequence[str], plan: Plan) -> Iterator[tuple[int, Window]]:
-    for index in sorted(range(len(texts)), key=lambda index: len(texts[index])):
-        yield from ((index, window) for window in plan.cutter(texts[index]))
+def _windows_by_length(texts: Sequence[Pair], plan: Plan) -> Iterator[tuple[int, Window]]:
+    for index in sorted(range(len(texts)), key=lambda index: len(texts[index].text)):
+        yield from ((index, window) for window in plan.cutter(*texts[index]))
 
 
 class Piece(NamedTuple):

@@ -7,10 +7,11 @@ from xml.etree import ElementTree
 
 from pydantic import BaseModel, Field
 
+from modeling_globalpointer.pairs import Pair, context_of, value_at
 from modeling_globalpointer.shapes import Entity
 
-from ..core.document import value_at
 from ..core.errors import InputError
+from ..formats.writing import label_studio_relation
 from .service import Service
 
 logger = logging.getLogger(__name__)
@@ -57,13 +58,16 @@ async def predict(service: Service, request: PredictRequest) -> Any:
     """Predictions for Label Studio's tasks, under results."""
     controls = _controls(service, request.label_config)
     fields = list(dict.fromkeys(control.field for control in controls))
-    found = iter(await service.entities([_text(task, f) for task in request.tasks for f in fields], service.plan))
+    key = service.predictor.context_key
+    pairs = [Pair(_text(task, field), context_of(task.data, key)) for task in request.tasks for field in fields]
+    found = iter(await service.entities(pairs, service.plan))
     predictions = []
     for _ in request.tasks:
         entities = {field: next(found) for field in fields}
         regions = [region for control in controls for region in _regions(control, entities[control.field])]
         score = fmean([region["score"] for region in regions] or [0])
-        predictions.append({"result": regions, "score": score, "model_version": service.version})
+        arrows = [arrow for control in controls for arrow in _relations(control, entities[control.field])]
+        predictions.append({"result": regions + arrows, "score": score, "model_version": service.version})
     return {"results": predictions}
 
 
@@ -118,4 +122,14 @@ def _regions(control: _Control, entities: list[Entity]) -> list[dict[str, Any]]:
         }
         for index, entity in enumerate(entities)
         if (label := control.labels.get(entity["entity_group"]))
+    ]
+
+
+def _relations(control: _Control, entities: list[Entity]) -> list[dict[str, Any]]:
+    """Those whose ends are both regions of this control."""
+    return [
+        label_studio_relation(relation, f"{control.name}-")
+        for entity in entities
+        for relation in entity.get("relations", ())
+        if all(entities[relation[end]]["entity_group"] in control.labels for end in ("head", "tail"))
     ]

@@ -14,3 +14,4 @@ class Metrics:
         self.failures = Counter("te_request_failure", "Requests that got an error", ["err"], registry=registry)
         self.queue_size = Gauge("te_queue_size", "Requests that wait for the model", registry=registry)
         self.batch_size = Histogram("te_batch_next_size", "Windows in a batch", buckets=_SIZES, registry=registry)
+        self.contexts = Counter("globalpointer_contexts", "Missing or cut contexts", ["state"], registry=registry)

@@ -9,7 +9,7 @@ from ..viewing.page import asset
 
 
 def try_page() -> str:
-    script = asset("drawing.js") + _own("try.js")
+    script = asset("drawing.js") + asset("arrows.js") + _own("try.js")
     return _page(f"{_own('try.html')}<script>{script}</script>")
 
 

@@ -55,7 +55,7 @@ def load_service(model: Source, options: ServeOptions) -> "Service":
         return Service(predictor, options, name, f"{name} {saved:%Y-%m-%d %H:%M:%S}", catalogue=catalogue)
     from ..runtime.pipelines import load_bare_encoder
 
-    predictor = load_bare_encoder(model, options.device)
+    predictor = load_bare_encoder(model, options.device, options.context)
     predictor.defaults = options
     return Service(predictor, options, name, name, has_head=False)
 

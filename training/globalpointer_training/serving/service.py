@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from modeling_globalpointer.pairs import Pair
 from modeling_globalpointer.predictor import Plan, Predictor
-from modeling_globalpointer.selection import select
 from modeling_globalpointer.shapes import Entity, in_shape
 from modeling_globalpointer.spans import Scored
 
@@ -49,12 +49,11 @@ class Service:
         self.metrics.queue_size.set_function(lambda: self.waiting)
         self.batcher = Batcher(predictor, self.metrics.batch_size.observe)
 
-    async def entities(self, texts: Sequence[str], plan: Plan, shape: str = "entities") -> list[list[Entity]]:
+    async def entities(self, texts: Sequence[Pair], plan: Plan, shape: str = "entities") -> list[list[Entity]]:
         found = await self._run(texts, plan)
 
-        def finish(text: str, windows: list[Scored]) -> list[Entity]:
-            spans = {span: score for window in windows for span, score in window.items()}
-            entities = in_shape(shape, text, select(spans, plan.thresholds, plan.overlap))
+        def finish(pair: Pair, windows: list[Scored]) -> list[Entity]:
+            entities = in_shape(shape, pair.text, self.predictor.merge(windows, plan))
             if self.catalogue:
                 self.catalogue.add_ids(entities, "word", "entity_group")
             return entities
@@ -63,24 +62,24 @@ class Service:
         is_quick = not self.catalogue and sum(len(window) for windows in found for window in windows) <= _FEW_SPANS
         return list(answers) if is_quick else await asyncio.to_thread(lambda: list(answers))
 
-    async def text_vectors(self, texts: Sequence[str]) -> tuple[list[np.ndarray], int]:
+    async def text_vectors(self, texts: Sequence[Pair]) -> tuple[list[np.ndarray], int]:
         """The mean of each text's token vectors, and the number of tokens in all."""
         found = await self._run(texts, self.plan, lambda states: (states.sum(0), len(states)))
         counts = [sum(count for _, count in windows) for windows in found]
         sums = [np.sum([total for total, _ in windows], axis=0) for windows in found]
         return [total / count for total, count in zip(sums, counts, strict=True)], sum(counts)
 
-    async def token_vectors(self, texts: Sequence[str]) -> list[np.ndarray]:
+    async def token_vectors(self, texts: Sequence[Pair]) -> list[np.ndarray]:
         await asyncio.to_thread(self._check_tokens, texts)
         return [np.concatenate(windows) for windows in await self._run(texts, self.plan, np.copy)]
 
-    def _check_tokens(self, texts: Sequence[str]) -> None:
+    def _check_tokens(self, texts: Sequence[Pair]) -> None:
         room = limit = self.limits.max_token_vectors
-        for window in (window for text in texts for window in self.plan.cutter(text)):
+        for window in (window for pair in texts for window in self.plan.cutter(*pair)):
             if (room := room - len(window.input_ids[window.owned_tokens])) < 0:
                 raise Refusal(413, f"The texts have more than {limit:,} tokens. --max-token-vectors sets that limit.")
 
-    async def _run(self, texts: Sequence[str], plan: Plan, pool: Callable[..., Any] | None = None) -> list[list[Any]]:
+    async def _run(self, texts: Sequence[Pair], plan: Plan, pool: Callable[..., Any] | None = None) -> list[list[Any]]:
         if len(texts) > (limit := self.limits.max_texts):
             raise Refusal(413, f"There are more than {limit:,} texts. --max-texts sets that limit.")
         if self.waiting >= (limit := self.limits.max_queue):
@@ -98,4 +97,7 @@ class Service:
         if job.error:
             logger.warning(f"The model failed on a request, with {type(job.error).__name__}.")  # It may quote the text.
             raise Refusal(424, f"The model failed: {job.error}")
+        if self.predictor.context_key:
+            self.metrics.contexts.labels("missing").inc(sum(not pair.context for pair in texts))
+            self.metrics.contexts.labels("cut").inc(job.cut_contexts)
         return job.results

@@ -14,7 +14,8 @@ async function update() {
     if (!response.ok) throw new Error(answer.error);
     const marks = answer.map(({ entity_group, score, start, end }) => ({ label: entity_group, score, start, end }));
     for (const { label } of marks) labels.add(label);
-    show([makeView({ text, marks })], `${marks.length} ${marks.length === 1 ? "entity" : "entities"}`, "");
+    const arrows = answer.flatMap((entity) => entity.relations ?? []);
+    show([makeView({ text, marks, arrows })], `${marks.length} ${marks.length === 1 ? "entity" : "entities"}`, "");
   } catch (error) {
     if (!signal.aborted) show([], "", error.message);
   }

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from ..core.errors import InputError
-from .bodies import Body, Texts, as_list
+from .bodies import Body, Inputs, Texts, as_pairs
 from .service import Service
 
 VERSION = version("globalpointer-transformers")
@@ -18,7 +18,7 @@ _DIMENSIONS = Field(None, description="keep only this many, from the first")
 
 
 class EmbedAllRequest(Body):
-    inputs: Texts
+    inputs: Inputs
     truncate: bool | None = Field(None, description=_NOTHING_IS_CUT)
     truncation_direction: Literal["left", "right", "Left", "Right"] | None = Field(None, description=_NOTHING_IS_CUT)
     prompt_name: None = Field(None, description="there are no prompts")
@@ -39,18 +39,18 @@ class OpenAIRequest(Body):
 
 async def embed(service: Service, request: EmbedRequest) -> Any:
     """A list with one vector for each text: the mean of its tokens' vectors."""
-    vectors, _ = await service.text_vectors(as_list(request.inputs))
+    vectors, _ = await service.text_vectors(as_pairs(request.inputs, service.predictor.context_key))
     return [_finished(vector, request.dimensions, request.normalize) for vector in vectors]
 
 
 async def embed_all(service: Service, request: EmbedAllRequest) -> Any:
     """For each text, a list with one vector for each token, special ones included."""
-    return await service.token_vectors(as_list(request.inputs))
+    return await service.token_vectors(as_pairs(request.inputs, service.predictor.context_key))
 
 
 async def openai_embeddings(service: Service, request: OpenAIRequest) -> Any:
     """The vectors of /embed, of length 1, in the shape of OpenAI's API."""
-    means, tokens = await service.text_vectors(as_list(request.input))
+    means, tokens = await service.text_vectors(as_pairs(request.input, None))
     vectors: list[Any] = [_finished(vector, request.dimensions, normalize=True) for vector in means]
     if request.encoding_format == "base64":
         vectors = [base64.b64encode(vector.astype("<f4").tobytes()).decode() for vector in vectors]
@@ -67,6 +67,8 @@ async def info(service: Service) -> Any:
         "model_dtype": "float32",  # That of the vectors, whatever the weights are.
         "model_type": {"embedding": {"pooling": "mean"}},
         "labels": service.predictor.settings.labels if service.has_head else [],
+        "relations": service.predictor.settings.relation_labels,
+        "context": service.predictor.context_key,
         "max_concurrent_requests": limits.max_queue,
         "max_client_batch_size": limits.max_texts,
         "max_body_bytes": limits.max_body_bytes,

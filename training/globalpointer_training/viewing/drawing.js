@@ -28,7 +28,7 @@ function directionOf(text) {
   return 3 * words.filter((word) => RIGHT_TO_LEFT.test(word)).length > words.length ? "rtl" : "auto";
 }
 
-// `item` has a `text` and its `marks`. Put the view's `sheet` into the page, then call `draw`.
+// `item` has a `text`, its `marks`, and `arrows` between those. Put the view's `sheet` into the page, then call `draw`.
 function makeView(item) {
   const text = element("p", "text", item.text), layer = element("div", "layer");
   text.dir = directionOf(item.text);
@@ -48,10 +48,11 @@ function draw(views, hues, matches = () => true) {
   for (const view of views) {
     view.text.style.cssText = `line-height: ${TEXT_HEIGHT}px`;
     view.captions = view.item.marks.map(caption);
+    view.arrowCaptions = view.item.arrows.map(caption);
     view.layer.replaceChildren();
-    for (const node of view.captions) view.layer.append(node);
+    for (const node of [...view.captions, ...view.arrowCaptions]) view.layer.append(node);
   }
-  for (const view of views) view.pieces = measure(view);
+  for (const view of views) view.stretches = measureArrows(view, view.pieces = measure(view));
   const colours = coloursOf(hues);
   for (const view of views) place(view, colours, matches);
 }
@@ -74,14 +75,19 @@ function measure({ item, text, captions }) {
       let left = Math.min(...bars.map((bar) => bar.left)), right = Math.max(...bars.map((bar) => bar.right));
       const captionLeft = Math.max(0, Math.min(isRightToLeft ? right - width : left, box.width - width));
       [left, right] = [Math.min(left, captionLeft), Math.max(right, captionLeft + width + GAP)];
-      const lanes = taken.get(line) ?? taken.set(line, []).get(line);
-      let lane = 0;
-      while (lanes[lane]?.some(([from, to]) => from < right - 0.5 && left < to - 0.5)) lane++;
-      (lanes[lane] ??= []).push([left, right]);
-      pieces.push({ mark, line, lane, bars, node, captionLeft });
+      pieces.push({ mark, line, lane: takeLane(taken, line, left, right), bars, node, captionLeft });
     }
   }
   return pieces;
+}
+
+// The first lane of a line that is free from `left` to `right`.
+function takeLane(taken, line, left, right) {
+  const lanes = taken.get(line) ?? taken.set(line, []).get(line);
+  let lane = 0;
+  while (lanes[lane]?.some(([from, to]) => from < right - 0.5 && left < to - 0.5)) lane++;
+  (lanes[lane] ??= []).push([left, right]);
+  return lane;
 }
 
 function barsByLine(range, box) {
@@ -96,12 +102,15 @@ function barsByLine(range, box) {
   return lines;
 }
 
-function place({ text, layer, pieces }, colours, matches) {
-  const room = LANE_HEIGHT * pieces.reduce((lanes, piece) => Math.max(lanes, piece.lane + 1), 0);
+function place(view, colours, matches) {
+  const { text, layer, pieces, stretches } = view;
+  const room = LANE_HEIGHT * [...pieces, ...stretches].reduce((lanes, piece) => Math.max(lanes, piece.lane + 1), 0);
+  const topOf = ({ line, lane }) => line * (TEXT_HEIGHT + room) + TEXT_HEIGHT + lane * LANE_HEIGHT;
+  placeArrows(view, topOf, matches);
   // A taller line has its text in the middle, so the text moves up to leave all the room below.
   text.style.cssText = `line-height: ${TEXT_HEIGHT + room}px; position: relative; top: ${-room / 2}px`;
   for (const { mark, line, lane, bars, node, captionLeft } of pieces) {
-    const top = line * (TEXT_HEIGHT + room) + TEXT_HEIGHT + lane * LANE_HEIGHT, colour = colours.get(mark.label);
+    const top = topOf({ line, lane }), colour = colours.get(mark.label);
     const nodes = bars.map(({ left, right }) => {
       const bar = element("span", mark.dashed ? "bar gold" : "bar");
       bar.style.cssText = `${colour}; top: ${top}px; left: ${left + 1}px; width: ${Math.max(2, right - left - 2)}px`;

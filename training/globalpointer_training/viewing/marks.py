@@ -1,14 +1,16 @@
 """The bars under a text, and the findings that the page counts, filters and ranks."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from modeling_globalpointer.pairs import pair_of
 from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.relations import Relation
 from modeling_globalpointer.spans import Scored, Span
 
 from ..analysis.verdicts import Judged, changes, judge
-from ..core.document import Document, gold_spans
+from ..core.document import Document, gold_relations, gold_spans, has_relations
 from ..runtime.comparison import Compared, Guesser
 from ..runtime.faint_scores import faint_plan
 
@@ -23,12 +25,21 @@ class Sheet:
         identifier = document.get("id")
         self.text, self.place, self.id = document["text"], place, "" if identifier is None else str(identifier)
         self.marks: list[dict[str, Any]] = []
+        self.arrows: list[dict[str, Any]] = []
         self.findings: list[dict[str, Any]] = []
 
     def mark(self, span: Span, score: Any, **looks: Any) -> int:
         """Add a bar, and return its number. It may be `dashed`, and its caption may have a `note` and a `gain`."""
         self.marks.append(span._asdict() | {"score": _number(score), **looks})
         return len(self.marks) - 1
+
+    def relate(self, relations: Mapping[Relation, Any], **looks: Any) -> None:
+        """Add an arrow between the bars of each relation's ends, with the same `looks`."""
+        numbers = {_span(mark): number for number, mark in enumerate(self.marks)}
+        for (head, tail, label), score in relations.items():
+            if head in numbers and tail in numbers:
+                ends = {"head": numbers[head], "tail": numbers[tail]}
+                self.arrows.append(ends | {"label": label, "score": _number(score), **looks})
 
     def find(self, kind: str, rank: Any, *marks: int) -> None:
         self.findings.append({"kind": kind, "rank": _number(rank) or 0, "marks": marks})
@@ -47,6 +58,10 @@ def entity_sheet(place: str, document: Document) -> Sheet:
     sheet = Sheet(place, document)
     for entity in document["entities"]:
         sheet.mark(_span(entity), entity.get("score"))
+    for relation in document["relations"] if has_relations(document) else ():
+        sheet.arrows.append(
+            {key: relation[key] for key in ("head", "tail", "label")} | {"score": _number(relation.get("score"))}
+        )
     return sheet
 
 
@@ -54,6 +69,7 @@ def prediction_sheet(place: str, judged: Judged) -> Sheet:
     sheet = Sheet(place, judged.document)
     for span, score in judged.predicted.items():
         sheet.mark(span, score)
+    sheet.relate(judged.relations or {})
     return sheet
 
 
@@ -78,9 +94,11 @@ def error_sheets(guesser: Guesser, rows: Sequence[Compared]) -> list[Sheet]:
     """A row has the predictions of `guesser`, and may have an older system's after them."""
     faint = {}
     if isinstance(guesser, Predictor):
-        with_misses = (text.document["text"] for _, (text, *_) in rows if set(text.gold) - text.predicted.keys())
-        faint = dict(guesser(with_misses, faint_plan(guesser, _FAINTEST_SCORE)))
-    return [_error_sheet(place, faint.get(row[0].document["text"], {}), *row) for place, row in rows]
+        missed = {n: text.document for n, (_, (text, *_)) in enumerate(rows) if set(text.gold) - text.predicted.keys()}
+        pairs = (pair_of(document, guesser.context_key) for document in missed.values())
+        found = guesser(pairs, faint_plan(guesser, _FAINTEST_SCORE))
+        faint = {number: spans for number, (_, spans) in zip(missed, found, strict=True)}
+    return [_error_sheet(place, faint.get(number, {}), *row) for number, (place, row) in enumerate(rows)]
 
 
 def _error_sheet(place: str, faint: Scored, text: Judged, old: Judged | None = None) -> Sheet:
@@ -95,9 +113,21 @@ def _error_sheet(place: str, faint: Scored, text: Judged, old: Judged | None = N
             numbers[predicted] = sheet.mark(predicted, confidence, **note)
         if note:
             sheet.find(kind, confidence, *(numbers[span] for span in (gold, predicted) if span))
+    if text.relations is not None:
+        _mark_relations(sheet, text.relations, gold_relations(place, text.document))
     if old:
         _mark_changes(sheet, numbers, text, old)
     return sheet
+
+
+def _mark_relations(sheet: Sheet, predicted: dict[Relation, Any], gold: dict[Relation, Any] | None) -> None:
+    gold = predicted if gold is None else gold
+    sheet.relate({relation: score for relation, score in predicted.items() if relation in gold})
+    right = len(sheet.arrows)
+    sheet.relate({relation: score for relation, score in predicted.items() if relation not in gold}, note="false hit")
+    sheet.relate({relation: None for relation in gold if relation not in predicted}, dashed=True, note="missed")
+    for arrow in sheet.arrows[right:]:
+        sheet.find("wrong_relation", 1 if arrow.get("dashed") else arrow["score"], arrow["head"], arrow["tail"])
 
 
 def _mark_changes(sheet: Sheet, numbers: dict[Span, int], new: Judged, old: Judged) -> None:

@@ -6,6 +6,8 @@ const ERRORS = { missed: "missed", false_hit: "false hit", wrong_type: "wrong ty
 const CHANGES = {
   fixed: "fixed", broken: "broken", wrong_removed: "wrong predictions removed", wrong_added: "wrong predictions added",
 };
+const { title, mode, documents } = JSON.parse(document.getElementById("data").textContent);
+if (documents.some((item) => item.arrows.length)) ERRORS.wrong_relation = "wrong relation";
 const KINDS = {
   entities: {},
   errors: { errors: "all errors", ...ERRORS },
@@ -13,7 +15,6 @@ const KINDS = {
   audit: { add: "add", remove: "remove", relabel: "relabel", move: "move" },
 };
 
-const { title, mode, documents } = JSON.parse(document.getElementById("data").textContent);
 const [header, main, type, kind, order, search, count, more] =
   ["header", "main", "#type", "#kind", "#order", "#search", "#count", "#more"].map((name) => document.querySelector(name));
 const controls = [type, kind, order, search];

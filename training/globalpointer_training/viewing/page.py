@@ -64,7 +64,7 @@ def view(data: Any, model: Any = None, **keywords: Any) -> Page:
     # With "<" escaped, no text can end the script element that holds the data.
     shown = {"title": os.path.basename(reader.name), "mode": mode, "documents": list(map(vars, sheets))}
     content = json.dumps(shown, ensure_ascii=False).replace("<", "\\u003c")
-    page, style, *scripts = map(asset, ("page.html", "page.css", "drawing.js", "search.js", "page.js"))
+    page, style, *scripts = map(asset, ("page.html", "page.css", "drawing.js", "arrows.js", "search.js", "page.js"))
     result = Page(page.format(style=style, script="\n".join(scripts), data=content))
     if options.output is not None:
         result.save(options.output)

@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from typing import Any
 
-from ..records import NOT_SPANS, BadRecord, Mention, Record, Task, as_text, first_key, without
+from ..records import NOT_SPANS, Arrow, BadRecord, Mention, Notes, Record, Task, as_text, first_key, without
 from .conventions import Conventions
+
+UNNAMED_RELATIONS = 'relations have no label, and were given "related"'
 
 _UNANNOTATED = "unannotated or skipped tasks were left out"
 _KINDS = ("labels", "taxonomy", "hypertextlabels", "paragraphlabels")
@@ -56,15 +58,17 @@ def read(record: dict[str, Any], file: Conventions) -> Record:
         found = Record(data[text_key], [], without(record, text_key, *keys, *empty), task=_task(record, text_key))
     else:
         extras = {key: record[key] for key in ("id", "meta") if record.get(key) not in (None, {})}
-        found = Record(data[text_key], [], extras | without(data, text_key))
+        stale = ["relations"] * isinstance(data.get("relations"), list)  # They index entities from before the task.
+        found = Record(data[text_key], [], extras | without(data, text_key, *stale))
         done = _annotations(record)
         is_done = bool(done)
         if len(done) > 1:
             notes["further annotations of a task were left out, for its ground truth or its last"] += len(done) - 1
         results = next((each for each in done if each.get("ground_truth")), done[-1])["result"] if done else []
-        values = [result.get("value", {}) for result in results]
-        regions = list(filter(_is_region, values))
-        if others := len(results) - len(regions):
+        regions = [each["value"] | {"id": each.get("id")} for each in results if _is_region(each.get("value", {}))]
+        relations = [result for result in results if result.get("type") == "relation"]
+        found = found._replace(arrows=[arrow for relation in relations for arrow in _arrows(relation, notes)])
+        if others := len(results) - len(regions) - len(relations):
             notes[NOT_SPANS] += others
     if not is_done or not file.context.annotated:
         return found._replace(rejection=_UNANNOTATED)
@@ -118,4 +122,14 @@ def _spans(region: dict[str, Any]) -> list[Mention]:
     labels = region.get("labels") or ["/".join(path) for path in region.get("taxonomy") or []]
     if not labels:
         raise BadRecord(f"has a region with no label at ({region['start']}, {region['end']})")
-    return [Mention(region["start"], region["end"], label, region.get("text")) for label in labels]
+    return [
+        Mention(region["start"], region["end"], label, region.get("text"), key=region.get("id")) for label in labels
+    ]
+
+
+def _arrows(relation: dict[str, Any], notes: Notes) -> list[Arrow]:
+    ends = relation["from_id"], relation["to_id"]
+    directions = {"right": [ends], "left": [ends[::-1]], "bi": [ends, ends[::-1]]}[relation.get("direction") or "right"]
+    if not relation.get("labels"):
+        notes[UNNAMED_RELATIONS] += 1
+    return [Arrow(head, tail, label) for head, tail in directions for label in relation.get("labels") or ["related"]]

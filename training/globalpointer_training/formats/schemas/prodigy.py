@@ -1,12 +1,14 @@
-"""Prodigy's `db-out`: {"text", "spans": [{"start", "end", "label"}], "answer"}."""
+"""Prodigy's `db-out`: {"text", "spans": [{"start", "end", "label"}], "relations", "answer"}."""
 
 from typing import Any
 
-from ..records import BadRecord, Mention, Record, without
+from ..records import Arrow, BadRecord, Mention, Record, without
 from .conventions import Conventions
 
 
 def recognises(record: dict[str, Any], file: Conventions) -> bool:
+    if isinstance(record.get("entities"), list) and "spans" not in record:
+        return False  # One of our documents, with the keys that it had as a task.
     return "_input_hash" in record or record.get("answer") in ("accept", "reject", "ignore")
 
 
@@ -25,10 +27,15 @@ def read(record: dict[str, Any], file: Conventions) -> Record:
     answer = record.get("answer", "accept" if spans else None)
     return Record(
         record["text"],
-        [Mention(span["start"], span["end"], span["label"], span.get("text")) for span in accepted],
-        without(record, "text", "spans", "tokens"),
+        [Mention(span["start"], span["end"], span["label"], span.get("text"), key=_key(span)) for span in accepted],
+        without(record, "text", "spans", "tokens", "relations"),
+        arrows=[Arrow(_key(r["head_span"]), _key(r["child_span"]), r["label"]) for r in record.get("relations") or []],
         rejection=None if answer == "accept" else "rejected, ignored or unanswered tasks were left out",
     )
+
+
+def _key(span: dict[str, Any]) -> tuple[int, int]:
+    return span["start"], span["end"]
 
 
 def _is_binary(record: dict[str, Any], spans: list[dict[str, Any]]) -> bool:

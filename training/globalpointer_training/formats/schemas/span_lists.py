@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from itertools import chain
 from typing import Any, NamedTuple
 
-from ...core.document import value_at
-from ..records import NOT_SPANS, BadRecord, Mention, Record, first_key, without
+from modeling_globalpointer.pairs import value_at
+
+from ..records import NOT_SPANS, Arrow, BadRecord, Mention, Record, first_key, has_item_with, without
 from ..values import Values, values_by_type
 from ..words import lay_out
 from .conventions import Conventions
@@ -107,12 +108,16 @@ def read(record: dict[str, Any], file: Conventions) -> Record:
         file.context.took(labels=f"the values in {file.describe(str(key))}")
         return Record(text, [], extras, values=values)
     is_doccano = "Comments" in record or _is_doccano(key, items)
-    if is_doccano and (relations := extras.pop("relations", None)):
-        file.context.notes[NOT_SPANS] += len(relations)
+    arrows = []
+    if has_item_with(extras, "relations", "from_id", "to_id"):  # doccano
+        arrows = [Arrow(r["from_id"], r["to_id"], r[first_key(r, "type", "label")]) for r in extras.pop("relations")]
     if key and items:
         file.context.took(labels=f"the offsets in {file.describe(key)}")
     spans, inclusive = _spans(items, file, is_own=text_key == "text" and key in _OWN_LISTS)
-    return Record(text, spans, extras, inclusive, rejection=_rejection(record, key, items), is_doccano=is_doccano)
+    rejection = _rejection(record, key, items)
+    return Record(
+        text, spans, _with_labels(extras), inclusive, rejection=rejection, is_doccano=is_doccano, arrows=arrows
+    )
 
 
 def _in_words(record: dict[str, Any], listed: str, key: str | None, file: Conventions) -> Record:
@@ -120,10 +125,12 @@ def _in_words(record: dict[str, Any], listed: str, key: str | None, file: Conven
     extras = without(record, listed, "text", *_containers(record, key))
     if key is None and file.context.annotated:
         raise BadRecord(f"has words, but no known list of tags or entities among its keys {list(record)!r:.200}")
+    arrows = []
     if listed == "sentences":  # DyGIE's offsets run through all sentences.
         words, items = [*chain.from_iterable(words)], [*chain.from_iterable(items)]
-        if others := sum(len(each) for name in ("relations", "events") for each in extras.pop(name, None) or []):
-            file.context.notes[NOT_SPANS] += others
+        arrows = [Arrow(row[:2], row[2:4], row[4]) for row in chain.from_iterable(extras.pop("relations", None) or [])]
+        if events := sum(map(len, extras.pop("events", None) or [])):
+            file.context.notes[NOT_SPANS] += events
     file.context.took(text=f"the words in {file.describe(listed)}")
     text, bounds = lay_out(words, None if listed == "text" else record.get("text"), file.context.notes)
     if (values := _values(items, file)) is not None:
@@ -131,7 +138,14 @@ def _in_words(record: dict[str, Any], listed: str, key: str | None, file: Conven
     file.context.took(labels=f"the word numbers in {file.describe(str(key))}")
     spans, inclusive = _spans(items, file, is_own=False)
     is_gliner = key == "ner" and any(isinstance(item, list) for item in items)
-    return Record(text, spans, extras, inclusive or is_gliner, bounds)
+    return Record(text, spans, _with_labels(extras), inclusive or is_gliner, bounds, arrows=arrows)
+
+
+def _with_labels(extras: dict[str, Any]) -> dict[str, Any]:
+    """SpERT's relations are ours, but for the name of their label."""
+    if not has_item_with(extras, "relations", "head", "tail", "type") or "label" in extras["relations"][0]:
+        return extras
+    return extras | {"relations": [without(each, "type") | {"label": each["type"]} for each in extras["relations"]]}
 
 
 def _items(record: dict[str, Any], key: str | None, file: Conventions) -> Any:
@@ -228,7 +242,7 @@ def _spans(items: list[Any], file: Conventions, is_own: bool) -> tuple[list[Ment
     for item in items:
         if not isinstance(item, dict):
             start, end, label, *_ = item  # Some tools add a colour or the entity's text.
-            spans.append(Mention(start, end, label))
+            spans.append(Mention(start, end, label, key=[start, end]))
             continue
         if item.get("correct") is False:
             file.context.notes["rejected spans were left out"] += 1
@@ -247,7 +261,7 @@ def _spans(items: list[Any], file: Conventions, is_own: bool) -> tuple[list[Ment
         quotes = _QUOTES[:2] if names == _OWN else _QUOTES
         quote = item.get(fields.get("quote") or first_key(without(item, label_key), *quotes))
         extras = without(item, "start", "end", label_key) if keeps_keys else {}
-        spans.append(Mention(*_bounds(item, names), _field(item, label_key), quote, extras))
+        spans.append(Mention(*_bounds(item, names), _field(item, label_key), quote, extras, item.get("id")))
     return spans, inclusive
 
 
