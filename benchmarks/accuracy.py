@@ -17,6 +17,7 @@ from globalpointer_training import evaluate, load_pipeline, read_documents, trai
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 CHINESE = "google-bert/bert-base-chinese"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+BERT, ROBERTA = "google-bert/bert-base-cased", "FacebookAI/roberta-base"
 DISTILBERT = "distilbert/distilbert-base-multilingual-cased"  # Made for 512 tokens, where MULTILINGUAL is for 128.
 # These stay fixed in most runs, whatever `train` would choose for the data, so that the runs compare.
 PLAIN = {"overlap": "all", "window_length": 512, "fold_widths": False}
@@ -60,6 +61,8 @@ def define_runs() -> dict[str, Run]:
         "mit-restaurant": Run(*with_dev(data / "mit-restaurant", 0.1), {"encoder": ENGLISH}),
         "mit-movie": Run(*with_dev(data / "mit-movie", 0.1), {"encoder": ENGLISH}),
         "oa-mine": Run(data / "oa-mine", None, data / "oa-mine", {"encoder": ENGLISH}),
+        "conll04": Run(*splits("conll04", ".json"), {"encoder": ENGLISH}),
+        "scierc": Run(*splits("scierc", ".json"), {"encoder": ENGLISH}),
         "queryner-best": Run(*splits("queryner", ".jsonl"), english | {"recipe": "best"}),
         "genia-best": Run(*splits("genia", ".jsonl"), english | {"recipe": "best"}),
         "queryner-smoothing": Run(*splits("queryner", ".jsonl"), english | {"boundary_smoothing": 0.1}),

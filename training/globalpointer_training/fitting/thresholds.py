@@ -65,9 +65,9 @@ def tune(model: Source, data: Any, **keywords: Any) -> dict[str, Any]:
 
 def _scores(texts: list[Judged], settings: Any, threshold: Any = None) -> dict[str, Any]:
     tally, thresholds = Tally(), settings.thresholds(threshold)
-    for _, gold, predicted in texts:
-        passing = {span: score for span, score in predicted.items() if score > thresholds[span.label]}
-        tally.add(select(passing, thresholds, settings.overlap).keys(), gold)
+    for text in texts:
+        passing = {span: score for span, score in text.predicted.items() if score > thresholds[span.label]}
+        tally.add(select(passing, thresholds, settings.overlap).keys(), text.gold)
     return tally.scores()
 
 

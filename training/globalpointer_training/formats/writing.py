@@ -70,9 +70,7 @@ def _label_studio(documents: Iterable[Document], notes: Notes) -> Iterator[str]:
             prediction["score"] = fmean(scores)
         ended = ["entities", "incomplete", "labelled_by"]  # A person's corrections outdate them.
         if has_relations(document):
-            results += [
-                label_studio_relation(f"e{r['head']}", f"e{r['tail']}", r["label"]) for r in document["relations"]
-            ]
+            results += [label_studio_relation(relation, "e") for relation in document["relations"]]
             ended.append("relations")
         data = without(document, *ended)
         yield f"{',' * bool(number)}\n{_json({'data': data, 'predictions': [prediction]})}"
