@@ -18,9 +18,7 @@ class Found(NamedTuple):
     logits: np.ndarray  # k
     dropped: int  # How many more were above the threshold.
     memory: Any = None  # What the next window of the same text takes.
-    links: "Found | None" = (
-        None  # With relations: rows of window, 2 × label + edge, and the head's and the tail's character
-    )
+    links: "Found | None" = None  # Rows of window, 2 × label + edge, and the head's and the tail's character.
 
 
 class Backend(Protocol):

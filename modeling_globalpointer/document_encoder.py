@@ -120,7 +120,7 @@ class DocumentEncoder:
         targets = np.array(rows, dtype=np.float32).reshape(-1, 4)
         labels = [(type_ids.get(e.label, len(type_ids)), e.start, e.end) for e, _, _ in placements]
         # Arrays, as Arrow cannot infer a type from a first batch of empty lists.
-        features = {
+        features: dict[str, np.ndarray] = {
             "input_ids": np.array(window.input_ids, dtype=np.int32),
             "offset_mapping": np.array([window.starts, window.ends], dtype=np.int64).T.copy(),
             "span_targets": targets if self.soft_key else targets[:, :3].astype(np.int64),

@@ -9,6 +9,7 @@ import pyarrow
 import pytest
 import spacy
 from datasets import Dataset
+from servers import approximately, serving
 from transformers import AutoModel, Trainer, TrainingArguments, pipeline
 
 from globalpointer_training import (
@@ -27,7 +28,6 @@ from globalpointer_training.fitting import lessons
 from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor
 from modeling_globalpointer import DataCollatorForGlobalPointer, DocumentEncoder
-from servers import approximately, serving
 from toys import BRANDS, COLORS, FILLERS, QUICK, THINGS, document, quoted_relations, write_jsonl
 
 OPTIONS = QUICK | {"window_length": 18, "window_overlap": 8}

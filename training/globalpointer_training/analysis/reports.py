@@ -129,11 +129,10 @@ def describe_scores(scores: dict[str, Any]) -> str:
 
 def describe_evaluation(scores: dict[str, Any]) -> str:
     low, high = scores["f1_interval"]
+    subject = "The entities' F1" if "relations" in scores else "F1"
     blocks = [
         [describe_scores(scores)],
-        [
-            f"{'For entities, ' * ('relations' in scores)}F1 lies between {100 * low:.2f} and {100 * high:.2f} (95% bootstrap interval)."
-        ],
+        [f"{subject} lies between {100 * low:.2f} and {100 * high:.2f} (95% bootstrap interval)."],
     ]
     if "by" in scores:
         blocks.append(table(_rate_rows("group", scores["by"].items())))

@@ -4,7 +4,7 @@ import inspect
 import logging
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from transformers import (
@@ -111,7 +111,7 @@ def _window_config(options: AdaptOptions) -> PreTrainedConfig:
             f"{options.encoder} has no next-sentence head: BERT has one, but {config.text_config.model_type} does not. "
             "Leave out --next-sentence."
         )
-    length = options.context_length or config.window_length // 2
+    length = options.context_length or cast(int, config.window_length) // 2
     return load_config(options.encoder, **settings, context=options.context or CONTEXT, context_length=length)
 
 

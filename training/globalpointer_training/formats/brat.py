@@ -40,8 +40,8 @@ def _record(file: Path, name: str, notes: Notes) -> Record:
             gaps[len(spans)] = [(before[1], after[0]) for before, after in pairwise(fragments)]
             spans.append(Mention(fragments[0][0], fragments[-1][1], match[2], match[4], key=match[1]))
         elif match := _RELATION.fullmatch(line):
-            is_turned = (match[2], match[4]) == ("Arg2", "Arg1")
-            arrows.append(Arrow(*(match.group(5, 3) if is_turned else match.group(3, 5)), match[1]))
+            head, tail = match.group(5, 3) if match.group(2, 4) == ("Arg2", "Arg1") else match.group(3, 5)
+            arrows.append(Arrow(head, tail, match[1]))
         elif _OTHER_ANNOTATION.match(line):
             notes[NOT_SPANS] += 1
         elif re.match(r"\W*[Tt]\d+\W", line):

@@ -149,12 +149,12 @@ class DocumentReader:
             raise BadRecord(f"has a text that is not a string: {record.text!r:.60}")
         if record.values is None:
             return _Read(place, _document(record, resolver, self.notes))
+        stated = frozenset(label for label, values in record.values.items() if values is not None)
         if isinstance(relations := record.extras.get("relations"), list) and relations:
             self.notes[LOOSE_RELATIONS] += len(relations)
             record = record._replace(extras=without(record.extras, "relations"))
         spans, lost = place_values(record, place, self.context)
         document = _document(record._replace(spans=spans, from_tags=True, unit="characters"), resolver, self.notes)
-        stated = frozenset(label for label, values in record.values.items() if values is not None)
         return _Read(place, document, frozenset(lost), stated if self.options.empty_cells == "unannotated" else None)
 
     def refuse_suspect_offsets(self) -> None:

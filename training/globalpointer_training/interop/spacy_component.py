@@ -15,9 +15,9 @@ from ..runtime.options import RunOptions
 
 
 class GlobalPointerComponent:
-    """Fills `doc.spans[spans_key]`, with scores and any relations in its `attrs`, and `doc.ents` if the overlap is "flat".
+    """Fills `doc.spans[spans_key]`, and `doc.ents` if the overlap is "flat".
 
-    A model with a context finds it in `doc.user_data`.
+    Scores and relations go into the group's `attrs`. A model with a context finds it in `doc.user_data`.
     """
 
     def __init__(self, model: str, spans_key: str, **options: Any) -> None:

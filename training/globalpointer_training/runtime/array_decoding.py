@@ -51,7 +51,7 @@ def with_links(found: Found, factors: Sequence[np.ndarray], batch: Batch) -> Fou
     """Add what `decode_links` finds."""
     query, key = factors
     size, count, length, _ = query.shape
-    linkable, no_bias = (batch.offset_mapping >= 0).any(-1), np.zeros((size, count, length), np.float32)
+    linkable, no_bias = batch.offset_mapping.max(-1) >= 0, np.zeros((size, count, length), np.float32)
     tokens = np.broadcast_to(np.arange(length)[:, None], batch.offset_mapping.shape)
     all_pairs = Batch(batch.input_ids, linkable, linkable, linkable, tokens)
     links = decode((query, key, no_bias, no_bias), all_pairs, [float(sigmoid(FAINTEST_LINK))] * count, length)
