@@ -26,6 +26,8 @@ class Studies:
         if len(documents) > 2 * DEV_SIZE:  # These have no dev set, so one is set aside for choosing the recipe.
             random.Random(0).shuffle(documents)
             self._test, documents = documents[:DEV_SIZE] if arguments.dev else self._test, documents[DEV_SIZE:]
+        elif arguments.dev:
+            self._test = list(read_documents(corpus, split="dev"))
         self._random, self._folder, self._count = random.Random(seed), folder, arguments.labels
         self._random.shuffle(documents)
         self._documents, self._options = documents, {"encoder": arguments.encoder, "seed": seed}
@@ -96,7 +98,7 @@ def main() -> None:
     parser.add_argument("--labels", type=int, nargs="+", default=[100])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--encoder", default=ENGLISH)
-    parser.add_argument("--dev", action="store_true", help="score on the part of the training set that is set aside")
+    parser.add_argument("--dev", action="store_true", help="score on dev, or on the training texts set aside for it")
     arguments = parser.parse_args()
     counts = arguments.labels
     for arguments.labels in counts:

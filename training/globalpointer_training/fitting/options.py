@@ -79,7 +79,9 @@ class RecipeOptions(ScheduleOptions):
     """Training"""
 
     recipe: str = option("fast", "best adds adversarial training", choices=tuple(RECIPES))
-    freeze_embeddings: bool = option(False, "leave the word embeddings as they are: quicker with large vocabularies")
+    freeze_embeddings: bool = option(
+        False, "leave the word embeddings as they are (default: for small data)", action=BooleanOptionalAction
+    )
     lora: bool = option(False, "train low-rank adapters, and merge them into the saved model")
     lora_rank: int = option(16, "the adapters' rank")
     types_per_file: bool = option(False, "each file was labelled only for the types that occur in it")
@@ -107,6 +109,10 @@ class DistillOptions(TrainOptions):
     unlabelled: None = None  # Not an option here, as the texts are the main argument.
     relations: bool = False  # Nor this: a student has those of its teacher.
     freeze_embeddings: bool = option(True, "leave the word embeddings as they are", action=BooleanOptionalAction)
+
+    def model_settings(self) -> dict[str, Any]:
+        """A student has texts enough, and needs no token loss."""
+        return super().model_settings() | {"token_loss": self.token_loss}
 
 
 @dataclass(kw_only=True)

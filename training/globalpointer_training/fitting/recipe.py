@@ -58,6 +58,8 @@ def build_trainer(
     """A trainer that is ready to run. The choices that it makes are filled in to `options`."""
     if options.lora:
         options.learning_rate = options.learning_rate or MAX_LEARNING_RATE
+    if _is_few(train_windows, options) and "freeze_embeddings" not in options.given():
+        options.freeze_embeddings = True
     batches = plan_batches(train_windows, options, model.config)
     if options.freeze_embeddings:
         model.get_input_embeddings().requires_grad_(False)
@@ -139,7 +141,7 @@ def plan_batches(windows: Dataset, options: ScheduleOptions, config: PreTrainedC
     """Deal the batches, and fill in the options that were left to the data and the encoder."""
     state = processes()
     gpus = max(1, torch.cuda.device_count()) if state.num_processes == 1 else 1  # Those that Trainer will take.
-    is_few = len(windows) < FEW_WINDOWS and not options.given().keys() & {"batch_size", "epochs"}
+    is_few = _is_few(windows, options)
     options.batch_size //= 1 + is_few
     batches = LengthBatches(windows, gpus * options.batch_size, gpus * options.max_batch_tokens)
     steps_per_epoch = math.ceil(len(batches) / state.num_processes / options.accumulation_steps)
@@ -156,6 +158,10 @@ def recipe_of(options: ScheduleOptions, kind: type[ScheduleOptions]) -> dict[str
     """The options of the class `kind` that decide what is learned, for the card and for resuming."""
     others = {*ReadingOptions.declared(), "overwrite"}
     return {name: getattr(options, name) for name in kind.declared() if name not in others}
+
+
+def _is_few(windows: Dataset, options: ScheduleOptions) -> bool:
+    return len(windows) < FEW_WINDOWS and not options.given().keys() & {"batch_size", "epochs"}
 
 
 def _optimizer(model: PreTrainedModel, options: ScheduleOptions) -> torch.optim.Optimizer:
