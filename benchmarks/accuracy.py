@@ -17,10 +17,11 @@ from globalpointer_training import evaluate, load_pipeline, read_documents, trai
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 CHINESE = "google-bert/bert-base-chinese"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-BERT, ROBERTA = "google-bert/bert-base-cased", "FacebookAI/roberta-base"
+BERT, MPNET = "google-bert/bert-base-cased", "sentence-transformers/all-mpnet-base-v2"
 DISTILBERT = "distilbert/distilbert-base-multilingual-cased"  # Made for 512 tokens, where MULTILINGUAL is for 128.
 # These stay fixed in most runs, whatever `train` would choose for the data, so that the runs compare.
 PLAIN = {"overlap": "all", "window_length": 512, "fold_widths": False}
+RATES = ("precision", "recall", "f1")
 
 
 class Run(NamedTuple):
@@ -45,6 +46,8 @@ def define_runs() -> dict[str, Run]:
     one_epoch = brief | {"epochs": 1, "max_batch_tokens": 768}
     cluener = [data / "cluener" / name for name in ("train.json", "dev.json", "dev.json")]  # Test has no labels.
     like_su = {"encoder": CHINESE, "head_type": "efficient", "lowercase": True, "batch_size": 16} | PLAIN
+    small_batches = {"epochs": 10, "batch_size": 16, "freeze_embeddings": True}
+    linked = small_batches | {"relations": True}
 
     def with_dev(source: Path, share: float) -> list[Any]:
         """These corpora have no dev set, so a share of a seeded shuffle of the training set is one."""
@@ -61,8 +64,10 @@ def define_runs() -> dict[str, Run]:
         "mit-restaurant": Run(*with_dev(data / "mit-restaurant", 0.1), {"encoder": ENGLISH}),
         "mit-movie": Run(*with_dev(data / "mit-movie", 0.1), {"encoder": ENGLISH}),
         "oa-mine": Run(data / "oa-mine", None, data / "oa-mine", {"encoder": ENGLISH}),
-        "conll04": Run(*splits("conll04", ".json"), {"encoder": ENGLISH}),
-        "scierc": Run(*splits("scierc", ".json"), {"encoder": ENGLISH}),
+        "conll04-entities": Run(*splits("conll04", ".json"), small_batches | {"encoder": ENGLISH}),
+        "conll04": Run(*splits("conll04", ".json"), linked | {"encoder": ENGLISH}),
+        "conll04-bert": Run(*splits("conll04", ".json"), linked | {"encoder": BERT, "learning_rate": 6e-5}),
+        "scierc": Run(*splits("scierc", ".json"), linked | {"encoder": MPNET, "learning_rate": 8e-5, "epochs": 8}),
         "queryner-best": Run(*splits("queryner", ".jsonl"), english | {"recipe": "best"}),
         "genia-best": Run(*splits("genia", ".jsonl"), english | {"recipe": "best"}),
         "queryner-smoothing": Run(*splits("queryner", ".jsonl"), english | {"boundary_smoothing": 0.1}),
@@ -106,10 +111,13 @@ def main() -> None:
         if not result.exists():
             result.write_text(json.dumps(measure(runs[name], trained(name, arguments.output))))
         for variant, scores in json.loads(result.read_text()).items():
-            rates = ", ".join(f"{rate} {100 * scores[rate]:.2f}" for rate in ("precision", "recall", "f1"))
+            rates = ", ".join(f"{rate} {100 * scores[rate]:.2f}" for rate in RATES)
             low, high = (100 * bound for bound in scores["f1_interval"])
             nested = 100 * scores["nested"]["recall"]
-            print(f"{name}, {variant}: {rates} ({low:.1f} to {high:.1f}), nested recall {nested:.2f}", flush=True)
+            line = f"{name}, {variant}: {rates} ({low:.1f} to {high:.1f}), nested recall {nested:.2f}"
+            if "relations" in scores:
+                line += "".join(f", relation {rate} {100 * scores['relations'][rate]:.2f}" for rate in RATES)
+            print(line, flush=True)
 
 
 if __name__ == "__main__":
