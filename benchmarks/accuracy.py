@@ -19,8 +19,9 @@ CHINESE = "google-bert/bert-base-chinese"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 BERT, MPNET = "google-bert/bert-base-cased", "sentence-transformers/all-mpnet-base-v2"
 DISTILBERT = "distilbert/distilbert-base-multilingual-cased"  # Made for 512 tokens, where MULTILINGUAL is for 128.
+NO_AIDS = {"token_loss": 0, "nested_margin": 0}
 # These stay fixed in most runs, whatever `train` would choose for the data, so that the runs compare.
-PLAIN = {"overlap": "all", "window_length": 512, "fold_widths": False}
+PLAIN = {"overlap": "all", "window_length": 512, "fold_widths": False} | NO_AIDS
 RATES = ("precision", "recall", "f1")
 
 
@@ -42,6 +43,8 @@ def define_runs() -> dict[str, Run]:
     random.Random(0).shuffle(japanese)
     sample = (japanese[:2000], None, japanese[-1000:])
     english, multilingual = {"encoder": ENGLISH} | PLAIN, {"encoder": MULTILINGUAL} | PLAIN
+    default = {"encoder": ENGLISH}
+    teacher = default | NO_AIDS
     brief = multilingual | {"epochs": 2, "freeze_embeddings": True}
     one_epoch = brief | {"epochs": 1, "max_batch_tokens": 768}
     cluener = [data / "cluener" / name for name in ("train.json", "dev.json", "dev.json")]  # Test has no labels.
@@ -58,14 +61,16 @@ def define_runs() -> dict[str, Run]:
 
     return {
         "cluener": Run(*cluener, like_su | {"epochs": 3}),
-        "queryner": Run(*splits("queryner", ".jsonl"), {"encoder": ENGLISH}),
+        "queryner": Run(*splits("queryner", ".jsonl"), teacher),
+        "queryner-default": Run(*splits("queryner", ".jsonl"), default),
         "queryner-plain": Run(*splits("queryner", ".jsonl"), english),
         "genia": Run(*splits("genia", ".jsonl"), english),
-        "mit-restaurant": Run(*with_dev(data / "mit-restaurant", 0.1), {"encoder": ENGLISH}),
-        "mit-movie": Run(*with_dev(data / "mit-movie", 0.1), {"encoder": ENGLISH}),
-        "oa-mine": Run(data / "oa-mine", None, data / "oa-mine", {"encoder": ENGLISH}),
-        "conll04-entities": Run(*splits("conll04", ".json"), small_batches | {"encoder": ENGLISH}),
-        "conll04": Run(*splits("conll04", ".json"), linked | {"encoder": ENGLISH}),
+        "genia-default": Run(*splits("genia", ".jsonl"), default),
+        "mit-restaurant": Run(*with_dev(data / "mit-restaurant", 0.1), teacher),
+        "mit-movie": Run(*with_dev(data / "mit-movie", 0.1), teacher),
+        "oa-mine": Run(data / "oa-mine", None, data / "oa-mine", default),
+        "conll04-entities": Run(*splits("conll04", ".json"), small_batches | default),
+        "conll04": Run(*splits("conll04", ".json"), linked | default),
         "conll04-bert": Run(*splits("conll04", ".json"), linked | {"encoder": BERT, "learning_rate": 6e-5}),
         "scierc": Run(*splits("scierc", ".json"), linked | {"encoder": MPNET, "learning_rate": 8e-5, "epochs": 8}),
         "queryner-best": Run(*splits("queryner", ".jsonl"), english | {"recipe": "best"}),

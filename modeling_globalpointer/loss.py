@@ -1,6 +1,7 @@
 """The ranking loss: log(1 + Σ_neg e^s) + log(1 + Σ_pos e^−s) for each text and type.
 
 With a soft target y, a span enters the first sum with weight 1 − y and the second with weight y.
+With a margin, an entity inside another enters the second sum as if it had scored that much less.
 """
 
 import torch
@@ -9,7 +10,7 @@ from torch.nn.functional import pad
 
 from .negatives import sum_other_spans
 from .scores import Candidates, SpanScores
-from .targets import NOT_A_CANDIDATE, read_targets, smooth
+from .targets import NOT_A_CANDIDATE, Targets, are_inner, read_targets, smooth
 
 
 def dense_loss(logits: Tensor, targets: Tensor, candidates: Candidates) -> Tensor:
@@ -23,7 +24,9 @@ def dense_loss(logits: Tensor, targets: Tensor, candidates: Candidates) -> Tenso
 
 
 @torch.compiler.disable  # Tracing would unroll the tiles and recompile for each length.
-def tiled_loss(scores: SpanScores, targets: Tensor, candidates: Candidates, smoothing: float = 0) -> Tensor:
+def tiled_loss(
+    scores: SpanScores, targets: Tensor, candidates: Candidates, smoothing: float = 0, margin: float = 0
+) -> Tensor:
     """The same B×T losses with no grid of scores. `targets` is a grid, or B×m×3 rows of (type, first, last)."""
     hard = read_targets(targets, scores.end_bias.shape[1], candidates)
     cells, weights = smooth(hard, candidates, smoothing) if smoothing else hard
@@ -32,6 +35,8 @@ def tiled_loss(scores: SpanScores, targets: Tensor, candidates: Candidates, smoo
     unused = ~cells.used[:, None]
     negatives = (gold + torch.log1p(-weights)).masked_fill(unused, -torch.inf)
     positives = (-gold + torch.log(weights)).masked_fill(unused, -torch.inf)
+    if margin:
+        positives = positives + margin * are_inner(Targets(cells, weights), candidates)[:, None]
     return torch.cat([others[..., None], negatives], dim=-1).logsumexp(-1) + _log1p_sum_exp(positives)
 
 

@@ -34,7 +34,7 @@ _MANY_TYPES = 200
 class GlobalPointerOutput(ModelOutput):
     """
     Args:
-        loss: The ranking loss, averaged over texts and types.
+        loss: The ranking loss, averaged over texts and types, plus those of relations and, in training, of tokens.
         logits: B×T×n×n scores of (type, first token, last token), with the lowest finite value where masked.
         spans: In eval mode, B×k×3 entities, best first and padded with −100. A row is (type, start, exclusive end)
             in characters if `offset_mapping` was given, and otherwise (type, first token, last token).
@@ -256,8 +256,9 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
         return _Scored(encoded, self.head(states), links, tokens, kept)
 
     def _entity_loss(self, scored: _Scored, targets: Any, candidates: Candidates, annotated: Tensor | None) -> Tensor:
+        aids = (self.config.boundary_smoothing, self.config.nested_margin) if self.training else ()
         with torch.autocast(targets.device.type, enabled=False):
-            losses = tiled_loss(scored.spans, targets, candidates, self.config.boundary_smoothing * self.training)
+            losses = tiled_loss(scored.spans, targets, candidates, *aids)
             if scored.tokens is not None:
                 losses = losses + self.config.token_loss * token_losses(scored.tokens, targets, candidates)
         return (losses if annotated is None else losses * annotated).mean()

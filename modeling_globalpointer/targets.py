@@ -1,4 +1,4 @@
-"""Targets as the few spans that have any, from a grid or from rows, and their smoothing."""
+"""Targets as the few spans that have any, from a grid or from rows, their smoothing and their nesting."""
 
 from typing import NamedTuple
 
@@ -45,6 +45,16 @@ def smooth(targets: Targets, candidates: Candidates, share: float) -> Targets:
     parts = (weights[..., None] * shares[:, None]).flatten(2)
     summed = weights.new_zeros(*weights.shape[:2], cells.used.shape[1])
     return Targets(cells, summed.scatter_add_(2, slots[:, None].expand_as(parts), parts).clamp_max(1))
+
+
+def are_inner(targets: Targets, candidates: Candidates) -> Tensor:
+    """B×m, true for an entity that lies within a longer one. A soft target below a half is no entity."""
+    (start, end, used), weights = targets
+    is_entity = used & (weights.amax(1) >= 0.5)
+    furthest = torch.full_like(candidates.start_mask, -1, dtype=end.dtype)  # Of the entities that start at each token.
+    furthest.scatter_reduce_(1, start, end.where(is_entity, -1), "amax")
+    furthest_before = pad(furthest.cummax(1).values, (1, 0), value=-1)
+    return is_entity & ((furthest.gather(1, start) > end) | (furthest_before.gather(1, start) >= end))
 
 
 def _of_grid(grid: Tensor) -> Targets:

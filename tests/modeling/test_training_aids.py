@@ -1,4 +1,4 @@
-"""Boundary smoothing, adversarial training and the loss on tokens."""
+"""Boundary smoothing, the margin for inner entities, adversarial training and the loss on tokens."""
 
 import itertools
 
@@ -8,13 +8,13 @@ from hypothesis import given
 from test_loss import as_rows, dense, problems
 
 from modeling_globalpointer.adversary import worst_move
-from modeling_globalpointer.loss import tiled_loss
+from modeling_globalpointer.loss import dense_loss, tiled_loss
 from modeling_globalpointer.token_loss import TOKEN_PRIOR_LOGIT, token_losses
 from toys import ENCODERS, make_model
 
 BATCH = {
     "input_ids": torch.tensor([[2, 200, 201, 205, 3]] * 2),
-    "span_targets": torch.tensor([[[0, 1, 2]], [[1, 3, 3]]]),
+    "span_targets": torch.tensor([[[0, 1, 2], [1, 1, 1]], [[1, 3, 3], [0, 1, 1]]]),
 }
 
 
@@ -37,6 +37,18 @@ def test_smoothing_rows_or_a_grid_equals_soft_targets(problem):
 
 
 @given(problem=problems())
+def test_the_margin_lowers_the_entities_within_longer_ones(problem):
+    scores, candidates, gold, *_ = problem
+    gold &= torch.rand(gold.shape) < 0.05
+    logits, entities = scores.grid(candidates).detach(), gold.nonzero().tolist()
+    for text, kind, first, last in entities:
+        if any(t == text and i <= first and last <= j and j - i > last - first for t, _, i, j in entities):
+            logits[text, kind, first, last] -= 2
+    actual = tiled_loss(scores, as_rows(gold), candidates, margin=2)
+    torch.testing.assert_close(actual, dense_loss(logits, gold, candidates), rtol=1e-3, atol=1e-3)
+
+
+@given(problem=problems())
 def test_a_token_learns_the_types_of_the_entities_that_hold_it(problem):
     _, candidates, gold, *_ = problem
     inside = torch.zeros(gold.shape[:3])
@@ -53,7 +65,7 @@ def training_loss(model):
     return model(**BATCH).loss
 
 
-@pytest.mark.parametrize("setting", ["boundary_smoothing", "adversarial_noise", "token_loss"])
+@pytest.mark.parametrize("setting", ["boundary_smoothing", "nested_margin", "adversarial_noise", "token_loss"])
 def test_the_aids_act_only_in_training(setting):
     plain, aided = make_model(), make_model(**{setting: 0.2})
     aided.load_state_dict(plain.state_dict(), strict=False)
