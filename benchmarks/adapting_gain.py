@@ -10,11 +10,12 @@ import random
 import tempfile
 from pathlib import Path
 
+from accuracy import NO_AIDS
 from globalpointer_training import adapt, evaluate, read_documents, train
 from study_report import mean_and_spread
 
 LABELLED, SEEDS = 500, (0, 1, 2)
-FINE_TUNING = {"epochs": 6, "batch_size": 16, "learning_rate": 1e-4, "freeze_embeddings": True}
+FINE_TUNING = {"epochs": 6, "batch_size": 16, "learning_rate": 1e-4, "freeze_embeddings": True} | NO_AIDS
 
 
 def main() -> None:

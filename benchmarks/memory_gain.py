@@ -11,7 +11,7 @@ from typing import Any
 
 from transformers import AutoTokenizer
 
-from accuracy import ENGLISH, MULTILINGUAL
+from accuracy import ENGLISH, MULTILINGUAL, NO_AIDS
 from globalpointer_training import evaluate, read_documents, train
 from modeling_globalpointer import AutoModelForGlobalPointerNER, GlobalPointerPipeline
 from timing import race
@@ -41,7 +41,7 @@ def load(folder: Path, **settings: Any) -> GlobalPointerPipeline:
 
 def train_once(data: Any, folder: Path, **options: Any) -> Path:
     if not (folder / "README.md").exists():
-        train(data, folder, freeze_embeddings=True, **options)
+        train(data, folder, freeze_embeddings=True, **NO_AIDS, **options)
     return folder
 
 

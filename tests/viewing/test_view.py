@@ -301,3 +301,28 @@ def test_shows_an_audit_in_its_order_with_the_original_places(show, tmp_path):
     assert shown(page, ".text") == ["hat"]
     with pytest.raises(InputError, match=r"row 1.*changes"):
         view([records[0] | {"changes": ["add"]}])
+
+
+def related(text, *relations):
+    item = document(text, ("red", "COLOR"), ("hat", "PRODUCT"), ("Acme", "BRAND"))
+    return item | {"relations": [dict(zip(("head", "tail", "label"), row, strict=True)) for row in relations]}
+
+
+@pytest.mark.parametrize("gap", [" ", " and so on" * 12 + " "])
+def test_an_arrow_leads_from_the_head_to_the_tail_also_across_lines(show, gap):
+    page = show(view([related(f"red hat{gap}Acme", (2, 1, "<b>MAKES"))]).html)
+    assert set(shown(page, ".relation")) == {"<b>MAKES"}
+    for selector, word in ((".riser:not(.tip)", "Acme"), (".tip", "hat")):
+        [riser], box = page.eval_on_selector_all(selector, BOXES), page.evaluate(BOX_OF_WORD, word)
+        assert box["left"] < riser["left"] < box["right"]
+        assert 0 <= riser["top"] - box["bottom"] < 12
+
+
+def test_wrong_relations_are_marked_and_filtered(show, tmp_path):
+    gold = [related("red hat Acme", (0, 1, "COLOR_OF")), related("Acme red hat", (2, 1, "MAKES"))]
+    guesses = write_jsonl(tmp_path / "guesses.jsonl", [gold[0], related("Acme red hat", (1, 2, "MAKES"))])
+    page = show(view(gold, guesses).html)
+    assert len(shown(page, ".relation")) == 3
+    page.select_option("select:has([value=wrong_relation])", "wrong_relation")
+    assert shown(page, ".text") == ["Acme red hat"]
+    assert page.locator(".tip.gold").count() == page.locator(".tip:not(.gold)").count() == 1
