@@ -45,7 +45,7 @@ def test_empty_inputs(ner):
     assert ner(["", "red Acme hat"])[0] == []
 
 
-@pytest.mark.parametrize("bad", [None, 3, b"text", {"text": "x"}, pd.DataFrame({"text": ["x"]})], ids=type)
+@pytest.mark.parametrize("bad", [None, 3, b"text", {"title": "x"}, pd.DataFrame({"text": ["x"]})], ids=type)
 def test_what_is_not_text_is_refused(ner, bad):
     with pytest.raises(TypeError, match="takes"):
         ner(bad)

@@ -117,7 +117,7 @@ def with_parameters(**parameters):
         ("/", b'{"inputs": ' + b"9" * 9000 + b"}", 400, "out of range"),
         ("/", b"[]", 422, "object"),
         ("/", {}, 422, "inputs: Field required"),
-        ("/", {"inputs": [TEXT, None]}, 422, "1: Input should be a valid string"),
+        ("/", {"inputs": [TEXT, None]}, 422, "item 1 is neither a string"),
         ("/", {"inputs": TEXT, "options": {}}, 422, "options"),
         ("/", with_parameters(treshold=0.1), 422, "Did you mean 'threshold'?"),
         ("/", with_parameters(threshold=float("nan")), 422, "threshold"),

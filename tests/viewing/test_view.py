@@ -315,7 +315,8 @@ def test_an_arrow_leads_from_the_head_to_the_tail_also_across_lines(show, gap):
     for selector, word in ((".riser:not(.tip)", "Acme"), (".tip", "hat")):
         [riser], box = page.eval_on_selector_all(selector, BOXES), page.evaluate(BOX_OF_WORD, word)
         assert box["left"] < riser["left"] < box["right"]
-        assert 0 <= riser["top"] - box["bottom"] < 12
+        bars = [bar for bar in page.eval_on_selector_all(".bar", BOXES) if bar["left"] < riser["left"] < bar["right"]]
+        assert min(abs(riser["top"] - bar["bottom"]) for bar in bars) <= 1
 
 
 def test_wrong_relations_are_marked_and_filtered(show, tmp_path):

@@ -62,12 +62,10 @@ def adapt(data: Any, output: Source, **keywords: Any) -> dict[str, Any]:
 
     with scratch_folder(folder, f"scratch-{state.process_index}") as scratch:
         set_seed(options.seed)
-        model, has_head = _load_with_heads(encoder, options.next_sentence)
-        reader, pair_seed = (
-            DocumentReader(data, options, annotated=False),
-            options.seed if options.next_sentence else None,
-        )
+        pair_seed = options.seed if options.next_sentence else None
+        reader = DocumentReader(data, options, annotated=False)
         windows = RawWindows(reader, tokenizer, config, scratch / "windows", pair_seed)
+        model, has_head = _load_with_heads(encoder, options.next_sentence)
         batches = plan_batches(windows.train, options, config)
         if has_head:
             options.head_learning_rate = options.learning_rate or 0

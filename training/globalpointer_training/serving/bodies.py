@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from modeling_globalpointer.pairs import Pair, pair_of
 
@@ -12,8 +12,9 @@ Strings = Annotated[list[str], Field(fail_fast=True)]
 Texts = Annotated[str | Strings, Field(description="a text of any length, or a list of texts")]
 
 Input = str | dict[str, Any]
+# `as_pairs` checks these, since a union's errors would list every branch.
 Inputs = Annotated[
-    Input | Annotated[list[Input], Field(fail_fast=True)],
+    SkipValidation[Input | list[Input]],
     Field(description="a text of any length, or an object with its text and its context, or a list of those"),
 ]
 
@@ -25,7 +26,7 @@ class Body(BaseModel):
 def as_pairs(inputs: Any, context_key: str | None) -> list[Pair]:
     pairs = []
     for number, item in enumerate(inputs if isinstance(inputs, list) else [inputs]):
-        if isinstance(item, dict) and not isinstance(item.get("text"), str):
-            raise Refusal(422, f'inputs: item {number} is an object with no string under "text".')
+        if not isinstance(item.get("text") if isinstance(item, dict) else item, str):
+            raise Refusal(422, f'inputs: item {number} is neither a string nor an object with one under "text".')
         pairs.append(pair_of(item, context_key))
     return pairs
