@@ -44,7 +44,6 @@ def define_runs() -> dict[str, Run]:
     sample = (japanese[:2000], None, japanese[-1000:])
     english, multilingual = {"encoder": ENGLISH} | PLAIN, {"encoder": MULTILINGUAL} | PLAIN
     default = {"encoder": ENGLISH}
-    teacher = default | NO_AIDS
     brief = multilingual | {"epochs": 2, "freeze_embeddings": True}
     one_epoch = brief | {"epochs": 1, "max_batch_tokens": 768}
     cluener = [data / "cluener" / name for name in ("train.json", "dev.json", "dev.json")]  # Test has no labels.
@@ -61,20 +60,19 @@ def define_runs() -> dict[str, Run]:
 
     return {
         "cluener": Run(*cluener, like_su | {"epochs": 3}),
-        "queryner": Run(*splits("queryner", ".jsonl"), teacher),
-        "queryner-default": Run(*splits("queryner", ".jsonl"), default),
+        "queryner": Run(*splits("queryner", ".jsonl"), default),
         "queryner-plain": Run(*splits("queryner", ".jsonl"), english),
         "genia": Run(*splits("genia", ".jsonl"), english),
         "genia-default": Run(*splits("genia", ".jsonl"), default),
-        "mit-restaurant": Run(*with_dev(data / "mit-restaurant", 0.1), teacher),
-        "mit-movie": Run(*with_dev(data / "mit-movie", 0.1), teacher),
+        "mit-restaurant": Run(*with_dev(data / "mit-restaurant", 0.1), default),
+        "mit-movie": Run(*with_dev(data / "mit-movie", 0.1), default),
         "oa-mine": Run(data / "oa-mine", None, data / "oa-mine", default),
         "conll04-entities": Run(*splits("conll04", ".json"), small_batches | default),
         "conll04": Run(*splits("conll04", ".json"), linked | default),
         "conll04-bert": Run(*splits("conll04", ".json"), linked | {"encoder": BERT, "learning_rate": 6e-5}),
         "scierc": Run(*splits("scierc", ".json"), linked | {"encoder": MPNET, "learning_rate": 8e-5, "epochs": 8}),
-        "queryner-best": Run(*splits("queryner", ".jsonl"), english | {"recipe": "best"}),
-        "genia-best": Run(*splits("genia", ".jsonl"), english | {"recipe": "best"}),
+        "queryner-best": Run(*splits("queryner", ".jsonl"), default | {"recipe": "best"}),
+        "genia-best": Run(*splits("genia", ".jsonl"), default | {"recipe": "best"}),
         "queryner-smoothing": Run(*splits("queryner", ".jsonl"), english | {"boundary_smoothing": 0.1}),
         "nerel": Run(*splits("nerel", ""), multilingual),
         "nerel-512": Run(*splits("nerel", ""), one_epoch),

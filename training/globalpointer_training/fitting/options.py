@@ -13,8 +13,8 @@ from ..runtime.options import PrecisionOptions
 
 DEFAULT_ENCODER = "microsoft/mdeberta-v3-base"
 RECIPES: dict[str, dict[str, Any]] = {
-    "fast": {"token_loss": 3.0, "nested_margin": 2.0, "adversarial_noise": 0.0},
-    "best": {"token_loss": 3.0, "nested_margin": 2.0, "adversarial_noise": 0.25},
+    "fast": {"token_loss": 0.0, "nested_margin": 2.0, "adversarial_noise": 0.0},
+    "best": {"token_loss": 0.0, "nested_margin": 2.0, "adversarial_noise": 0.25},
 }
 
 
@@ -111,8 +111,8 @@ class DistillOptions(TrainOptions):
     freeze_embeddings: bool = option(True, "leave the word embeddings as they are", action=BooleanOptionalAction)
 
     def model_settings(self) -> dict[str, Any]:
-        """A student has texts enough to need no token loss, and its teacher's scores hold the margin already."""
-        return super().model_settings() | {"token_loss": self.token_loss, "nested_margin": self.nested_margin}
+        """A teacher's scores hold the margin already."""
+        return super().model_settings() | {"nested_margin": self.nested_margin}
 
 
 @dataclass(kw_only=True)

@@ -19,7 +19,7 @@ from ..runtime.options import RunOptions
 from ..runtime.pretrained import quietly
 from ..runtime.processes import processes, refuse_shared_stdin
 from .checking import each_source, held_out_readers, inspect
-from .few_labels import threshold_for
+from .few_labels import threshold_for, token_loss_for
 from .options import TrainOptions
 from .self_training import self_train
 from .spool import Spool
@@ -61,6 +61,7 @@ def train(data: Any, output: Source, **keywords: Any) -> dict[str, Any] | None:
             logger.info(f"The data has {report['relations']:,} relations, which only --relations learns.")
         if "overlap" not in run.settings:
             run.settings["overlap"] = _choose_overlap(report, documents, options.encoder)
+        run.settings["token_loss"] = token_loss_for(report["entities"], options)
         labelled = _with_kept_types(documents, kept, options)
         if raw or documents.incomplete:
             texts = Spool(raw, scratch / "raw", needs_entities=False)
