@@ -47,7 +47,7 @@ class ModelSettings(WindowSettings):
     memory_layers: int = option(0, "let a window read the N before it", range=(0, 16))
     boundary_smoothing: float = option(0.0, "the share of a target that goes to spans one token off", range=(0, 0.5))
     adversarial_noise: float = option(0.0, "how far an adversary moves a text's word embeddings", range=(0, 10))
-    token_loss: float = option(0.0, "the weight of a loss on tokens' types (default: 1 with few labels)", range=(0, 100))
+    token_loss: float = option(0.0, "the weight of a loss on tokens' types (default: 1 if few labels)", range=(0, 100))
     nested_margin: float = option(0.0, "how far inner entities must outscore 0 (default: by recipe)", range=(0, 10))
     context_dropout: float = option(0.15, "the share of training windows that hide their context", range=SHARE)
 
