@@ -5,7 +5,7 @@ import random
 import pytest
 
 from globalpointer_training import evaluate, load_pipeline, prelabel, train
-from globalpointer_training.fitting import self_training
+from globalpointer_training.fitting import few_labels, self_training
 from globalpointer_training.fitting.metrics import SpanMetrics
 from toys import COLORS, FILLERS, QUICK, document, found, queries
 
@@ -27,6 +27,17 @@ def test_a_small_training_lowers_its_threshold_and_scores_few_of_its_epochs(enco
     train(titles(NAMES, 20, 0), tmp_path, eval_data=dev_file, encoder=encoder)
     assert (load_pipeline(tmp_path).model.config.threshold, len(calls)) == (0.05, 9)
     assert "| batch_size | 16 |" in (tmp_path / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("enough", "options", "weight"),
+    [(5, {}, 1), (4, {}, 0), (5, {"epochs": 1}, 0), (5, {"token_loss": 2}, 2)],
+    ids=["few labels", "enough labels", "a set length", "a set weight"],
+)
+def test_only_few_labels_get_a_token_loss(enough, options, weight, encoder, tmp_path, monkeypatch):
+    monkeypatch.setattr(few_labels, "ENOUGH_ENTITIES", enough)
+    train(titles(NAMES, 2, 0), tmp_path, encoder=encoder, **options)
+    assert load_pipeline(tmp_path).model.config.token_loss == weight
 
 
 @pytest.mark.parametrize("is_marked_incomplete", [True, False])
