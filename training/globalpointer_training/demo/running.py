@@ -21,6 +21,15 @@ UNSEEN_TEXTS = (
 )
 
 COPIES = 12
+# The copies hide from `train` how few the labels are. Inner entities are the rule here, and need no margin.
+_OPTIONS: dict[str, Any] = {
+    "epochs": 2,
+    "batch_size": 8,
+    "freeze_embeddings": True,
+    "split_tokens": False,
+    "token_loss": 1,
+    "nested_margin": 0,
+}
 _BRAND = re.compile(r"[^\[|]+(?=\|BRAND])")
 _MARK = re.compile(r"(\[)|\|(\w+)\]|([^\[|]+)")
 
@@ -32,9 +41,8 @@ def demo(**keywords: Any) -> str:
     given = DemoOptions.parse(keywords)
     with tempfile.TemporaryDirectory() as scratch:
         folder = given.output or scratch
-        options: dict[str, Any] = {"epochs": 2, "batch_size": 8, "freeze_embeddings": True, "split_tokens": True}
         documents = [document for seed in range(COPIES) for document in sample(seed)]
-        train(documents, folder, encoder=given.encoder, overwrite=given.overwrite, overlap="nested", **options)
+        train(documents, folder, encoder=given.encoder, overwrite=given.overwrite, overlap="nested", **_OPTIONS)
         return "\n\n".join("\n".join(_outline(document)) for document in predict(folder, UNSEEN_TEXTS))
 
 
