@@ -10,9 +10,11 @@ import torch
 from huggingface_hub import ModelCard
 from transformers import AutoModel, pipeline
 
-from globalpointer_training import train
+from globalpointer_training import load_documents, train, use_model_card
 from loopback_hub import LOOPBACK_ONLY, Hub
+from modeling_globalpointer import DocumentEncoder
 from processes import WITHOUT_PACKAGE, python
+from snippet import make_trainer
 from toys import QUICK, document, found, parse_jsonl
 
 TEXT = "red Acme boots"
@@ -127,3 +129,18 @@ def test_labels_stay_text_in_a_card(encoder, tmp_path):
     [row] = [line for line in card.text.splitlines() if "img" in line]
     assert (row.count("|"), set(row) & set("<>[]`")) == (3, set())
     assert encoder not in card.content
+
+
+def test_a_card_counts_soft_targets_as_it_does_hard_ones(encoder, dev_file, tmp_path):
+    trainer, data = make_trainer(encoder, dev_file, dev_file, tmp_path), load_documents(dev_file)
+    use_model_card(trainer)
+    trainer.create_model_card()
+    hard = (tmp_path / "README.md").read_text()
+    encode = DocumentEncoder(trainer.processing_class, trainer.model.config, soft_key="p")
+    trainer.train_dataset = data.map(encode, batched=True, remove_columns=data.column_names)
+    trainer.create_model_card()
+    assert (tmp_path / "README.md").read_text() == hard
+
+
+def test_an_endpoint_installs_only_what_the_models_code_imports(trained):
+    assert re.findall(r"^\w+", Path(trained, "requirements.txt").read_text(), re.MULTILINE) == ["torch", "transformers"]

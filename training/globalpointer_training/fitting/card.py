@@ -111,7 +111,7 @@ def _count_windows(trainer: Trainer) -> dict[str, Any]:
     per_type = dict.fromkeys(names.values(), 0)
     for window in trainer.train_dataset or []:
         windows += 1
-        for kind, _, _ in window["span_targets"]:
+        for kind, *_ in window["span_targets"]:
             per_type[names[int(kind)]] += 1
     return {"windows": windows, "per_type": per_type}
 
