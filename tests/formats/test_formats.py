@@ -167,6 +167,20 @@ def test_brat(text, start, tmp_path, warnings_logged):
     assert all(note in warnings_logged() for note in ("1 discontinuous", "1 relations", "1 .txt files"))
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+def test_comprehend_labels_that_went_through_a_spreadsheet(separator, tmp_path):
+    def save(end):
+        table = f"File,Line,Begin Offset,End Offset,Type\na.txt,0,4,{end},BRAND\n"
+        (tmp_path / "labels.csv").write_text(table.replace(",", separator))
+
+    (tmp_path / "a.txt").write_text("red Acme boots\n")
+    save("8.0")
+    assert list(map(quoted, read_documents(tmp_path))) == [[("Acme", "BRAND")]]
+    save("n/a")
+    with pytest.raises(InputError, match=r"labels\.csv: line 2 has 'n/a' under 'End Offset'"):
+        list(read_documents(tmp_path))
+
+
 def test_unusable_tasks_are_counted_in_one_warning(read, warnings_logged):
     records = [
         RECORDS["prodigy"] | {"answer": "reject"},

@@ -52,6 +52,15 @@ def test_predictions_for_other_texts_are_refused(guesses, message, tmp_path):
         evaluate(write_jsonl(tmp_path / "guesses.jsonl", guesses), [GOLD, GOLD])
 
 
+def test_the_text_column_reaches_predictions_that_have_it(tmp_path):
+    rows = "headline,title,BRAND\nred Acme boots,Boots,Acme\nblue Zed hat,Hat,{}\n"
+    (tmp_path / "gold.csv").write_text(rows.format("Zed"))
+    (tmp_path / "guesses.csv").write_text(rows.format("blue"))
+    write_jsonl(tmp_path / "guesses.jsonl", [document("red Acme boots", ("Acme", "BRAND")), document("blue Zed hat")])
+    for name in ("guesses.csv", "guesses.jsonl"):
+        assert evaluate(tmp_path / name, tmp_path / "gold.csv", text_column="headline")["recall"] == 0.5
+
+
 def test_equals_seqeval_in_strict_mode(tmp_path):
     rng = random.Random(0)
 

@@ -62,13 +62,15 @@ def _azure(path: Path, context: Context) -> Iterator[Entry]:
 
 def _comprehend(path: Path, context: Context) -> Iterator[Entry]:
     """With a column "Line", which counts from 0, each line is a document. Without it, each file is one."""
-    rows = csv.DictReader(io.StringIO(read_whole(path), newline=""), skipinitialspace=True)
+    table = read_whole(path)
+    separator = max(",;\t", key=table.partition("\n")[0].count)
+    rows = csv.DictReader(io.StringIO(table, newline=""), restval="", delimiter=separator, skipinitialspace=True)
     rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or []]
     files: dict[str, dict[int, list[Mention]]] = {}
     for row in rows:
         if row["file"].strip():
-            span = Mention(int(row["begin offset"]), int(row["end offset"]), row["type"])
-            files.setdefault(row["file"].strip(), {}).setdefault(int(row.get("line", 0)), []).append(span)
+            line, start, end = (_number(row, key, rows.line_num) for key in ("line", "begin offset", "end offset"))
+            files.setdefault(row["file"].strip(), {}).setdefault(line, []).append(Mention(start, end, row["type"]))
     context.took(document="a line" if "line" in rows.fieldnames else "a file")
     if unnamed := sum(file.name not in files for file in path.parent.glob("*.txt")):
         context.notes[".txt files that the labels do not name were left out"] += unnamed
@@ -83,6 +85,13 @@ def _comprehend(path: Path, context: Context) -> Iterator[Entry]:
                     yield Entry(file.place(number), partial(_record, text, spans.pop(number - 1, [])))
         if spans:
             raise BadRecord(f"has labels for line {min(spans)} of {name}, which has no such line (they count from 0)")
+
+
+def _number(row: dict[str, str], column: str, line: int) -> int:
+    """A spreadsheet may have written 7 as 7.0."""
+    if match := re.fullmatch(r"\s*(\d+)(?:[.,]0+)?\s*", cell := row.get(column, "0")):
+        return int(match[1])
+    raise BadRecord(f"line {line} has {cell!r:.80} under {column.title()!r}, which is not a whole number")
 
 
 def _record(text: str, spans: list[Mention]) -> Record:

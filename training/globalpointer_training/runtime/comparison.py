@@ -4,6 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import tee, zip_longest
 from typing import Any
 
@@ -16,6 +17,8 @@ from modeling_globalpointer.spans import spans_of
 from ..analysis.verdicts import Judged
 from ..core.document import Document, gold_relations, gold_spans, has_relations, is_annotated
 from ..core.errors import InputError
+from ..formats.headers import column_number
+from ..formats.options import ReadingOptions
 from ..formats.reading import DocumentReader
 from .loading import Model, load_predictor
 from .options import RunOptions
@@ -32,7 +35,7 @@ Compared = tuple[str, list[Judged]]  # A document's place, and the document as e
 def load_guessers(models: Iterable[Model | None], options: Any) -> list[Guesser]:
     """For each that is given, a model's predictor or the reader of a file of predictions."""
     guessers = [
-        DocumentReader(model) if _is_file(model) else load_predictor(model, options)
+        _predictions_reader(model, options.text_column) if _is_file(model) else load_predictor(model, options)
         for model in models
         if model is not None
     ]
@@ -44,6 +47,16 @@ def load_guessers(models: Iterable[Model | None], options: Any) -> list[Guesser]
 
 def _is_file(model: Model) -> bool:
     return isinstance(model, str | os.PathLike) and os.path.isfile(model)
+
+
+def _predictions_reader(path: Model, text_column: str | int | None) -> DocumentReader:
+    """A table from `predict` keeps the name of the data's text column, where its JSON Lines say "text"."""
+    if text_column and column_number(text_column) is None:
+        reader = DocumentReader(path, ReadingOptions(text_column=text_column))
+        with suppress(InputError):
+            next(reader.with_places(), None)
+            return reader
+    return DocumentReader(path)
 
 
 def compare(guesser: Guesser, reader: DocumentReader, plan: Plan | None = None) -> Iterator[Judged]:
