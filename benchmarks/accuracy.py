@@ -9,10 +9,11 @@ import logging
 import os
 import random
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from globalpointer_training import evaluate, load_pipeline, read_documents, train, tune
+from globalpointer_training import evaluate, export, load_pipeline, read_documents, train, tune
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 CHINESE = "google-bert/bert-base-chinese"
@@ -43,7 +44,11 @@ def define_runs() -> dict[str, Run]:
     random.Random(0).shuffle(japanese)
     sample = (japanese[:2000], None, japanese[-1000:])
     english, multilingual = {"encoder": ENGLISH} | PLAIN, {"encoder": MULTILINGUAL} | PLAIN
-    default = {"encoder": ENGLISH}
+    default, multilingual_default = {"encoder": ENGLISH}, {"encoder": MULTILINGUAL, "freeze_embeddings": True}
+    german = [
+        list(islice(read_documents(data / f"germeval2014/germ.{split}.iob2"), count))
+        for split, count in (("train", 3000), ("dev", 500), ("test", None))
+    ]
     brief = multilingual | {"epochs": 2, "freeze_embeddings": True}
     one_epoch = brief | {"epochs": 1, "max_batch_tokens": 768}
     cluener = [data / "cluener" / name for name in ("train.json", "dev.json", "dev.json")]  # Test has no labels.
@@ -73,6 +78,11 @@ def define_runs() -> dict[str, Run]:
         "scierc": Run(*splits("scierc", ".json"), linked | {"encoder": MPNET, "learning_rate": 8e-5, "epochs": 8}),
         "queryner-best": Run(*splits("queryner", ".jsonl"), default | {"recipe": "best"}),
         "genia-best": Run(*splits("genia", ".jsonl"), default | {"recipe": "best"}),
+        "queryner-best-longer": Run(*splits("queryner", ".jsonl"), default | {"recipe": "best", "epochs": 10}),
+        "genia-margin": Run(*splits("genia", ".jsonl"), default | {"nested_margin": 4}),
+        "genia-smoothing": Run(*splits("genia", ".jsonl"), default | {"boundary_smoothing": 0.1}),
+        "germeval": Run(*german, multilingual_default),
+        "germeval-best": Run(*german, multilingual_default | {"recipe": "best"}),
         "queryner-smoothing": Run(*splits("queryner", ".jsonl"), english | {"boundary_smoothing": 0.1}),
         "nerel": Run(*splits("nerel", ""), multilingual),
         "nerel-512": Run(*splits("nerel", ""), one_epoch),
@@ -90,6 +100,14 @@ def trained(name: str, output: Path) -> Path:
     run, folder = define_runs()[name], output / name
     if not (folder / "README.md").exists():
         train(run.train, folder, eval_data=run.dev, **run.options)
+    return folder
+
+
+def in_int8(model: Path, texts: Any) -> Path:
+    """The model's export, which is made if it is missing."""
+    folder = model.with_name(f"{model.name}-int8")
+    if not (folder / "config.json").exists():
+        print(folder.name, export(model, texts, folder, int8=True), flush=True)
     return folder
 
 

@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from transformers import AutoModelForTokenClassification, AutoTokenizer, pipeline
 
 import spacy_peer
-from accuracy import define_runs, trained
-from globalpointer_training import distill, evaluate, export, load_pipeline, read_documents
+from accuracy import define_runs, in_int8, trained
+from globalpointer_training import distill, evaluate, load_pipeline, read_documents
 from peers import python_with, run_script
 from timing import race, seconds
 
@@ -39,9 +39,7 @@ def prepare(name: str, output: Path) -> dict[str, Path]:
         distill(teacher, run.train, student, eval_data=run.dev)
     models = {}
     for role, model in (("teacher", teacher), ("student", student)):
-        models |= {role: model, f"{role}, int8": model.with_name(f"{model.name}-int8")}
-        if not (models[f"{role}, int8"] / "config.json").exists():
-            print(name, role, export(model, run.dev, models[f"{role}, int8"], int8=True), flush=True)
+        models |= {role: model, f"{role}, int8": in_int8(model, run.dev)}
     return models
 
 

@@ -6,8 +6,8 @@ GLOBALPOINTER_DATA=path/to/corpora python benchmarks/relation_cost.py
 import argparse
 from pathlib import Path
 
-from accuracy import define_runs, trained
-from globalpointer_training import export, load_pipeline, read_documents
+from accuracy import define_runs, in_int8, trained
+from globalpointer_training import load_pipeline, read_documents
 from timing import race
 
 WITHOUT, WITH, ROUNDS = "conll04-entities", "conll04", 7
@@ -19,10 +19,7 @@ def main() -> None:
     output, run = parser.parse_args().output, define_runs()[WITH]
     texts = [document["text"] for document in read_documents(run.test)]
     checkpoints = {name: trained(name, output) for name in (WITHOUT, WITH)}
-    exports = {name: output / f"{name}-int8" for name in checkpoints}
-    for name, folder in exports.items():
-        if not (folder / "config.json").exists():
-            export(checkpoints[name], run.dev, folder, int8=True)
+    exports = {name: in_int8(model, run.dev) for name, model in checkpoints.items()}
     for kind, models in (("float32", checkpoints), ("int8", exports)):
         pipelines = {name: load_pipeline(model, device="cpu", precision="fp32") for name, model in models.items()}
         times = race({name: lambda ner=ner: ner(texts) for name, ner in pipelines.items()}, "cpu", ROUNDS)
