@@ -44,7 +44,7 @@ def define_runs() -> dict[str, Run]:
     random.Random(0).shuffle(japanese)
     sample = (japanese[:2000], None, japanese[-1000:])
     english, multilingual = {"encoder": ENGLISH} | PLAIN, {"encoder": MULTILINGUAL} | PLAIN
-    default, multilingual_default = {"encoder": ENGLISH}, {"encoder": MULTILINGUAL, "freeze_embeddings": True}
+    default = {"encoder": ENGLISH}
     german = [
         list(islice(read_documents(data / f"germeval2014/germ.{split}.iob2"), count))
         for split, count in (("train", 3000), ("dev", 500), ("test", None))
@@ -54,6 +54,7 @@ def define_runs() -> dict[str, Run]:
     cluener = [data / "cluener" / name for name in ("train.json", "dev.json", "dev.json")]  # Test has no labels.
     like_su = {"encoder": CHINESE, "head_type": "efficient", "lowercase": True, "batch_size": 16} | PLAIN
     small_batches = {"epochs": 10, "batch_size": 16, "freeze_embeddings": True}
+    news = small_batches | {"encoder": MULTILINGUAL, "epochs": 4}
     linked = small_batches | {"relations": True}
 
     def with_dev(source: Path, share: float) -> list[Any]:
@@ -76,13 +77,13 @@ def define_runs() -> dict[str, Run]:
         "conll04": Run(*splits("conll04", ".json"), linked | default),
         "conll04-bert": Run(*splits("conll04", ".json"), linked | {"encoder": BERT, "learning_rate": 6e-5}),
         "scierc": Run(*splits("scierc", ".json"), linked | {"encoder": MPNET, "learning_rate": 8e-5, "epochs": 8}),
-        "queryner-best": Run(*splits("queryner", ".jsonl"), default | {"recipe": "best"}),
+        "queryner-best": Run(*splits("queryner", ".jsonl"), english | {"recipe": "best"}),
         "genia-best": Run(*splits("genia", ".jsonl"), default | {"recipe": "best"}),
         "queryner-best-longer": Run(*splits("queryner", ".jsonl"), default | {"recipe": "best", "epochs": 10}),
         "genia-margin": Run(*splits("genia", ".jsonl"), default | {"nested_margin": 4}),
         "genia-smoothing": Run(*splits("genia", ".jsonl"), default | {"boundary_smoothing": 0.1}),
-        "germeval": Run(*german, multilingual_default),
-        "germeval-best": Run(*german, multilingual_default | {"recipe": "best"}),
+        "germeval": Run(*german, news),
+        "germeval-best": Run(*german, news | {"recipe": "best"}),
         "queryner-smoothing": Run(*splits("queryner", ".jsonl"), english | {"boundary_smoothing": 0.1}),
         "nerel": Run(*splits("nerel", ""), multilingual),
         "nerel-512": Run(*splits("nerel", ""), one_epoch),

@@ -13,7 +13,7 @@ from typing import Any
 from accuracy import ENGLISH
 from globalpointer_training import audit, evaluate, prelabel, read_documents, suggest, train, write_documents
 
-DEV_SIZE, POOL_SIZE, ROUND = 1000, 3000, 50
+DEV_SIZE, ROUND = 1000, 50
 
 
 class Studies:
@@ -28,7 +28,8 @@ class Studies:
             self._test, documents = documents[:DEV_SIZE] if arguments.dev else self._test, documents[DEV_SIZE:]
         elif arguments.dev:
             self._test = list(read_documents(corpus, split="dev"))
-        self._random, self._folder, self._count = random.Random(seed), folder, arguments.labels
+        self._random, self._folder = random.Random(seed), folder
+        self._count, self._pool = arguments.labels, arguments.pool
         self._random.shuffle(documents)
         self._documents, self._options = documents, {"encoder": arguments.encoder, "seed": seed}
 
@@ -36,7 +37,7 @@ class Studies:
         return {"labels alone": self._trained(self._documents[: self._count]), "at 0.5": self._f1(threshold=0.5)}
 
     def unlabelled(self) -> dict[str, float]:
-        raw = [document["text"] for document in self._documents[self._count :][:POOL_SIZE]]
+        raw = [document["text"] for document in self._documents[self._count :][: self._pool]]
         return {"with raw texts": self._trained(self._documents[: self._count], unlabelled=raw)}
 
     def terms(self) -> dict[str, float]:
@@ -47,13 +48,13 @@ class Studies:
         terms = [{"term": term, "label": label} for term, label in self._random.sample(entities, len(entities) // 2)]
         write_documents(prelabel(self._test, terms), self._folder / "marked.jsonl")
         own = 100 * evaluate(self._folder / "marked.jsonl", self._test)["f1"]
-        return {"the list": own, "the model": self._trained(prelabel(self._documents[:POOL_SIZE], terms))}
+        return {"the list": own, "the model": self._trained(prelabel(self._documents[: self._pool], terms))}
 
     def suggest(self) -> dict[str, float]:
         labelled, by_text = self._documents[:ROUND], {document["text"]: document for document in self._documents}
         scores = {str(ROUND): self._trained(labelled)}
         while len(labelled) < self._count:
-            picks = suggest(self._folder / "model", list(by_text)[:POOL_SIZE], count=ROUND, labelled=labelled)
+            picks = suggest(self._folder / "model", list(by_text)[: self._pool], count=ROUND, labelled=labelled)
             labelled = labelled + [by_text[pick["text"]] for pick in picks]
             scores[str(len(labelled))] = self._trained(labelled)
         return scores
@@ -96,6 +97,7 @@ def main() -> None:
     parser.add_argument("study", choices=[name for name in vars(Studies) if not name.startswith("_")])
     parser.add_argument("corpus", help="such as mit-movie or crossner/ai")
     parser.add_argument("--labels", type=int, nargs="+", default=[100])
+    parser.add_argument("--pool", type=int, default=3000, help="the most raw texts to learn or pick from")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--encoder", default=ENGLISH)
     parser.add_argument("--dev", action="store_true", help="score on dev, or on the training texts set aside for it")
