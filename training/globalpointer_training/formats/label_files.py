@@ -11,6 +11,7 @@ from typing import Any
 
 from ..core.errors import InputError
 from .context import Context
+from .delimited import find_dialect
 from .lines import TextFile, open_text, read_whole, require_utf8
 from .records import BadRecord, Entry, Mention, Record
 
@@ -62,9 +63,10 @@ def _azure(path: Path, context: Context) -> Iterator[Entry]:
 
 def _comprehend(path: Path, context: Context) -> Iterator[Entry]:
     """With a column "Line", which counts from 0, each line is a document. Without it, each file is one."""
-    table = read_whole(path)
-    separator = max(",;\t", key=table.partition("\n")[0].count)
-    rows = csv.DictReader(io.StringIO(table, newline=""), restval="", delimiter=separator, skipinitialspace=True)
+    with open_text(path) as stream:
+        separator = find_dialect(TextFile(stream, str(path)), "file").separator
+    table = io.StringIO(read_whole(path), newline="")
+    rows = csv.DictReader(table, restval="", delimiter=separator, skipinitialspace=True)
     rows.fieldnames = [name.strip().lower() for name in rows.fieldnames or []]
     files: dict[str, dict[int, list[Mention]]] = {}
     for row in rows:
