@@ -10,10 +10,9 @@ from modeling_globalpointer.predictor import Predictor
 
 from ..core.document import Document, with_predictions, with_types
 from ..core.errors import InputError
-from ..runtime.sharding import find_entities
 from .augmenting import Augmenter
 from .spool import Spool
-from .teaching import unlabelled
+from .teaching import asked, unlabelled
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +52,7 @@ class Lessons:
         """The first documents, with the teacher's entities where they have no labels."""
         self._answered = [
             document if document["entities"] else with_predictions(document, spans) | {"labelled_by": "model"}
-            for document, spans in find_entities(self._teacher, self._first())
+            for document, spans in asked(self._teacher, self._first(), lambda document: not document["entities"])
         ]
         return ((f"text {number}", document) for number, document in enumerate(self._answered, 1))
 

@@ -1,16 +1,19 @@
 """A model's scores as targets for another model, wherever people's labels say nothing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import tee
 
 import numpy as np
+from tqdm.auto import tqdm
 
-from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.predictor import Plan, Predictor
 from modeling_globalpointer.relations import Related
 from modeling_globalpointer.selection import select
 from modeling_globalpointer.shapes import Entity
 from modeling_globalpointer.spans import Scored, Span, sigmoid, spans_of
 
 from ..core.document import Document, gold_relations, is_annotated, with_predictions
+from ..runtime.processes import is_first_process
 from ..runtime.sharding import find_entities
 from .spool import SOFT_TARGET
 
@@ -27,7 +30,13 @@ def taught(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Docume
     centres = {label: _logit(threshold) for label, threshold in plan.thresholds.items() if threshold < 1}
     floors = {label: float(sigmoid(np.array(centre - _FAINTEST))) for label, centre in centres.items()}
     plan = plan._replace(thresholds=plan.thresholds | floors, overlap="all", warns=False)
-    for document, scores in find_entities(teacher, documents, plan):
+
+    def is_open(document: Document) -> bool:
+        lacks_relations = teacher.settings.relation_types and gold_relations("a document", document) is None
+        lacks_types = not all(is_annotated(document, label) for label in plan.thresholds)
+        return bool(lacks_types or lacks_relations or document.get("incomplete"))
+
+    for document, scores in asked(teacher, documents, is_open, plan):
         spans = list(_open_spans(document, scores, teacher.settings.overlap))
         targets = sigmoid(np.array([_logit(scores[span]) - centres[span.label] for span in spans])).tolist()
         soft = [span._asdict() | {SOFT_TARGET: target} for span, target in zip(spans, targets, strict=True)]
@@ -46,6 +55,16 @@ def filled_in(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Doc
         spans = {span: scores[span] for span in _open_spans(document, scores, plan.overlap)}
         chosen = select(spans, plan.thresholds, plan.overlap)
         yield _extended(document, [span._asdict() for span in chosen], scores, chosen) | {"annotated_labels": None}
+
+
+def asked(
+    teacher: Predictor, documents: Iterable[Document], is_open: Callable[[Document], bool], plan: Plan | None = None
+) -> Iterator[tuple[Document, Scored]]:
+    """Each document with the teacher's spans. Only open ones cost a pass; the rest get the answer to an empty text."""
+    documents, copies = tee(documents)
+    questions = (document if is_open(document) else document | {"text": ""} for document in copies)
+    answers = zip(documents, (scores for _, scores in find_entities(teacher, questions, plan)), strict=True)
+    yield from tqdm(answers, "Asking the teacher", unit=" texts", disable=None if is_first_process() else True)
 
 
 def unlabelled(document: Document) -> Document:
