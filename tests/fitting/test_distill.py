@@ -5,7 +5,7 @@ import torch
 from transformers import AutoModel, BertTokenizer
 
 from globalpointer_training import InputError, distill, evaluate, load_pipeline, train
-from globalpointer_training.fitting import lessons
+from globalpointer_training.fitting import lessons, teaching
 from globalpointer_training.fitting.augmenting import Augmenter
 from globalpointer_training.fitting.spool import SOFT_TARGET
 from globalpointer_training.fitting.students import save_student
@@ -76,6 +76,19 @@ def test_the_teacher_runs_once_however_many_epochs(teacher, dev_file, tmp_path, 
     assert json.loads((tmp_path / "config.json").read_text())["threshold"] == 0.5
 
 
+def test_the_teacher_is_not_asked_what_the_labels_decide(teacher, train_file, dev_file, tmp_path, monkeypatch):
+    questions, find = [], teaching.find_entities
+
+    def recording(predictor, documents, plan):
+        return find(predictor, (questions.append(item["text"]) or item for item in documents), plan)
+
+    monkeypatch.setattr(lessons, "ENOUGH_TEXTS", 0)
+    monkeypatch.setattr(teaching, "find_entities", recording)
+    (tmp_path / "raw.txt").write_text("a raw hat")
+    distill(teacher, [train_file, tmp_path / "raw.txt"], tmp_path / "out", eval_data=dev_file, epochs=1, **BRIEF)
+    assert set(questions) == {"", "a raw hat"}
+
+
 def test_a_teachers_threshold_becomes_a_half(trained):
     ner = load_pipeline(trained, precision="fp32")
     score = ner("red Acme hat")[0]["score"]
@@ -97,6 +110,19 @@ def test_every_encoder_gives_its_layers(kind, tokenizer, tmp_path):
     assert student(torch.tensor([[2, 9, 3]])).logits.shape == (1, 3, 3, 3)
     for name, weight in student.state_dict().items():
         assert torch.equal(weight, theirs[name.replace("layer.1.", "layer.2.").replace("layers.1.", "layers.2.")])
+
+
+@pytest.mark.parametrize(("layers", "kept"), [(None, [0, 3, 6]), (2, [0, 1])])
+def test_fewer_than_a_third_are_the_first_layers(layers, kept, tokenizer, tmp_path):
+    model = make_model("bert")
+    model.config.text_config = encoder_config(num_hidden_layers=9)
+    model = type(model)(model.config)
+    model.save_pretrained(tmp_path / "teacher")
+    tokenizer.save_pretrained(tmp_path / "teacher")
+    save_student(tmp_path / "teacher", layers, tmp_path / "student")
+    student = AutoModel.from_pretrained(tmp_path / "student")
+    for ours, index in zip(student.backbone.encoder.layer, kept, strict=True):
+        assert torch.equal(ours.output.dense.weight, model.backbone.encoder.layer[index].output.dense.weight)
 
 
 def test_made_up_texts_swap_entities_of_one_type():

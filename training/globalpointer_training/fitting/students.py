@@ -9,13 +9,17 @@ from ..runtime.pretrained import load_model, load_tokenizer
 
 
 def save_student(teacher: Path, layers: int | None, folder: Path) -> None:
-    """It keeps the embeddings, the head, and layers that are evenly spaced from the first. By default, a third."""
+    """It keeps the embeddings, the head, and layers that are evenly spaced from the first. By default, a third.
+
+    Fewer than a third are the first layers, as ones that lie so far apart fit each other badly.
+    """
     model = load_model(teacher)
     config = model.backbone.config
     depth = config.num_hidden_layers
-    if (layers := layers or max(1, round(depth / 3))) > depth:
+    third = max(1, round(depth / 3))
+    if (layers := layers or third) > depth:
         raise InputError(f"layers is {layers}, but the teacher has only {depth}.")
-    kept = [index * depth // layers for index in range(layers)]
+    kept = [index if layers < third else index * depth // layers for index in range(layers)]
     stacks = (module for module in model.backbone.modules() if isinstance(module, nn.ModuleList))
     if stack := next((stack for stack in stacks if len(stack) == depth), None):  # ALBERT has one layer for all depths.
         for index in reversed(range(depth)):
