@@ -57,15 +57,16 @@ def define_runs() -> dict[str, Run]:
     news = small_batches | {"encoder": MULTILINGUAL, "epochs": 4}
     linked = small_batches | {"relations": True}
 
-    def with_dev(source: Path, share: float) -> list[Any]:
-        """These corpora have no dev set, so a share of a seeded shuffle of the training set is one."""
+    def with_dev(source: Path, share: float, test: str = "test") -> list[Any]:
+        """These corpora have no dev set to spare, so a share of a seeded shuffle of the training set is one."""
         documents = list(read_documents(source, split="train"))
         random.Random(0).shuffle(documents)
         cut = int(share * len(documents))
-        return [documents[cut:], documents[:cut], list(read_documents(source, split="test"))]
+        return [documents[cut:], documents[:cut], list(read_documents(source, split=test))]
 
     return {
         "cluener": Run(*cluener, like_su | {"epochs": 3}),
+        "cluener-brief": Run(*with_dev(data / "cluener", 0.03, test="dev"), like_su | {"epochs": 1}),
         "queryner": Run(*splits("queryner", ".jsonl"), default),
         "queryner-plain": Run(*splits("queryner", ".jsonl"), english),
         "genia": Run(*splits("genia", ".jsonl"), english),

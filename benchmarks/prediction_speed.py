@@ -21,6 +21,7 @@ from peers import python_with, run_script
 from timing import race, seconds
 
 BATCH_SIZE, ROUNDS, LONE_TEXTS = 32, 3, 300
+STUDENT_OPTIONS: dict[str, dict[str, Any]] = {"cluener-brief": {"layers": 2, "learning_rate": 4e-4}}
 
 
 def stock_pipeline(encoder: str, labels: list[str], device: str = "cpu") -> Any:
@@ -33,10 +34,9 @@ def stock_pipeline(encoder: str, labels: list[str], device: str = "cpu") -> Any:
 
 
 def prepare(name: str, output: Path) -> dict[str, Path]:
-    """All with default options."""
     run, teacher, student = define_runs()[name], trained(name, output), output / f"{name}-student"
     if not (student / "README.md").exists():
-        distill(teacher, run.train, student, eval_data=run.dev)
+        distill(teacher, run.train, student, eval_data=run.dev, **STUDENT_OPTIONS.get(name, {}))
     models = {}
     for role, model in (("teacher", teacher), ("student", student)):
         models |= {role: model, f"{role}, int8": in_int8(model, run.dev)}
