@@ -37,3 +37,10 @@ def test_a_kill_at_any_moment_leaves_the_old_model_or_the_new(tmp_path, monkeypa
         assert read(copy) == OLD or "config.json" not in read(copy)
         finish_replacing(copy)
     assert list(map(read, left)) == [OLD] + [whole] * (len(left) - 1)
+
+
+def test_the_endpoint_files_of_an_older_checkpoint_go_with_it(tmp_path):
+    write(tmp_path, OLD | {"handler.py": "old", "requirements.txt": "old"})
+    with replacing_model(tmp_path) as draft:
+        write(draft, NEW)
+    assert read(tmp_path) == NEW | {"notes.txt": "mine"}

@@ -91,13 +91,8 @@ def test_pushed_models_and_the_cards_snippet_run_without_the_package(hub, tmp_pa
 
 
 def test_train_uploads_the_model_alone(hub):
-    assert {Path(name).suffix for name in hub.repositories["you/by-train"]} == {
-        ".json",
-        ".md",
-        ".py",
-        ".safetensors",
-        ".txt",
-    }
+    suffixes = {Path(name).suffix for name in hub.repositories["you/by-train"]}
+    assert suffixes == {".json", ".md", ".py", ".safetensors"}
 
 
 @pytest.mark.parametrize("name", NAMES[2:])
@@ -140,7 +135,3 @@ def test_a_card_counts_soft_targets_as_it_does_hard_ones(encoder, dev_file, tmp_
     trainer.train_dataset = data.map(encode, batched=True, remove_columns=data.column_names)
     trainer.create_model_card()
     assert (tmp_path / "README.md").read_text() == hard
-
-
-def test_an_endpoint_installs_only_what_the_models_code_imports(trained):
-    assert re.findall(r"^\w+", Path(trained, "requirements.txt").read_text(), re.MULTILINE) == ["torch", "transformers"]

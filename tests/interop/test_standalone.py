@@ -1,4 +1,4 @@
-"""An export, and a checkpoint's handler, without this package."""
+"""An export without this package."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from urllib.request import urlopen
 import pytest
 
 from globalpointer_training import InputError, export, load_pipeline
-from processes import WITHOUT_PACKAGE, python, start
+from processes import python, start
 from toys import found, queries
 
 TEXTS = [item["text"] for item in queries(20, seed=5)] + [" ".join(item["text"] for item in queries(200))]
@@ -29,17 +29,6 @@ try:
 finally:
     ours = [module.__file__ for name, module in sys.modules.items() if "globalpointer" in name.partition(".")[0]]
     assert all(file.startswith(folder) or "__editable__" in file for file in ours), ours
-"""
-
-# What the toolkit's `check_and_register_custom_pipeline_from_directory` does.
-TOOLKIT = """
-import importlib.util, json, sys
-spec = importlib.util.spec_from_file_location("handler.EndpointHandler", f"{sys.argv[1]}/handler.py")
-sys.path.insert(0, sys.argv[1])
-sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(module)
-handler = module.EndpointHandler(sys.argv[1])
-print(json.dumps([handler(request) for request in json.load(sys.stdin)]))
 """
 
 
@@ -74,13 +63,6 @@ def test_a_users_own_requirements_are_not_overwritten(trained, dev_file, tmp_pat
     (tmp_path / "requirements.txt").write_text("mine")
     with pytest.raises(InputError, match=r"already holds requirements\.txt"):
         export(trained, dev_file, tmp_path)
-
-
-def test_the_handler_for_inference_endpoints(trained, tmp_path):
-    requests = [{"inputs": "red Acme hat"}, {"inputs": ["red Acme hat"], "parameters": {"types": ["BRAND"]}}]
-    out = python("-c", WITHOUT_PACKAGE + TOOLKIT, trained, stdin=json.dumps(requests), env={"HF_HOME": tmp_path})
-    one, [other] = json.loads(out)
-    assert (len(one), found(other)) == (3, [("Acme", "BRAND")])
 
 
 @pytest.mark.slow

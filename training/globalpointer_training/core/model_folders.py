@@ -20,7 +20,8 @@ from modeling_globalpointer.predictor import Predictor
 from .errors import InputError
 
 CONFIG, WEIGHTS, GRAPH, UNFINISHED_RUN = "config.json", "model.safetensors", "model.onnx", "unfinished-run"
-HANDLER, REQUIREMENTS, MAIN, STANDALONE_CODE = "handler.py", "requirements.txt", "__main__.py", "standalone_code"
+REQUIREMENTS, MAIN, STANDALONE_CODE = "requirements.txt", "__main__.py", "standalone_code"
+HANDLER = "handler.py"  # Only older checkpoints have one. It goes when they are replaced.
 MODEL_CODE = Path(str(sys.modules[Predictor.__module__].__file__)).parent
 MODEL_FILES = (
     *(CONFIG, WEIGHTS, GRAPH, f"{GRAPH}.data", "README.md", "pytorch_model.bin", "sentence_bert_config.json"),

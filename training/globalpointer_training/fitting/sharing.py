@@ -1,25 +1,14 @@
-"""A finished folder on the Hub, and on its Inference Endpoints."""
+"""A finished folder on the Hub."""
 
 import logging
-from importlib.metadata import requires
-from importlib.resources import files
 from pathlib import Path
 
 from huggingface_hub import HfApi
 
 from ..core.errors import InputError
-from ..core.model_folders import HANDLER, MODEL_FILES, REQUIREMENTS, STANDALONE_CODE
+from ..core.model_folders import MODEL_FILES, STANDALONE_CODE
 
 logger = logging.getLogger(__name__)
-
-_ENDPOINT_NEEDS = ("torch", "transformers")
-
-
-def add_endpoint_files(folder: Path) -> None:
-    """Inference Endpoints runs a checkpoint's own code only through these two."""
-    (folder / HANDLER).write_bytes((files("globalpointer_training") / "interop/endpoint_handler.py").read_bytes())
-    needed = (line for line in requires("globalpointer-transformers") or () if line.startswith(_ENDPOINT_NEEDS))
-    (folder / REQUIREMENTS).write_text("".join(f"{line}\n" for line in needed))
 
 
 def create_repository(name: str, private: bool | None) -> str:

@@ -25,7 +25,7 @@ from .lora import add_lora
 from .options import RecipeOptions, TrainOptions
 from .recipe import build_trainer, final_scores, recipe_of
 from .resuming import SaveRegularly, train_or_resume
-from .sharing import add_endpoint_files, create_repository, upload
+from .sharing import create_repository, upload
 from .spool import Spool, encode_windows
 
 logger = logging.getLogger(__name__)
@@ -120,7 +120,6 @@ class TrainingRun:
                 model.save_pretrained(draft)  # Not `trainer.save_model`, which pickles its arguments.
                 self.tokenizer.save_pretrained(draft)
                 card.save(draft / "README.md")
-                add_endpoint_files(draft)
             logger.info(f"Saved the {'best' if self.held_out else 'last'} epoch in {self.output}.")
             if self.repository:
                 upload(Path(self.output), self.repository)

@@ -19,7 +19,6 @@ from ..core.errors import InputError
 from ..core.hub_names import claim_revision
 from ..core.model_folders import check_output_folder, replacing_model
 from ..core.outputs import Source
-from ..fitting.sharing import add_endpoint_files
 from ..runtime.pretrained import STOCK_TOKENS, load_config, load_tokenizer, quietly
 from .options import ImportOptions
 
@@ -80,7 +79,6 @@ def import_model(weights: Source, output: Source, **keywords: Any) -> None:
     with replacing_model(Path(output)) as draft:
         model.save_pretrained(draft)
         tokenizer.save_pretrained(draft)
-        add_endpoint_files(draft)
 
 
 def _read_labels(path: Path) -> list[str]:
