@@ -11,7 +11,7 @@ from globalpointer_training import InputError, adapt, check, train
 from globalpointer_training.fitting.masking import Masker, RawWindows
 from globalpointer_training.fitting.next_sentences import half_random, true_pairs
 from globalpointer_training.fitting.progress import TrainingProgress
-from globalpointer_training.formats.reading import DocumentReader
+from globalpointer_training.formats.texts import TextReader
 from modeling_globalpointer.pairs import Pair
 from toys import FILLERS, QUICK, encoder_config, make_model, queries
 
@@ -34,7 +34,7 @@ def texts_file(tmp_path):
 
 
 def raw_windows(texts, tokenizer, tmp_path):
-    reader = DocumentReader(iter(texts), annotated=False)
+    reader = TextReader(iter(texts))
     return RawWindows(reader, tokenizer, make_model(window_overlap=0).config, tmp_path / "windows.arrow")
 
 

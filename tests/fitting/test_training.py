@@ -20,7 +20,7 @@ from globalpointer_training.fitting.batches import LengthBatches, join_batches
 from globalpointer_training.fitting.options import TrainOptions
 from globalpointer_training.fitting.progress import TrainingProgress
 from globalpointer_training.fitting.recipe import make_trainer, plan_batches
-from globalpointer_training.formats.reading import DocumentReader
+from globalpointer_training.formats.documents import DocumentReader
 from globalpointer_training.runtime.devices import pick_precision
 from modeling_globalpointer import AutoModelForGlobalPointerNER
 from processes import COMMAND, start

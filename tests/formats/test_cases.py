@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from globalpointer_training import InputError, read_documents
-from globalpointer_training.formats.reading import DocumentReader
+from globalpointer_training.formats.documents import DocumentReader
 
 FILES = Path(__file__).parents[1] / "cases/files"
 CASES = json.loads((FILES / "expected.json").read_text("utf-8"))

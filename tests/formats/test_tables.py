@@ -18,10 +18,11 @@ import pytest
 
 from globalpointer_training import InputError, convert, load_documents, read_documents
 from globalpointer_training.core.document import with_predictions
-from globalpointer_training.formats import excel, text_files
-from globalpointer_training.formats.frames import as_frame
+from globalpointer_training.formats import text_files
+from globalpointer_training.formats.containers import excel
+from globalpointer_training.formats.containers.frames import as_frame
 from globalpointer_training.formats.options import ConvertOptions
-from globalpointer_training.formats.reading import DocumentReader
+from globalpointer_training.formats.texts import TextReader
 from globalpointer_training.formats.writing import write_with_progress
 from modeling_globalpointer.spans import Span
 from processes import python
@@ -46,7 +47,7 @@ def predicted(reader):
 
 def predict(source, output, **options):
     options = ConvertOptions.parse(options | {"output": output})
-    reader = DocumentReader(source, options, annotated=False)
+    reader = TextReader(source, options)
     write_with_progress(predicted(reader), options, reader, list(TYPES))
     return output
 
@@ -80,7 +81,7 @@ def load(path):
 
 
 def texts(source, **options):
-    return [item["text"] for item in DocumentReader(source, ConvertOptions.parse(options), annotated=False)]
+    return [item["text"] for item in TextReader(source, ConvertOptions.parse(options))]
 
 
 @pytest.mark.parametrize("kind", ["csv", "tsv", "psv", "txt", "xlsx", "parquet", "jsonl", "csv.gz", "xlsx.gz"])
@@ -226,7 +227,7 @@ def test_a_piped_table_needs_no_heavy_library():
 def test_a_data_frame_goes_in_and_comes_out_with_its_index():
     frame = pd.DataFrame({"title": ["red Acme hat", None], "brand": ["Acme", None]}, index=["x", "x"])
     frame["day"] = pd.to_datetime(["2024-02-01", None])
-    result = as_frame(frame, predicted(DocumentReader(frame, annotated=False)), list(TYPES))
+    result = as_frame(frame, predicted(TextReader(frame)), list(TYPES))
     assert result[frame.columns].equals(frame)
     assert (list(result["brand_predicted"]), list(result["size"])) == ([["Acme"], []], [[], []])
     assert quoted(load_documents(frame)[0]) == [("Acme", "brand")]
@@ -234,7 +235,7 @@ def test_a_data_frame_goes_in_and_comes_out_with_its_index():
 
 def test_a_json_feed_keeps_keys_that_only_look_like_labels():
     record = {"title": "red hat", "entities": {"hashtags": ["sale"]}, "label": [{"name": "new"}]}
-    [item] = DocumentReader([record], annotated=False)
+    [item] = TextReader([record])
     assert (item["entities"], item["entities_input"], item["label"]) == ([], record["entities"], record["label"])
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from .fitting.training import train as train
     from .formats.data_sets import find_labels as find_labels
     from .formats.data_sets import load_documents as load_documents
-    from .formats.reading import read_documents as read_documents
+    from .formats.documents import read_documents as read_documents
     from .formats.writing import convert as convert
     from .formats.writing import write_documents as write_documents
     from .interop.exporting import export as export
@@ -56,7 +56,7 @@ _MODULES = {
     "predict": "runtime.prediction",
     "predict_on_spark": "interop.spark",
     "prelabel": "labelling.prelabelling",
-    "read_documents": "formats.reading",
+    "read_documents": "formats.documents",
     "serve": "serving.server",
     "suggest": "labelling.suggesting",
     "train": "fitting.training",

@@ -24,7 +24,7 @@ from modeling_globalpointer.settings import TokenSettings
 from ..core.errors import InputError
 from ..core.model_folders import UNFINISHED_RUN, check_output_folder, replacing_model, scratch_folder
 from ..core.outputs import Source
-from ..formats.reading import DocumentReader
+from ..formats.texts import TextReader
 from ..runtime.model_files import loading
 from ..runtime.pretrained import from_pretrained, load_config, load_tokenizer, quietly
 from ..runtime.processes import processes, refuse_shared_stdin
@@ -63,7 +63,7 @@ def adapt(data: Any, output: Source, **keywords: Any) -> dict[str, Any]:
     with scratch_folder(folder, f"scratch-{state.process_index}") as scratch:
         set_seed(options.seed)
         pair_seed = options.seed if options.next_sentence else None
-        reader = DocumentReader(data, options, annotated=False)
+        reader = TextReader(data, options)
         windows = RawWindows(reader, tokenizer, config, scratch / "windows", pair_seed)
         model, has_head = _load_with_heads(encoder, options.next_sentence)
         batches = plan_batches(windows.train, options, config)

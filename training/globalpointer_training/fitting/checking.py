@@ -14,8 +14,8 @@ from ..analysis.statistics import DataStatistics
 from ..analysis.token_coverage import TokenCoverage
 from ..core.document import Document
 from ..core.hub_names import claim_revision
+from ..formats.documents import DocumentReader
 from ..formats.options import DEV_SPLITS
-from ..formats.reading import DocumentReader
 from ..formats.values import FOUND_TWICE, NOT_FOUND
 from ..runtime.model_files import read_config
 from .options import CheckOptions

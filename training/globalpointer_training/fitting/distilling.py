@@ -17,7 +17,7 @@ from ..core.errors import InputError
 from ..core.hub_names import claim_revision
 from ..core.model_folders import GRAPH, WEIGHTS, check_output_folder, scratch_folder
 from ..core.outputs import Source
-from ..formats.reading import DocumentReader
+from ..formats.documents import DocumentReader
 from ..runtime.loading import load_predictor
 from ..runtime.model_files import is_export, model_folder
 from ..runtime.options import RunOptions

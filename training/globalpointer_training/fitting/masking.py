@@ -22,8 +22,8 @@ from modeling_globalpointer.windows import Window, WindowCutter
 
 from ..core.document import Document, blocks
 from ..core.errors import InputError
-from ..formats.reading import DocumentReader
 from ..formats.records import Notes, summarise
+from ..formats.texts import TextReader
 from ..formats.words import UNSPACED
 from .next_sentences import IS_NEXT, half_random, true_pairs
 from .spool import write_windows
@@ -46,7 +46,7 @@ class RawWindows:
 
     def __init__(
         self,
-        reader: DocumentReader,
+        reader: TextReader,
         tokenizer: PreTrainedTokenizerBase,
         config: PreTrainedConfig,
         path: Path,
@@ -65,7 +65,7 @@ class RawWindows:
             needs = " --next-sentence needs texts of several sentences, or --context." * bool(self._random)
             raise InputError(f"{reader.name} has too few different texts to train on some and hold others out.{needs}")
 
-    def _training_columns(self, reader: DocumentReader) -> Iterator[dict[str, list[np.ndarray]]]:
+    def _training_columns(self, reader: TextReader) -> Iterator[dict[str, list[np.ndarray]]]:
         names = ("input_ids", "roles", *(_PAIR_COLUMNS if self._random else ()))
         yield {name: [] for name in names}
         # Feeds are often sorted by category, so pairs are drawn from many texts.

@@ -17,7 +17,7 @@ from modeling_globalpointer.pairs import CONTEXT, context_of
 
 from ..core.document import Document, blocks
 from ..core.errors import InputError
-from ..formats.reading import DocumentReader
+from ..formats.documents import DocumentReader
 
 SOFT_TARGET = "_soft_target"  # The key of an entity that a model is only so sure of.
 

@@ -15,8 +15,8 @@ from ..analysis.verdicts import Judged
 from ..core.errors import InputError
 from ..core.model_folders import CONFIG
 from ..core.outputs import Source, open_output
+from ..formats.documents import DocumentReader
 from ..formats.options import DEV_SPLITS
-from ..formats.reading import DocumentReader
 from ..runtime.comparison import compare
 from ..runtime.loading import load_predictor
 from ..runtime.model_files import read_config

@@ -12,7 +12,8 @@ from ..core.document import Document, gold_relations
 from ..core.errors import InputError
 from ..core.model_folders import check_output_folder, scratch_folder
 from ..core.outputs import Source
-from ..formats.reading import DocumentReader
+from ..formats.documents import DocumentReader
+from ..formats.texts import TextReader
 from ..runtime.loading import load_predictor
 from ..runtime.model_files import is_trained, read_config
 from ..runtime.options import RunOptions
@@ -43,7 +44,7 @@ def train(data: Any, output: Source, **keywords: Any) -> dict[str, Any] | None:
     options = TrainOptions.parse(keywords)
     options.pin_encoder()
     readers, eval_readers = [DocumentReader(source, options) for source in each_source(data)], held_out_readers(options)
-    raw = [DocumentReader(source, options, annotated=False) for source in each_source(options.unlabelled, True)]
+    raw = [TextReader(source, options) for source in each_source(options.unlabelled, True)]
     sources = [reader.source for reader in (*readers, *eval_readers, *raw)]
     check_output_folder(Path(output), options.overwrite, *sources)
     refuse_shared_stdin(*sources)

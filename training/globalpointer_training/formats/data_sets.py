@@ -7,7 +7,7 @@ from typing import Any
 from datasets import Dataset, Features, Json, List, Value
 
 from ..core.errors import InputError
-from .reading import read_documents
+from .documents import read_documents
 
 _SCALARS = {str: "string", bool: "bool", int: "int64", float: "float64"}
 

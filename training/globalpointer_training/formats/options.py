@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from modeling_globalpointer.options import Options, option
 
 from ..core.outputs import Source
+from .annotations.conventions import FIELDS
 from .offsets import ENDS, UNITS
-from .schemas.conventions import FIELDS
 from .sources import FORMATS
 from .table_writing import TABLE_FORMATS
 

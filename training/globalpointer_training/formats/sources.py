@@ -12,9 +12,13 @@ from tempfile import TemporaryFile
 from typing import IO, Any
 
 from ..core.errors import InputError
-from . import brat, docbin, excel, frames, label_files, line_formats, schemas, text_files
+from . import annotations as schemas
+from . import text_files
+from .annotations import blocks as line_formats
+from .annotations import brat, docbin, label_files
+from .containers import excel, frames
+from .containers.files import STDIN, TextFile, decoded, open_bytes, suffix_of
 from .context import Context
-from .lines import STDIN, TextFile, decoded, open_bytes, suffix_of
 from .records import Entry, Record, Task
 
 FORMATS = (*schemas.SCHEMAS, "columns", "table", "brat", *line_formats.FORMATS, "inline", "rasa", "text")
@@ -69,7 +73,7 @@ class Opener:
         return self._file(path)
 
     def _named_data_set(self, name: str) -> Iterator[Entry]:
-        from . import hub  # It takes seconds to import, so the other formats do without it.
+        from .containers import hub  # It takes seconds to import, so the other formats do without it.
 
         return self._data_set(hub.load(name, self.options.subset, self.options.revision), name)
 
@@ -80,7 +84,7 @@ class Opener:
             split = self._choose_split(data, name)
             data, name = data[split], f"{name} ({split})"
         if (datasets := sys.modules.get("datasets")) and isinstance(data, datasets.Dataset | datasets.IterableDataset):
-            from . import hub
+            from .containers import hub
 
             data = hub.rows(data)
         self.context.took(document="a row")
@@ -130,7 +134,7 @@ class Opener:
         with open_bytes(path) as stream:
             start = stream.peek(8)
             if suffix == ".parquet" or start.startswith(b"PAR1\x15"):
-                from . import parquet
+                from .containers import parquet
 
                 with _seekable(stream, name) as file:
                     yield from parquet.entries(file, name, self.context)

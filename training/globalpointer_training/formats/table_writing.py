@@ -7,10 +7,10 @@ from itertools import chain, islice
 from typing import Any, TextIO
 
 from ..core.document import Document, has_relations
-from . import excel
+from .annotations.label_columns import PREDICTED
+from .containers import excel
+from .containers.headers import is_number
 from .context import Context
-from .headers import is_number
-from .label_columns import PREDICTED
 from .records import TEXT_AS_GIVEN, Notes, as_text, free_name
 from .spooling import spooled
 from .values import SEPARATOR
@@ -68,7 +68,7 @@ def write_table(
     names = [*columns.values(), *marker["types"]]
     rows = _rows(documents, list(columns), types, to == "parquet", notes)
     if to == "parquet":
-        from . import parquet
+        from .containers import parquet
 
         parquet.write(stream.buffer, names, rows, marker, context.schema if context.has_fixed_columns else None)
     elif to == "xlsx":

@@ -4,11 +4,14 @@ from collections.abc import Iterator
 from functools import partial
 
 from ..core.errors import InputError
-from . import columns, delimited, json_files, line_formats, markup, schemas, tables
+from . import annotations as schemas
+from .annotations import blocks as line_formats
+from .annotations import columns, markup
+from .annotations.layout import SAMPLE_LINES, Layout, find_layout
+from .containers import delimited, json_files, tables
+from .containers.files import NOT_UTF8, TextFile, require_utf8, suffix_of
+from .containers.headers import named_header
 from .context import Context
-from .headers import named_header
-from .layout import SAMPLE_LINES, Layout, find_layout
-from .lines import NOT_UTF8, TextFile, require_utf8, suffix_of
 from .records import BadRecord, Entry, Record
 from .tags import is_marked
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from .containers.literals import looks_like_literal, parse_literal
 from .context import Context
-from .literals import looks_like_literal, parse_literal
 from .matching import Bounds, SearchableText, fold
 from .records import BadRecord, Mention, Record, as_text
 

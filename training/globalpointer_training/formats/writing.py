@@ -18,10 +18,10 @@ from tqdm import tqdm
 from ..core.document import Document, has_relations
 from ..core.errors import InputError
 from ..core.outputs import STANDARD_STREAM, Source, open_output, protect_inputs
-from . import excel
-from .lines import suffix_of
+from .containers import excel
+from .containers.files import suffix_of
+from .documents import DocumentReader
 from .options import OUTPUT_FORMATS, ConvertOptions, WritingOptions
-from .reading import DocumentReader
 from .records import Notes, summarise, without
 from .table_writing import TABLE_FORMATS, write_table
 from .words import UNSPACED
@@ -156,7 +156,7 @@ def _overflows_sheet(reader: DocumentReader) -> bool:
     if source == STANDARD_STREAM or not os.path.isfile(source) or suffix_of(source) == ".xlsx":
         return False
     if suffix_of(source) == ".parquet" and not str(source).lower().endswith(".gz"):
-        from .parquet import count_rows
+        from .containers.parquet import count_rows
 
         return count_rows(source) >= excel.MAX_ROWS
     is_small = os.path.getsize(source) < excel.MAX_ROWS and not str(source).lower().endswith(".gz")

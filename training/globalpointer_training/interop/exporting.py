@@ -19,7 +19,7 @@ from ..core.errors import InputError, import_extra
 from ..core.hub_names import claim_revision
 from ..core.model_folders import GRAPH, WEIGHTS, check_output_folder, replacing_model
 from ..core.outputs import Source
-from ..formats.reading import DocumentReader
+from ..formats.texts import TextReader
 from ..runtime.model_files import is_export, model_folder
 from ..runtime.onnx_backend import load_export
 from ..runtime.pipelines import load_pipeline
@@ -50,7 +50,7 @@ def export(model: Source, data: Any, output: Source, **keywords: Any) -> dict[st
     for name in ("onnx", "onnxscript", "onnxruntime"):
         import_extra(name, "onnx")
     source = model_folder(claim_revision(model, options))
-    reader = DocumentReader(data, options, annotated=False)
+    reader = TextReader(data, options)
     stream = iter(reader)
     documents = list(islice(stream, MAX_TEXTS))
     if is_export(source):

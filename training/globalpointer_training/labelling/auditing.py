@@ -16,9 +16,9 @@ from ..core.errors import InputError
 from ..core.outputs import protect_inputs
 from ..fitting.options import TrainOptions
 from ..fitting.training import train
+from ..formats.documents import DocumentReader
 from ..formats.matching import fold
 from ..formats.options import ReadingOptions
-from ..formats.reading import DocumentReader
 from ..formats.records import without
 from ..formats.writing import write_documents
 from ..runtime.faint_scores import faint_plan

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..core.document import Document, with_predictions
 from ..core.outputs import protect_inputs
-from ..formats.reading import DocumentReader
+from ..formats.texts import TextReader
 from ..formats.writing import output_format, write_with_progress
 from ..runtime.terms import Term, read_terms
 from .options import PrelabelOptions
@@ -30,7 +30,7 @@ def prelabel(data: Any, terms: Any, **keywords: Any) -> Any:
     """
     options = PrelabelOptions.parse(keywords)
     protect_inputs(options.output, data, terms)
-    finder, reader = TermFinder(read_terms(terms)), DocumentReader(data, options, annotated=False)
+    finder, reader = TermFinder(read_terms(terms)), TextReader(data, options)
     to = output_format(options)
     documents = (with_provenance(document, BY_TERMS, to) for document in _marked(reader, finder))
     if options.output is None:

@@ -16,12 +16,12 @@ from ..core.document import Document
 from ..core.errors import InputError
 from ..core.outputs import protect_inputs
 from ..fitting.checking import each_source
-from ..formats.frames import is_frame
-from ..formats.lines import suffix_of
+from ..formats.annotations.span_lists import NO_ANNOTATION
+from ..formats.containers.files import suffix_of
+from ..formats.containers.frames import is_frame
+from ..formats.documents import DocumentReader
 from ..formats.matching import fold
 from ..formats.options import ReadingOptions
-from ..formats.reading import DocumentReader
-from ..formats.schemas.span_lists import NO_ANNOTATION
 from ..formats.table_writing import TABLE_FORMATS
 from ..formats.writing import output_format, write_with_progress
 from ..runtime.faint_scores import faint_plan

@@ -17,9 +17,9 @@ from modeling_globalpointer.spans import spans_of
 from ..analysis.verdicts import Judged
 from ..core.document import Document, gold_relations, gold_spans, has_relations, is_annotated
 from ..core.errors import InputError
-from ..formats.headers import column_number
+from ..formats.containers.headers import column_number
+from ..formats.documents import DocumentReader
 from ..formats.options import ReadingOptions
-from ..formats.reading import DocumentReader
 from .loading import Model, load_predictor
 from .options import RunOptions
 from .processes import is_first_process, refuse_shared_stdin

@@ -12,7 +12,7 @@ from ..analysis.error_analysis import ErrorAnalysis
 from ..analysis.scores import Tally
 from ..core.document import gold_relations, has_relations
 from ..core.errors import InputError
-from ..formats.reading import DocumentReader
+from ..formats.documents import DocumentReader
 from .comparison import compare_all, load_guessers
 from .loading import Model
 from .options import EvaluateOptions

@@ -9,8 +9,8 @@ from modeling_globalpointer.predictor import Predictor
 
 from ..core.document import Document, with_predictions
 from ..core.outputs import protect_inputs
-from ..formats.frames import as_frame, is_frame
-from ..formats.reading import DocumentReader
+from ..formats.containers.frames import as_frame, is_frame
+from ..formats.texts import TextReader
 from ..formats.writing import output_format, write_with_progress
 from .catalogue import load_catalogue
 from .loading import Model, load_predictor
@@ -34,7 +34,7 @@ def predict(model: Model, data: Any, **keywords: Any) -> Any:
     protect_inputs(options.output, data, options.terms, model=model)
     refuse_shared_stdin(data)
     predictor = load_predictor(model, options)
-    reader, labels = DocumentReader(data, options, ("test",), annotated=False), list(_wanted_types(predictor))
+    reader, labels = TextReader(data, options, ("test",)), list(_wanted_types(predictor))
     documents = predicted(predictor, reader, options.shape)
     if catalogue := load_catalogue(options, predictor.settings.labels):
         documents = catalogue.with_ids(documents, output_format(options))

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError
-from ..formats import delimited, tables
+from ..formats.containers import delimited, tables
+from ..formats.containers.files import TextFile, decoded, open_bytes, suffix_of
+from ..formats.containers.headers import find_name
 from ..formats.context import Context
-from ..formats.headers import find_name
-from ..formats.lines import TextFile, decoded, open_bytes, suffix_of
 from ..formats.options import ReadingOptions
-from ..formats.reading import DocumentReader
 from ..formats.records import MAX_LABEL_CHARACTERS, BadRecord, as_text, summarise
 from ..formats.sources import name_of
+from ..formats.texts import TextReader
 
 logger = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ def _delimited_rows(path: Any) -> Iterator[Row]:
 
 def _other_rows(source: Any) -> Iterator[Row]:
     try:
-        for place, record in DocumentReader(source, _OPTIONS, annotated=False).with_places():
+        for place, record in TextReader(source, _OPTIONS).with_places():
             yield place, [name and dict(record)[name] for name in _find_columns(list(record), place)]
     except InputError as error:  # A list of terms has no --text-column.
         raise InputError(str(error).replace("Choose one with --text-column, by its name or number", _NEEDS)) from None

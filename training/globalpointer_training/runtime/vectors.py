@@ -16,7 +16,7 @@ from modeling_globalpointer.windows import Placement, Window, place_entities
 from ..core.errors import InputError
 from ..core.hub_names import claim_revision
 from ..core.outputs import Source, open_output, protect_inputs
-from ..formats.reading import DocumentReader
+from ..formats.texts import TextReader
 from .loading import load_predictor
 from .model_files import is_trained
 from .options import EmbedOptions, RunOptions
@@ -49,7 +49,7 @@ def embed(model: Source, data: Any, **keywords: Any) -> Any:
     protect_inputs(options.output, data, model=model)
     if options.pooling != "mean" and options.per != "text":
         raise InputError(f"pooling {options.pooling!r} applies only to whole texts.")
-    model, documents = claim_revision(model, options), DocumentReader(data, options, annotated=False)
+    model, documents = claim_revision(model, options), TextReader(data, options)
     if options.per == "entity" or is_trained(model):
         running = {"device": options.device, "precision": "fp32", "context": options.context}
         predictor = load_predictor(model, RunOptions.parse(running))

@@ -11,8 +11,8 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..core.outputs import Source, open_output, protect_inputs
-from ..formats.reading import DocumentReader
-from ..formats.schemas.span_lists import NO_ANNOTATION
+from ..formats.annotations.span_lists import NO_ANNOTATION
+from ..formats.documents import DocumentReader
 from ..runtime.comparison import Guesser, Placed, load_guessers, side_by_side
 from .marks import Sheet, audit_sheet, entity_sheet, error_sheets, prediction_sheet
 from .options import ViewOptions

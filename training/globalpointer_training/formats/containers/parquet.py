@@ -8,11 +8,11 @@ from typing import IO, Any
 import pyarrow
 import pyarrow.parquet
 
-from ..core.errors import InputError
+from ...core.errors import InputError
+from ..context import Context
+from ..records import Entry, Placed, as_text
+from ..spooling import spooled
 from . import tables
-from .context import Context
-from .records import Entry, Placed, as_text
-from .spooling import spooled
 
 _ROWS_READ, _ROWS_WRITTEN = 256, 4096
 _BUFFER_BYTES = 1 << 20

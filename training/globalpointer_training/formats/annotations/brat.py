@@ -6,9 +6,9 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from .context import Context
-from .lines import read_whole
-from .records import DISCONTINUOUS, NOT_SPANS, Arrow, BadRecord, Entry, Mention, Notes, Record, squeeze
+from ..containers.files import read_whole
+from ..context import Context
+from ..records import DISCONTINUOUS, NOT_SPANS, Arrow, BadRecord, Entry, Mention, Notes, Record, squeeze
 
 _TEXT_BOUND = re.compile(r"(T\S*)\s+(\S+) +(\d+ +\d+(?:;\d+ +\d+)*)(?:\s(.*))?")
 _RELATION = re.compile(r"R\S*\s+(\S+) +(\S+?):(\S+) +(\S+?):(\S+)\s*")

@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError
-from .context import Context
-from .delimited import find_dialect
-from .lines import TextFile, open_text, read_whole, require_utf8
-from .records import BadRecord, Entry, Mention, Record
+from ...core.errors import InputError
+from ..containers.delimited import find_dialect
+from ..containers.files import TextFile, open_text, read_whole, require_utf8
+from ..context import Context
+from ..records import BadRecord, Entry, Mention, Record
 
 _AZURE = re.compile(rb'(?s)\W*\{.*"(projectFileVersion|stringIndexType|projectKind)"\s*:')
 _COMPREHEND = re.compile(rb"(?i)\W*file\W+(line\W+)?begin offset\W+end offset\W+type")

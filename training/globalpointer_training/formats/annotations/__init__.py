@@ -6,10 +6,9 @@ from functools import partial
 from typing import Any
 
 from ...core.errors import InputError
+from ..containers.headers import find_name, obvious_text
+from ..containers.json_files import TOO_DEEP
 from ..context import Context
-from ..headers import find_name, obvious_text
-from ..json_files import TOO_DEEP
-from ..label_columns import Evidence, type_of
 from ..records import (
     MAX_JSON_DEPTH,
     RESERVED_KEYS,
@@ -27,6 +26,7 @@ from ..spooling import sampled, spooled
 from ..values import Values, values_by_type
 from . import cluener, label_studio, prodigy, span_lists, tagged, uie, w2ner
 from .conventions import Conventions, field_names
+from .label_columns import Evidence, type_of
 
 # The first to recognise a record reads it. Records are told apart singly, as many hold no entity to go by.
 _SPECIAL = {

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from ..core.errors import InputError
+from ...core.errors import InputError
+from ..records import MAX_RECORD_CHARACTERS, BadRecord, Placed
+from .files import TextFile, require_utf8
 from .headers import filled, is_number, named_header
-from .lines import TextFile, require_utf8
-from .records import MAX_RECORD_CHARACTERS, BadRecord, Placed
 
 _SAMPLE_LINES = 500
 _REGULAR = 0.9

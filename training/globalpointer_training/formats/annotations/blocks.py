@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
-from ..core.errors import InputError
-from .context import Context
-from .lines import TextFile, require_utf8
+from ...core.errors import InputError
+from ..containers.files import TextFile, require_utf8
+from ..context import Context
+from ..records import MAX_SENTENCE_LINES, NOT_SPANS, BadRecord, Entry, Mention, Notes, Record
+from ..words import lay_out
 from .markup import unmark
-from .records import MAX_SENTENCE_LINES, NOT_SPANS, BadRecord, Entry, Mention, Notes, Record
-from .words import lay_out
 
 _PASSAGE = re.compile(r"([^|\t]+)\|[a-z]\|(.*)")
 _WEBANNO_LABEL = re.compile(r"((?:\\.|[^\\|\[])+)(?:\[(\d+)\])?")

@@ -6,8 +6,8 @@ from typing import Any
 
 import datasets
 
-from ..core.errors import InputError
-from ..core.hub_names import split_revision
+from ...core.errors import InputError
+from ...core.hub_names import split_revision
 
 
 def load(source: str, subset: str | None, revision: str | None) -> Any:

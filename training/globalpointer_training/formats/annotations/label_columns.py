@@ -10,10 +10,10 @@ from typing import Any
 
 from modeling_globalpointer.settings import MAX_TYPES
 
-from .headers import plain_name
-from .matching import SearchableText, fold
-from .records import as_text
-from .values import find_values, values_by_type
+from ..containers.headers import plain_name
+from ..matching import SearchableText, fold
+from ..records import as_text
+from ..values import find_values, values_by_type
 
 logger = logging.getLogger(__name__)
 

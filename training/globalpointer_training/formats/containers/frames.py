@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ..core.document import Document
-from ..core.errors import InputError
+from ...core.document import Document
+from ...core.errors import InputError
+from ..context import Context
+from ..records import Entry
+from ..table_writing import quoted_relations, texts_by_type, type_columns
 from . import tables
-from .context import Context
-from .records import Entry
-from .table_writing import quoted_relations, texts_by_type, type_columns
 
 
 def is_frame(source: Any) -> bool:

@@ -8,14 +8,14 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from ..core.errors import InputError
-from . import schemas
-from .context import Context
+from ...core.errors import InputError
+from .. import annotations as schemas
+from ..annotations import span_lists, tagged
+from ..context import Context
+from ..records import RESERVED_KEYS, BadRecord, Entry, Placed, Record, as_text, feed_record, free_name, refuse
+from ..spooling import sampled
 from .headers import column_number, filled, find_header, find_name, obvious_text
 from .literals import looks_like_literal, parse_literal
-from .records import RESERVED_KEYS, BadRecord, Entry, Placed, Record, as_text, feed_record, free_name, refuse
-from .schemas import span_lists, tagged
-from .spooling import sampled
 
 # A file that we wrote says under this name which column is the text, and which are the types.
 MARKER = "globalpointer"

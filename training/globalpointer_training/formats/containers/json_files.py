@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..core.errors import InputError
-from .lines import TOO_LONG, TextFile, require_utf8, suffix_of
-from .records import MAX_JSON_DEPTH, MAX_RECORD_CHARACTERS, BadRecord, Placed, has_item_with
+from ...core.errors import InputError
+from ..records import MAX_JSON_DEPTH, MAX_RECORD_CHARACTERS, BadRecord, Placed, has_item_with
+from .files import TOO_LONG, TextFile, require_utf8, suffix_of
 
 TOO_DEEP = f"is nested deeper than the limit of {MAX_JSON_DEPTH} levels"
 

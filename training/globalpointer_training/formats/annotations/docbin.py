@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..core.errors import InputError, import_extra
-from .context import Context
-from .records import BadRecord, Entry, Mention, Record
+from ...core.errors import InputError, import_extra
+from ..context import Context
+from ..records import BadRecord, Entry, Mention, Record
 
 
 def entries(path: Path, context: Context) -> Iterator[Entry]:

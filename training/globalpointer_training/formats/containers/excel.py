@@ -12,11 +12,11 @@ from itertools import chain, islice
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 
-from ..core.errors import InputError, import_extra
+from ...core.errors import InputError, import_extra
+from ..context import Context
+from ..records import Entry, Placed, as_text
 from . import tables
-from .context import Context
 from .headers import HEADER_LINES, filled, named_header
-from .records import Entry, Placed, as_text
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 TOO_MANY_ROWS = f"more rows than the {MAX_ROWS - 1:,} that a sheet holds below its header. Write .csv or .parquet"

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from ..core.errors import InputError
-from .context import Context
-from .lines import TOO_LONG, TextFile, require_utf8
-from .records import MAX_JSON_DEPTH, MAX_RECORD_CHARACTERS, BadRecord, Entry, Mention, Record
+from ...core.errors import InputError
+from ..containers.files import TOO_LONG, TextFile, require_utf8
+from ..context import Context
+from ..records import MAX_JSON_DEPTH, MAX_RECORD_CHARACTERS, BadRecord, Entry, Mention, Record
 
 _TAG = re.compile(r"<(/?)([^\W\d][\w.:-]*)((?:\s+[\w:-]+=(?:\"[^\"<>]*\"|'[^'<>]*'))*)\s*>")
 _TYPE = re.compile(r"\s(?:type|label|category|class)=[\"']([^\"']+)", re.IGNORECASE)

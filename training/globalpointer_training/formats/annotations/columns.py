@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from ..core.errors import InputError
-from .context import Context
+from ...core.errors import InputError
+from ..containers.files import Line, TextFile, require_utf8
+from ..context import Context
+from ..records import MAX_SENTENCE_LINES, BadRecord, Entry, Notes, Record, refuse
+from ..tags import decode
+from ..words import lay_out
 from .layout import Layout, is_blank, is_metadata, whole_rows
-from .lines import Line, TextFile, require_utf8
-from .records import MAX_SENTENCE_LINES, BadRecord, Entry, Notes, Record, refuse
-from .tags import decode
-from .words import lay_out
 
 _COMMENT = re.compile(r"# *(text|sent_id) *= ?(.*)")
 _NEW_DOCUMENT = re.compile(r"-DOCSTART-|# *(\w+:)?document_id *=")

@@ -11,6 +11,8 @@ from modeling_globalpointer.settings import MAX_TYPES
 
 from ..core.document import Document, make_document
 from ..core.errors import InputError
+from .annotations.label_studio import UNNAMED_RELATIONS
+from .annotations.span_lists import NO_ANNOTATION
 from .context import Context
 from .offsets import OffsetResolver
 from .options import ReadingOptions
@@ -26,8 +28,6 @@ from .records import (
     summarise,
     without,
 )
-from .schemas.label_studio import UNNAMED_RELATIONS
-from .schemas.span_lists import NO_ANNOTATION
 from .sources import Opener, name_of
 from .spooling import spooled
 from .tasks import merge_tasks

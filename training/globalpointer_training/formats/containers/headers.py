@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .records import as_text
+from ..records import as_text
 
 HEADER_LINES = 10
 

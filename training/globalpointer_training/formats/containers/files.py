@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-from ..core.errors import InputError
-from .records import MAX_RECORD_CHARACTERS, BadRecord
+from ...core.errors import InputError
+from ..records import MAX_RECORD_CHARACTERS, BadRecord
 
 STDIN = "-"
 NOT_UTF8 = "is not UTF-8 text. Save the file as UTF-8 (not UTF-16, a legacy code page or an archive)"
