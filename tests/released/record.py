@@ -1,6 +1,6 @@
 """Record what a release saves, answers and accepts. Run it with that release installed, and never edit the result.
 
-python tests/released/record.py tests/released/format-1
+python tests/released/record.py tests/released/format-2
 """
 
 import argparse
@@ -9,6 +9,7 @@ import json
 import sys
 import tarfile
 import tempfile
+from contextlib import chdir
 from dataclasses import fields
 from pathlib import Path
 
@@ -17,25 +18,55 @@ from transformers import AutoModel
 
 import globalpointer_training
 import modeling_globalpointer
-from globalpointer_training import export, load_pipeline, train, tune
+from globalpointer_training import embed, export, load_pipeline, predict, read_documents, train, tune
 from globalpointer_training.cli.parser import build_parser
+from modeling_globalpointer.settings import Settings
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from toys import encoder_config, make_tokenizer, queries
+from toys import BRANDS, encoder_config, make_tokenizer, queries
 
 CHECKPOINTS = {
-    "standard": {},
+    "standard": {"boundary_smoothing": 0.1},
     "efficient": {"head_type": "efficient", "overlap": "nested", "max_span_length": 4},
     "relative-memory": {"position_encoding": "relative", "memory_layers": 1},
+    "context": {"context": "shelf"},
+    "relations": {"relations": True},
+}
+EXPORTS = {
+    "export": ("standard", {}),
+    "export-int8": ("efficient", {"int8": True}),
+    "export-context": ("context", {}),
+    "export-relations": ("relations", {}),
 }
 TEXTS = [
     "red Acme boots",
     "",
-    "buy blue Norvik hat, [SEP] today! 耐克",
-    " ".join(document["text"] for document in queries(9, seed=7)),
+    "buy blue Ｎｏｒｖｉｋ hat, [SEP] today! 耐克",
+    " ".join(document["text"] for document in queries(5, seed=7)),
 ]
-CALLS = [{}, {"threshold": 0.05}, {"overlap": "flat"}, {"types": ["BRAND"]}, {"shape": "tree"}, {"shape": "segments"}]
+SHELVED = [{"text": "red Acme boots", "shelf": shelf} for shelf in ("Watch", "Oslo")]
+CALLS = [{}, {"threshold": 0.2}, {"overlap": "flat"}, {"types": ["BRAND"]}, {"shape": "tree"}, {"shape": "segments"}]
 INPUT_IDS = [[2, 196, 193, 199, 3]]
+
+# The feed's own `maker` stands in its titles as a type's values do, and no title has a product.
+FEED = [
+    {"sku": "007", "title": "red Acme", "maker": "Acme", "price": 19.99},
+    {"sku": "008", "title": "blue Norvik today", "maker": "Norvik", "price": 5},
+    {"sku": "009", "title": "=free shipping", "maker": None, "price": None},
+]
+FILES = ["predicted.xlsx", "predicted.parquet", "predicted.jsonl"]
+
+
+def documents_for(name, count):
+    """On the shelf "Oslo" a brand is no entity. Each colour is related to its product."""
+    documents = queries(count)
+    for number, document in enumerate(documents):
+        if name == "context":
+            document["shelf"] = SHELVED[number % 2]["shelf"]
+            document["entities"] = document["entities"][: 3 - number % 2]
+        elif name == "relations":
+            document["relations"] = [{"head": 0, "tail": 1, "label": "COLOR_OF"}]
+    return documents
 
 
 def save_models(folder):
@@ -45,15 +76,23 @@ def save_models(folder):
     make_tokenizer().save_pretrained("encoder")
     quick = {"learning_rate": 5e-3, "head_learning_rate": 1e-2, "head_size": 8, "precision": "fp32", "epochs": 20}
     for name, settings in CHECKPOINTS.items():
-        train(queries(240), folder / name, encoder="encoder", batch_size=16, **quick, **settings)
+        train(documents_for(name, 240), folder / name, encoder="encoder", batch_size=16, **quick, **settings)
     tune(folder / "efficient", queries(150, seed=1), per_type=True)
-    export(folder / "standard", queries(20), folder / "export")
-    export(folder / "efficient", queries(20), folder / "export-int8", int8=True)
+    for name, (source, options) in EXPORTS.items():
+        export(folder / source, documents_for(source, 20), folder / name, **options)
+
+
+def save_files(folder):
+    terms = [{"term": brand, "label": "BRAND", "id": f"00{number}"} for number, brand in enumerate(BRANDS)]
+    for name in FILES:
+        predict(folder / "standard", FEED, output=folder / name, terms=terms, threshold={"PRODUCT": 1})
 
 
 def answers(folder):
     ner = load_pipeline(folder, precision="fp32")
     found = {"entities": [[ner(text, **options) for text in TEXTS] for options in CALLS]}
+    found["documents"] = list(predict(ner, [*SHELVED, *({"text": text} for text in TEXTS)]))
+    found["vector"] = [float(number) for number in next(iter(embed(folder, TEXTS[:1])))["vector"]]
     if folder.name in CHECKPOINTS:
         found["logits"] = AutoModel.from_pretrained(folder)(torch.tensor(INPUT_IDS)).logits.tolist()
     return found
@@ -71,13 +110,12 @@ def interface():
         for name in package.__all__
     }
     signatures = {name: describe(value) for name, value in names.items() if not name.endswith(("Error", "Config"))}
-    model = modeling_globalpointer.AutoModelForGlobalPointerNER
     [commands] = [action for action in build_parser()._actions if isinstance(action, argparse._SubParsersAction)]
     return {
         "names": list(names),
         "signatures": signatures,
-        "forward": describe(model.forward),
-        "config": {field.name: field.default for field in fields(model.config_class) if field.name in OWN_FIELDS},
+        "forward": describe(modeling_globalpointer.AutoModelForGlobalPointerNER.forward),
+        "config": {field.name: field.default for field in fields(Settings) if field.name != "format_version"},
         "commands": {name: [flag(action) for action in parser._actions] for name, parser in commands.choices.items()},
     }
 
@@ -88,18 +126,20 @@ def flag(action):
     return facts | {"required": action.required}
 
 
-OWN_FIELDS = set(modeling_globalpointer.configuration.OWN_SETTINGS)
+def main(stem):
+    folder = Path("saved")
+    save_models(folder)
+    save_files(folder)
+    record = {"texts": TEXTS, "shelved": SHELVED, "calls": CALLS, "input_ids": INPUT_IDS, **interface()}
+    record["answers"] = {name: answers(folder / name) for name in [*CHECKPOINTS, *EXPORTS]}
+    record["files"] = {name: list(read_documents(folder / name)) for name in FILES}
+    stem.with_suffix(".json").write_text(json.dumps(record, separators=(",", ":")) + "\n")
+    with tarfile.open(stem.with_suffix(".tar.xz"), "w:xz") as archive:
+        for path in sorted(folder.iterdir()):
+            archive.add(path, path.name)
+
 
 if __name__ == "__main__":
-    from contextlib import chdir
-
     stem = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
-        save_models(Path("models"))
-        folders = sorted(Path("models").iterdir())
-        record = {"texts": TEXTS, "calls": CALLS, "input_ids": INPUT_IDS, **interface()}
-        record["answers"] = {folder.name: answers(folder) for folder in folders}
-        stem.with_suffix(".json").write_text(json.dumps(record, separators=(",", ":")) + "\n")
-        with tarfile.open(stem.with_suffix(".tar.xz"), "w:xz") as archive:
-            for folder in folders:
-                archive.add(folder, folder.name)
+        main(stem)
