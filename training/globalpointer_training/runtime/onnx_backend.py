@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +28,7 @@ LINK_FACTORS = ("link_query", "link_key")  # Only with relations.
 VECTORS = "last_hidden_state"
 
 _SMALL_MODEL_BYTES = 150e6  # Workers need a second copy of the weights.
+_FORMAT_1_QUANTIZER = "onnx.quantize"  # Its int8 takes its scales from the whole batch, padding included.
 
 
 def load_export(folder: Path, settings: Settings | None = None) -> Predictor:
@@ -48,7 +49,9 @@ class OnnxBackend:
     def __init__(self, path: Path, config: Settings) -> None:
         self.path, self.config, self._threads = path.resolve(), config, _thread_count()
         self._session, self._worker = _open(path, self._threads), threading.local()
-        self._longest_trained_span = int(self._session.get_modelmeta().custom_metadata_map["longest_trained_span"])
+        metadata = self._session.get_modelmeta()
+        self._longest_trained_span = int(metadata.custom_metadata_map["longest_trained_span"])
+        self._rounds_by_batch = metadata.producer_name == _FORMAT_1_QUANTIZER
         self._inputs = [graph_input.name for graph_input in self._session.get_inputs()]
         shapes = {output.name: output.shape for output in self._session.get_outputs()}
         self.has_vectors = VECTORS in shapes
@@ -62,6 +65,14 @@ class OnnxBackend:
         return OnnxBackend, (self.path, self.config)  # A session cannot be copied, so a copy opens the file again.
 
     def find(self, batch: Batch, thresholds: Sequence[float], memory: Any = None) -> Found:
+        if not self._rounds_by_batch:
+            return self._find(batch, thresholds)
+        each = [self._find(window, thresholds) for window in _one_by_one(batch)]
+        spans = [found.spans + np.array([row, 0, 0, 0]) for row, found in enumerate(each)]
+        logits = [found.logits for found in each]
+        return Found(np.concatenate(spans), np.concatenate(logits), sum(found.dropped for found in each))
+
+    def _find(self, batch: Batch, thresholds: Sequence[float]) -> Found:
         limits = [limit for limit in (self.config.max_span_length, self._longest_trained_span) if limit]
         factors = self._run([*FACTORS, *(LINK_FACTORS if self.config.relation_types else ())], batch)
         found = decode(factors[:4], batch, thresholds, min([batch.input_ids.shape[1], *limits]))
@@ -94,6 +105,12 @@ def graph_inputs(batch: Batch, names: Iterable[str]) -> dict[str, np.ndarray]:
     """A batch with no context has no token types, and those are all 0."""
     arrays = {name: getattr(batch, name) for name in names}
     return {name: np.zeros_like(batch.input_ids) if array is None else array for name, array in arrays.items()}
+
+
+def _one_by_one(batch: Batch) -> Iterator[Batch]:
+    """Each window as a batch of its own, without its padding."""
+    for row, length in enumerate(batch.attention_mask.sum(1).clip(min=1)):
+        yield Batch._make(None if array is None else array[row : row + 1, :length] for array in batch)
 
 
 def _open(path: Path, threads: int) -> Any:
