@@ -3,27 +3,30 @@
 GLOBALPOINTER_DATA=path/to/corpora python benchmarks/accuracy.py [RUN ...]
 """
 
-import argparse
-import json
 import logging
-import os
 import random
 from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from globalpointer_training import evaluate, export, load_pipeline, read_documents, train, tune
+from globalpointer_training import evaluate, load_pipeline, tune
+from harness import (
+    CHINESE,
+    ENGLISH,
+    MULTILINGUAL,
+    NO_AIDS,
+    argument_parser,
+    cached,
+    corpus,
+    documents_of,
+    rates,
+    train_once,
+)
 
-ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
-CHINESE = "google-bert/bert-base-chinese"
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 BERT, MPNET = "google-bert/bert-base-cased", "sentence-transformers/all-mpnet-base-v2"
 DISTILBERT = "distilbert/distilbert-base-multilingual-cased"  # Made for 512 tokens, where MULTILINGUAL is for 128.
-NO_AIDS = {"token_loss": 0, "nested_margin": 0}
 # These stay fixed in most runs, whatever `train` would choose for the data, so that the runs compare.
 PLAIN = {"overlap": "all", "window_length": 512, "fold_widths": False} | NO_AIDS
-RATES = ("precision", "recall", "f1")
 
 
 class Run(NamedTuple):
@@ -35,18 +38,18 @@ class Run(NamedTuple):
 
 @cache
 def define_runs() -> dict[str, Run]:
-    data = Path(os.environ["GLOBALPOINTER_DATA"])
+    data = corpus()
 
-    def splits(corpus: str, suffix: str) -> list[Path]:
-        return [data / corpus / f"{split}{suffix}" for split in ("train", "dev", "test")]
+    def splits(name: str, suffix: str) -> list[Path]:
+        return [data / name / f"{split}{suffix}" for split in ("train", "dev", "test")]
 
-    japanese = list(read_documents(data / "stockmark-ja/ner.json"))
+    japanese = documents_of(data / "stockmark-ja/ner.json")
     random.Random(0).shuffle(japanese)
     sample = (japanese[:2000], None, japanese[-1000:])
     english, multilingual = {"encoder": ENGLISH} | PLAIN, {"encoder": MULTILINGUAL} | PLAIN
     default = {"encoder": ENGLISH}
     german = [
-        list(islice(read_documents(data / f"germeval2014/germ.{split}.iob2"), count))
+        documents_of(data / f"germeval2014/germ.{split}.iob2")[:count]
         for split, count in (("train", 3000), ("dev", 500), ("test", None))
     ]
     brief = multilingual | {"epochs": 2, "freeze_embeddings": True}
@@ -59,10 +62,10 @@ def define_runs() -> dict[str, Run]:
 
     def with_dev(source: Path, share: float, test: str = "test") -> list[Any]:
         """These corpora have no dev set to spare, so a share of a seeded shuffle of the training set is one."""
-        documents = list(read_documents(source, split="train"))
+        documents = documents_of(source, split="train")
         random.Random(0).shuffle(documents)
         cut = int(share * len(documents))
-        return [documents[cut:], documents[:cut], list(read_documents(source, split=test))]
+        return [documents[cut:], documents[:cut], documents_of(source, split=test)]
 
     return {
         "cluener": Run(*cluener, like_su | {"epochs": 3}),
@@ -82,10 +85,8 @@ def define_runs() -> dict[str, Run]:
         "genia-best": Run(*splits("genia", ".jsonl"), default | {"recipe": "best"}),
         "queryner-best-longer": Run(*splits("queryner", ".jsonl"), default | {"recipe": "best", "epochs": 10}),
         "genia-margin": Run(*splits("genia", ".jsonl"), default | {"nested_margin": 4}),
-        "genia-smoothing": Run(*splits("genia", ".jsonl"), default | {"boundary_smoothing": 0.1}),
         "germeval": Run(*german, news),
         "germeval-best": Run(*german, news | {"recipe": "best"}),
-        "queryner-smoothing": Run(*splits("queryner", ".jsonl"), english | {"boundary_smoothing": 0.1}),
         "nerel": Run(*splits("nerel", ""), multilingual),
         "nerel-512": Run(*splits("nerel", ""), one_epoch),
         "nerel-128": Run(*splits("nerel", ""), one_epoch | {"window_length": 128}),
@@ -99,47 +100,29 @@ def define_runs() -> dict[str, Run]:
 
 def trained(name: str, output: Path) -> Path:
     """The run's model, which is trained if it is missing."""
-    run, folder = define_runs()[name], output / name
-    if not (folder / "README.md").exists():
-        train(run.train, folder, eval_data=run.dev, **run.options)
-    return folder
+    run = define_runs()[name]
+    return train_once(run.train, output / name, eval_data=run.dev, **run.options)
 
 
-def in_int8(model: Path, texts: Any) -> Path:
-    """The model's export, which is made if it is missing."""
-    folder = model.with_name(f"{model.name}-int8")
-    if not (folder / "config.json").exists():
-        print(folder.name, export(model, texts, folder, int8=True), flush=True)
-    return folder
-
-
-def measure(run: Run, model: Path) -> dict[str, Any]:
+def measure(name: str, output: Path) -> dict[str, Any]:
     """Test scores as trained and, where there is a dev split, with each `overlap` and with thresholds tuned on it."""
+    run, model = define_runs()[name], trained(name, output)
     variants: dict[str, dict[str, Any]] = {"as trained": {}}
     if run.dev and run.options["encoder"] == ENGLISH:
         variants |= {overlap: {"overlap": overlap} for overlap in ("nested", "flat")}
-        for name, per_type in (("tuned", False), ("tuned per type", True)):
-            variants[name] = {"threshold": tune(model, run.dev, per_type=per_type, save=False)["threshold"]}
-    return {name: evaluate(load_pipeline(model, **options), run.test) for name, options in variants.items()}
+        for variant, per_type in (("tuned", False), ("tuned per type", True)):
+            variants[variant] = {"threshold": tune(model, run.dev, per_type=per_type, save=False)["threshold"]}
+    return {key: evaluate(load_pipeline(model, **options), run.test) for key, options in variants.items()}
 
 
 def main() -> None:
-    runs = define_runs()
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="RUN", default=list(runs), help=", ".join(runs))
-    parser.add_argument("--output", type=Path, default=Path("runs"))
-    arguments = parser.parse_args()
+    arguments = argument_parser(__doc__, define_runs()).parse_args()
     for name in arguments.names:
-        result = arguments.output / f"{name}.scores.json"
-        if not result.exists():
-            result.write_text(json.dumps(measure(runs[name], trained(name, arguments.output))))
-        for variant, scores in json.loads(result.read_text()).items():
-            rates = ", ".join(f"{rate} {100 * scores[rate]:.2f}" for rate in RATES)
-            low, high = (100 * bound for bound in scores["f1_interval"])
-            nested = 100 * scores["nested"]["recall"]
-            line = f"{name}, {variant}: {rates} ({low:.1f} to {high:.1f}), nested recall {nested:.2f}"
+        results = cached(arguments.output / f"{name}.scores.json", measure, name, arguments.output)
+        for variant, scores in results.items():
+            line = f"{name}, {variant}: {rates(scores)}, nested recall {100 * scores['nested']['recall']:.2f}"
             if "relations" in scores:
-                line += "".join(f", relation {rate} {100 * scores['relations'][rate]:.2f}" for rate in RATES)
+                line += f"; relations: {rates(scores['relations'])}"
             print(line, flush=True)
 
 

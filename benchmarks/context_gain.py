@@ -4,29 +4,24 @@ GLOBALPOINTER_DATA=path/to/corpora python benchmarks/context_gain.py [--seeds 0 
 """
 
 import argparse
-import os
-import tempfile
-from pathlib import Path
 
-from accuracy import ENGLISH, RATES
-from globalpointer_training import evaluate, read_documents, train
+from globalpointer_training import evaluate
+from harness import ENGLISH, SEEDS, corpus, documents_of, rates, temporary_model
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     parser.add_argument("--contexts", nargs="+", default=["", "category"], help='the keys; "" is none')
     arguments = parser.parse_args()
-    data = Path(os.environ["GLOBALPOINTER_DATA"], "oa-mine")
-    test = list(read_documents(data, split="test"))
+    data = corpus("oa-mine")
+    test = documents_of(data, split="test")
     for seed in arguments.seeds:
         for key in arguments.contexts:
             tests = {f"with {key}": test, f"{key} missing": [d | {key: None} for d in test]} if key else {"alone": test}
-            with tempfile.TemporaryDirectory() as model:
-                train(data, model, encoder=ENGLISH, seed=seed, context=key or None)
+            with temporary_model(data, encoder=ENGLISH, seed=seed, context=key or None) as model:
                 for name, documents in tests.items():
-                    scores = evaluate(model, documents)
-                    print(f"seed {seed}, {name}:", *(f"{rate} {100 * scores[rate]:.2f}" for rate in RATES), flush=True)
+                    print(f"seed {seed}, {name}: {rates(evaluate(model, documents))}", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,14 +8,13 @@ import json
 import tempfile
 import time
 from collections import Counter
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
 
-from globalpointer_training import load_pipeline, read_documents
-from timing import race
+from globalpointer_training import load_pipeline
+from harness import seconds, texts_of, texts_per_second
 
 
 def by_operator(ner: Any, texts: list[str]) -> tuple[Counter[str], float]:
@@ -32,12 +31,12 @@ def by_operator(ner: Any, texts: list[str]) -> tuple[Counter[str], float]:
             return result
 
         ner.model._run, ner.model.map = run, map
-        total = race({"all": lambda: ner(texts)}, "cpu", rounds=1)["all"]
+        total = seconds(lambda: ner(texts))
         events = json.loads(Path(session.end_profiling()).read_text())
-    seconds: Counter[str] = Counter()
+    spent: Counter[str] = Counter()
     for event in (event for event in events if event["cat"] == "Node"):
-        seconds[event["args"]["op_name"]] += event["dur"] / 1e6
-    return seconds, total - sum(inside)
+        spent[event["args"]["op_name"]] += event["dur"] / 1e6
+    return spent, total - sum(inside)
 
 
 def main() -> None:
@@ -45,15 +44,15 @@ def main() -> None:
     parser.add_argument("export")
     parser.add_argument("texts")
     arguments = parser.parse_args()
-    texts = [document["text"] for document in islice(read_documents(arguments.texts), 6000)]
+    texts = texts_of(arguments.texts)[:6000]
     workers, threads = load_pipeline(arguments.export), load_pipeline(arguments.export)
     threads.model.map = map
-    work = {"a worker per core": lambda: workers(texts), "threads within each product": lambda: threads(texts)}
-    for name, seconds in race(work, "cpu", rounds=5).items():
-        print(f"{name}: {len(texts) / seconds:,.0f} texts per second")
+    pipelines = {"a worker per core": workers, "threads within each product": threads}
+    for name, speed in texts_per_second(pipelines, texts, rounds=5).items():
+        print(f"{name}: {speed:,.0f} texts per second")
     operators, outside = by_operator(threads, texts)
-    for name, seconds in (("outside the graph", outside), *operators.most_common(8)):
-        print(f"{name}: {seconds / (outside + operators.total()):.0%}")
+    for name, spent in (("outside the graph", outside), *operators.most_common(8)):
+        print(f"{name}: {spent / (outside + operators.total()):.0%}")
 
 
 if __name__ == "__main__":

@@ -4,14 +4,13 @@ GLOBALPOINTER_DATA=path/to/corpora python benchmarks/few_labels.py STUDY CORPUS 
 """
 
 import argparse
-import os
 import random
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from accuracy import ENGLISH
-from globalpointer_training import audit, evaluate, prelabel, read_documents, suggest, train, write_documents
+from globalpointer_training import audit, evaluate, prelabel, suggest, train, write_documents
+from harness import ENGLISH, SEEDS, corpus, documents_of
 
 DEV_SIZE, ROUND = 1000, 50
 
@@ -20,14 +19,14 @@ class Studies:
     """Each public method gives F1 in percent, or a share, by name. Labels are a seeded sample of the training set."""
 
     def __init__(self, arguments: argparse.Namespace, seed: int, folder: Path) -> None:
-        corpus = Path(os.environ["GLOBALPOINTER_DATA"], arguments.corpus)
-        documents = list(read_documents(corpus, split="train"))
-        self._test = list(read_documents(corpus, split="test"))
+        data = corpus(arguments.corpus)
+        documents = documents_of(data, split="train")
+        self._test = documents_of(data, split="test")
         if len(documents) > 2 * DEV_SIZE:  # These have no dev set, so one is set aside for choosing the recipe.
             random.Random(0).shuffle(documents)
             self._test, documents = documents[:DEV_SIZE] if arguments.dev else self._test, documents[DEV_SIZE:]
         elif arguments.dev:
-            self._test = list(read_documents(corpus, split="dev"))
+            self._test = documents_of(data, split="dev")
         self._random, self._folder = random.Random(seed), folder
         self._count, self._pool = arguments.labels, arguments.pool
         self._random.shuffle(documents)
@@ -98,7 +97,7 @@ def main() -> None:
     parser.add_argument("corpus", help="such as mit-movie or crossner/ai")
     parser.add_argument("--labels", type=int, nargs="+", default=[100])
     parser.add_argument("--pool", type=int, default=3000, help="the most raw texts to learn or pick from")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
     parser.add_argument("--encoder", default=ENGLISH)
     parser.add_argument("--dev", action="store_true", help="score on dev, or on the training texts set aside for it")
     arguments = parser.parse_args()

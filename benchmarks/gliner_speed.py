@@ -7,7 +7,7 @@ from pathlib import Path
 from gliner import GLiNER
 from transformers import AutoConfig
 
-from timing import race
+from harness import race
 
 
 def main() -> None:
@@ -20,7 +20,7 @@ def main() -> None:
     texts, width = json.loads(arguments.texts.read_text()), AutoConfig.from_pretrained(arguments.encoder).hidden_size
     model = GLiNER.from_config({"model_name": arguments.encoder, "hidden_size": width}).eval()
     work = {"GLiNER": lambda: model.inference(texts, labels, flat_ner=False, threshold=1.0, batch_size=32)}
-    print(json.dumps(len(texts) / race(work, "cpu", rounds=3)["GLiNER"]))
+    print(json.dumps(len(texts) / race(work, rounds=3)["GLiNER"]))
 
 
 if __name__ == "__main__":

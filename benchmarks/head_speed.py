@@ -10,11 +10,11 @@ from bert4torch.layers import EfficientGlobalPointer, GlobalPointer
 from bert4torch.losses import MultilabelCategoricalCrossentropy
 from torch import Tensor, nn
 
+from harness import extra_megabytes, race
 from modeling_globalpointer.heads import HEADS
 from modeling_globalpointer.loss import tiled_loss
 from modeling_globalpointer.scores import Candidates, SpanScores
 from modeling_globalpointer.tiles import plan_tiles
-from timing import extra_megabytes, race
 
 HIDDEN, HEAD_SIZE, ENTITIES = 768, 64, 6
 
@@ -101,7 +101,7 @@ def from_queries_and_keys(problem: Problem) -> dict[str, Any]:
 
 def compare(steps: dict[str, Any], device: str, rounds: int) -> dict[str, float]:
     torch.testing.assert_close(steps["ours"](), steps["bert4torch"](), rtol=1e-3, atol=1e-6)
-    return race(steps, device, rounds)
+    return race(steps, rounds, device)
 
 
 def main() -> None:
@@ -116,7 +116,7 @@ def main() -> None:
         from_hidden_states(Problem(1, 2, 24), head_type, [side])[side]()  # Loads the kernels.
         steps = from_hidden_states(Problem(1, int(types), int(length)), head_type, [side])
         megabytes = extra_megabytes(steps[side], device)
-        print(json.dumps({"megabytes": megabytes, "seconds": race(steps, device, rounds=3)[side]}))
+        print(json.dumps({"megabytes": megabytes, "seconds": race(steps, rounds=3, device=device)[side]}))
         return
     results = {"q and k, n=512": compare(from_queries_and_keys(Problem(8, 10, 512)), device, rounds=7)}
     for head_type in HEADS:

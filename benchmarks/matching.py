@@ -3,8 +3,6 @@
 GLOBALPOINTER_DATA=path/to/corpora python benchmarks/matching.py [--vectors]
 """
 
-import argparse
-import os
 import random
 from pathlib import Path
 from statistics import fmean
@@ -12,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from accuracy import trained
 from globalpointer_training import embed, read_documents
 from globalpointer_training.formats.matching import fold
 from globalpointer_training.runtime.catalogue import Catalogue
+from harness import ENGLISH, argument_parser, corpus
 
 BRAND = "creator"
 CUTOFFS = (0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
@@ -66,20 +66,17 @@ def by_vectors(names: list[str], data: Path, model: Any, encoder: str) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("--splits", nargs="+", default=["dev", "test"])
     parser.add_argument("--vectors", action="store_true", help="also match by vectors, which needs a trained model")
     parser.add_argument("--model", help="default: the one that accuracy.py trains")
-    parser.add_argument("--output", type=Path, default=Path("runs"))
-    arguments, data = parser.parse_args(), Path(os.environ["GLOBALPOINTER_DATA"], "queryner")
+    arguments, data = parser.parse_args(), corpus("queryner")
     names = sorted(set(brands(data, "train")))
     print(f"{len(names):,} brands in the catalogue")
     for split in arguments.splits:
         print(f"\n{split}: ", end="")
         by_spelling(names, brands(data, split))
     if arguments.vectors:
-        from accuracy import ENGLISH, trained
-
         by_vectors(names, data, arguments.model or trained("queryner", arguments.output), ENGLISH)
 
 

@@ -3,18 +3,26 @@
 GLOBALPOINTER_DATA=path/to/corpora python benchmarks/memory_gain.py [made-up] [nerel]
 """
 
-import argparse
-import os
 import random
 from pathlib import Path
 from typing import Any
 
 from transformers import AutoTokenizer
 
-from accuracy import ENGLISH, MULTILINGUAL, NO_AIDS
-from globalpointer_training import evaluate, read_documents, train
+from globalpointer_training import evaluate
+from harness import (
+    ENGLISH,
+    MULTILINGUAL,
+    NO_AIDS,
+    argument_parser,
+    corpus,
+    documents_of,
+    race,
+    rates,
+    texts_of,
+    train_once,
+)
 from modeling_globalpointer import AutoModelForGlobalPointerNER, GlobalPointerPipeline
-from timing import race
 
 NAMES = ["Alder", "Boston", "Clark", "Dover", "Essex", "Ford", "Grant", "Hudson"]
 FILLERS = ["and", "then", "it", "was", "said", "that", "there", "so"]
@@ -39,16 +47,14 @@ def load(folder: Path, **settings: Any) -> GlobalPointerPipeline:
     return GlobalPointerPipeline(model, AutoTokenizer.from_pretrained(folder))
 
 
-def train_once(data: Any, folder: Path, **options: Any) -> Path:
-    if not (folder / "README.md").exists():
-        train(data, folder, freeze_embeddings=True, **NO_AIDS, **options)
-    return folder
+def trained(data: Any, folder: Path, **options: Any) -> Path:
+    return train_once(data, folder, freeze_embeddings=True, **NO_AIDS, **options)
 
 
 def made_up(output: Path) -> None:
     for layers in (0, 1):
         options = {"window_length": 14, "window_overlap": 2, "memory_layers": layers, "epochs": 3}
-        folder = train_once(introductions(500, 0), output / f"made-up-{layers}", encoder=ENGLISH, **options)
+        folder = trained(introductions(500, 0), output / f"made-up-{layers}", encoder=ENGLISH, **options)
         # The better of the two types, so that guessing gives 50.
         f1 = evaluate(load(folder, threshold=0.2, overlap="flat"), introductions(500, 1))["f1"]
         print(f"made-up, {layers} memory layers: F1 {100 * f1:.1f}", flush=True)
@@ -56,33 +62,28 @@ def made_up(output: Path) -> None:
 
 def nerel(output: Path) -> None:
     """One model with short windows, trained on further articles with and without a memory layer."""
-    data = Path(os.environ["GLOBALPOINTER_DATA"], "nerel")
-    articles = random.Random(0).sample(list(read_documents(data)), FIRST_ARTICLES + FURTHER_ARTICLES)
+    data = corpus("nerel")
+    articles = random.Random(0).sample(documents_of(data), FIRST_ARTICLES + FURTHER_ARTICLES)
     first, further = articles[:FIRST_ARTICLES], articles[FIRST_ARTICLES:]
     options = {"window_length": 128, "window_overlap": 32, "epochs": 1, "max_batch_tokens": 512}
-    start = train_once(first, output / "nerel-start", encoder=MULTILINGUAL, **options)
+    start = trained(first, output / "nerel-start", encoder=MULTILINGUAL, **options)
     options |= {"encoder": str(start), "learning_rate": 5e-5, "head_learning_rate": 3e-4}
-    plain, memory = (train_once(further, output / f"nerel-{n}", memory_layers=n, **options) for n in (0, 1))
+    plain, memory = (trained(further, output / f"nerel-{n}", memory_layers=n, **options) for n in (0, 1))
     pipelines = {
         "overlap 32": load(plain),
         "overlap 64": load(plain, window_overlap=64),
         "overlap 32, memory": load(memory),
     }
-    texts = [document["text"] for document in read_documents(data, split="test")][:TIMED_ARTICLES]
-    seconds = race({name: lambda ner=ner: ner(texts) for name, ner in pipelines.items()}, "cpu", rounds=1)
+    texts = texts_of(data, split="test")[:TIMED_ARTICLES]
+    seconds = race({name: lambda ner=ner: ner(texts) for name, ner in pipelines.items()}, rounds=1)
     for name, ner in pipelines.items():
-        scores = evaluate(ner, data)
-        interval = " to ".join(f"{100 * bound:.1f}" for bound in scores["f1_interval"])
-        print(f"nerel, {name}: F1 {100 * scores['f1']:.1f} ({interval}), {seconds[name]:.1f} s", flush=True)
+        print(f"nerel, {name}: {rates(evaluate(ner, data))}, {seconds[name]:.1f} s", flush=True)
 
 
 def main() -> None:
     parts = {"made-up": made_up, "nerel": nerel}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", default=list(parts))
-    parser.add_argument("--output", type=Path, default=Path("runs"))
-    arguments = parser.parse_args()
-    for name in arguments.parts:
+    arguments = argument_parser(__doc__, parts).parse_args()
+    for name in arguments.names:
         parts[name](arguments.output)
 
 

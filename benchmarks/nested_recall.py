@@ -5,15 +5,14 @@ GLOBALPOINTER_DATA=path/to/corpora python benchmarks/nested_recall.py [RUN ...]
 A RUN is one of accuracy.py's. Its model is trained if it is missing.
 """
 
-import argparse
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
 from accuracy import define_runs, trained
-from globalpointer_training import evaluate, predict, read_documents
-from globalpointer_training.core.document import gold_spans
+from globalpointer_training import evaluate, predict
+from harness import argument_parser, documents_of, table
 from modeling_globalpointer.spans import Span
 
 THRESHOLDS = (0.5, 0.3, 0.1)
@@ -35,24 +34,23 @@ def places(span: Span, gold: list[Span]) -> Iterator[str]:
 
 
 def print_table(name: str, model: Path) -> None:
-    dev = list(read_documents(define_runs()[name].dev))
+    dev = documents_of(define_runs()[name].dev)
     scores = defaultdict(list)  # Of the gold entities in each place.
     for document, answer in zip(dev, predict(model, dev, threshold=min(THRESHOLDS)), strict=True):
         found = {Span(e["start"], e["end"], e["label"]): e["score"] for e in answer["entities"]}
-        for span in (gold := gold_spans(document)):
+        gold = list({Span(e["start"], e["end"], e["label"]) for e in document["entities"]})
+        for span in gold:
             for place in places(span, gold):
                 scores[place].append(found.get(span, 0))
-    print(f"\n{name}, dev F1 {100 * evaluate(model, dev)['f1']:.1f}; the count, and recall at each of {THRESHOLDS}")
+    rows = [["place", "entities", *(f"recall at {threshold}" for threshold in THRESHOLDS)]]
     for place, values in sorted(scores.items()):
         recalls = (f"{100 * fmean(value > threshold for value in values):.0f}" for threshold in THRESHOLDS)
-        print("|", " | ".join((place, str(len(values)), *recalls)), "|", flush=True)
+        rows.append([place, str(len(values)), *recalls])
+    print(f"{name}, dev F1 {100 * evaluate(model, dev)['f1']:.1f}\n{table(rows)}", flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="RUN", default=["genia-default"])
-    parser.add_argument("--output", type=Path, default=Path("runs"))
-    arguments = parser.parse_args()
+    arguments = argument_parser(__doc__, define_runs(), default=["genia-default"]).parse_args()
     for name in arguments.names:
         print_table(name, trained(name, arguments.output))
 

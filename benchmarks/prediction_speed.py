@@ -5,9 +5,9 @@ GLOBALPOINTER_DATA=path/to/corpora python benchmarks/prediction_speed.py [RUN ..
 A RUN is one of accuracy.py's. Models are trained if they are missing, and kept in the output folder.
 """
 
-import argparse
 import json
 import statistics
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,10 @@ from matplotlib.figure import Figure
 from transformers import AutoModelForTokenClassification, AutoTokenizer, pipeline
 
 import spacy_peer
-from accuracy import define_runs, in_int8, trained
-from globalpointer_training import distill, evaluate, load_pipeline, read_documents
+from accuracy import define_runs, trained
+from globalpointer_training import distill, evaluate, load_pipeline
+from harness import argument_parser, documents_of, in_int8, is_finished, machine, seconds, table, texts_per_second
 from peers import python_with, run_script
-from timing import race, seconds
 
 BATCH_SIZE, ROUNDS, LONE_TEXTS = 32, 3, 300
 STUDENT_OPTIONS: dict[str, dict[str, Any]] = {"cluener-brief": {"layers": 2, "learning_rate": 4e-4}}
@@ -35,7 +35,7 @@ def stock_pipeline(encoder: str, labels: list[str], device: str = "cpu") -> Any:
 
 def prepare(name: str, output: Path) -> dict[str, Path]:
     run, teacher, student = define_runs()[name], trained(name, output), output / f"{name}-student"
-    if not (student / "README.md").exists():
+    if not is_finished(student):
         distill(teacher, run.train, student, eval_data=run.dev, **STUDENT_OPTIONS.get(name, {}))
     models = {}
     for role, model in (("teacher", teacher), ("student", student)):
@@ -45,10 +45,10 @@ def prepare(name: str, output: Path) -> dict[str, Path]:
 
 def measure(name: str, output: Path, with_peers: bool) -> dict[str, dict[str, Any]]:
     run = define_runs()[name]
-    test = list(read_documents(run.test))
+    test = documents_of(run.test)
     texts = [document["text"] for document in test]
     ours = {role: load_pipeline(model, device="cpu", precision="fp32") for role, model in prepare(name, output).items()}
-    labels = ours["teacher"].model.config.labels
+    labels = list(ours["teacher"].model.config.id2label.values())
     contenders = {"stock": stock_pipeline(run.options["encoder"], labels), **ours}
     rows: dict[str, dict[str, Any]] = {role: {} for role in contenders}
     for role, ner in ours.items():
@@ -58,10 +58,10 @@ def measure(name: str, output: Path, with_peers: bool) -> dict[str, dict[str, An
         contenders["spaCy"] = lambda texts: list(nlp.pipe([texts] if isinstance(texts, str) else texts))
         rows["spaCy"] = {"f1": spacy_peer.f1(nlp, test)}
 
-    times = race({role: lambda ner=ner: ner(texts) for role, ner in contenders.items()}, "cpu", ROUNDS)
+    speeds = texts_per_second(contenders, texts, ROUNDS)
     for role, ner in contenders.items():
-        lone = [1000 * seconds(lambda text=text, ner=ner: ner(text), "cpu") for text in texts[:LONE_TEXTS]]
-        rows[role] |= {"speed": len(texts) / times[role], "milliseconds": statistics.median(lone)}
+        lone = [1000 * seconds(lambda text=text, ner=ner: ner(text)) for text in texts[:LONE_TEXTS]]
+        rows[role] |= {"speed": speeds[role], "milliseconds": statistics.median(lone)}
     if with_peers:
         (output / "texts.json").write_text(json.dumps(texts[:LONE_TEXTS]))
         arguments = trained(name, output), run.options["encoder"], output / "texts.json"
@@ -69,17 +69,15 @@ def measure(name: str, output: Path, with_peers: bool) -> dict[str, dict[str, An
     return rows
 
 
-def print_table(name: str, rows: dict[str, dict[str, Any]]) -> None:
-    print(f"\n| {name} | test F1 | texts per second | one text, median |\n| --- | --- | --- | --- |")
+def cells(name: str, rows: dict[str, dict[str, Any]]) -> Iterator[list[str]]:
+    yield [name, "test F1", "texts per second", "one text, median"]
     stock = rows["stock"]
     for role, row in rows.items():
         f1 = f"{100 * row['f1']:.1f}" if "f1" in row else ""
-        lone = (
-            f"{row['milliseconds']:.1f} ms ({stock['milliseconds'] / row['milliseconds']:.1f}×)"
-            if "milliseconds" in row
-            else ""
-        )
-        print(f"| {role} | {f1} | {row['speed']:,.0f} ({row['speed'] / stock['speed']:.1f}×) | {lone} |", flush=True)
+        speed, lone = f"{row['speed']:,.0f} ({row['speed'] / stock['speed']:.1f}×)", ""
+        if "milliseconds" in row:
+            lone = f"{row['milliseconds']:.1f} ms ({stock['milliseconds'] / row['milliseconds']:.1f}×)"
+        yield [role, f1, speed, lone]
 
 
 def draw(rows: dict[str, dict[str, Any]], path: Path) -> None:
@@ -106,12 +104,11 @@ def draw(rows: dict[str, dict[str, Any]], path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="RUN", default=["queryner", "mit-restaurant", "mit-movie"])
-    parser.add_argument("--output", type=Path, default=Path("runs"))
-    arguments = parser.parse_args()
+    arguments = argument_parser(__doc__, define_runs(), ["queryner", "mit-restaurant", "mit-movie"]).parse_args()
+    print(machine())
     for name in arguments.names:
-        print_table(name, rows := measure(name, arguments.output, with_peers=name == "queryner"))
+        rows = measure(name, arguments.output, with_peers=name == "queryner")
+        print(table(cells(name, rows)), flush=True)
         if name == "queryner":
             draw(rows, arguments.output / "speed.png")
 

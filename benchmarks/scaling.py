@@ -9,10 +9,9 @@ import torch
 from transformers import AutoTokenizer, BertConfig
 
 from globalpointer_training import load_pipeline, predict, read_documents, write_documents
+from harness import ENGLISH, extra_megabytes, seconds
 from modeling_globalpointer import AutoModelForGlobalPointerNER, GlobalPointerConfig
-from timing import extra_megabytes, seconds
 
-TOKENIZER = "sentence-transformers/all-MiniLM-L6-v2"
 SENTENCE = "The activation of the receptor requires oxygen production in human cells, as reported earlier. "
 
 
@@ -21,7 +20,7 @@ def save_tiny_model(folder: Path) -> None:
     torch.manual_seed(0)
     encoder = BertConfig(hidden_size=32, num_hidden_layers=1, num_attention_heads=1, intermediate_size=32)
     model = AutoModelForGlobalPointerNER(GlobalPointerConfig(text_config=encoder, id2label={0: "A"}, max_span_length=8))
-    tokenizer = AutoTokenizer.from_pretrained(TOKENIZER)
+    tokenizer = AutoTokenizer.from_pretrained(ENGLISH)
     logits = model.eval()(**tokenizer(SENTENCE * 20, return_tensors="pt")).logits
     model.config.threshold = logits.flatten().topk(40).values[-1].sigmoid().item()
     model.save_pretrained(folder)
@@ -44,9 +43,9 @@ def main() -> None:
         result = {}
 
         def work() -> None:
-            result["seconds"] = seconds(lambda: write_documents(documents, folder / "output"), "cpu")
+            result["seconds"] = seconds(lambda: write_documents(documents, folder / "output"))
 
-        result["megabytes"] = extra_megabytes(work, "cpu")
+        result["megabytes"] = extra_megabytes(work)
     print(json.dumps(result))
 
 

@@ -6,17 +6,15 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from harness import table
+
 Rows = Iterator[list[Any]]
 
 
 def tables(results: dict[str, Any]) -> str:
     parts = {"head": _head, "growth": _growth, "training": _training, "scaling": _scaling}
-    blocks = [str(results.get("machine", ""))]
-    for name, rows in parts.items():
-        if name in results:
-            header, *body = (f"| {' | '.join(map(str, row))} |" for row in rows(results))
-            blocks.append("\n".join([header, "|" + " --- |" * (header.count("|") - 1), *body]))
-    return "\n\n".join(blocks)
+    blocks = [table(rows(results)) for name, rows in parts.items() if name in results]
+    return "\n".join([results.get("machine", ""), "", *blocks])
 
 
 def _head(results: dict[str, Any]) -> Rows:

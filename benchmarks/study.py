@@ -5,12 +5,11 @@ GLOBALPOINTER_DATA=path/to/corpora python benchmarks/study.py [VARIANT ...]
 Finished runs are skipped. Several copies may run at once, on different corpora or variants.
 """
 
-import argparse
 import json
-import os
 import random
 import tempfile
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,11 +17,11 @@ import torch
 from datasets import Dataset
 from transformers import AutoTokenizer, Trainer, set_seed
 
-from accuracy import ENGLISH
 from baselines import Tagger, WeightAverage, use_binary_cross_entropy
-from globalpointer_training import evaluate, find_labels, read_documents, write_documents
+from globalpointer_training import evaluate, find_labels, write_documents
 from globalpointer_training.fitting.options import RecipeOptions
 from globalpointer_training.fitting.recipe import build_trainer
+from harness import ENGLISH, SEEDS, argument_parser, cached, corpus, documents_of
 from modeling_globalpointer import AutoModelForGlobalPointerNER, DocumentEncoder
 from study_report import draw_curves, tables
 
@@ -34,7 +33,7 @@ class Corpus(NamedTuple):
 
 
 CORPORA = {"queryner": Corpus(2400, 32, 5), "genia": Corpus(800, 8, 36)}
-EPOCHS, SEEDS = 3, (0, 1, 2)
+EPOCHS = 3
 VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
     "no-positions": {"position_encoding": "none"},
@@ -42,26 +41,25 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "efficient": {"head_type": "efficient"},
     "cross-entropy": {},
     "tagger": {},
-    "smoothing": {"boundary_smoothing": 0.1},
     "adversary": {"adversarial_noise": 0.25},
 }
 
 
 @cache
-def read_splits(corpus: str) -> dict[str, list[dict[str, Any]]]:
-    folder, sizes = Path(os.environ["GLOBALPOINTER_DATA"], corpus), CORPORA[corpus]
-    splits = {split: list(read_documents(folder, split=split)) for split in ("train", "dev", "test")}
+def read_splits(name: str) -> dict[str, list[dict[str, Any]]]:
+    folder, sizes = corpus(name), CORPORA[name]
+    splits = {split: documents_of(folder, split=split) for split in ("train", "dev", "test")}
     splits["train"] = random.Random(0).sample(splits["train"], sizes.documents)
-    for name in ("dev", "test"):
-        splits[name].sort(key=lambda document: len(document["text"]))
-        for document in splits[name]:
+    for split in ("dev", "test"):
+        splits[split].sort(key=lambda document: len(document["text"]))
+        for document in splits[split]:
             document["length"] = "long" if len(document["text"].split()) >= sizes.long_text else "short"
     return splits
 
 
-def run(corpus: str, variant: str, seed: int, folder: Path) -> dict[str, dict[str, Any]]:
+def run(data: str, variant: str, seed: int, folder: Path) -> dict[str, dict[str, Any]]:
     """The scores after the last epoch. The default's run also gives those of its averaged weights."""
-    splits, tokenizer = read_splits(corpus), AutoTokenizer.from_pretrained(ENGLISH)
+    splits, tokenizer = read_splits(data), AutoTokenizer.from_pretrained(ENGLISH)
     set_seed(seed)
     labels = find_labels(splits["train"] + splits["dev"])
     model = AutoModelForGlobalPointerNER.from_pretrained(ENGLISH, id2label=labels, **VARIANTS[variant])
@@ -75,7 +73,7 @@ def run(corpus: str, variant: str, seed: int, folder: Path) -> dict[str, dict[st
         name: Dataset.from_dict(encode({key: [item[key] for item in documents] for key in ("text", "entities")}))
         for name, documents in splits.items()
     }
-    options = RecipeOptions(epochs=EPOCHS, batch_size=CORPORA[corpus].batch_size, freeze_embeddings=True, seed=seed)
+    options = RecipeOptions(epochs=EPOCHS, batch_size=CORPORA[data].batch_size, freeze_embeddings=True, seed=seed)
     trainer = build_trainer(model, tokenizer, windows["train"], windows["dev"], options, folder)
     trainer.args.save_strategy, trainer.args.load_best_model_at_end = "no", False
     trainer.add_callback(average := WeightAverage())
@@ -102,19 +100,12 @@ def score(trainer: Trainer, windows: dict[str, Dataset], splits: dict[str, Any],
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("variants", nargs="*", metavar="VARIANT", default=list(VARIANTS), help=", ".join(VARIANTS))
+    parser = argument_parser(__doc__, VARIANTS, output="runs/study")
     parser.add_argument("--corpus", choices=CORPORA, action="append")
-    parser.add_argument("--output", type=Path, default=Path("runs/study"))
     arguments = parser.parse_args()
-    arguments.output.mkdir(parents=True, exist_ok=True)
-    for corpus in arguments.corpus or CORPORA:
-        for variant in arguments.variants:
-            for seed in SEEDS:
-                path = arguments.output / f"{corpus}.{variant}.{seed}.json"
-                if not path.exists():
-                    with tempfile.TemporaryDirectory() as folder:
-                        path.write_text(json.dumps(run(corpus, variant, seed, Path(folder))))
+    for data, variant, seed in product(arguments.corpus or CORPORA, arguments.names, SEEDS):
+        with tempfile.TemporaryDirectory() as folder:
+            cached(arguments.output / f"{data}.{variant}.{seed}.json", run, data, variant, seed, Path(folder))
 
     results: dict[str, dict[str, list[Any]]] = {}
     for variant in VARIANTS:

@@ -1,19 +1,15 @@
 """The results of study.py as Markdown tables and a plot."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
-from statistics import fmean, stdev
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from harness import mean_and_spread, table
+
 Results = dict[str, dict[str, list[Any]]]  # By corpus and variant, a result for each seed.
-
-
-def mean_and_spread(scores: Iterable[float]) -> str:
-    percents = [100 * score for score in scores]
-    return f"{fmean(percents):.1f} ± {stdev(percents):.1f}" if len(percents) > 1 else f"{percents[0]:.1f}"
 
 
 def _recall(*lengths: str) -> Callable[[Any], float]:
@@ -37,10 +33,10 @@ COLUMNS: dict[str, Callable[[Any], float]] = {
 def tables(results: Results) -> str:
     blocks = []
     for corpus, variants in results.items():
-        rows = [[corpus, *COLUMNS], ["---"] * (1 + len(COLUMNS))]
+        rows = [[corpus, *COLUMNS]]
         rows += [[name, *(mean_and_spread(map(c, runs)) for c in COLUMNS.values())] for name, runs in variants.items()]
-        blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
-    return "\n\n".join(blocks)
+        blocks.append(table(rows))
+    return "\n".join(blocks)
 
 
 def draw_curves(results: Results, path: Path) -> None:

@@ -14,12 +14,11 @@ from bert4torch.losses import MultilabelCategoricalCrossentropy
 from datasets import Dataset
 from transformers import AutoModel, AutoTokenizer, TrainerCallback
 
-from accuracy import CHINESE
 from globalpointer_training import find_labels, load_documents
 from globalpointer_training.fitting.options import RecipeOptions
 from globalpointer_training.fitting.recipe import build_trainer
+from harness import CHINESE, corpus, seconds
 from modeling_globalpointer import AutoModelForGlobalPointerNER, DataCollatorForGlobalPointer, DocumentEncoder
-from timing import seconds
 
 BATCH_SIZE, WARM_STEPS, STEPS = 16, 2, 24
 
@@ -75,11 +74,10 @@ class TakeTurns(TrainerCallback):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
     parser.add_argument("precision")
     parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
-    documents, tokenizer = load_documents(arguments.data / "cluener/train.json"), AutoTokenizer.from_pretrained(CHINESE)
+    documents, tokenizer = load_documents(corpus("cluener/train.json")), AutoTokenizer.from_pretrained(CHINESE)
     model = AutoModelForGlobalPointerNER.from_pretrained(CHINESE, id2label=find_labels(documents))
     encode = DocumentEncoder(tokenizer, model.config, warn=False)
     windows = documents.map(encode, batched=True, remove_columns=documents.column_names)

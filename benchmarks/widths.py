@@ -3,13 +3,11 @@
 GLOBALPOINTER_DATA=path/to/corpora python benchmarks/widths.py
 """
 
-import argparse
-import os
 import unicodedata
-from pathlib import Path
 
 from accuracy import trained
-from globalpointer_training import evaluate, load_pipeline, read_documents
+from globalpointer_training import evaluate, load_pipeline
+from harness import argument_parser, corpus, documents_of, texts_of
 from modeling_globalpointer import GlobalPointerPipeline
 from modeling_globalpointer.alignment import with_plain_widths
 
@@ -18,21 +16,19 @@ CORPORA = ("queryner/dev.jsonl", "genia/dev.jsonl", "nerel/dev", "cluener/dev.js
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--output", type=Path, default=Path("runs"))
-    loaded = load_pipeline(trained("queryner", parser.parse_args().output), precision="fp32")
-    data = Path(os.environ["GLOBALPOINTER_DATA"])
-    plain = list(read_documents(data / "queryner/dev.jsonl"))
+    output = argument_parser(__doc__).parse_args().output
+    loaded = load_pipeline(trained("queryner", output), precision="fp32")
+    plain = documents_of(corpus("queryner/dev.jsonl"))
     wide = [document | {"text": document["text"].translate(FULL_WIDTH)} for document in plain]
     for loaded.model.config.fold_widths in (False, True):
         ner = GlobalPointerPipeline(loaded.model, loaded.tokenizer)
         scores = ", ".join(f"{100 * evaluate(ner, documents)['f1']:.1f}" for documents in (plain, wide))
         print(f"fold_widths={ner.model.config.fold_widths}: dev F1 as written, and in full width: {scores}")
-    for corpus in CORPORA:
-        texts = [document["text"] for document in read_documents(data / corpus)]
+    for name in CORPORA:
+        texts = texts_of(corpus(name))
         folded = sum(with_plain_widths(text) != text for text in texts) / len(texts)
         normalized = sum(not unicodedata.is_normalized("NFKC", text) for text in texts) / len(texts)
-        print(f"{corpus}: folding changes {folded:.1%} of the texts, and NFKC {normalized:.1%}")
+        print(f"{name}: folding changes {folded:.1%} of the texts, and NFKC {normalized:.1%}")
 
 
 if __name__ == "__main__":
