@@ -1,9 +1,10 @@
 """A text's predictions beside its gold, each pair judged."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from modeling_globalpointer.relations import Relation
+from modeling_globalpointer.shapes import Entity
 from modeling_globalpointer.spans import Span
 
 from ..core.document import Document
@@ -17,6 +18,7 @@ class Judged(NamedTuple):
     gold: list[Span]
     predicted: dict[Span, Any]  # With their scores, where a file has them.
     relations: dict[Relation, Any] | None = None  # The predicted ones, if the system gives any.
+    entities: Sequence[Entity] = ()  # The predictions as they are written out, with all their keys.
 
 
 class Verdict(NamedTuple):

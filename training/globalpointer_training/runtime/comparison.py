@@ -12,10 +12,10 @@ from tqdm.auto import tqdm
 
 from modeling_globalpointer.predictor import Plan, Predictor
 from modeling_globalpointer.relations import Related
-from modeling_globalpointer.spans import spans_of
+from modeling_globalpointer.spans import Scored, spans_of
 
 from ..analysis.verdicts import Judged
-from ..core.document import Document, gold_relations, gold_spans, has_relations, is_annotated
+from ..core.document import Document, gold_relations, gold_spans, has_relations, is_annotated, with_predictions
 from ..core.errors import InputError
 from ..formats.containers.headers import column_number
 from ..formats.documents import DocumentReader
@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 Guesser = Predictor | DocumentReader
 Placed = tuple[str, Document]
 Compared = tuple[str, list[Judged]]  # A document's place, and the document as each guesser sees it.
+Answer = tuple[Document, Scored, Document]  # A document, what was found in it, and that as it is written out.
 
 
 def load_guessers(models: Iterable[Model | None], options: Any) -> list[Guesser]:
@@ -88,13 +89,14 @@ def side_by_side(
 
 
 def _judged(guesser: Guesser, documents: Iterable[Placed], name: str, plan: Plan | None) -> Iterator[Judged]:
-    results: Iterable[tuple[Document, Any]]
+    results: Iterable[Answer]
     if isinstance(guesser, Predictor):
-        results = find_entities(guesser, (document for _, document in documents), plan)
+        answers = find_entities(guesser, (document for _, document in documents), plan)
+        results = ((document, found, with_predictions(document, found)) for document, found in answers)
     else:
         results = _read_predictions(guesser, documents, name)
     types: Counter[str] = Counter()
-    for document, found in results:
+    for document, found, written in results:
         gold = gold_spans(document)
         types.update(span.label for span in gold)
         predicted = {span: score for span, score in found.items() if is_annotated(document, span.label)}
@@ -103,13 +105,13 @@ def _judged(guesser: Guesser, documents: Iterable[Placed], name: str, plan: Plan
             relations = {
                 r: score for r, score in found.relations.items() if r.head in predicted and r.tail in predicted
             }
-        yield Judged(document, gold, predicted, relations)
+        yield Judged(document, gold, predicted, relations, written["entities"])
     known = guesser.settings.labels if isinstance(guesser, Predictor) else types
     if unknown := {label: count for label, count in types.items() if label not in known}:
         logger.warning(f"{name}: the model lacks these types, which count as missed: {unknown}.")
 
 
-def _read_predictions(predictions: DocumentReader, gold: Iterable[Placed], name: str) -> Iterator[tuple[Document, Any]]:
+def _read_predictions(predictions: DocumentReader, gold: Iterable[Placed], name: str) -> Iterator[Answer]:
     for theirs, ours in zip_longest(predictions.with_places(), gold):
         if theirs is None or ours is None:
             shorter, longer = (predictions.name, ours) if theirs is None else (name, theirs)
@@ -117,5 +119,6 @@ def _read_predictions(predictions: DocumentReader, gold: Iterable[Placed], name:
         if (text := theirs[1]["text"]) != ours[1]["text"]:
             raise InputError(f"{theirs[0]} has another text than {ours[0]}. Both must hold the same texts, in order.")
         spans: Any = {spans_of(text, [entity])[0]: entity.get("score") for entity in theirs[1]["entities"]}
-        yield ours[1], Related(spans, relations=gold_relations(*theirs)) if has_relations(theirs[1]) else spans
+        found = Related(spans, relations=gold_relations(*theirs)) if has_relations(theirs[1]) else spans
+        yield ours[1], found, theirs[1]
     predictions.refuse_suspect_offsets()

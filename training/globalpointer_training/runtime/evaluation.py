@@ -1,16 +1,14 @@
 """A model's scores on annotated documents."""
 
-import json
 import logging
 from collections import defaultdict
 from typing import Any
 
-from modeling_globalpointer.pairs import value_at
-
 from ..analysis.difference import Difference
 from ..analysis.error_analysis import ErrorAnalysis
+from ..analysis.groups import NO_GROUP, group_of
+from ..analysis.relation_scores import RelationTally
 from ..analysis.scores import Tally
-from ..core.document import gold_relations, has_relations
 from ..core.errors import InputError
 from ..formats.documents import DocumentReader
 from .comparison import compare_all, load_guessers
@@ -18,8 +16,6 @@ from .loading import Model
 from .options import EvaluateOptions
 
 logger = logging.getLogger(__name__)
-
-_NO_GROUP = "(none)"
 
 
 def evaluate(model: Model, data: Any, **keywords: Any) -> dict[str, Any]:
@@ -32,32 +28,23 @@ def evaluate(model: Model, data: Any, **keywords: Any) -> dict[str, Any]:
     options = EvaluateOptions.parse(keywords)
     guessers, reader = load_guessers([model, options.against], options), DocumentReader(data, options, ("test",))
     overall, analysis, difference = Tally(), ErrorAnalysis(), Difference()
-    relations, predicts_relations = Tally(), False
+    relations = RelationTally()
     groups: dict[str, Tally] = defaultdict(Tally)
     for place, (judged, *old) in compare_all(guessers, reader):
         overall.add(judged.predicted.keys(), judged.gold)
         analysis.add(judged)
-        predicts_relations |= judged.relations is not None
-        is_scored = judged.relations is not None or has_relations(judged.document)
-        if is_scored and (gold := gold_relations(place, judged.document)) is not None:
-            relations.add((judged.relations or {}).keys(), gold.keys())
+        relations.add_text(place, judged)
         if old:
             difference.add(place, judged, *old)
         if options.by:
-            groups[_group_name(value_at(judged.document, options.by))].add(judged.predicted.keys(), judged.gold)
+            groups[group_of(judged.document, options.by)].add(judged.predicted.keys(), judged.gold)
     if not overall.gold:
         raise InputError(f"{reader.name} holds no entities, so there is nothing to score.")
-    if list(groups) == [_NO_GROUP]:
+    if list(groups) == [NO_GROUP]:
         raise InputError(f"No document of {reader.name} has the key {options.by!r}.")
     per_group = {"by": {name: groups[name].scores() for name in sorted(groups)}} if options.by else {}
     against = {} if options.against is None else {"against": difference.report()}
-    related = {"relations": relations.scores()} if predicts_relations and relations.gold else {}
-    if predicts_relations and not related:
+    related = {"relations": relations.scores()} if relations.is_scored else {}
+    if relations.is_predicted and not related:
         logger.warning(f"{reader.name} holds no relations, so the predicted ones are not scored.")
     return overall.scores() | analysis.report() | related | per_group | against
-
-
-def _group_name(value: Any) -> str:
-    if value is None:
-        return _NO_GROUP
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

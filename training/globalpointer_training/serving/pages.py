@@ -5,11 +5,11 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
-from ..viewing.page import asset
+from ..viewing.page import asset, drawing_script
 
 
 def try_page() -> str:
-    script = asset("drawing.js") + asset("arrows.js") + _own("try.js")
+    script = drawing_script() + _own("try.js")
     return _page(f"{_own('try.html')}<script>{script}</script>")
 
 

@@ -1,131 +1,127 @@
-// The list of texts, with its filters. drawing.js draws each.
+// The list of texts, a page at a time, and the history of what the reader did with it.
 "use strict";
 
-const PAGE_SIZE = 50, PAGE_MARKS = 2000;
-const ERRORS = { missed: "missed", false_hit: "false hit", wrong_type: "wrong type", wrong_boundary: "wrong boundary" };
-const CHANGES = {
-  fixed: "fixed", broken: "broken", wrong_removed: "wrong predictions removed", wrong_added: "wrong predictions added",
-};
-const { title, mode, documents } = JSON.parse(document.getElementById("data").textContent);
-if (documents.some((item) => item.arrows.length)) ERRORS.wrong_relation = "wrong relation";
-const KINDS = {
-  entities: {},
-  errors: { errors: "all errors", ...ERRORS },
-  against: { ...CHANGES, errors: "all errors", ...ERRORS },
-  audit: { add: "add", remove: "remove", relabel: "relabel", move: "move" },
-};
-
-const [header, main, type, kind, order, search, count, more] =
-  ["header", "main", "#type", "#kind", "#order", "#search", "#count", "#more"].map((name) => document.querySelector(name));
-const controls = [type, kind, order, search];
-const labels = [...new Set(documents.flatMap((item) => item.marks.map((mark) => mark.label)))].sort();
-const hues = huesOf(labels);
-let chosen = [], drawn = [], query = "", lit = new Set();
-
-const thousands = (number) => number.toLocaleString("en");
-const isOfType = (mark) => !type.value || mark.label === type.value;
-const isOfKind = (finding, name) => !name || finding.kind === name || (name === "errors" && finding.kind in ERRORS);
-const isFound = (item) => !query || (item.folded ??= `${fold(item.text)}\n${fold(item.id)}`).includes(query);
-
-// A finding is of a type if either of its marks is, and then both are shown.
-function findingsOfType({ findings, marks }) {
-  return findings.filter((finding) => finding.marks.some((index) => isOfType(marks[index])));
-}
+const PAGE_SIZE = 50, PAGE_MARKS = 2000, SAVE_DELAY = 150;
+const data = JSON.parse(document.getElementById("data").textContent);
+const [header, main, count, more] = ["header", "main", "#count", "#more"].map((name) => document.querySelector(name));
+const types = distinct(data.documents.flatMap((item) => item.marks.map((mark) => mark.label))), hues = huesOf(types);
+const ownsHistory = window === top;  // In a notebook, the history is not ours.
+let filter, chosen = [], drawn = [], lit = new Set(), drawnWidth, reading = null, saving;
 
 function choose() {
-  query = fold(search.value).trim();
-  const found = documents.filter(isFound).map((item) => ({ item, findings: findingsOfType(item) }));
-  const findings = found.flatMap((row) => row.findings);
-  for (const option of [...kind.options].slice(1)) {
-    const total = findings.filter((finding) => isOfKind(finding, option.value)).length;
-    option.text = `${KINDS[mode][option.value]} (${thousands(total)})`;
-  }
-  chosen = found.map(narrow).filter((row) => row.marks.length || !(type.value || kind.value));
-  if (order.value !== "file") chosen.sort((one, other) => other.rank - one.rank);
-  count.textContent = `${thousands(chosen.length)} of ${thousands(documents.length)} texts`;
+  filter = readControls();
+  const rows = rowsFor(data, filter);
+  countKinds(data, rows.flatMap((row) => row.findings));
+  chosen = chooseRows(rows, filter);
+  count.textContent = `${thousands(chosen.length)} of ${thousands(data.documents.length)} texts`;
   main.replaceChildren();
-  hits.clear();
+  clearHits();
   [drawn, lit] = [[], new Set()];
   showMore();
-  scrollTo(0, 0);
-}
-
-// A text with the marks that pass the filters, and the rank of its first finding.
-function narrow({ item, findings }) {
-  const kept = findings.filter((finding) => isOfKind(finding, kind.value));
-  const marks = kept.flatMap((finding) => finding.marks.map((index) => item.marks[index]));
-  const rank = kept.reduce((best, finding) => Math.max(best, finding.rank), 0);
-  return { item, rank, marks: kind.value ? marks : marks.concat(item.marks.filter(isOfType)) };
 }
 
 function showMore() {
   const views = [];
   let budget = PAGE_MARKS;
-  for (const { item, marks } of chosen.slice(drawn.length, drawn.length + PAGE_SIZE)) {
+  for (const row of chosen.slice(drawn.length, drawn.length + PAGE_SIZE)) {
     if (budget < 0) break;
-    budget -= item.marks.length;
-    for (const mark of marks) lit.add(mark);
-    const view = makeView(item), id = element("bdi", "", item.id);
-    const place = element("div", "place", element("bdi", "", item.place), item.id && " · id ", id);
-    main.append(element("article", "", place, view.sheet));
-    for (const node of [view.text, id]) highlight(node.firstChild, query);
+    budget -= row.item.marks.length + row.item.arrows.length;
+    for (const subject of row.lit) lit.add(subject);
+    const view = makeView(row.item);
+    view.id = element("bdi", "", row.item.id);
+    view.article = main.appendChild(element("article", "", heading(row, view.id), view.sheet));
     views.push(view);
   }
   drawn.push(...views);
   more.hidden = drawn.length === chosen.length;
-  draw(views, hues, (mark) => lit.has(mark));
+  drawViews(views);
 }
 
-// The filters live in the URL. A search is one step of the history, however many keys it took.
-function writeUrl({ target }) {
-  if (window !== top) return;  // In a notebook, the history is not ours.
-  const url = new URL(location), set = controls.filter((control) => control.isConnected && control.value);
-  url.hash = new URLSearchParams(set.map((control) => [control.id, control.value]));
-  history[target === search && history.state === search.id ? "replaceState" : "pushState"](target.id, "", url);
+function heading({ item, number }, id) {
+  const node = element("div", "place", element("bdi", "", item.place));
+  if (item.id) node.append(" · id ", id);
+  if (data.market) node.append(" · market ", element("bdi", "", data.groups[data.market][number]));
+  if (Number.isFinite(item.suspicion)) node.append(" · ", element("b", "", `suspicion ${item.suspicion.toFixed(2)}`));
+  return node;
 }
 
-function readUrl() {
-  const values = new URLSearchParams(location.hash.slice(1));
-  for (const control of controls) {
-    control.value = values.get(control.id) ?? "";
-    if (control.selectedIndex === -1) control.selectedIndex = 0;
+function drawViews(views) {
+  draw(views, hues, { isLit: (subject) => lit.has(subject), isDrawn: (arrow) => isArrowDrawn(arrow, filter) });
+  drawnWidth = main.offsetWidth;
+  for (const view of views) {
+    const labels = view.layer.querySelectorAll(".relation > bdi");
+    for (const node of [view.id, view.text, ...labels]) highlight(node.firstChild, filter.query);
   }
+}
+
+// Each step of the history keeps the reader's place, for a reload and for Back.
+function savePlace() {
+  clearTimeout(saving);
+  if (ownsHistory) history.replaceState({ ...history.state, place: readingPlace(drawn) }, "");
+}
+
+function restore() {
+  clearTimeout(saving);
+  setControls(data, location.hash);
   choose();
+  goTo(history.state?.place);
 }
 
-// The text that is being read, and how much of it has gone under the header.
-function readingPlace() {
-  const edge = header.getBoundingClientRect().bottom;
-  const article = [...main.children].find((node) => node.getBoundingClientRect().bottom > edge + 1);
-  if (!article || !scrollY) return null;
-  const { top, height } = article.getBoundingClientRect();
-  return { article, share: (edge - top) / height };
+// With no place to go to, that is the top, or the search's first hit.
+function goTo(place) {
+  // Texts below the place are drawn too, or the page might be too short to scroll that far.
+  while (place && !more.hidden && drawn.length < place.index + PAGE_SIZE / 2) showMore();
+  returnTo(drawn, place);
+  if (!place) goToHit(1);
+  reading = readingPlace(drawn);
 }
 
-function returnTo({ article, share }) {
-  const { top, height } = article.getBoundingClientRect();
-  scrollBy(0, top + share * height - header.getBoundingClientRect().bottom);
+// A search is one step of the history, however many keys it took.
+function applyControl({ target }) {
+  if (target === controls.key) offerValuesOfKey(data);
+  const isSameSearch = target === controls.search && history.state?.control === target.id;
+  savePlace();
+  if (ownsHistory) history[isSameSearch ? "replaceState" : "pushState"]({ control: target.id }, "", controlsAsHash());
+  // The switch for relations leaves the reader in the same text, if that is still listed.
+  const place = target === controls.arrows && readingPlace(drawn), item = place && drawn[place.index].item;
+  choose();
+  const index = chosen.findIndex((row) => row.item === item);
+  goTo(index < 0 ? null : { ...place, index });
 }
 
-document.title = document.querySelector("h1").textContent = title;
-for (const node of document.querySelectorAll("[data-modes]")) {
-  if (!node.dataset.modes.includes(mode)) node.remove();
-}
-for (const label of labels) type.add(new Option(label, label));
-for (const [value, name] of [["", "everything"], ...Object.entries(KINDS[mode])]) kind.add(new Option(name, value));
-header.addEventListener("input", (event) => (writeUrl(event), choose()));
-more.addEventListener("click", showMore);
-addEventListener("popstate", readUrl);
-readUrl();
+document.title = document.querySelector("h1").textContent = data.title;
+if (ownsHistory) history.scrollRestoration = "manual";
+setUpControls(data, types);
+restore();
+
+header.addEventListener("input", applyControl);
+addEventListener("popstate", restore);
+addEventListener("beforeunload", savePlace);
+
+controls.search.addEventListener("keydown", ({ key, shiftKey, isComposing }) => {
+  if (key !== "Enter" || isComposing || !filter.query) return;
+  if (goToHit(shiftKey ? -1 : 1) || shiftKey || more.hidden) return;
+  showMore();
+  goToHit(1);
+});
+
+// The keyboard goes on from the first new text, and not from the button, which is now below them all.
+more.addEventListener("click", () => {
+  const first = drawn.length;
+  showMore();
+  drawn[first].article.tabIndex = -1;
+  drawn[first].article.focus({ preventScroll: true });
+});
 
 // By the time that a resize is reported the texts have moved, so the reader's place is noted beforehand.
-let drawnWidth = main.offsetWidth, reading = null;
 addEventListener("scroll", () => {
-  if (main.offsetWidth === drawnWidth) reading = readingPlace();
+  if (main.offsetWidth === drawnWidth) reading = readingPlace(drawn);
+  clearTimeout(saving);
+  saving = setTimeout(savePlace, SAVE_DELAY);
 });
 new ResizeObserver(() => requestAnimationFrame(() => {
   if (main.offsetWidth === drawnWidth) return;
-  draw(drawn, hues, (mark) => lit.has(mark));
-  drawnWidth = main.offsetWidth;
-  if (reading?.article.isConnected) returnTo(reading);
+  clearHits();
+  drawViews(drawn);
+  returnTo(drawn, reading);
 })).observe(main);

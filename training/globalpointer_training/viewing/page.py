@@ -14,12 +14,18 @@ from ..core.outputs import Source, open_output, protect_inputs
 from ..formats.annotations.span_lists import NO_ANNOTATION
 from ..formats.documents import DocumentReader
 from ..runtime.comparison import Guesser, Placed, load_guessers, side_by_side
-from .marks import Sheet, audit_sheet, entity_sheet, error_sheets, prediction_sheet
+from .errors import error_sheets
+from .keys import filter_groups
+from .marks import audit_sheet, entity_sheet, prediction_sheet
 from .options import ViewOptions
+from .sheet import Sheet
 
 logger = logging.getLogger(__name__)
 
 MAX_DOCUMENTS = 100_000
+
+_DRAWING_SCRIPTS = ("elements.js", "lines.js", "lanes.js", "bars.js", "arrows.js", "details.js", "drawing.js")
+_LIST_SCRIPTS = ("search.js", "place.js", "filters.js", "controls.js", "page.js")
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,6 +47,11 @@ def asset(name: str) -> str:
     return files(__package__).joinpath(name).read_text("utf-8")
 
 
+def drawing_script() -> str:
+    """All that a page needs to draw texts with `makeView`, `huesOf` and `draw`."""
+    return "\n".join(map(asset, _DRAWING_SCRIPTS))
+
+
 def view(data: Any, model: Any = None, **keywords: Any) -> Page:
     """Draw the entities of `data`. With a model, draw its predictions, and its errors if `data` is labelled.
 
@@ -60,15 +71,26 @@ def view(data: Any, model: Any = None, **keywords: Any) -> Page:
         raise InputError(f"{reader.name} has more documents than the limit of {MAX_DOCUMENTS:,} for one page.")
     if reader.suspicion:
         logger.warning(reader.suspicion)
-    mode, sheets = _sheets(guessers, documents, reader)
-    # With "<" escaped, no text can end the script element that holds the data.
-    shown = {"title": os.path.basename(reader.name), "mode": mode, "documents": list(map(vars, sheets))}
-    content = json.dumps(shown, ensure_ascii=False).replace("<", "\\u003c")
-    page, style, *scripts = map(asset, ("page.html", "page.css", "drawing.js", "arrows.js", "search.js", "page.js"))
-    result = Page(page.format(style=style, script="\n".join(scripts), data=content))
+    result = make_page(guessers, documents, reader, market=None)
     if options.output is not None:
         result.save(options.output)
     return result
+
+
+def make_page(guessers: list[Guesser], documents: list[Placed], reader: DocumentReader, market: str | None) -> Page:
+    """`market` is the key that holds a text's market. It gets a filter of its own, however many values it has."""
+    mode, sheets = _sheets(guessers, documents, reader)
+    shown = {
+        "title": os.path.basename(reader.name),
+        "mode": mode,
+        "documents": list(map(vars, sheets)),
+        "groups": filter_groups([document for _, document in documents], market),
+        "market": market,
+    }
+    # With "<" escaped, no text can end the script element that holds the data.
+    content = json.dumps(shown, ensure_ascii=False).replace("<", "\\u003c")
+    script = "\n".join([drawing_script(), *map(asset, _LIST_SCRIPTS)])
+    return Page(asset("page.html").format(style=asset("page.css"), script=script, data=content))
 
 
 def _sheets(guessers: list[Guesser], documents: list[Placed], reader: DocumentReader) -> tuple[str, list[Sheet]]:

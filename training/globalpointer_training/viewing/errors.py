@@ -1,0 +1,104 @@
+"""Sheets of a system's errors. An error's rank is how sure the system was of it, from 0 to 1."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from modeling_globalpointer.pairs import pair_of
+from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.relations import Related, Relation
+from modeling_globalpointer.spans import Scored, Span
+
+from ..analysis.relation_scores import RelationTally
+from ..analysis.verdicts import Judged, changes, judge
+from ..runtime.comparison import Compared, Guesser
+from ..runtime.faint_scores import faint_plan
+from .sheet import Sheet, number
+
+_FAINTEST_SCORE = 0.001  # What is missed and scores less is shown with no score.
+_CHANGE_RANKS = {"broken": 5, "wrong_added": 4, "fixed": 3, "wrong_removed": 2}
+
+Relations = dict[Relation, Any]
+
+
+def error_sheets(guesser: Guesser, rows: Sequence[Compared]) -> list[Sheet]:
+    """A row has the predictions of `guesser`, and may have an older system's after them."""
+    tally = RelationTally()
+    golds = [tally.add_text(place, text) for place, (text, *_) in rows]
+    if not tally.is_scored:
+        golds = [None] * len(rows)
+    faint = _faint_scores(guesser, [text for _, (text, *_) in rows], golds)
+    sheets = []
+    for index, (place, (text, *older)) in enumerate(rows):
+        sheet = Sheet(place, text.document)
+        numbers = _mark_entities(sheet, text, faint.get(index))
+        _mark_relations(sheet, text, golds[index], faint.get(index))
+        if older:
+            _mark_changes(sheet, numbers, text, *older)
+        sheets.append(sheet)
+    return sheets
+
+
+def _faint_scores(guesser: Guesser, texts: list[Judged], golds: list[Relations | None]) -> dict[int, Scored]:
+    """All that a model considered in the texts where it missed something. A file of predictions does not say."""
+    if not isinstance(guesser, Predictor):
+        return {}
+    missing = {
+        index: pair_of(text.document, guesser.context_key)
+        for index, (text, gold) in enumerate(zip(texts, golds, strict=True))
+        if set(text.gold) - text.predicted.keys() or set(gold or ()) - set(text.relations or ())
+    }
+    plan = faint_plan(guesser, _FAINTEST_SCORE)._replace(relation_threshold=_FAINTEST_SCORE)
+    return {index: spans for index, (_, spans) in zip(missing, guesser(missing.values(), plan), strict=True)}
+
+
+def _mark_entities(sheet: Sheet, text: Judged, faint: Scored | None) -> dict[Span, int]:
+    numbers = {}
+    for kind, gold, predicted in judge(text.gold, text.predicted):
+        if predicted and kind == "correct":
+            numbers[predicted] = sheet.mark(predicted, text.predicted[predicted])
+            continue
+        looks: dict[str, Any] = {"note": kind.replace("_", " ")}
+        if gold:
+            score = (faint or {}).get(gold)
+            numbers[gold] = sheet.mark(gold, score, dashed=True, note="gold" if predicted else "missed")
+            looks["under"] = numbers[gold]
+            rank = 0 if faint is None else 1 - (score or _FAINTEST_SCORE)
+        if predicted:
+            rank = text.predicted[predicted]
+            numbers[predicted] = sheet.mark(predicted, rank, **looks)
+        sheet.find(kind, rank, *(numbers[span] for span in (gold, predicted) if span))
+    sheet.describe(text.entities)
+    sheet.describe(text.document["entities"], "gold ")
+    return numbers
+
+
+def _mark_relations(sheet: Sheet, text: Judged, gold: Relations | None, faint: Scored | None) -> None:
+    predicted = text.relations or {}
+    if gold is None:
+        sheet.relate(predicted)
+        return
+    considered = faint.relations if isinstance(faint, Related) else {}
+    right = {relation: score for relation, score in predicted.items() if relation in gold}
+    wrong = {relation: score for relation, score in predicted.items() if relation not in gold}
+    missed = {relation: considered.get(relation) for relation in gold if relation not in predicted}
+    sheet.relate(right)
+    for relation, arrow in sheet.relate(wrong, note="false hit").items():
+        sheet.find_wrong_arrow(wrong[relation], arrow)
+    for relation, arrow in sheet.relate(missed, dashed=True, note="missed").items():
+        # It takes both entities to reject a relation. If one was not found, that is the error to look at.
+        ends = min(number(text.predicted.get(end)) or 0 for end in (relation.head, relation.tail))
+        # A file does not say how sure it was of a miss, so its misses rank below all errors that have a score.
+        rank = min(ends, 1) - 1 if faint is None else ends * (1 - (missed[relation] or _FAINTEST_SCORE))
+        sheet.find_wrong_arrow(rank, arrow)
+
+
+def _mark_changes(sheet: Sheet, numbers: dict[Span, int], new: Judged, old: Judged) -> None:
+    for kind, spans in changes(new, old).items():
+        for span in sorted(spans):
+            if kind == "wrong_removed":
+                numbers[span] = sheet.mark(span, old.predicted[span], dashed=True, gain="no longer predicted")
+            elif kind == "fixed":
+                sheet.marks[numbers[span]]["gain"] = "fixed"
+            else:
+                sheet.marks[numbers[span]]["note"] += ", broken" if kind == "broken" else ", new"
+            sheet.find(kind, _CHANGE_RANKS[kind], numbers[span])
