@@ -18,8 +18,7 @@ import pytest
 
 from globalpointer_training import InputError, convert, load_documents, read_documents
 from globalpointer_training.core.document import with_predictions
-from globalpointer_training.formats import text_files
-from globalpointer_training.formats.containers import excel
+from globalpointer_training.formats.containers import excel, files
 from globalpointer_training.formats.containers.frames import as_frame
 from globalpointer_training.formats.options import ConvertOptions
 from globalpointer_training.formats.texts import TextReader
@@ -255,7 +254,7 @@ def test_documents_survive_a_table(name, tmp_path):
 
 
 def test_a_longer_feed_takes_no_more_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(text_files, "SAMPLE_LINES", 100)
+    monkeypatch.setattr(files, "_HEAD_LINES", 100)
 
     def peak(count):
         feed = save(tmp_path / "in.csv", [["id", "title"], *([number, "red hat"] for number in range(count))])

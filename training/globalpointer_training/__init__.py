@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from .fitting.training import train as train
     from .formats.data_sets import find_labels as find_labels
     from .formats.data_sets import load_documents as load_documents
+    from .formats.documents import convert as convert
     from .formats.documents import read_documents as read_documents
-    from .formats.writing import convert as convert
     from .formats.writing import write_documents as write_documents
     from .interop.exporting import export as export
     from .interop.importing import import_model as import_model
@@ -44,7 +44,7 @@ _MODULES = {
     "adapt": "fitting.adapting",
     "audit": "labelling.auditing",
     "check": "fitting.checking",
-    "convert": "formats.writing",
+    "convert": "formats.documents",
     "distill": "fitting.distilling",
     "embed": "runtime.vectors",
     "evaluate": "runtime.evaluation",

@@ -1,10 +1,14 @@
 """What the readers of one source share: what the user asked for, and what they find out."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from .records import Notes
+
+T = TypeVar("T")
 
 _EXAMPLES, _READINGS_SHOWN = 20, 4
 _ROLES = {"text": "the text is", "labels": "the labels are", "document": "a document is"}
@@ -13,7 +17,8 @@ _ROLES = {"text": "the text is", "labels": "the labels are", "document": "a docu
 @dataclass
 class Context:
     options: Any  # ReadingOptions
-    annotated: bool = True
+    reads_labels: bool = False
+    needs_labels: bool = False  # If not, a file in no other format holds one text a line.
     notes: Notes = field(default_factory=Counter)
     examples: dict[str, list[dict[str, str]]] = field(default_factory=dict)  # Of some of the notes.
     columns: dict[str, str] = field(default_factory=dict)  # The source's name for each key of a document, in order.
@@ -38,6 +43,12 @@ class Context:
     def interpretation(self) -> str:
         if not self._taken:
             return "Nothing was read."
-        taken = {"labels": ["missing"]} | self._taken | ({} if self.annotated else {"labels": ["not read"]})
+        taken = {"labels": ["missing"]} | self._taken | ({} if self.reads_labels else {"labels": ["not read"]})
         sentence = "; ".join(f"{words} {' or '.join(taken[role])}" for role, words in _ROLES.items() if role in taken)
         return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def once_per_file(decide: Callable[[Any], T]) -> Callable[[Any], T]:
+    """Keeps what a function finds in the start of a file, for as long as that file is read."""
+    decided: WeakKeyDictionary[Any, T] = WeakKeyDictionary()
+    return lambda file: decided[file] if file in decided else decided.setdefault(file, decide(file))

@@ -1,9 +1,8 @@
-"""The one way from any source to checked documents."""
+"""Labelled documents: the one way from any source to checked entities."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 from itertools import chain, product
 from typing import Any, NamedTuple
 
@@ -11,169 +10,130 @@ from modeling_globalpointer.settings import MAX_TYPES
 
 from ..core.document import Document, make_document
 from ..core.errors import InputError
-from .annotations.label_studio import UNNAMED_RELATIONS
-from .annotations.span_lists import NO_ANNOTATION
+from ..core.outputs import Source, protect_inputs
+from .annotations.label_columns import labelled_records
+from .containers.rows import Rows
 from .context import Context
 from .offsets import OffsetResolver
-from .options import ReadingOptions
-from .records import (
-    DISCONTINUOUS,
-    LOOSE_RELATIONS,
-    MAX_LABEL_CHARACTERS,
-    NOT_SPANS,
-    BadRecord,
-    Mention,
-    Notes,
-    Record,
-    summarise,
-    without,
-)
-from .sources import Opener, name_of
-from .spooling import spooled
-from .tasks import merge_tasks
+from .options import ConvertOptions, ReadingOptions
+from .records import LOOSE_RELATIONS, MAX_LABEL_CHARACTERS, BadRecord, Mention, Notes, Placed, Record, attempt, without
+from .sources import Reader
+from .spooling import grouped, spooled
 from .values import place_values
+from .writing import write_with_progress
 
 logger = logging.getLogger(__name__)
 
-_SKIPPED = "bad records were skipped"
-_BAD_RECORDS_SHOWN = 10
-
 
 class _Read(NamedTuple):
-    place: str
     document: Document
     lost: frozenset[str] = frozenset()  # Types with a value that was not found.
     stated: frozenset[str] | None = None  # The only types that were labelled, if empty cells say nothing.
 
 
-@dataclass
-class DocumentReader:
-    """Streams the documents of a source.
+class DocumentReader(Reader):
+    """Streams the labelled documents of a source. Whoever calls `with_places` must act on `suspicion`.
 
     Args:
-        default_splits: The splits to try if `split` is not given.
-        annotated: Whether annotations matter. If not, they are ignored, every task is kept and plain lines are texts.
-        plain_lines: Whether plain lines are texts even so.
+        plain_lines: Whether a file in no labelled format holds one text a line.
     """
 
-    source: Any
-    options: ReadingOptions = field(default_factory=ReadingOptions)
-    default_splits: Sequence[str] = ("train",)
-    annotated: bool = True
-    plain_lines: bool = False
-    suspicion: str | None = field(default=None, init=False)  # Known once all is read.
-    types: set[str] = field(default_factory=set, init=False)  # So are these, also those that are only a column.
-
-    def __post_init__(self) -> None:
-        self.context = Context(self.options, self.annotated)
-
-    @property
-    def name(self) -> str:
-        return name_of(self.source)
-
-    @property
-    def notes(self) -> Notes:
-        return self.context.notes
-
-    @property
-    def interpretation(self) -> str:
-        """What was taken for the text, the labels and the breaks between documents, so far."""
-        return self.context.interpretation
+    def __init__(
+        self,
+        source: Any,
+        options: ReadingOptions | None = None,
+        default_splits: Sequence[str] = ("train",),
+        plain_lines: bool = False,
+    ) -> None:
+        super().__init__(source, options, default_splits)
+        self.context = Context(self.options, reads_labels=True, needs_labels=not plain_lines)
+        self.suspicion: str | None = None  # Known once all is read.
+        self.types: set[str] = set()  # So are these, also those that are only a column.
 
     def __iter__(self) -> Iterator[Document]:
-        document = None
-        for _, document in self.with_places():
-            yield document
-        if document is None:
-            logger.warning(f"{self.name} is empty: it holds no documents.")
+        yield from super().__iter__()
         if self.suspicion:
             logger.warning(self.suspicion)
-
-    def with_places(self) -> Iterator[tuple[str, Document]]:
-        """Documents and where each stands in the source. The caller must act on `suspicion`."""
-        self.context = Context(self.options, self.annotated)
-        resolver, types = OffsetResolver(self.options.offsets, self.options.ends, self.notes), self.types
-        stream = self._documents(resolver, types)
-        for read in stream:
-            if not read.lost and read.stated is None:
-                yield read.place, read.document
-            else:  # To leave a type unannotated, all the others must be known.
-                for place, document, lost, stated in spooled(chain([read], stream), lambda _: None):
-                    yield place, _labelled_for(document, (types if stated is None else stated) - lost, types)
-        if doubt := resolver.doubt():
-            raise InputError(f"{self.name}: {doubt}.")
-        if suspicion := resolver.suspicion():
-            self.suspicion = f"{self.name}: {suspicion}."
-        for note in () if self.annotated else (NO_ANNOTATION, DISCONTINUOUS, NOT_SPANS, UNNAMED_RELATIONS):
-            del self.notes[note]
-        if self.notes:
-            logger.warning(f"{self.name}: {summarise(self.notes)}.")
-
-    def count_records(self, most: int) -> int:
-        """Counts up to `most`, which reads the source once more."""
-        entries = self._opener(Context(self.options, self.annotated)).entries(self.source)
-        return sum(1 for _ in zip(range(most), entries, strict=False))
-
-    def _opener(self, context: Context) -> Opener:
-        return Opener(context, self.default_splits, needs_tags=self.annotated and not self.plain_lines)
-
-    def _records(self) -> Iterator[tuple[str, Record]]:
-        for place, parse in self._opener(self.context).entries(self.source):
-            try:
-                record = parse()
-            except BadRecord as error:
-                self._skip(f"{place}: {error}.")
-                continue
-            if not self.annotated:
-                yield place, record._replace(spans=[], values=None, task=None, arrows=())
-            elif record.rejection:
-                self.notes[record.rejection] += 1
-            else:
-                yield place, record
-
-    def _documents(self, resolver: OffsetResolver, types: set[str]) -> Iterator[_Read]:
-        """Adds the source's types to `types` as it goes."""
-        for place, record in merge_tasks(self._records(), self.notes):
-            try:
-                read = self._read(place, record, resolver)
-            except BadRecord as error:
-                self._skip(f"{place}: {error}.")
-                continue
-            types.update((entity["label"] for entity in read.document["entities"]), record.values or ())
-            if len(types) > MAX_TYPES:
-                raise InputError(f"{place}: more entity types than the limit of {MAX_TYPES:,}. Are the labels ids?")
-            yield read
-
-    def _read(self, place: str, record: Record, resolver: OffsetResolver) -> _Read:
-        if not isinstance(record.text, str):
-            raise BadRecord(f"has a text that is not a string: {record.text!r:.60}")
-        if record.values is None:
-            return _Read(place, _document(record, resolver, self.notes))
-        stated = frozenset(label for label, values in record.values.items() if values is not None)
-        if isinstance(relations := record.extras.get("relations"), list) and relations:
-            self.notes[LOOSE_RELATIONS] += len(relations)
-            record = record._replace(extras=without(record.extras, "relations"))
-        spans, lost = place_values(record, place, self.context)
-        document = _document(record._replace(spans=spans, from_tags=True, unit="characters"), resolver, self.notes)
-        return _Read(place, document, frozenset(lost), stated if self.options.empty_cells == "unannotated" else None)
 
     def refuse_suspect_offsets(self) -> None:
         if self.suspicion:
             raise InputError(self.suspicion)
 
-    def _skip(self, message: str) -> None:
-        if not self.options.skip_bad:
-            raise InputError(message) from None
-        self.notes[_SKIPPED] += 1
-        if self.notes[_SKIPPED] <= _BAD_RECORDS_SHOWN:
-            logger.warning(f"Skipped {message}")
+    def _from_rows(self, rows: Rows) -> Iterator[Placed]:
+        return labelled_records(rows)
+
+    def _documents(self, records: Iterator[tuple[str, Record]]) -> Iterator[tuple[str, Document]]:
+        resolver = OffsetResolver(self.options.offsets, self.options.ends, self.notes)
+        merged = _one_for_each_task(self._accepted(records), self.notes)
+        stream = self._good((place, attempt(self._read, record, place, resolver)) for place, record in merged)
+        for place, read in stream:
+            if not read.lost and read.stated is None:
+                yield place, read.document
+            else:  # To leave a type unannotated, all the others must be known.
+                rest = spooled(chain([(place, read)], stream))
+                yield from ((place, _labelled_for(read, self.types)) for place, read in rest)
+        if doubt := resolver.doubt():
+            raise InputError(f"{self.name}: {doubt}.")
+        if suspicion := resolver.suspicion():
+            self.suspicion = f"{self.name}: {suspicion}."
+
+    def _accepted(self, records: Iterator[tuple[str, Record]]) -> Iterator[tuple[str, Record]]:
+        for place, record in records:
+            if record.rejection:
+                self.notes[record.rejection] += 1
+            else:
+                yield place, record
+
+    def _read(self, record: Record, place: str, resolver: OffsetResolver) -> _Read:
+        if not isinstance(record.text, str):
+            raise BadRecord(f"has a text that is not a string: {record.text!r:.60}")
+        lost, stated = set[str](), None
+        if record.values is not None:
+            if isinstance(relations := record.extras.get("relations"), list) and relations:
+                self.notes[LOOSE_RELATIONS] += len(relations)
+                record = record._replace(extras=without(record.extras, "relations"))
+            if self.options.empty_cells == "unannotated":
+                stated = frozenset(label for label, values in (record.values or {}).items() if values is not None)
+            spans, lost = place_values(record, place, self.context)
+            record = record._replace(spans=spans, from_tags=True, unit="characters")
+        document = _document(record, resolver, self.notes)
+        self.types.update((entity["label"] for entity in document["entities"]), record.values or ())
+        if len(self.types) > MAX_TYPES:
+            raise InputError(f"{place}: more entity types than the limit of {MAX_TYPES:,}. Are the labels ids?")
+        return _Read(document, frozenset(lost), stated)
 
 
-def _labelled_for(document: Document, labels: Iterable[str], types: set[str]) -> Document:
-    if (kept := set(labels)) != types:
-        given = document.get("annotated_labels")
-        document["annotated_labels"] = sorted(kept if given is None else kept.intersection(given))
-    return document
+def _one_for_each_task(records: Iterator[tuple[str, Record]], notes: Notes) -> Iterator[tuple[str, Record]]:
+    """Some exports have several records for one text: one for each annotator, or for each type.
+
+    Records stream until one belongs to such a task. Its others may stand anywhere, so the rest is then read first.
+    """
+    for item in records:
+        if item[1].task is None:
+            yield item
+        else:
+            groups = grouped(chain([item], records), lambda each: each[1].task and each[1].task.key)
+            yield from (group[0] if len(group) == 1 else _merged(group, notes) for group in groups)
+
+
+def _merged(group: list[tuple[str, Record]], notes: Notes) -> tuple[str, Record]:
+    place, record = group[0]
+    if record.task and record.task.rank is None:
+        spans = {repr(span[:3]): span for _, each in group for span in each.spans}
+        return place, record._replace(spans=list(spans.values()))
+    place, record = max(group, key=lambda item: (item[1].task and item[1].task.rank) or ())
+    chosen = {repr(span[:3]) for span in record.spans}
+    if others := sum(bool(each.spans) and {repr(span[:3]) for span in each.spans} != chosen for _, each in group):
+        notes["differing annotations of a text were left out, for its newest or fullest"] += others
+    return place, record
+
+
+def _labelled_for(read: _Read, types: set[str]) -> Document:
+    kept = set(types if read.stated is None else read.stated) - read.lost
+    if kept != types:
+        given = read.document.get("annotated_labels")
+        read.document["annotated_labels"] = sorted(kept if given is None else kept.intersection(given))
+    return read.document
 
 
 def _document(record: Record, resolver: OffsetResolver, notes: Notes) -> Document:
@@ -223,3 +183,11 @@ def read_documents(source: Any, **options: Any) -> Iterator[Document]:
             of records.
     """
     return iter(DocumentReader(source, ReadingOptions.parse(options)))
+
+
+def convert(data: Any, output: Source | None = None, **keywords: Any) -> None:
+    """Rewrite any source that `read_documents` takes in another format."""
+    options = ConvertOptions.parse(keywords | {"output": output})
+    protect_inputs(output, data)
+    reader = DocumentReader(data, options)
+    write_with_progress(reader, options, reader)

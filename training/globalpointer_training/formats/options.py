@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from modeling_globalpointer.options import Options, option
 
 from ..core.outputs import Source
-from .annotations.conventions import FIELDS
+from .containers.rows import FIELDS
 from .offsets import ENDS, UNITS
-from .sources import FORMATS
+from .registry import FORMAT_NAMES
 from .table_writing import TABLE_FORMATS
 
 DEV_SPLITS = ("validation", "valid", "dev")
@@ -28,7 +28,9 @@ class HubOptions(Options):
 class ReadingOptions(HubOptions):
     """Reading"""
 
-    format: str | None = option(None, f"overrides detection: {', '.join(FORMATS)}", choices=FORMATS, metavar="NAME")
+    format: str | None = option(
+        None, f"overrides detection: {', '.join(FORMAT_NAMES)}", choices=FORMAT_NAMES, metavar="NAME"
+    )
     text_column: str | int | None = option(
         None, "the column or key that holds the text: its name, or its number from 1", metavar="NAME"
     )

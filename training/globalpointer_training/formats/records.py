@@ -1,16 +1,19 @@
-"""What every reader returns. `reading.py` checks it and makes a document of it."""
+"""What every reader returns. `documents.py` checks it and makes a document of it."""
 
 import json
 from collections import Counter
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from ..core.document import BadRecord as BadRecord
+from ..core.errors import InputError
 
 MAX_RECORD_CHARACTERS = 64_000_000
 MAX_SENTENCE_LINES = 1_000_000
 MAX_JSON_DEPTH = 50
 MAX_LABEL_CHARACTERS = 200
+TOO_DEEP = f"is nested deeper than the limit of {MAX_JSON_DEPTH} levels"
 
 # Counts of what was left out or mended. Each key completes the phrase "3 ...".
 Notes = Counter[str]
@@ -20,6 +23,7 @@ LOOSE_RELATIONS = "relations were left out, as an end of theirs is no entity wit
 
 # Keys with a meaning in a document. A feed's own column of such a name goes under another.
 RESERVED_KEYS = ("text", "entities", "relations", "annotated_labels", "segments", "tree")
+PREDICTED = "_predicted"  # Added to the name of a type's column if the input has one of that name.
 TEXT_AS_GIVEN = "text_as_given"  # A cell of the column "text" that is null or a number.
 
 Placed = tuple[str, Any]  # A place in a source, and the value there or the `BadRecord` that says why there is none.
@@ -66,11 +70,25 @@ class Record(NamedTuple):
     arrows: Sequence[Arrow] = ()
 
 
-class Entry(NamedTuple):
-    """A record's place, and the means to parse it. Parsing comes later so that a bad record can be skipped."""
+def attempt(read: Callable[..., Any], item: Any, *arguments: Any) -> Any:
+    """What `read` makes of an item, or the `BadRecord` that says why nothing, so that the reader can go on."""
+    try:
+        return item if isinstance(item, BadRecord) else read(item, *arguments)
+    except BadRecord as error:
+        return error
 
-    place: str
-    parse: Callable[[], Record]
+
+@contextmanager
+def in_format(name: str, hint: str = "") -> Iterator[None]:
+    """A reader may take its format's shape for granted. Whatever has another is a bad record."""
+    try:
+        yield
+    except (BadRecord, InputError):
+        raise
+    except KeyError as error:
+        raise BadRecord(f"lacks the key {error} of the {name} format{hint}") from None
+    except (AttributeError, IndexError, RecursionError, StopIteration, TypeError, ValueError) as error:
+        raise BadRecord(f"does not fit the {name} format: {error}") from None
 
 
 def without(mapping: Mapping[str, Any], *keys: str) -> dict[str, Any]:
@@ -111,15 +129,6 @@ def as_text(cell: Any) -> str:
     if isinstance(cell, list | dict):
         return json.dumps(cell, ensure_ascii=False, default=str)
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
-
-
-def feed_record(text: Any, cells: dict[str, Any]) -> Record:
-    given = {} if isinstance(cells.get("text", ""), str) else {TEXT_AS_GIVEN: cells["text"]}
-    return Record(as_text(text), [], cells | given)
-
-
-def refuse(cause: str) -> Record:
-    raise BadRecord(cause)
 
 
 def squeeze(text: str) -> str:

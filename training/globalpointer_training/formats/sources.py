@@ -1,127 +1,145 @@
-"""From whatever the user names to the reader that takes it."""
+"""From whatever the user names to its records. The reader of texts and the reader of documents both start here."""
 
+import logging
 import os
 import re
-import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import Any
 
+from ..core.document import Document
 from ..core.errors import InputError
-from . import annotations as schemas
-from . import text_files
-from .annotations import blocks as line_formats
-from .annotations import brat, docbin, label_files
-from .containers import excel, frames
-from .containers.files import STDIN, TextFile, decoded, open_bytes, suffix_of
+from .annotations import brat, label_files
+from .containers import frames, hub
+from .containers.files import STDIN, name_of, open_file
+from .containers.rows import Rows, from_objects
 from .context import Context
-from .records import Entry, Record, Task
+from .options import ReadingOptions
+from .records import BadRecord, Notes, Placed, Record, Task, summarise
+from .registry import FORMATS, detect
 
-FORMATS = (*schemas.SCHEMAS, "columns", "table", "brat", *line_formats.FORMATS, "inline", "rasa", "text")
+logger = logging.getLogger(__name__)
 
 _HUB_NAME = re.compile(r"([\w.-]+/)?[\w.-]+(@[\w./-]+)?")
-_DATA_SUFFIX = re.compile(
-    r".*\.(json\w*|txt|[ct]sv|conll\w*|iob2?|bio|bmes|ann|parquet|xlsx|ya?ml|gz|spacy|train|dev|test)", re.I
-)
+_DATA_SUFFIXES = (".txt", ".gz", ".train", ".dev", ".test", *(suffix for each in FORMATS for suffix in each.suffixes))
 _NOT_DATA = re.compile(r"\..*|~\$.*|licen[cs]e.*|readme.*|.*\.(md|py|conf)", re.I)
 # As whole words, or as corpora glue them on: "training", "testa", "devset", "wnut17train".
 _SPLIT_NAMES = re.compile(r"(?<![a-z])(train|validation|valid|dev|test)(?:ing|elopment|el|set|data|[ab])?(?![a-z])")
-_MAX_COPIED_BYTES = 2**31
+_SKIPPED = "bad records were skipped"
+_BAD_RECORDS_SHOWN = 10
 
 
-def name_of(source: Any) -> str:
-    if isinstance(source, str | os.PathLike):
-        return "standard input" if source == STDIN else os.fspath(source)
-    return "the data set"
+class Reader:
+    """Streams the documents of a source. A subclass says what it makes of rows and of records.
 
+    Args:
+        default_splits: The splits to try if `split` is not given.
+    """
 
-@dataclass
-class Opener:
-    context: Context
-    default_splits: Sequence[str]
-    needs_tags: bool  # Otherwise a file in no known format holds one text a line.
+    def __init__(
+        self, source: Any, options: ReadingOptions | None = None, default_splits: Sequence[str] = ("train",)
+    ) -> None:
+        self.source, self.name, self.default_splits = source, name_of(source), default_splits
+        self.options = options or ReadingOptions()
+        self.context = Context(self.options)
+        self._announced: set[str] = set()
 
-    def __post_init__(self) -> None:
-        self.options, self.notes = self.context.options, self.context.notes
+    @property
+    def notes(self) -> Notes:
+        return self.context.notes
 
-    def entries(self, source: Any) -> Iterator[Entry]:
+    @property
+    def interpretation(self) -> str:
+        """What was taken for the text, the labels and the breaks between documents, so far."""
+        return self.context.interpretation
+
+    def __iter__(self) -> Iterator[Document]:
+        document = None
+        for _, document in self.with_places():
+            yield document
+        if document is None:
+            logger.warning(f"{self.name} is empty: it holds no documents.")
+
+    def with_places(self) -> Iterator[tuple[str, Document]]:
+        """Documents and where each stands in the source."""
+        self.context = Context(self.options, self.context.reads_labels, self.context.needs_labels)
+        yield from self._documents(self._good(self._records(self.source)))
+        if self.notes:
+            logger.warning(f"{self.name}: {summarise(self.notes)}.")
+
+    def _from_rows(self, rows: Rows) -> Iterator[Placed]:
+        raise NotImplementedError
+
+    def _documents(self, records: Iterator[tuple[str, Record]]) -> Iterator[tuple[str, Document]]:
+        raise NotImplementedError
+
+    def _good(self, items: Iterator[Placed]) -> Iterator[Placed]:
+        for place, item in items:
+            if not isinstance(item, BadRecord):
+                yield place, item
+            elif not self.options.skip_bad:
+                raise InputError(f"{place}: {item}.")
+            else:
+                self.notes[_SKIPPED] += 1
+                if self.notes[_SKIPPED] <= _BAD_RECORDS_SHOWN:
+                    logger.warning(f"Skipped {place}: {item}.")
+
+    def _records(self, source: Any) -> Iterator[Placed]:
+        if frames.is_frame(source):
+            return self._from_rows(frames.read(source, self.context))
         if not isinstance(source, str | os.PathLike):
-            return self._data_set(source, name_of(source))
-        path = Path(source)
-        if source == STDIN:
-            return self._file(STDIN)
-        if not path.exists():
-            if (
-                not isinstance(source, str)
-                or not _HUB_NAME.fullmatch(source)
-                or _DATA_SUFFIX.fullmatch(source.partition("@")[0])
-            ):
-                raise InputError(f"{source}: no such file or folder.")
-            return self._named_data_set(source)
-        if path.is_dir():
-            return self._folder(path)
-        if self.options.format in (None, "brat") and brat.annotation_files(path):
-            return brat.entries(path, self.context)
-        if path.suffix.lower() == ".spacy":
-            return docbin.entries(path, self.context)
-        if self.options.format is None and label_files.is_label_file(path):
-            return label_files.entries(path, self.context)
-        return self._file(path)
+            return self._data_set(source)
+        if source != STDIN and os.path.isdir(source):
+            return self._data_set(hub.load(str(source), self.options)) if hub.is_saved(source) else self._folder(source)
+        if source == STDIN or os.path.exists(source):
+            return self._file(source)
+        is_name = isinstance(source, str) and _HUB_NAME.fullmatch(source)
+        if not is_name or str(source).partition("@")[0].lower().endswith(_DATA_SUFFIXES):
+            raise InputError(f"{source}: no such file or folder.")
+        return self._data_set(hub.load(str(source), self.options))
 
-    def _named_data_set(self, name: str) -> Iterator[Entry]:
-        from .containers import hub  # It takes seconds to import, so the other formats do without it.
+    def _file(self, path: Any) -> Iterator[Placed]:
+        with open_file(path, self.context) as file:
+            chosen, is_guess = detect(file)
+            if is_guess and chosen.name not in self._announced:
+                self._announced.add(chosen.name)
+                logger.info(f"{file.name} is read as {chosen.name!r}, judging by its content. --format names another.")
+            found = chosen.read(file)
+            yield from self._from_rows(found) if isinstance(found, Rows) else found
 
-        return self._data_set(hub.load(name, self.options.subset, self.options.revision), name)
-
-    def _data_set(self, data: Any, name: str) -> Iterator[Entry]:
-        if frames.is_frame(data):
-            return frames.entries(data, name, self.context)
+    def _data_set(self, data: Any) -> Iterator[Placed]:
+        name = self.name
         if isinstance(data, Mapping):
             split = self._choose_split(data, name)
             data, name = data[split], f"{name} ({split})"
-        if (datasets := sys.modules.get("datasets")) and isinstance(data, datasets.Dataset | datasets.IterableDataset):
-            from .containers import hub
-
-            data = hub.rows(data)
         self.context.took(document="a row")
-        return schemas.entries(
-            ((f"{name}, row {number}", row) for number, row in enumerate(data, 1)), name, self.context
-        )
+        placed = ((f"{name}, row {number}", row) for number, row in enumerate(hub.plain_rows(data), 1))
+        return self._from_rows(from_objects(name, placed, self.context))
 
-    def _folder(self, folder: Path) -> Iterator[Entry]:
-        if (folder / "dataset_dict.json").exists() or (folder / "state.json").exists():
-            yield from self._named_data_set(str(folder))
-            return
-        members = sorted(path for path in folder.iterdir() if not _NOT_DATA.fullmatch(path.name))
-        members = list(filter(label_files.is_label_file, members)) or members
+    def _folder(self, folder: Any) -> Iterator[Placed]:
+        members = sorted(path for path in Path(folder).iterdir() if not _NOT_DATA.fullmatch(path.name))
+        members = [path for path in members if label_files.is_label_file(path, self.context)] or members
         splits: dict[str, list[Path]] = {}
         for path in members:
             if named := _SPLIT_NAMES.findall(re.sub("(?<=[a-z])(?=[A-Z])", " ", path.name).lower()):
                 splits.setdefault(named[-1], []).append(path)
-        is_split = bool(splits) and not any(path.suffix == ".ann" for path in members)
-        if not is_split and brat.annotation_files(folder):
-            yield from brat.entries(folder, self.context)
-        elif not members:
-            raise InputError(f"{folder} holds no data files.")
-        else:
-            chosen = splits[self._choose_split(splits, str(folder))] if is_split else members
-            if unsplit := len(members) - sum(map(len, splits.values())) if is_split else 0:
+        if splits and not any(path.suffix == ".ann" for path in members):
+            if unsplit := len(members) - sum(map(len, splits.values())):
                 self.notes["files that belong to no split were left out"] += unsplit
-            for path in chosen:
-                for place, parse in self.entries(path):
-                    self.context.has_fixed_columns = False
-                    yield Entry(place, partial(_of_member, parse) if len(chosen) > 1 else parse)
+            members = splits[self._choose_split(splits, str(folder))]
+        elif any(Path(folder).rglob("[!.]*.ann")):
+            yield from brat.read_folder(Path(folder), self.context)
+            return
+        if not members:
+            raise InputError(f"{folder} holds no data files.")
+        for path in members:
+            for place, record in self._records(path):
+                self.context.has_fixed_columns = False
+                yield place, _of_member(record) if len(members) > 1 else record
 
     def _choose_split(self, splits: Collection[str], name: str) -> str:
-        wanted = (
-            [self.options.split]
-            if self.options.split
-            else [*self.default_splits, *(splits if len(splits) == 1 else [])]
-        )
+        only = splits if len(splits) == 1 else ()
+        wanted = [self.options.split] if self.options.split else [*self.default_splits, *only]
         chosen = next((split for split in wanted if split in splits), None)
         if chosen is None:
             raise InputError(f"{name} has the splits {', '.join(map(str, splits))}. Choose one with --split.")
@@ -129,39 +147,9 @@ class Opener:
             self.notes[f"of {len(splits)} splits was read, {chosen!r}; --split chooses another"] = 1
         return chosen
 
-    def _file(self, path: str | Path) -> Iterator[Entry]:
-        name, suffix = name_of(path), suffix_of(path)
-        with open_bytes(path) as stream:
-            start = stream.peek(8)
-            if suffix == ".parquet" or start.startswith(b"PAR1\x15"):
-                from .containers import parquet
 
-                with _seekable(stream, name) as file:
-                    yield from parquet.entries(file, name, self.context)
-            elif start and (suffix == ".xlsx" or (start.startswith(b"PK\x03\x04") and suffix != ".zip")):
-                with _seekable(stream, name) as file:
-                    yield from excel.entries(file, name, self.context)
-            else:
-                with decoded(stream) as text:
-                    yield from text_files.entries(TextFile(text, name), self.context, self.needs_tags)
-
-
-def _of_member(parse: Any) -> Record:
+def _of_member(record: Record | BadRecord) -> Record | BadRecord:
     """doccano exports every text in each member's file, with that member's labels."""
-    record = parse()
-    if not record.is_doccano or "id" not in record.extras:
+    if isinstance(record, BadRecord) or not record.is_doccano or "id" not in record.extras:
         return record
     return record._replace(task=Task(repr((record.extras["id"], record.text)), (len(record.spans),)))
-
-
-@contextmanager
-def _seekable(stream: Any, name: str) -> Iterator[IO[bytes]]:
-    """These formats have their index at the end, so a pipe or a gzipped file is copied first."""
-    if hasattr(stream, "raw") and stream.seekable():
-        yield stream
-        return
-    with TemporaryFile() as copy:
-        while block := stream.read(1 << 20):
-            if copy.write(block) and copy.tell() > _MAX_COPIED_BYTES:
-                raise InputError(f"{name} is larger than the limit of 2 GiB for a pipe or gzip. Pass the plain file.")
-        yield copy

@@ -24,8 +24,8 @@ def sampled(items: Iterable[T]) -> tuple[list[T], Iterator[T]]:
     return sample, chain(sample, rest)
 
 
-def spooled(items: Iterable[T], look: Callable[[T], object]) -> Iterator[T]:
-    """Show every item to `look` now, and return them again."""
+def spooled(items: Iterable[T], look: Callable[[T], object] = id) -> Iterator[T]:
+    """Read all items now, show each to `look`, and return them again."""
 
     def replay() -> Iterator[T]:
         with TemporaryFile() as file:

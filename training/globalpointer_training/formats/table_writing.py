@@ -7,11 +7,10 @@ from itertools import chain, islice
 from typing import Any, TextIO
 
 from ..core.document import Document, has_relations
-from .annotations.label_columns import PREDICTED
-from .containers import excel
+from .containers import excel, parquet
 from .containers.headers import is_number
 from .context import Context
-from .records import TEXT_AS_GIVEN, Notes, as_text, free_name
+from .records import PREDICTED, TEXT_AS_GIVEN, Notes, as_text, free_name
 from .spooling import spooled
 from .values import SEPARATOR
 
@@ -68,8 +67,6 @@ def write_table(
     names = [*columns.values(), *marker["types"]]
     rows = _rows(documents, list(columns), types, to == "parquet", notes)
     if to == "parquet":
-        from .containers import parquet
-
         parquet.write(stream.buffer, names, rows, marker, context.schema if context.has_fixed_columns else None)
     elif to == "xlsx":
         excel.write(stream.buffer, names, rows, marker)

@@ -17,13 +17,14 @@ from tqdm import tqdm
 
 from ..core.document import Document, has_relations
 from ..core.errors import InputError
-from ..core.outputs import STANDARD_STREAM, Source, open_output, protect_inputs
+from ..core.outputs import STANDARD_STREAM, Source, open_output
 from .containers import excel
 from .containers.files import suffix_of
-from .documents import DocumentReader
-from .options import OUTPUT_FORMATS, ConvertOptions, WritingOptions
+from .options import OUTPUT_FORMATS, WritingOptions
 from .records import Notes, summarise, without
+from .sources import Reader
 from .table_writing import TABLE_FORMATS, write_table
+from .texts import TextReader
 from .words import UNSPACED
 
 logger = logging.getLogger(__name__)
@@ -109,10 +110,13 @@ def write_documents(documents: Iterable[Document], output: Source | None = None,
 def write_with_progress(
     documents: Iterable[Document],
     options: WritingOptions,
-    reader: DocumentReader | None = None,
+    reader: Reader | None = None,
     labels: Sequence[str] | None = None,
 ) -> None:
     """A table has the columns of the documents' `reader`, and one for each of `labels` or else each type in them."""
+    is_streamed_to_sheet = output_format(options) == "xlsx" and not isinstance(documents, Sized)
+    if is_streamed_to_sheet and isinstance(reader, TextReader) and _overflows_sheet(reader):
+        raise InputError(f"{reader.name} has {excel.TOO_MANY_ROWS}.")
     shares_terminal = options.output in (None, STANDARD_STREAM) and sys.stdout.isatty()
     _write(tqdm(documents, unit=" texts", disable=shares_terminal or None), options, reader, labels)
 
@@ -123,7 +127,7 @@ def output_format(options: WritingOptions) -> str:
 
 
 def _write(
-    documents: Iterable[Document], options: WritingOptions, reader: DocumentReader | None, labels: Sequence[str] | None
+    documents: Iterable[Document], options: WritingOptions, reader: Reader | None, labels: Sequence[str] | None
 ) -> None:
     output, suffix = options.output, suffix_of(options.output)[1:]
     name = "standard output" if output in (None, STANDARD_STREAM) else output
@@ -132,8 +136,6 @@ def _write(
     to = output_format(options)
     if to in ("xlsx", "parquet") and (str(output).lower().endswith(".gz") or (name != output and sys.stdout.isatty())):
         raise InputError(f"{name}: {to} is binary and already compressed. Give --output a name that ends in .{to}.")
-    if to == "xlsx" and reader and _overflows_sheet(reader):
-        raise InputError(f"{reader.name} has {excel.TOO_MANY_ROWS}.")
     notes: Notes = Counter()
     with _open(output) as stream:
         if to in ("csv", "tsv") and name == output:
@@ -146,21 +148,13 @@ def _write(
         logger.warning(f"{name}: {summarise(notes)}.")
 
 
-def _overflows_sheet(reader: DocumentReader) -> bool:
-    """Whether that is known before the work. A pipe can be read only once, and bad records may yet be left out."""
+def _overflows_sheet(reader: TextReader) -> bool:
+    """Whether that is known before the work. A pipe can be read only once, and a sheet is no longer than a sheet."""
     source = reader.source
-    if reader.annotated or reader.options.skip_bad:
-        return False
     if not isinstance(source, str | os.PathLike):
         return isinstance(source, Sized) and len(source) >= excel.MAX_ROWS
-    if source == STANDARD_STREAM or not os.path.isfile(source) or suffix_of(source) == ".xlsx":
-        return False
-    if suffix_of(source) == ".parquet" and not str(source).lower().endswith(".gz"):
-        from .containers.parquet import count_rows
-
-        return count_rows(source) >= excel.MAX_ROWS
-    is_small = os.path.getsize(source) < excel.MAX_ROWS and not str(source).lower().endswith(".gz")
-    return not is_small and reader.count_records(excel.MAX_ROWS) == excel.MAX_ROWS
+    is_file = source != STANDARD_STREAM and os.path.isfile(source) and suffix_of(source) != ".xlsx"
+    return is_file and reader.has_at_least(excel.MAX_ROWS)
 
 
 @contextmanager
@@ -171,11 +165,3 @@ def _open(output: Source | None) -> Iterator[TextIO]:
             return
         with io.TextIOWrapper(gzip.GzipFile("", "wb", 6, stream.buffer, mtime=0), "utf-8", newline="") as packed:
             yield packed
-
-
-def convert(data: Any, output: Source | None = None, **keywords: Any) -> None:
-    """Rewrite any source that `read_documents` takes in another format."""
-    options = ConvertOptions.parse(keywords | {"output": output})
-    protect_inputs(output, data)
-    reader = DocumentReader(data, options)
-    write_with_progress(reader, options, reader)

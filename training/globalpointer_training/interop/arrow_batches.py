@@ -13,8 +13,7 @@ from modeling_globalpointer.predictor import Predictor
 from ..core.document import with_predictions
 from ..core.errors import InputError
 from ..core.outputs import Source
-from ..formats.annotations.label_columns import PREDICTED
-from ..formats.records import free_name
+from ..formats.records import PREDICTED, free_name
 from ..runtime.loading import load_predictor
 from ..runtime.options import RunOptions
 

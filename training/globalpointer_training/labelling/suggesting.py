@@ -22,7 +22,9 @@ from ..formats.containers.frames import is_frame
 from ..formats.documents import DocumentReader
 from ..formats.matching import fold
 from ..formats.options import ReadingOptions
+from ..formats.sources import Reader
 from ..formats.table_writing import TABLE_FORMATS
+from ..formats.texts import TextReader
 from ..formats.writing import output_format, write_with_progress
 from ..runtime.faint_scores import faint_plan
 from ..runtime.loading import Model, load_predictor
@@ -55,7 +57,7 @@ def suggest(model: Model, data: Any, **keywords: Any) -> Any:
     predictor = load_predictor(model, options)
     _vectors(predictor, [""])  # A model that gives none is refused before the work.
     labelled = {_key(document) for source in sources for document in _labelled_in(source, options)}
-    reader = DocumentReader(data, options, annotated=not _is_feed(data), plain_lines=True)
+    reader = TextReader(data, options) if _is_feed(data) else DocumentReader(data, options, plain_lines=True)
     shortlist = _most_uncertain(predictor, _unlabelled(reader, labelled), SHORTLIST_PER_PICK * options.count)
     shortlist = [item for item in shortlist if _key(item[1]) not in labelled]  # A labelled copy may have come later.
     if not shortlist:
@@ -86,7 +88,7 @@ def _labelled_in(source: Any, options: SuggestOptions) -> Iterator[Document]:
     return (document for document in reader if not document.get("incomplete"))
 
 
-def _unlabelled(reader: DocumentReader, labelled: set[int]) -> Iterator[Document]:
+def _unlabelled(reader: Reader, labelled: set[int]) -> Iterator[Document]:
     """The pool's own labelled texts are added to `labelled`."""
     counts: Counter[bool] = Counter()
     for document in tqdm(reader, unit=" texts", disable=None if is_first_process() else True):

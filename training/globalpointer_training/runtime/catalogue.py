@@ -12,9 +12,9 @@ import numpy as np
 from modeling_globalpointer.shapes import SHAPES, Entity
 
 from ..core.errors import InputError
+from ..formats.containers.files import name_of
 from ..formats.matching import fold
 from ..formats.records import as_text, free_name
-from ..formats.sources import name_of
 from ..formats.table_writing import TABLE_FORMATS
 from ..formats.values import SEPARATOR
 from .options import CatalogueOptions

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ..core.errors import InputError
-from ..formats.containers import delimited, tables
-from ..formats.containers.files import TextFile, decoded, open_bytes, suffix_of
-from ..formats.containers.headers import find_name
+from ..formats.containers import delimited
+from ..formats.containers.files import name_of, open_file, suffix_of
+from ..formats.containers.headers import find_name, split_header
 from ..formats.context import Context
 from ..formats.options import ReadingOptions
 from ..formats.records import MAX_LABEL_CHARACTERS, BadRecord, as_text, summarise
-from ..formats.sources import name_of
 from ..formats.texts import TextReader
 
 logger = logging.getLogger(__name__)
@@ -61,13 +60,12 @@ def read_terms(source: Any) -> Iterator[Term]:
 
 def _delimited_rows(path: Any) -> Iterator[Row]:
     """Making a document of each row, as for other formats, takes several times as long."""
-    with open_bytes(path) as stream, decoded(stream) as text:
-        file, context = TextFile(text, name_of(path)), Context(_OPTIONS)
-        table = tables.with_header(file.name, delimited.rows(file, delimited.find_dialect(file, "term")), context)
+    with open_file(path, context := Context(_OPTIONS)) as file:
+        names, rows = split_header(delimited.cells(file), context)
         if context.notes:
             logger.warning(f"{file.name}: {summarise(context.notes)}.")
-        columns = [name and table.names.index(name) for name in _find_columns(table.names, file.name)]
-        for place, row in table.rows:
+        columns = [name and names.index(name) for name in _find_columns(names, file.name)]
+        for place, row in rows:
             if isinstance(row, BadRecord):
                 raise InputError(f"{place}: {row}.")
             yield place, [None if column is None else row[column] for column in columns]

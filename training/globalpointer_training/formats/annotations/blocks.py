@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import NamedTuple
 
 from ...core.errors import InputError
-from ..containers.files import TextFile, require_utf8
-from ..context import Context
-from ..records import MAX_SENTENCE_LINES, NOT_SPANS, BadRecord, Entry, Mention, Notes, Record
+from ..containers.files import File, require_utf8
+from ..records import MAX_SENTENCE_LINES, NOT_SPANS, BadRecord, Mention, Notes, Placed, Record, attempt, in_format
 from ..words import lay_out
 from .markup import unmark
 
@@ -94,53 +92,45 @@ def _kmou(lines: list[str], notes: Notes, header: list[str]) -> Record:
     return record
 
 
-class LineFormat(NamedTuple):
-    start: re.Pattern[str]  # How a file starts.
-    read: Callable[[list[str], Notes, list[str]], Record]
+class BlockFormat(NamedTuple):
+    name: str
+    start: str  # A pattern for how a file starts.
+    read_block: Callable[[list[str], Notes, list[str]], Record]
     text: str
     labels: str
 
+    def fits(self, file: File) -> bool:
+        return re.match(self.start, file.start) is not None
 
-FORMATS = {
-    "pubtator": LineFormat(
-        re.compile(r"\s*([^|\s]+)\|t\|.*\n\1(\|a\||\t)"), _pubtator, "title and abstract", "mentions"
-    ),
-    "webanno": LineFormat(re.compile("#FORMAT=WebAnno TSV 3"), _webanno, "#Text lines", "layers of entities"),
-    "conll-2012": LineFormat(
-        re.compile(r"\s*#begin document|\S+ +\d+ +0 +\S+ +\S+ +\(TOP"),
-        _conll_2012,
-        "words in column 4",
-        "brackets in column 11",
-    ),
-    "kmou": LineFormat(re.compile(r"\s*;.*\n\$"), _kmou, "$ line", "marks in that line"),
-}
+    def read(self, file: File) -> Iterator[Placed]:
+        file.context.took(text=self.text, labels=f"{self.labels} ({self.name})", document="a block of lines")
+        header: list[str] = []
+        for number, lines in _blocks(file):
+            if all(line.startswith("#") for line in lines):
+                header = header or lines
+            else:
+                yield file.place(number), attempt(self._record, lines, file.context.notes, header)
 
-
-def recognise(file: TextFile) -> str | None:
-    start = "\n".join(text for _, text in file.peek(5)[:5])
-    return next((name for name, kind in FORMATS.items() if kind.start.match(start)), None)
+    def _record(self, lines: list[str], notes: Notes, header: list[str]) -> Record:
+        with in_format(self.name):
+            return self.read_block(list(map(require_utf8, lines)), notes, header)
 
 
-def entries(file: TextFile, name: str, context: Context) -> Iterator[Entry]:
-    kind, header = FORMATS[name], list[str]()
-    context.took(text=f"the {kind.text}", labels=f"the {kind.labels} ({name})", document="a block of lines")
-
-    def parse(lines: list[str]) -> Record:
-        try:
-            return kind.read(list(map(require_utf8, lines)), context.notes, header)
-        except BadRecord:
-            raise
-        except (IndexError, StopIteration, ValueError):
-            raise BadRecord(f"starts a block that does not fit the {name} format") from None
-
-    for number, lines in _blocks(file):
-        if all(line.startswith("#") for line in lines):
-            header = header or lines
-        else:
-            yield Entry(file.place(number), partial(parse, lines))
+PUBTATOR = BlockFormat(
+    "pubtator", r"\s*([^|\s]+)\|t\|.*\n\1(\|a\||\t)", _pubtator, "the title and abstract", "the mentions"
+)
+WEBANNO = BlockFormat("webanno", "#FORMAT=WebAnno TSV 3", _webanno, "the #Text lines", "the layers of entities")
+CONLL_2012 = BlockFormat(
+    "conll-2012",
+    r"\s*#begin document|\S+ +\d+ +0 +\S+ +\S+ +\(TOP",
+    _conll_2012,
+    "the words in column 4",
+    "the brackets in column 11",
+)
+KMOU = BlockFormat("kmou", r"\s*;.*\n\$", _kmou, "the $ line", "the marks in that line")
 
 
-def _blocks(file: TextFile) -> Iterator[tuple[int, list[str]]]:
+def _blocks(file: File) -> Iterator[tuple[int, list[str]]]:
     first, lines = 0, list[str]()
     for number, text in file:
         starts_article = re.match(r"[^|\s]+\|t\|", text)

@@ -2,39 +2,43 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from ..containers.files import read_whole
+from ..containers.files import File, read_whole
 from ..context import Context
-from ..records import DISCONTINUOUS, NOT_SPANS, Arrow, BadRecord, Entry, Mention, Notes, Record, squeeze
+from ..records import DISCONTINUOUS, NOT_SPANS, Arrow, BadRecord, Mention, Placed, Record, attempt, squeeze
 
 _TEXT_BOUND = re.compile(r"(T\S*)\s+(\S+) +(\d+ +\d+(?:;\d+ +\d+)*)(?:\s(.*))?")
 _RELATION = re.compile(r"R\S*\s+(\S+) +(\S+?):(\S+) +(\S+?):(\S+)\s*")
 _OTHER_ANNOTATION = re.compile(r"([REAMN#]\w*|\*)\s")
 
 
-def annotation_files(path: Path) -> list[Path]:
-    if path.is_dir():
-        return sorted(file for file in path.rglob("*.ann") if not file.name.startswith("."))
-    return [path.with_suffix(".ann")] if path.suffix in (".ann", ".txt") and path.with_suffix(".ann").exists() else []
+def fits(file: File) -> bool:
+    return file.path.suffix in (".ann", ".txt") and file.path.with_suffix(".ann").exists()
 
 
-def entries(path: Path, context: Context) -> Iterator[Entry]:
-    folder, notes = path if path.is_dir() else path.parent, context.notes
+def read(file: File) -> Iterator[Placed]:
+    return _records([file.path.with_suffix(".ann")], file.path.parent, file.context)
+
+
+def read_folder(folder: Path, context: Context) -> Iterator[Placed]:
+    if alone := sum(not file.with_suffix(".ann").exists() for file in folder.rglob("*.txt")):
+        context.notes[".txt files with no .ann file were left out"] += alone
+    return _records(sorted(folder.rglob("[!.]*.ann")), folder, context)
+
+
+def _records(files: list[Path], folder: Path, context: Context) -> Iterator[Placed]:
     context.took(text="a .txt file", labels="the offsets in its .ann file", document="such a pair")
-    for file in annotation_files(path):
-        yield Entry(str(file), partial(_record, file, file.relative_to(folder).with_suffix("").as_posix(), notes))
-    if path.is_dir() and (alone := sum(not file.with_suffix(".ann").exists() for file in path.rglob("*.txt"))):
-        notes[".txt files with no .ann file were left out"] += alone
+    return ((str(file), attempt(_record, file, folder, context)) for file in files)
 
 
-def _record(file: Path, name: str, notes: Notes) -> Record:
+def _record(file: Path, folder: Path, context: Context) -> Record:
+    name, notes = file.relative_to(folder).with_suffix("").as_posix(), context.notes
     if not file.with_suffix(".txt").is_file():
         raise BadRecord(f"has no {file.with_suffix('.txt').name} beside it")
     spans, gaps, arrows = list[Mention](), {}, []
-    for number, line in enumerate(re.split("\r\n|\r|\n", read_whole(file)), 1):
+    for number, line in enumerate(re.split("\r\n|\r|\n", read_whole(file, context)), 1):
         if match := _TEXT_BOUND.fullmatch(line):
             fragments = sorted([int(offset) for offset in pair.split()] for pair in match[3].split(";"))
             gaps[len(spans)] = [(before[1], after[0]) for before, after in pairwise(fragments)]
@@ -50,7 +54,7 @@ def _record(file: Path, name: str, notes: Notes) -> Record:
             spans[-1] = spans[-1]._replace(quote=f"{spans[-1].quote}\n{line}")  # The entity holds a line break.
         elif line.strip():
             notes["stray lines in .ann files were left out"] += 1
-    text = _as_annotated(read_whole(file.with_suffix(".txt"), "utf-8"), spans)
+    text = _as_annotated(read_whole(file.with_suffix(".txt"), context), spans)
     whole = [span for index, span in enumerate(spans) if not gaps[index] or _is_only_wrapped(text, span, gaps[index])]
     if len(whole) < len(spans):
         notes[DISCONTINUOUS] += len(spans) - len(whole)
@@ -65,8 +69,7 @@ def _is_only_wrapped(text: str, span: Mention, gaps: list[tuple[int, int]]) -> b
 
 def _as_annotated(text: str, spans: list[Mention]) -> str:
     """An editor or git may have added a byte-order mark or CRLF since, which shifts offsets. The quotes tell."""
-    plain = text.removeprefix("\ufeff")
     return max(
-        (plain, text, plain.replace("\r\n", "\n")),
+        (text, f"\ufeff{text}", text.replace("\r\n", "\n")),
         key=lambda version: sum(squeeze(version[s.start : s.end]) == squeeze(s.quote) for s in spans if s.quote),
     )

@@ -2,23 +2,53 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
 
 from ...core.errors import InputError
-from ..containers.files import Line, TextFile, require_utf8
-from ..context import Context
-from ..records import MAX_SENTENCE_LINES, BadRecord, Entry, Notes, Record, refuse
+from ..containers import delimited
+from ..containers.files import File, Line, refuse_unknown, require_utf8
+from ..containers.headers import obvious_text, plain_name
+from ..context import once_per_file
+from ..records import MAX_SENTENCE_LINES, BadRecord, Notes, Placed, Record, attempt
 from ..tags import decode
 from ..words import lay_out
-from .layout import Layout, is_blank, is_metadata, whole_rows
+from .layout import Layout, declared_names, find_layout, is_blank, is_metadata, whole_rows
 
 _COMMENT = re.compile(r"# *(text|sent_id) *= ?(.*)")
 _NEW_DOCUMENT = re.compile(r"-DOCSTART-|# *(\w+:)?document_id *=")
+_DECLARATION = re.compile(r"\s*(-DOCSTART-|# *(global\.columns|sent_id|text) *=)")
 _NO_SPACE = re.compile("SpaceAfter=No|NoSpaceAfter")
 
 
-def entries(file: TextFile, layout: Layout, context: Context) -> Iterator[Entry]:
-    notes, document = context.notes, "the lines up to an empty one"
+def is_evident(file: File) -> bool:
+    """Whether a word a line follows, by signs that no list of titles has."""
+    names = declared_names(file.head)
+    # A feed may have the columns "form" and "tags", but beside its text.
+    has_header = names and plain_name(obvious_text(names)) in ("", "sentence")
+    outside, breaks = (sum(bool(re.fullmatch(line, text)) for _, text in file.head) for line in (r".+\sO", ""))
+    is_shown = has_header or _DECLARATION.match(file.start) or (breaks and 2 * outside > len(file.head))
+    return bool(is_shown) and file.context.options.text_column is None and _layout(file) is not None
+
+
+def has_tags(file: File) -> bool:
+    needs_labels = file.context.needs_labels
+    if not (layout := _layout(file)) or not (needs_labels or layout.names or layout.scheme.marks):
+        return False
+    if not (delimited.has_header(file) and (file.suffix in (".csv", ".tsv") or delimited.fits(file))):
+        return needs_labels or file.context.options.text_column is None
+    # Both kinds of table may call their columns "text" and "label", but only words have tags.
+    return bool(layout.names) and (layout.has_tags or (needs_labels and layout.names[layout.word] != "text"))
+
+
+@once_per_file
+def _layout(file: File) -> Layout | None:
+    return find_layout(file.head)
+
+
+def read(file: File) -> Iterator[Placed]:
+    if (layout := _layout(file)) is None:
+        yield from refuse_unknown(file)
+        return
+    context, notes, document = file.context, file.context.notes, "the lines up to an empty one"
     if layout.sentence is not None:
         document = f"a run of one value in {layout.describe(layout.sentence)}"
     elif layout.counter is not None:
@@ -39,12 +69,12 @@ def entries(file: TextFile, layout: Layout, context: Context) -> Iterator[Entry]
                 elif re.fullmatch(r"#\w+\s\S+", text):
                     notes["lines that start with # and have no valid tag were taken for comments"] += 1
             except BadRecord as error:
-                problem = problem or Entry(file.place(number), partial(refuse, str(error)))
+                problem = problem or (file.place(number), error)
         if problem or rows or "text" in comments:
-            yield problem or Entry(file.place(lines[0].number), partial(_record, rows, comments, layout, notes))
+            yield problem or (file.place(lines[0].number), attempt(_record, rows, comments, layout, notes))
 
 
-def _sentences(file: TextFile, layout: Layout) -> Iterator[list[Line]]:
+def _sentences(file: File, layout: Layout) -> Iterator[list[Line]]:
     """A column of sentence ids decides where there is one, even if only first words have it. Else blank lines do."""
     lines: list[Line] = []
     current = ""

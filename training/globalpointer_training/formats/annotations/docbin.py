@@ -2,24 +2,26 @@
 
 import zlib
 from collections.abc import Iterator
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 from ...core.errors import InputError, import_extra
+from ..containers.files import File
 from ..context import Context
-from ..records import BadRecord, Entry, Mention, Record
+from ..records import BadRecord, Mention, Placed, Record, attempt
 
 
-def entries(path: Path, context: Context) -> Iterator[Entry]:
-    context.took(text="a Doc's", labels="its entities and span groups", document="a Doc")
+def fits(file: File) -> bool:
+    return file.suffix == ".spacy"
+
+
+def read(file: File) -> Iterator[Placed]:
+    file.context.took(text="a Doc's", labels="its entities and span groups", document="a Doc")
     spacy = import_extra("spacy", "spacy")
     try:
-        docs = spacy.tokens.DocBin().from_disk(path).get_docs(spacy.vocab.Vocab())
+        docs = spacy.tokens.DocBin().from_bytes(file.stream.read()).get_docs(spacy.vocab.Vocab())
     except (ValueError, KeyError, TypeError, zlib.error) as error:
-        raise InputError(f"{path} is not a valid .spacy file: {error}") from None
-    for number, doc in enumerate(docs, 1):
-        yield Entry(f"{path}, document {number}", partial(_record, doc, context))
+        raise InputError(f"{file.name} is not a valid .spacy file: {error}") from None
+    return ((f"{file.name}, document {n}", attempt(_record, doc, file.context)) for n, doc in enumerate(docs, 1))
 
 
 def _record(doc: Any, context: Context) -> Record:
@@ -27,7 +29,7 @@ def _record(doc: Any, context: Context) -> Record:
     missing = sum(token.ent_iob == 0 for token in doc if not token.is_space)
     if missing and not doc.has_annotation("ENT_IOB") and not doc.spans:
         return Record(doc.text, [], rejection="documents with no annotation of entities were left out")
-    if missing and doc.has_annotation("ENT_IOB") and context.annotated:
+    if missing and doc.has_annotation("ENT_IOB") and context.reads_labels:
         raise BadRecord(
             f"is only partly annotated: {missing} words are marked as missing, and would be learned as no entity. "
             'Set them with doc.set_ents(doc.ents, default="outside"), or leave such documents out with --skip-bad'

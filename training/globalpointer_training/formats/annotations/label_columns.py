@@ -3,21 +3,24 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from itertools import takewhile
 from typing import Any
 
 from modeling_globalpointer.settings import MAX_TYPES
 
-from ..containers.headers import plain_name
+from ...core.errors import InputError
+from ..containers.headers import find_name, plain_name
+from ..containers.rows import Rows
 from ..matching import SearchableText, fold
-from ..records import as_text
-from ..values import find_values, values_by_type
+from ..records import PREDICTED, RESERVED_KEYS, Placed, Record, as_text, attempt, without
+from ..spooling import spooled
+from ..values import Values, find_values, values_by_type
+from . import kinds
+from .cells import with_lists
 
 logger = logging.getLogger(__name__)
-
-PREDICTED = "_predicted"
 
 # These describe a row, even where its text happens to repeat them.
 _ABOUT_ROW = re.compile(
@@ -27,6 +30,50 @@ _ABOUT_ROW = re.compile(
 )
 _ENOUGH = 5000
 _NEARLY_ALL, _HALF, _SOME = 0.9, 0.5, 0.2
+
+
+def labelled_records(rows: Rows) -> Iterator[Placed]:
+    """Rows with labels of a known kind are read as that. In others, the labels are columns of values."""
+    rows, _ = with_lists(rows)
+    items, value_keys = rows.items, []
+    has_labels = any(kinds.kind_of(row, rows) for row in rows.sample)
+    if rows.context.options.label_columns:
+        value_keys = _named_keys(rows, has_labels)
+    elif rows.text_key and not has_labels and len(rows.keys) > 1:
+        evidence = Evidence(rows)
+        items = spooled(items, lambda item: attempt(evidence.add, item[1]))
+        value_keys = evidence.label_columns()
+    if value_keys:
+        rows.context.took(labels=f"the values in {rows.describe(*value_keys)}")
+    return ((place, attempt(_record, row, rows, value_keys)) for place, row in items)
+
+
+def _named_keys(rows: Rows, has_labels: bool) -> list[str]:
+    wanted = rows.context.options.label_columns
+    wanted = wanted.split(",") if isinstance(wanted, str) else wanted
+    keys = {rows.names.get(key, key): key for row in (rows.names, *rows.sample) for key in row}
+    found = [find_name(keys, name) for name in wanted]
+    if has_labels and not any(found):  # The option is meant for another of the command's files.
+        return []
+    if None in found and rows.sample:
+        missing = wanted[found.index(None)]
+        raise InputError(f"{rows.source} has no column {missing!r} for --label-columns. It has {list(keys)!r:.1000}.")
+    return [keys[name] for name in found if name]
+
+
+def _record(row: dict[str, Any], rows: Rows, value_keys: list[str]) -> Record:
+    if value_keys and (rows.names or rows.context.options.label_columns or not kinds.kind_of(row, rows)):
+        text_key, values = rows.text_key_of(row), Values()
+        for key in value_keys:
+            if row.get(key) is not None or rows.names:
+                values |= values_by_type(type_of(rows.names.get(key, key)), row[key])
+        record = Record(row[text_key], [], without(row, text_key, *value_keys), values=values)
+    else:
+        record = kinds.read(row, rows)
+    for key in row:
+        if key == rows.text_key or key in record.extras:
+            rows.context.columns.setdefault("text" if key == rows.text_key else key, rows.names.get(key, key))
+    return record._replace(text=as_text(record.text)) if rows.names else record  # A sheet's title may be a number.
 
 
 def _may_be_values(cell: Any) -> bool:
@@ -41,21 +88,18 @@ def type_of(name: str) -> str:
 
 
 class Evidence:
-    """Counts how many of each column's cells are found in their rows' texts.
+    """Counts how many of each column's cells are found in their rows' texts."""
 
-    Args:
-        names: The table's name for each key.
-        written: The keys that the file itself marks as columns of predictions.
-    """
-
-    def __init__(self, names: Mapping[str, str], written: Sequence[str]) -> None:
-        self._names, self._written = names, written
+    def __init__(self, rows: Rows) -> None:
+        self._rows, self._names = rows, (names := rows.names)
+        self._written = written = [key for key in names if names[key] in rows.marker.get("types", ())]
         self._settled = {*takewhile(lambda key: key not in written, names), *written} if written else set()
         self._counts: dict[str, Counter[str]] = defaultdict(Counter, {key: Counter() for key in names})
 
-    def add(self, text: str, cells: Mapping[str, Any]) -> None:
+    def add(self, row: Mapping[str, Any]) -> None:
+        text = as_text(row.get(text_key := str(self._rows.text_key)))
         searchable, folded = SearchableText(text), fold(text)
-        for key, cell in cells.items():
+        for key, cell in without(row, text_key, *RESERVED_KEYS).items():
             if key in self._settled or not (folded and _may_be_values(cell)) or self._counts[key]["cells"] >= _ENOUGH:
                 continue
             for values in filter(None, values_by_type(key, cell).values()):
@@ -67,7 +111,7 @@ class Evidence:
                     numbers=values[0].isdecimal(),
                 )
 
-    def label_columns(self, source: str) -> list[str]:
+    def label_columns(self) -> list[str]:
         chosen: dict[str, str] = {}
         for key in self._counts:
             if self._is_type(key, follows_type=bool(chosen)):
@@ -77,8 +121,8 @@ class Evidence:
         if doubtful and not self._written and not any(self._counts[key]["objects"] for key in chosen.values()):
             shares = ", ".join(f"{self._names.get(key, key)!r} ({self._share(key):.0%})" for key in doubtful)
             logger.warning(
-                f"{source}: these columns were not taken for entity types, though some of their values occur in the "
-                f"texts: {shares}. --label-columns names the types."
+                f"{self._rows.source}: these columns were not taken for entity types, though some of their values "
+                f"occur in the texts: {shares}. --label-columns names the types."
             )
         return list(chosen.values())
 

@@ -4,10 +4,9 @@ import re
 from collections import Counter
 from typing import Any
 
+from ..containers.rows import Rows
+from ..context import once_per_file
 from ..records import NOT_SPANS, Arrow, BadRecord, Mention, Notes, Record, Task, as_text, first_key, without
-from .conventions import Conventions
-
-UNNAMED_RELATIONS = 'relations have no label, and were given "related"'
 
 _UNANNOTATED = "unannotated or skipped tasks were left out"
 _KINDS = ("labels", "taxonomy", "hypertextlabels", "paragraphlabels")
@@ -20,18 +19,19 @@ def is_task(record: dict[str, Any]) -> bool:
     return (isinstance(record.get("data"), dict) and "text" not in record) or is_minimal
 
 
-def recognises(record: dict[str, Any], file: Conventions) -> bool:
+def recognises(record: dict[str, Any], rows: Rows) -> bool:
     if isinstance(record.get("entities"), list) and not _minimal_keys(record) and "text" in record:
         return False  # One of our documents, with the keys that it had as a task.
-    if isinstance(record.get("data"), dict) and file.text_key in record:
+    if isinstance(record.get("data"), dict) and rows.text_key in record:
         return bool(_minimal_keys(record))
-    return is_task(record) or {"annotator", "annotation_id"} <= file.keys
+    return is_task(record) or {"annotator", "annotation_id"} <= rows.keys
 
 
-def labelled_field(sample: list[dict[str, Any]]) -> str | None:
+@once_per_file
+def _labelled_field(rows: Rows) -> str | None:
     """The field of the tasks' data in which the regions' stored texts stand, or else the one that they name."""
     votes: Counter[str] = Counter()
-    for record in filter(is_task, sample):
+    for record in filter(is_task, rows.sample):
         try:
             strings = _strings(_data(record))
             results = [{"value": region} for key in _minimal_keys(record) for region in record[key]]
@@ -47,12 +47,12 @@ def labelled_field(sample: list[dict[str, Any]]) -> str | None:
     return first_key({key: 0 for key in votes if votes[key] == best}, "text", *votes) if best else None
 
 
-def read(record: dict[str, Any], file: Conventions) -> Record:
-    data, keys, notes = _data(record), _minimal_keys(record), file.context.notes
-    text_key = _text_key(data, file)
-    file.context.took(text=f"the field {text_key!r}", labels="Label Studio's regions")
+def read(record: dict[str, Any], rows: Rows) -> Record:
+    data, keys, notes = _data(record), _minimal_keys(record), rows.context.notes
+    text_key = _text_key(data, rows)
+    rows.context.took(text=f"the field {text_key!r}", labels="Label Studio's regions")
     if data is record:
-        is_done = "annotation_id" not in {*file.keys, *record} or bool(as_text(record.get("annotation_id")) or keys)
+        is_done = "annotation_id" not in {*rows.keys, *record} or bool(as_text(record.get("annotation_id")) or keys)
         regions = [region for key in keys for region in record[key]]
         empty = [key for key in record if record[key] == []]
         found = Record(data[text_key], [], without(record, text_key, *keys, *empty), task=_task(record, text_key))
@@ -70,7 +70,7 @@ def read(record: dict[str, Any], file: Conventions) -> Record:
         found = found._replace(arrows=[arrow for relation in relations for arrow in _arrows(relation, notes)])
         if others := len(results) - len(regions) - len(relations):
             notes[NOT_SPANS] += others
-    if not is_done or not file.context.annotated:
+    if not is_done or not rows.context.reads_labels:
         return found._replace(rejection=_UNANNOTATED)
     if _LINK.fullmatch(as_text(found.text)) and not any(region.get("text", "\0") in found.text for region in regions):
         raise BadRecord(f"has the URL {found.text!r:.80} for its text. Put the file's content in its place")
@@ -107,10 +107,10 @@ def _task(record: dict[str, Any], text_key: str) -> Task | None:
     return Task(repr((record["id"], record[text_key])), (as_text(record.get("updated_at")), number.zfill(20)))
 
 
-def _text_key(data: dict[str, Any], file: Conventions) -> str:
-    strings, wanted = list(_strings(data)), file.context.options.text_column
-    usual = [file.labelled_field, *strings * (len(strings) == 1), "text", "ner", file.text_key, "content", "title"]
-    key = next((key for key in ([wanted, file.text_key] if wanted else usual) if key in strings), None)
+def _text_key(data: dict[str, Any], rows: Rows) -> str:
+    strings, wanted = list(_strings(data)), rows.context.options.text_column
+    usual = [_labelled_field(rows), *strings * (len(strings) == 1), "text", "ner", rows.text_key, "content", "title"]
+    key = next((key for key in ([wanted, rows.text_key] if wanted else usual) if key in strings), None)
     if key is None:
         raise BadRecord(f"has the fields {list(data)!r:.200}. Name the labelled one with --text-column")
     return key
@@ -131,5 +131,5 @@ def _arrows(relation: dict[str, Any], notes: Notes) -> list[Arrow]:
     ends = relation["from_id"], relation["to_id"]
     directions = {"right": [ends], "left": [ends[::-1]], "bi": [ends, ends[::-1]]}[relation.get("direction") or "right"]
     if not relation.get("labels"):
-        notes[UNNAMED_RELATIONS] += 1
+        notes['relations have no label, and were given "related"'] += 1
     return [Arrow(head, tail, label) for head, tail in directions for label in relation.get("labels") or ["related"]]

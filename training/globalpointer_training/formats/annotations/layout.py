@@ -13,8 +13,6 @@ from ..containers.literals import looks_like_literal
 from ..tags import Scheme, find_scheme, is_marked, is_prefixed, is_tag, tag_type
 from ..words import is_spelt_out
 
-SAMPLE_LINES = 5000
-
 # The first is what Label Studio puts between a word and its tag, which may hold spaces.
 _SEPARATORS = (" -X- _ ", "\t", " ", ",", ";", "|")
 _WORD_NAMES = ("word", "words", "token", "tokens", "form", "text", "char", "character", "letter")
@@ -113,7 +111,7 @@ def is_blank(line: str, separator: str) -> bool:
     return not line.replace(separator, "").strip()
 
 
-def find_layout(sample: Sequence[Line], allow_bare: bool = True) -> Layout | None:
+def find_layout(sample: Sequence[Line]) -> Layout | None:
     """A layout with a header if there is one, or else one with marked tags, or else one with bare tags."""
     lines = [text for _, text in sample if text.strip() and not text.startswith(("#", "-DOCSTART-"))]
     separators = [each for each in _SEPARATORS if each == " " or _mostly([each in text for text in lines], 0.5)]
@@ -121,7 +119,7 @@ def find_layout(sample: Sequence[Line], allow_bare: bool = True) -> Layout | Non
     if any(layout.separator == "\t" for layout in layouts):  # Then spaces belong to the words.
         layouts = [layout for layout in layouts if layout.separator != " "]
     sure = [layout for layout in layouts if layout.names] or [layout for layout in layouts if layout.scheme.marks]
-    return next(iter(sure or (layouts if allow_bare else [])), None)
+    return next(iter(sure or layouts), None)
 
 
 def _with_separator(sample: Sequence[Line], separator: str) -> Layout | None:
@@ -195,6 +193,10 @@ def _header(sample: Sequence[Line], separator: str) -> tuple[list[str], int]:
         if set(names) & set(_WORD_NAMES) and any(map(_TAG_NAME.fullmatch, names)) and not is_metadata(text):
             return names, number + 1
     return [], 1
+
+
+def declared_names(sample: Sequence[Line]) -> list[str]:
+    return next((names for separator in _SEPARATORS if (names := _header(sample, separator)[0])), [])
 
 
 def _word_column(names: Sequence[str], columns: Sequence[Column]) -> int:

@@ -4,13 +4,11 @@ import html
 import json
 import re
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
-from ...core.errors import InputError
-from ..containers.files import TOO_LONG, TextFile, require_utf8
-from ..context import Context
-from ..records import MAX_JSON_DEPTH, MAX_RECORD_CHARACTERS, BadRecord, Entry, Mention, Record
+from ..containers import delimited
+from ..containers.files import File, require_utf8
+from ..records import MAX_JSON_DEPTH, BadRecord, Mention, Placed, Record, attempt, in_format
 
 _TAG = re.compile(r"<(/?)([^\W\d][\w.:-]*)((?:\s+[\w:-]+=(?:\"[^\"<>]*\"|'[^'<>]*'))*)\s*>")
 _TYPE = re.compile(r"\s(?:type|label|category|class)=[\"']([^\"']+)", re.IGNORECASE)
@@ -31,14 +29,15 @@ def unmark(marked: str, pattern: str, read: Callable[[re.Match[str]], tuple[str,
     return Record("".join([*pieces, marked[position:]]), spans, from_tags=True)
 
 
-def has_inline_tags(file: TextFile) -> bool:
-    closed = {name for _, text in file.peek(1) for slash, name, _ in _TAG.findall(text) if slash}
-    return bool(closed) and closed.isdisjoint(_HTML) and not file.peek(1)[0].text.startswith("<?xml")
+def has_inline_tags(file: File) -> bool:
+    closed = {name for _, text in file.head for slash, name, _ in _TAG.findall(text) if slash}
+    is_other = not file.context.needs_labels or file.start.startswith("<?xml") or delimited.has_header(file)
+    return bool(closed) and closed.isdisjoint(_HTML) and not is_other
 
 
-def inline_entries(file: TextFile, context: Context) -> Iterator[Entry]:
-    context.took(text="a line without its tags", labels="the XML tags", document="a line")
-    return (Entry(file.place(number), partial(_inline, text)) for number, text in file if text.strip())
+def read_inline(file: File) -> Iterator[Placed]:
+    file.context.took(text="a line without its tags", labels="the XML tags", document="a line")
+    return ((file.place(number), attempt(_inline, text)) for number, text in file if text.strip())
 
 
 def _inline(line: str) -> Record:
@@ -65,40 +64,36 @@ def _unescape(text: str) -> str:
     return _REFERENCE.sub(lambda match: html.unescape(match[0]), text)
 
 
-def is_rasa(file: TextFile) -> bool:
-    return any(re.fullmatch(r"nlu:\s*(#.*)?", text) for _, text in file.peek(1))
+def is_rasa(file: File) -> bool:
+    return any(re.fullmatch(r"nlu:\s*(#.*)?", text) for _, text in file.head)
 
 
-def rasa_entries(file: TextFile, context: Context) -> Iterator[Entry]:
-    context.took(text="an example without its marks", labels="the marks, as in [text](label)", document="an example")
-    try:
+def read_rasa(file: File) -> Iterator[Placed]:
+    file.context.took(
+        text="an example without its marks", labels="the marks, as in [text](label)", document="an example"
+    )
+    with in_format("rasa"):
         for item in _load_yaml(file)["nlu"] or []:
             examples = (item.get("examples") or []) if "intent" in item else []  # Not synonyms or lookup tables.
             if isinstance(examples, str):
                 examples = [{"text": line.strip()[1:]} for line in examples.split("\n") if line.strip().startswith("-")]
             for number, example in enumerate(examples, 1):
                 place = f"{file.name}, intent {item['intent']!r}, example {number}"
-                yield Entry(place, partial(_rasa_example, example["text"].strip(), item["intent"]))
-    except (AttributeError, KeyError, TypeError) as error:
-        raise InputError(f"{file.name} does not fit Rasa's format: {error!r}.") from None
+                yield place, attempt(_rasa_example, example["text"].strip(), item["intent"])
 
 
-def _load_yaml(file: TextFile) -> Any:
+def _load_yaml(file: File) -> Any:
     import yaml
 
-    content, depth = file.read(MAX_RECORD_CHARACTERS + 1), 0
+    content, depth = file.read_whole(), 0
     try:
-        if len(content) > MAX_RECORD_CHARACTERS:
-            raise BadRecord(TOO_LONG)
-        for event in yaml.parse(require_utf8(content), yaml.BaseLoader):
+        for event in yaml.parse(content, yaml.BaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if isinstance(event, yaml.AliasEvent) or depth > MAX_JSON_DEPTH:
                 raise BadRecord(f"has an alias, or is nested deeper than the limit of {MAX_JSON_DEPTH} levels")
         return yaml.load(content, yaml.BaseLoader)  # It makes only strings, lists and dicts.
-    except BadRecord as error:
-        raise InputError(f"{file.name} {error}.") from None
     except yaml.YAMLError as error:
-        raise InputError(f"{file.name} is not valid YAML: {error}") from None
+        raise BadRecord(f"is not valid YAML: {error}") from None
 
 
 def _rasa_example(marked: str, intent: str) -> Record:
@@ -106,8 +101,6 @@ def _rasa_example(marked: str, intent: str) -> Record:
 
 
 def _rasa_entity(match: re.Match[str]) -> tuple[str, list[str]]:
-    try:
+    with in_format("rasa"):
         described = json.loads(match[3]) if match[3] else {"entity": match[2]}
         return match[1], [each["entity"] for each in (described if isinstance(described, list) else [described])]
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise BadRecord(f'has a mark that is not JSON with an "entity": {match[0]!r:.80}') from None

@@ -1,48 +1,19 @@
-"""A text or its words, and a list of entities. Most tools write this, and differ only in their names for the parts."""
+"""A text or its words, and a list of entities under any of the names in `tools.py`."""
 
 from collections.abc import Mapping
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 from modeling_globalpointer.pairs import value_at
 
-from ..records import NOT_SPANS, Arrow, BadRecord, Mention, Record, first_key, has_item_with, without
+from ..containers.rows import Rows
+from ..context import once_per_file
+from ..records import DISCONTINUOUS, NOT_SPANS, Arrow, BadRecord, Mention, Record, first_key, has_item_with, without
 from ..values import Values, values_by_type
 from ..words import lay_out
-from .conventions import Conventions
+from .tools import LABELS, LISTS, OFFSETS, OWN_LABELS, OWN_LISTS, OWN_OFFSETS, QUOTES, VALUES, WORDS, Offsets
 
 NO_ANNOTATION = 'records have no "entities" or other known annotation, and were read as holding no entity'
-
-
-class Offsets(NamedTuple):
-    start: str
-    end: str | None = None  # With none, `start` holds both.
-    inclusive: bool = False
-    is_length: bool = False
-
-
-_OWN = Offsets("start", "end")
-_OFFSETS = (
-    _OWN,
-    Offsets("start_offset", "end_offset"),  # doccano
-    Offsets("start_idx", "end_idx", inclusive=True),  # CMeEE
-    Offsets("start_position", "end_position"),  # Presidio
-    Offsets("startOffset", "endOffset"),  # SageMaker Ground Truth, Vertex AI
-    Offsets("BeginOffset", "EndOffset"),  # Amazon Comprehend
-    Offsets("start_char", "end_char"),
-    Offsets("begin", "end"),
-    Offsets("offset", "length", is_length=True),
-    Offsets("span"),  # Stockmark
-    Offsets("pos"),  # CrossNER
-    Offsets("points", inclusive=True),  # Dataturks
-)
-_OWN_LISTS = ("entities", "spans", "label", "labels", "annotations", "ents")
-LISTS = ("entity_mentions", *_OWN_LISTS, "mentions", "ner", "annotation", "Entities", "textSegmentAnnotations")
-WORDS = ("tokenized_text", "tokens", "words", "sentences", "sentence")
-_OWN_LABELS = ("label", "type", "entity_group", "entity_type", "tag")
-_LABELS = (*_OWN_LABELS, "Type", "displayName", "category", "entity")
-_QUOTES = ("text", "word", "name", "entity", "entity_value", "Text")
-_VALUES = (*_QUOTES, "value", "span", "mention")
 
 
 def words_key(record: Mapping[str, Any]) -> str | None:
@@ -52,20 +23,27 @@ def words_key(record: Mapping[str, Any]) -> str | None:
     return None
 
 
-def has_spans(items: Any) -> bool:
+def has_spans(items: Any, label_kinds: Any = str | int) -> bool:
     match _as_list(items):
         case [dict(item), *_]:
-            return _offsets(item) is not None and not {*_LABELS, "labels", "taxonomy"}.isdisjoint(item)
-        case [[int() | float(), int() | float(), str() | int(), *_], *_]:
-            return True
+            return _offsets(item) is not None and not {*LABELS, "labels", "taxonomy"}.isdisjoint(item)
+        case [[int() | float(), int() | float(), label, *_], *_]:
+            return isinstance(label, label_kinds)
     return False
 
 
-def find_list(record: dict[str, Any], file: Conventions) -> str | None:
+def find_list(record: dict[str, Any], rows: Rows) -> str | None:
     """The key of the entities. An empty list is an annotation too: it says that there are none."""
-    if "entities" in file.fields:
-        return file.fields["entities"]
-    known = [key for key in (*LISTS, file.list_key) if key in record]
+    return rows.fields.get("entities") or _list_in(record, _usual_list(rows))
+
+
+@once_per_file
+def _usual_list(rows: Rows) -> str | None:
+    return next(filter(None, map(_list_in, rows.sample)), None)
+
+
+def _list_in(record: dict[str, Any], usual: str | None = None) -> str | None:
+    known = [key for key in (*LISTS, usual) if key is not None and key in record]
     for key in known:
         if has_spans(record[key]) or (key == "ner" and "sentences" in record):
             return key
@@ -77,82 +55,54 @@ def find_list(record: dict[str, Any], file: Conventions) -> str | None:
             return f"{key}.annotations.entities"
         if key in LISTS and isinstance(record[key].get("entities"), list):
             return f"{key}.entities"
-    listed = (key for key in known if isinstance(record[key], list) and all(map(_is_entity, record[key][:1])))
-    unknown = (key for key in record if has_spans(record[key]) and _is_labelled(record[key]) and key not in WORDS)
-    return next(chain(listed, unknown), None)
+    for key in known:
+        if isinstance(items := _as_list(record[key]), list) and all(isinstance(i, dict | list) for i in items[:1]):
+            return key
+    # Under an unknown key, three numbers are not enough.
+    return next((key for key in record if has_spans(record[key], str) and key not in WORDS), None)
 
 
-def _is_entity(item: Any) -> bool:
-    return isinstance(item, dict | list)
-
-
-def _is_labelled(items: Any) -> bool:
-    """Under an unknown key, three numbers are not enough."""
-    first = _as_list(items)[0]
-    return isinstance(first, dict) or isinstance(first[2], str)
-
-
-def read(record: dict[str, Any], file: Conventions) -> Record:
-    key = find_list(record, file)
-    listed = file.fields.get("words") or words_key(record)
+def read(record: dict[str, Any], rows: Rows) -> Record:
+    key, context = find_list(record, rows), rows.context
+    items = _items(record, key, rows)
+    extras = without(record, key if key in record else (key or "").partition(".")[0]) if key else dict(record)
+    listed = rows.fields.get("words") or words_key(record)
     # Beside a text, most lists count characters.
-    counts_words = listed == "tokenized_text" or key in ("entity_mentions", "ner") or "words" in file.fields
-    if listed and (counts_words or not isinstance(record.get(file.text_key or "text"), str)):
-        return _in_words(record, listed, key, file)
-
-    text_key = file.text_key_of(record)
-    _refuse_other_case(record, key, file)
-    items = _items(record, key, file)
-    text, extras = record[text_key], without(record, text_key, *_containers(record, key))
-    if (values := _values(items, file)) is not None:
-        file.context.took(labels=f"the values in {file.describe(str(key))}")
+    counts_words = listed == "tokenized_text" or key in ("entity_mentions", "ner") or "words" in rows.fields
+    if listed and (counts_words or not isinstance(record.get(rows.text_key or "text"), str)):
+        if key is None and context.reads_labels:
+            raise BadRecord(f"has words, but no known list of tags or entities among its keys {list(record)!r:.200}")
+        words, text_key = extras.pop(listed), None
+        if listed == "sentences":  # DyGIE's offsets run through all sentences.
+            words, items = [*chain.from_iterable(words)], [*chain.from_iterable(items)]
+            if events := sum(map(len, extras.pop("events", None) or [])):
+                context.notes[NOT_SPANS] += events
+        context.took(text=f"the words in {rows.describe(listed)}")
+        text, bounds = lay_out(words, extras.pop("text", None), context.notes)
+    else:
+        text, bounds = extras.pop(text_key := rows.text_key_of(record)), None
+    if (values := _values(items, rows)) is not None:
+        context.took(labels=f"the values in {rows.describe(str(key))}")
         return Record(text, [], extras, values=values)
-    is_doccano = "Comments" in record or _is_doccano(key, items)
-    arrows = []
-    if has_item_with(extras, "relations", "from_id", "to_id"):  # doccano
-        arrows = [Arrow(r["from_id"], r["to_id"], r[first_key(r, "type", "label")]) for r in extras.pop("relations")]
-    if key and items:
-        file.context.took(labels=f"the offsets in {file.describe(key)}")
-    spans, inclusive = _spans(items, file, is_own=text_key == "text" and key in _OWN_LISTS)
+    if items:
+        context.took(labels=f"the {'offsets' if text_key else 'word numbers'} in {rows.describe(str(key))}")
+    spans, inclusive = mentions(items, rows, is_own=text_key == "text" and key in OWN_LISTS)
+    inclusive |= not text_key and key == "ner" and any(isinstance(item, list) for item in items)  # GLiNER
+    arrows = _take_arrows(extras, is_dygie=not text_key and listed == "sentences")
+    is_doccano = bool(text_key) and ("Comments" in record or _is_doccano(key, items))
     rejection = _rejection(record, key, items)
-    return Record(
-        text, spans, _with_labels(extras), inclusive, rejection=rejection, is_doccano=is_doccano, arrows=arrows
-    )
+    return Record(text, spans, extras, inclusive, bounds, rejection=rejection, is_doccano=is_doccano, arrows=arrows)
 
 
-def _in_words(record: dict[str, Any], listed: str, key: str | None, file: Conventions) -> Record:
-    words, items = record[listed], _items(record, key, file)
-    extras = without(record, listed, "text", *_containers(record, key))
-    if key is None and file.context.annotated:
-        raise BadRecord(f"has words, but no known list of tags or entities among its keys {list(record)!r:.200}")
-    arrows = []
-    if listed == "sentences":  # DyGIE's offsets run through all sentences.
-        words, items = [*chain.from_iterable(words)], [*chain.from_iterable(items)]
-        arrows = [Arrow(row[:2], row[2:4], row[4]) for row in chain.from_iterable(extras.pop("relations", None) or [])]
-        if events := sum(map(len, extras.pop("events", None) or [])):
-            file.context.notes[NOT_SPANS] += events
-    file.context.took(text=f"the words in {file.describe(listed)}")
-    text, bounds = lay_out(words, None if listed == "text" else record.get("text"), file.context.notes)
-    if (values := _values(items, file)) is not None:
-        return Record(text, [], extras, values=values)
-    file.context.took(labels=f"the word numbers in {file.describe(str(key))}")
-    spans, inclusive = _spans(items, file, is_own=False)
-    is_gliner = key == "ner" and any(isinstance(item, list) for item in items)
-    return Record(text, spans, _with_labels(extras), inclusive or is_gliner, bounds, arrows=arrows)
-
-
-def _with_labels(extras: dict[str, Any]) -> dict[str, Any]:
-    """SpERT's relations are ours, but for the name of their label."""
-    if not has_item_with(extras, "relations", "head", "tail", "type") or "label" in extras["relations"][0]:
-        return extras
-    return extras | {"relations": [without(each, "type") | {"label": each["type"]} for each in extras["relations"]]}
-
-
-def _items(record: dict[str, Any], key: str | None, file: Conventions) -> Any:
+def _items(record: dict[str, Any], key: str | None, rows: Rows) -> Any:
+    misspelt = [name for name in record if str(name).lower() in OWN_LISTS and name not in OWN_LISTS]
+    is_ours = not rows.names and "text" in record and key in (None, *misspelt)
+    if misspelt and is_ours and not has_spans(record.get(key or "")):
+        raise BadRecord(f'has the key "{misspelt[0]}", which must be in lower case')
     if key is None:
-        file.context.notes[NO_ANNOTATION] += 1
+        rows.context.notes[NO_ANNOTATION] += 1
         return []
-    if "entities" in file.fields and key.partition(".")[0] not in {*file.keys, *record} and key not in record:
+    if "entities" in rows.fields and key.partition(".")[0] not in {*rows.keys, *record} and key not in record:
         raise KeyError(key)
     items = _as_list(value_at(record, key) or [])
     if not isinstance(items, list | dict):
@@ -161,28 +111,35 @@ def _items(record: dict[str, Any], key: str | None, file: Conventions) -> Any:
 
 
 def _as_list(items: Any) -> Any:
-    """Data sets may hold a list of entities as lists of their starts, ends and labels."""
-    if not isinstance(items, dict) or not all(isinstance(column, list) for column in items.values()):
+    """Two kinds of object stand for a list of entities."""
+    if not isinstance(items, dict):
         return items
-    if len(set(map(len, items.values()))) != 1 or not (_offsets(items) or {"text", "label"} <= items.keys()):
-        return items
-    return [dict(zip(items, each, strict=True)) for each in zip(*items.values(), strict=True)]
+    if all(isinstance(each, dict) and all(map(_are_pairs, each.values())) for each in items.values()):  # CLUENER
+        return [
+            {"start_idx": first, "end_idx": last, "type": label, "entity": quote}
+            for label, quotes in items.items()
+            for quote, places in quotes.items()
+            for first, last in places
+        ]
+    are_columns = all(isinstance(each, list) for each in items.values()) and len(set(map(len, items.values()))) == 1
+    if are_columns and (_offsets(items) or {"text", "label"} <= items.keys()):  # As data sets hold them.
+        return [dict(zip(items, each, strict=True)) for each in zip(*items.values(), strict=True)]
+    return items
 
 
-def _containers(record: dict[str, Any], key: str | None) -> list[str]:
-    return [] if key is None else [key if key in record else key.partition(".")[0]]
+def _are_pairs(places: Any) -> bool:
+    return isinstance(places, list) and all(isinstance(place, list) and len(place) == 2 for place in places)
 
 
-def _refuse_other_case(record: dict[str, Any], key: str | None, file: Conventions) -> None:
-    misspelt = [name for name in record if str(name).lower() in _OWN_LISTS and name not in _OWN_LISTS]
-    if (
-        misspelt
-        and not file.names
-        and "text" in record
-        and not has_spans(record.get(key or ""))
-        and key in (None, *misspelt)
-    ):
-        raise BadRecord(f'has the key "{misspelt[0]}", which must be in lower case')
+def _take_arrows(extras: dict[str, Any], is_dygie: bool) -> list[Arrow]:
+    if is_dygie:
+        return [Arrow(row[:2], row[2:4], row[4]) for row in chain.from_iterable(extras.pop("relations", None) or [])]
+    if has_item_with(extras, "relations", "from_id", "to_id"):  # doccano
+        return [Arrow(r["from_id"], r["to_id"], r[first_key(r, "type", "label")]) for r in extras.pop("relations")]
+    if has_item_with(extras, "relations", "head", "tail", "type") and "label" not in extras["relations"][0]:
+        # SpERT's relations are ours, but for the name of their label.
+        extras["relations"] = [without(each, "type") | {"label": each["type"]} for each in extras["relations"]]
+    return []
 
 
 def _is_doccano(key: str | None, items: list[Any]) -> bool:
@@ -192,14 +149,13 @@ def _is_doccano(key: str | None, items: list[Any]) -> bool:
 
 def _rejection(record: dict[str, Any], key: str | None, items: list[Any]) -> str | None:
     """LightTag says who has seen a text. Dataturks and SageMaker give no list for one that was not labelled."""
-    is_failed = key is None and (
-        record.get("annotation", "") is None or any(str(name).endswith("-metadata") for name in record)
-    )
-    return "unannotated tasks were left out" if is_failed or (record.get("seen_by") == [] and not items) else None
+    is_job = record.get("annotation", "") is None or any(str(name).endswith("-metadata") for name in record)
+    is_unseen = record.get("seen_by") == [] and not items
+    return "unannotated tasks were left out" if (key is None and is_job) or is_unseen else None
 
 
 def _offsets(item: Mapping[str, Any]) -> Offsets | None:
-    for names in _OFFSETS:
+    for names in OFFSETS:
         if names.end is None and isinstance(item.get(names.start), list):
             return names
         # Vertex AI leaves out a start of 0.
@@ -208,7 +164,7 @@ def _offsets(item: Mapping[str, Any]) -> Offsets | None:
     return None
 
 
-def _values(items: Any, file: Conventions) -> Values | None:
+def _values(items: Any, rows: Rows) -> Values | None:
     """The entities' texts by type, if they have no offsets."""
     if isinstance(items, dict):
         return values_by_type("", items)
@@ -217,9 +173,9 @@ def _values(items: Any, file: Conventions) -> Values | None:
         match item:
             case [str(value), str(label)]:
                 pass
-            case dict() if "start" not in file.fields and not any(map(_is_place, item.values(), item)):
-                label_key = file.fields.get("label") or first_key(item, *_LABELS, "attribute")
-                quote_key = file.fields.get("quote") or first_key(without(item, label_key), *_VALUES)
+            case dict() if "start" not in rows.fields and not any(map(_is_place, item.values(), item)):
+                label_key = rows.fields.get("label") or first_key(item, *LABELS, "attribute")
+                quote_key = rows.fields.get("quote") or first_key(without(item, label_key), *VALUES)
                 value, label = item[quote_key], item[label_key]
             case _:
                 return None
@@ -231,47 +187,48 @@ def _is_place(value: Any, key: str) -> bool:
     """Offsets under unknown names are not to be ignored."""
     return (
         isinstance(value, list)
-        or (type(value) is int and key not in ("id", *_LABELS, *_VALUES))
-        or (value is not None and any(key in names[:2] for names in _OFFSETS if names.end))
+        or (type(value) is int and key not in ("id", *LABELS, *VALUES))
+        or (value is not None and any(key in names[:2] for names in OFFSETS if names.end))
     )
 
 
-def _spans(items: list[Any], file: Conventions, is_own: bool) -> tuple[list[Mention], bool]:
-    """The entities, and whether their ends are inclusive."""
-    spans, inclusive, fields = [], False, file.fields
+def mentions(items: list[Any], rows: Rows, is_own: bool = False) -> tuple[list[Mention], bool]:
+    """The entities, and whether their ends are inclusive. In our own format, they keep their other keys."""
+    spans, inclusive, fields = [], False, rows.fields
     for item in items:
         if not isinstance(item, dict):
             start, end, label, *_ = item  # Some tools add a colour or the entity's text.
             spans.append(Mention(start, end, label, key=[start, end]))
             continue
-        if item.get("correct") is False:
-            file.context.notes["rejected spans were left out"] += 1
-            continue
-        names = _offsets(item) or _OWN
+        names = _offsets(item) or OWN_OFFSETS
         if not fields.keys().isdisjoint({"start", "end", "length"}):
             end_key = fields.get("length") or fields.get("end")
             names = Offsets(fields.get("start", "start"), end_key, is_length="length" in fields)
         inclusive |= names.inclusive
-        label_key = fields.get("label") or first_key(item, *_LABELS)
-        if names.start == "points":
+        label_key = fields.get("label") or first_key(item, *LABELS)
+        if item.get("correct") is False or item.get("answer") in ("reject", "ignore"):  # LightTag, Prodigy
+            rows.context.notes["rejected spans were left out"] += 1
+        elif names.start == "points":
             labels = item[label_key] if isinstance(item[label_key], list) else [item[label_key]]
             spans += [Mention(p["start"], p["end"], label, p.get("text")) for p in item["points"] for label in labels]
-            continue
-        keeps_keys = is_own and names == _OWN and label_key in _OWN_LABELS
-        quotes = _QUOTES[:2] if names == _OWN else _QUOTES
-        quote = item.get(fields.get("quote") or first_key(without(item, label_key), *quotes))
-        extras = without(item, "start", "end", label_key) if keeps_keys else {}
-        spans.append(Mention(*_bounds(item, names), _field(item, label_key), quote, extras, item.get("id")))
+        elif names.start == "index" and max(item["index"]) - min(item["index"]) >= len(set(item["index"])):
+            rows.context.notes[DISCONTINUOUS] += 1
+        else:
+            keeps_keys = is_own and names == OWN_OFFSETS and label_key in OWN_LABELS
+            quotes = QUOTES[:2] if names == OWN_OFFSETS else QUOTES
+            quote = item.get(fields.get("quote") or first_key(without(item, label_key), *quotes))
+            extras = without(item, "start", "end", label_key) if keeps_keys else {}
+            spans.append(Mention(*_bounds(item, names), _field(item, label_key), quote, extras, item.get("id")))
     return spans, inclusive
 
 
 def _bounds(item: dict[str, Any], names: Offsets) -> tuple[Any, Any]:
-    if names.end is None and isinstance(_field(item, names.start), list):
-        start, end = _field(item, names.start)
+    if names.end is None and isinstance(both := _field(item, names.start), list):
+        start, end = (min(both), max(both)) if names.start == "index" else both
     else:
         start = item.get(names.start, 0) if "displayName" in item else _field(item, names.start)
         end = _field(item, names.end or "end")
-    if names != _OWN:  # Google's JSON has 64-bit numbers as strings.
+    if names != OWN_OFFSETS:  # Google's JSON has 64-bit numbers as strings.
         start, end = (int(value) if isinstance(value, str) else value for value in (start, end))
     return start, start + end if names.is_length else end
 

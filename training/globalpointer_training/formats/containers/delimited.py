@@ -7,9 +7,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ...core.errors import InputError
-from ..records import MAX_RECORD_CHARACTERS, BadRecord, Placed
-from .files import TextFile, require_utf8
-from .headers import filled, is_number, named_header
+from ..context import once_per_file
+from ..records import MAX_RECORD_CHARACTERS, Placed, attempt
+from ..tags import is_marked
+from .files import File, refuse_unknown, require_utf8
+from .headers import filled, is_number, named_header, split_header
+from .rows import Rows, from_cells
 
 _SAMPLE_LINES = 500
 _REGULAR = 0.9
@@ -21,6 +24,7 @@ class Dialect(NamedTuple):
     is_quoted: bool = True
     is_evident: bool = False  # Whether the content alone shows a table, and not lines of text.
     width: int = 1
+    header: tuple[str, ...] = ()  # If it has a name that we know.
 
     def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
         csv.field_size_limit(MAX_RECORD_CHARACTERS)
@@ -30,9 +34,27 @@ class Dialect(NamedTuple):
         )
 
 
-def find_dialect(file: TextFile, text_column: str | int | None) -> Dialect:
+def fits(file: File) -> bool:
+    return find_dialect(file).is_evident or file.context.options.text_column is not None
+
+
+def has_header(file: File) -> bool:
+    """A word such as "name" or "title" may start a column file too, but then with its tag."""
+    header = find_dialect(file).header
+    return bool(header) and not any(cell == "O" or is_marked(cell) for cell in header)
+
+
+def read(file: File) -> Rows | Iterator[Placed]:
+    dialect, context = find_dialect(file), file.context
+    if context.needs_labels and dialect.width == 1 and not dialect.header and context.options.text_column is None:
+        return refuse_unknown(file)
+    return from_cells(file.name, *split_header(cells(file), context), context)
+
+
+@once_per_file
+def find_dialect(file: File) -> Dialect:
     """The separator that gives a known header, or else the most regular rows."""
-    lines = [f"{text}\n" for _, text in file.peek(_SAMPLE_LINES)[:_SAMPLE_LINES]]
+    lines, text_column = [f"{text}\n" for _, text in file.head[:_SAMPLE_LINES]], file.context.options.text_column
     judged = [_judge(lines, separator, text_column) for separator in ",\t;|"]
     return max(judged, key=lambda item: item[0])[1]
 
@@ -45,8 +67,9 @@ def _judge(lines: list[str], separator: str, text_column: str | int | None) -> t
     rows = list(Dialect(separator, False, is_quoted).reader(lines))[header or 0 :]
     rows = [row for row in rows if filled(row)] or [[""]]
     width = len(rows[0]) if header is not None else Counter(map(len, rows)).most_common(1)[0][0]
+    names = () if header is None else tuple(rows[0])
     if width == 1:
-        return (False, header is not None and len(rows) == 1, 0), Dialect(separator, is_quoted=is_quoted)
+        return (False, header is not None and len(rows) == 1, 0), Dialect(separator, False, is_quoted, header=names)
     full = [row for row in rows if len(row) == width]
     share = len(full) / len(rows)
     is_prose = 2 * sum(any(cell.startswith(" ") for cell in row[1:]) for row in full) > len(full)
@@ -58,19 +81,20 @@ def _judge(lines: list[str], separator: str, text_column: str | int | None) -> t
         is_spaced = False
         is_evident = len(full) > 1 and share >= _REGULAR and (separator == "\t" or has_ids or not is_prose)
     score = (header is not None, is_evident, round(share, 1), separator == "\t", width)
-    return score, Dialect(separator, is_spaced, is_quoted, is_evident, width)
+    return score, Dialect(separator, is_spaced, is_quoted, is_evident, width, names)
 
 
-def rows(file: TextFile, dialect: Dialect) -> Iterator[Placed]:
+def cells(file: File) -> Iterator[Placed]:
+    dialect = find_dialect(file)
+
+    def checked(row: list[str]) -> list[str]:
+        joined = require_utf8(dialect.separator.join(row))
+        return [joined] if dialect.width == 1 else row  # With one column, a spreadsheet has no separator to quote.
+
     reader, line = dialect.reader((text for _, text in file.raw_lines()), strict=True), 1
     try:
         for row in reader:
-            try:
-                require_utf8("".join(row))
-                # With one column, a spreadsheet has no separator to quote.
-                yield file.place(line), [dialect.separator.join(row)] if dialect.width == 1 else row
-            except BadRecord as error:
-                yield file.place(line), error
+            yield file.place(line), attempt(checked, row)
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{file.place(line)}: is not valid CSV: {error}. Check its quotation marks.") from None

@@ -6,7 +6,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import contextmanager
 from decimal import Decimal
 from itertools import chain, islice
 from tempfile import TemporaryDirectory
@@ -14,9 +14,10 @@ from typing import IO, Any
 
 from ...core.errors import InputError, import_extra
 from ..context import Context
-from ..records import Entry, Placed, as_text
-from . import tables
-from .headers import HEADER_LINES, filled, named_header
+from ..records import Placed, as_text
+from .files import File
+from .headers import HEADER_LINES, filled, named_header, split_header
+from .rows import MARKER, Rows, from_cells
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 TOO_MANY_ROWS = f"more rows than the {MAX_ROWS - 1:,} that a sheet holds below its header. Write .csv or .parquet"
@@ -28,22 +29,35 @@ _MOMENTS = {datetime.datetime: "yyyy-mm-dd hh:mm:ss", datetime.date: "yyyy-mm-dd
 _MOMENTS |= {datetime.timedelta: "[h]:mm:ss"}
 
 
-def entries(file: IO[bytes], name: str, context: Context) -> Iterator[Entry]:
+def fits(file: File) -> bool:
+    return file.magic.startswith(b"PK\x03\x04") and file.suffix != ".zip"
+
+
+def read(file: File) -> Rows:
     import_extra("defusedxml", "excel")  # With it, openpyxl refuses XML entities.
-    openpyxl = import_extra("openpyxl", "excel")
+    openpyxl, stream = import_extra("openpyxl", "excel"), file.seekable()
 
     def load(results: bool = False) -> Any:
         with warnings.catch_warnings(action="ignore"):  # They are about styles and other parts that we do not read.
-            return openpyxl.load_workbook(file, read_only=True, data_only=results, keep_links=False)
+            return openpyxl.load_workbook(stream, read_only=True, data_only=results, keep_links=False)
 
+    def rows() -> Iterator[Placed]:
+        with _as_workbook(file.name):
+            yield from _rows(sheet, f"{file.name}, sheet {sheet.title!r}", lambda: load(results=True)[sheet.title])
+
+    with _as_workbook(file.name):
+        _refuse_bomb(stream, file.name)
+        book = load()
+        sheet = _choose_sheet(book, file.name, file.context)
+    names, cells = split_header(rows(), file.context, is_sheet=True)
+    marker = _read_marker({item.name: item.value for item in book.custom_doc_props}, names)
+    return from_cells(file.name, names, cells, file.context, marker)
+
+
+@contextmanager
+def _as_workbook(name: str) -> Iterator[None]:
     try:
-        _refuse_bomb(file, name)
-        with closing(load()) as book:
-            sheet = _choose_sheet(book, name, context)
-            rows = _rows(sheet, f"{name}, sheet {sheet.title!r}", lambda: load(results=True)[sheet.title])
-            table = tables.with_header(name, rows, context, is_sheet=True)
-            marker = {item.name: item.value for item in book.custom_doc_props}
-            yield from tables.entries(table._replace(marker=_read_marker(marker, table.names)), context)
+        yield
     except InputError:
         raise
     except Exception as error:  # openpyxl passes on whatever its ZIP and XML parsers raise.
@@ -58,7 +72,7 @@ def _refuse_bomb(file: IO[bytes], name: str) -> None:
 
 def _read_marker(properties: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
     """A property holds 255 characters, so only the first and the last type are named."""
-    text, first, last = (properties.get(f"{tables.MARKER} {part}") for part in ("text", "first type", "last type"))
+    text, first, last = (properties.get(f"{MARKER} {part}") for part in ("text", "first type", "last type"))
     types = names[names.index(first) : names.index(last) + 1] if first in names and last in names else []
     return {"types": types} | ({"text": text} if text in names else {})
 
@@ -119,7 +133,7 @@ def write(file: IO[bytes], names: list[str], rows: Iterable[Sequence[Any]], mark
             # A correction such as 007 or 3/4 then stays as it is typed.
             sheet.set_column(len(names) - len(types), len(names) - 1, 20, formats[str])
             for part, name in (("text", marker["text"]), ("first type", types[0]), ("last type", types[-1])):
-                book.set_custom_property(f"{tables.MARKER} {part}", name[:255], "text")
+                book.set_custom_property(f"{MARKER} {part}", name[:255], "text")
         for number, row in enumerate(chain([names], rows)):
             if number == MAX_ROWS:
                 raise InputError(f"There are {TOO_MANY_ROWS}.")

@@ -1,25 +1,30 @@
-"""Text files, read once and a line at a time, so that a pipe works like a file."""
+"""A file that is read once, and whose start can be looked at first, so that a pipe works like any other."""
 
 import gzip
 import io
+import os
 import re
 import sys
 import zlib
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple
 
 from ...core.errors import InputError
-from ..records import MAX_RECORD_CHARACTERS, BadRecord
+from ..context import Context
+from ..records import MAX_RECORD_CHARACTERS, BadRecord, Placed, Record, attempt
 
 STDIN = "-"
 NOT_UTF8 = "is not UTF-8 text. Save the file as UTF-8 (not UTF-16, a legacy code page or an archive)"
 TOO_LONG = f"is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters for one record"
 
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
-_SAMPLE_CHARACTERS = 1_000_000
+_HEAD_LINES, _HEAD_CHARACTERS, _START_LINES = 5000, 1_000_000, 20
+_MAX_COPIED_BYTES = 2**31
 
 
 class Line(NamedTuple):
@@ -27,34 +32,10 @@ class Line(NamedTuple):
     text: str
 
 
-@contextmanager
-def open_bytes(path: str | Path) -> Iterator[Any]:
-    """A stream that can `peek`, and is unpacked if it is gzipped."""
-    is_stdin = path == STDIN
-    with open(sys.stdin.fileno() if is_stdin else path, "rb", closefd=not is_stdin) as stream:
-        try:
-            yield gzip.GzipFile(fileobj=stream) if stream.peek(2).startswith(b"\x1f\x8b") else stream
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise InputError(f"{'standard input' if is_stdin else path} is not a whole gzip file: {error}.") from None
-
-
-def decoded(stream: Any, encoding: str = "utf-8-sig") -> TextIO:
-    """Line ends stay as they are, since offsets count them. Bytes that are not UTF-8 are left to `require_utf8`."""
-    return io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="")
-
-
-@contextmanager
-def open_text(path: Path, encoding: str = "utf-8-sig") -> Iterator[TextIO]:
-    with open_bytes(path) as stream, decoded(stream, encoding) as text:
-        yield text
-
-
-def read_whole(path: Path, encoding: str = "utf-8-sig") -> str:
-    with open_text(path, encoding) as stream:
-        text = stream.read(MAX_RECORD_CHARACTERS + 1)
-    if len(text) > MAX_RECORD_CHARACTERS or _ESCAPED_BYTE.search(text):
-        raise BadRecord(f"{path.name} {TOO_LONG if len(text) > MAX_RECORD_CHARACTERS else NOT_UTF8}")
-    return text
+def name_of(source: Any) -> str:
+    if isinstance(source, str | os.PathLike):
+        return "standard input" if source == STDIN else os.fspath(source)
+    return "the data set"
 
 
 def suffix_of(name: object) -> str:
@@ -68,29 +49,50 @@ def require_utf8(text: str) -> str:
     return text
 
 
-class TextFile:
-    """A stream whose start can be looked at before it is read."""
+class File:
+    """A file that is not text is read from `stream`, and any other through the methods."""
 
-    def __init__(self, stream: TextIO, name: str) -> None:
-        self.name = name
-        self._stream = stream
-        self._ahead: deque[str] = deque()
+    def __init__(self, path: Any, stream: Any, context: Context) -> None:
+        self.path, self.name, self.stream, self.context = Path(path), name_of(path), stream, context
+        self.suffix = suffix_of(self.name.removesuffix(".txt"))  # Some systems add .txt to any name.
+        self.magic: bytes = stream.peek(8)
+        # Line ends stay as they are, since offsets count them. Bytes that are not UTF-8 are left to `require_utf8`.
+        self._text = io.TextIOWrapper(stream, "utf-8-sig", errors="surrogateescape", newline="")
 
     def place(self, line_number: int) -> str:
         return f"{self.name}, line {line_number}"
 
-    def peek(self, count: int) -> list[Line]:
-        """The first lines, with no line ends. The last may be cut short."""
-        size = sum(map(len, self._ahead))
-        while len(self._ahead) < count and (text := self._stream.readline(_SAMPLE_CHARACTERS - size)):
-            self._ahead.append(text)
+    @cached_property
+    def _ahead(self) -> deque[str]:
+        lines, size = deque[str](), 0
+        while len(lines) < _HEAD_LINES and (text := self._text.readline(_HEAD_CHARACTERS - size)):
+            lines.append(text)
             size += len(text)
+        if self.magic.startswith(b"\xd0\xcf"):
+            raise InputError(f"{self.name} is an .xls file. Save it as .xlsx.")
+        if self.magic.startswith((b"\xff\xfe", b"\xfe\xff", b"PK\x03\x04")) or self.magic[:100].count(0) > 1:
+            raise InputError(f"{self.name} {NOT_UTF8}.")
+        return lines
+
+    @cached_property
+    def head(self) -> list[Line]:
+        """The first lines, with no line ends. The last may be cut short."""
         return [Line(number, text.rstrip("\r\n")) for number, text in enumerate(self._ahead, 1)]
+
+    @cached_property
+    def start(self) -> str:
+        return "\n".join(text for _, text in self.head[:_START_LINES])
 
     def read(self, size: int) -> str:
         ahead = "".join(self._ahead)
         self._ahead.clear()
-        return ahead + self._stream.read(size)
+        return ahead + self._text.read(size)
+
+    def read_whole(self) -> str:
+        text = self.read(MAX_RECORD_CHARACTERS + 1)
+        if len(text) > MAX_RECORD_CHARACTERS:
+            raise BadRecord(TOO_LONG)
+        return require_utf8(text)
 
     def raw_lines(self) -> Iterator[Line]:
         """Lines with their ends."""
@@ -98,7 +100,7 @@ class TextFile:
         while True:
             text = self._ahead.popleft() if self._ahead else ""
             if not text.endswith(("\n", "\r")):
-                text += self._stream.readline(MAX_RECORD_CHARACTERS + 1 - len(text))
+                text += self._text.readline(MAX_RECORD_CHARACTERS + 1 - len(text))
             if not text:
                 return
             number += 1
@@ -108,3 +110,61 @@ class TextFile:
 
     def __iter__(self) -> Iterator[Line]:
         return (Line(number, text.rstrip("\r\n")) for number, text in self.raw_lines())
+
+    def seekable(self) -> IO[bytes]:
+        """Workbooks and Parquet have their index at the end, so a pipe or a gzipped file is copied first."""
+        if not (hasattr(self.stream, "raw") and self.stream.seekable()):
+            packed, self.stream = self.stream, TemporaryFile()  # noqa: SIM115 (`open_file` closes it.)
+            while block := packed.read(1 << 20):
+                if self.stream.write(block) and self.stream.tell() > _MAX_COPIED_BYTES:
+                    raise InputError(f"{self.name} is larger than the limit of 2 GiB for a pipe or gzip. Unpack it.")
+        return self.stream
+
+
+@contextmanager
+def open_file(path: Any, context: Context) -> Iterator[File]:
+    """A gzipped file is unpacked as it is read. A `BadRecord` that gets this far is about the whole file."""
+    with open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as stream:
+        try:
+            file = File(path, gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream, context)
+            try:
+                yield file
+            finally:
+                file.stream.close()
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{name_of(path)} is not a whole gzip file: {error}.") from None
+        except BadRecord as error:
+            raise InputError(f"{name_of(path)}: {error}.") from None
+
+
+def read_whole(path: Path, context: Context) -> str:
+    with open_file(path, context) as file:
+        text = attempt(File.read_whole, file)
+    if isinstance(text, BadRecord):
+        raise BadRecord(f"{path.name} {text}")
+    return text
+
+
+def plain_record(text: str) -> Record:
+    return Record(require_utf8(text), [])
+
+
+def read_lines(file: File) -> Iterator[Placed]:
+    """One text a line."""
+    if file.context.needs_labels and file.context.options.format != "text":
+        return refuse_unknown(file)
+    file.context.took(text="a whole line", document="a line")
+    return ((file.place(number), attempt(plain_record, text)) for number, text in file)
+
+
+def refuse_unknown(file: File) -> Iterator[Placed]:
+    """A blank file is in every format."""
+    for number, text in file.head:
+        if _ESCAPED_BYTE.search(text):
+            raise InputError(f"{file.place(number)}: {NOT_UTF8}.")
+    if any(text.strip() for _, text in file.head):
+        raise InputError(
+            f"{file.name} is in no known format: it is not JSON, has no column of tags such as B-PER and O, and is no "
+            "table with a header. For one text a line, pass --format text."
+        )
+    return iter(())

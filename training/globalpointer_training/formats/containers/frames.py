@@ -1,26 +1,26 @@
 """pandas DataFrames in and out. Whoever has one has imported pandas, so this module does not."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ...core.document import Document
 from ...core.errors import InputError
 from ..context import Context
-from ..records import Entry
 from ..table_writing import quoted_relations, texts_by_type, type_columns
-from . import tables
+from .files import name_of
+from .rows import Rows, from_cells
 
 
 def is_frame(source: Any) -> bool:
     return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
 
 
-def entries(frame: Any, name: str, context: Context) -> Iterator[Entry]:
-    rows = enumerate(frame.itertuples(index=False, name=None), 1)
+def read(frame: Any, context: Context) -> Rows:
+    name, rows = name_of(frame), enumerate(frame.itertuples(index=False, name=None), 1)
     placed = ((f"{name}, row {number}", list(map(_plain, row))) for number, row in rows)
     context.took(document="a row")
-    return tables.entries(tables.Table(name, list(map(str, frame.columns)), placed), context)
+    return from_cells(name, list(map(str, frame.columns)), placed, context)
 
 
 def _plain(cell: Any) -> Any:

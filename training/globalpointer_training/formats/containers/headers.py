@@ -2,10 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import Any
 
-from ..records import as_text
+from ...core.errors import InputError
+from ..context import Context
+from ..records import BadRecord, Placed, as_text, attempt
+from ..spooling import sampled
 
 HEADER_LINES = 10
 
@@ -74,3 +78,34 @@ def find_header(rows: Sequence[Sequence[Any]], text_column: str | int | None) ->
     numbers = Counter(column for _, row in body[1:] for column, cell in enumerate(row) if is_number(cell))
     named = [count for column, count in numbers.items() if filled(body[0][1][column : column + 1])]
     return body[0][0] if max(named, default=0) >= 0.9 * (len(body) - 1) else None
+
+
+def split_header(
+    rows: Iterable[Placed], context: Context, is_sheet: bool = False
+) -> tuple[list[str], Iterator[Placed]]:
+    """The names and the rows of a table that may start with a title, a header or neither."""
+    sample, rows = sampled(rows)
+    cells: list[Any] = [[] if isinstance(row, BadRecord) else row for _, row in sample]
+    header = find_header(cells, context.options.text_column)
+    for place, row in sample[: header or 1]:
+        if isinstance(row, BadRecord):
+            raise InputError(f"{place}: {row}.")
+    used = max((index + 1 for row in cells[header:] for index, cell in enumerate(row) if filled([cell])), default=0)
+    if header is None:
+        width = used if is_sheet or not used else Counter(map(len, filter(filled, cells))).most_common(1)[0][0]
+        number = column_number(context.options.text_column)
+        names = ["text" if index == number else f"column_{index}" for index in range(1, width + 1)]
+        context.took(document="a row, with no header")
+    else:
+        names = [*map(as_text, cells[header]), *[""] * (used - len(cells[header])) * is_sheet][:used]
+        context.took(document="a row below the header")
+        if above := sum(bool(filled(row)) for row in cells[:header]):
+            context.notes["rows above the header were left out"] += above
+        rows = islice(rows, header + 1, None)
+    return names, ((place, attempt(_fitted, row, len(names), is_sheet)) for place, row in rows if row or is_sheet)
+
+
+def _fitted(row: list[Any], width: int, is_sheet: bool) -> list[Any]:
+    if filled(row[width:]) or (len(row) < width and filled(row) and not is_sheet):
+        raise BadRecord(f"has {len(row)} columns where the header has {width}")
+    return row if len(row) == width else [*row, *[None if is_sheet else ""] * width][:width]

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...core.errors import InputError
-from ..records import MAX_JSON_DEPTH, MAX_RECORD_CHARACTERS, BadRecord, Placed, has_item_with
-from .files import TOO_LONG, TextFile, require_utf8, suffix_of
-
-TOO_DEEP = f"is nested deeper than the limit of {MAX_JSON_DEPTH} levels"
+from ..records import MAX_RECORD_CHARACTERS, TOO_DEEP, BadRecord, Placed, attempt, has_item_with
+from .files import TOO_LONG, File, require_utf8
+from .rows import Rows, from_objects
 
 # Narrow enough to leave a title such as "[Sale] boots" to the reader of plain text.
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{"\]]|$))')
@@ -19,18 +18,23 @@ _CHUNK = 1 << 16
 _LONGEST_LITERAL = len("-Infinity")
 
 
-def looks_like_json(file: TextFile) -> bool:
-    start = "\n".join(line.text[:100] for line in file.peek(20)[:20])
-    return suffix_of(file.name) in (".json", ".jsonl", ".jsonlines", ".ndjson") or bool(_JSON_START.match(start))
+def fits(file: File) -> bool:
+    return _JSON_START.match(file.start) is not None
 
 
-def records(file: TextFile, text_column: Any) -> Iterator[Placed]:
-    lines = [line.text.strip() for line in file.peek(20)[:20] if line.text.strip()]
+def read(file: File) -> Rows:
+    file.context.took(document="a JSON record")
+    return from_objects(file.name, _records(file), file.context)
+
+
+def _records(file: File) -> Iterator[Placed]:
+    lines = [line.strip() for line in file.start.split("\n") if line.strip()]
     is_array = bool(_ARRAY_OF_RECORDS.match("\n".join(lines[:3])))
     # An indented record goes on with a key or a value. In JSON Lines, the next line starts another record.
     is_indented = len(lines) > 1 and lines[0].startswith(("{", "[")) and lines[1].startswith('"')
-    for place, value in _Scanner(file).values(is_array) if is_array or is_indented else _line_values(file):
-        is_wrapper = isinstance(value, dict) and "text" not in value and text_column not in value
+    by_line = ((file.place(number), attempt(_parsed, text)) for number, text in file if text.strip())
+    for place, value in _Scanner(file).values(is_array) if is_array or is_indented else by_line:
+        is_wrapper = isinstance(value, dict) and "text" not in value and file.context.options.text_column not in value
         if is_wrapper and (wrapped := _wrapped_records(value)) is not None:
             yield from ((f"{file.name}, record {number}", item) for number, item in enumerate(wrapped, 1))
         else:
@@ -48,14 +52,11 @@ def _wrapped_records(value: dict[str, Any]) -> list[Any] | None:
     return next((value[key] for key in keys), None)
 
 
-def _line_values(file: TextFile) -> Iterator[tuple[str, Any]]:
-    for number, text in file:
-        if text.strip():
-            try:
-                value = json.loads(require_utf8(text))
-            except (ValueError, RecursionError) as error:
-                value = BadRecord(_cause(error))
-            yield file.place(number), value
+def _parsed(line: str) -> Any:
+    try:
+        return json.loads(require_utf8(line))
+    except (ValueError, RecursionError) as error:
+        raise BadRecord(_cause(error)) from None
 
 
 def _cause(error: Exception) -> str:
@@ -67,7 +68,7 @@ def _cause(error: Exception) -> str:
 class _Scanner:
     """Walks over JSON values that may span lines, holding little more than the current one."""
 
-    def __init__(self, file: TextFile) -> None:
+    def __init__(self, file: File) -> None:
         self._file = file
         self._buffer, self._position, self._line = "", 0, 1
 
@@ -88,19 +89,15 @@ class _Scanner:
         while True:
             try:
                 value, end = json.JSONDecoder().raw_decode(self._buffer, self._position)
-            except json.JSONDecodeError as error:
-                is_cut = error.msg.startswith("Unterminated") or error.pos >= len(self._buffer) - _LONGEST_LITERAL
-                if is_cut and self._read_more():
-                    continue
-                self._advance(error.pos)
-                raise InputError(f"{self._file.place(self._line)}: {_cause(error)}.") from None
+                is_bad = isinstance(checked := attempt(require_utf8, self._advance(end)), BadRecord)
+                return checked if is_bad else value
             except (ValueError, RecursionError) as error:
+                if isinstance(error, json.JSONDecodeError):
+                    is_cut = error.msg.startswith("Unterminated") or error.pos >= len(self._buffer) - _LONGEST_LITERAL
+                    if is_cut and self._read_more():
+                        continue
+                    self._advance(error.pos)
                 raise InputError(f"{self._file.place(self._line)}: {_cause(error)}.") from None
-            try:
-                require_utf8(self._advance(end))
-            except BadRecord as error:
-                return error
-            return value
 
     def _take(self, character: str) -> bool:
         found = self._next_character() == character

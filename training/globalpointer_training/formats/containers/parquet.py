@@ -1,54 +1,53 @@
-"""Parquet files, a batch at a time."""
+"""Parquet files, a batch at a time. pyarrow is slow to import, so other formats do without it."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import IO, Any
 
-import pyarrow
-import pyarrow.parquet
-
 from ...core.errors import InputError
-from ..context import Context
-from ..records import Entry, Placed, as_text
+from ..records import as_text
 from ..spooling import spooled
-from . import tables
+from .files import File
+from .hub import with_names
+from .rows import MARKER, Rows, from_cells
 
 _ROWS_READ, _ROWS_WRITTEN = 256, 4096
 _BUFFER_BYTES = 1 << 20
-_UNFIT = (pyarrow.ArrowException, OverflowError, TypeError, ValueError)
 
 
-def entries(source: IO[bytes], name: str, context: Context) -> Iterator[Entry]:
+def fits(file: File) -> bool:
+    return file.magic.startswith(b"PAR1\x15")
+
+
+def read(file: File) -> Rows:
+    import pyarrow.parquet
+
+    def valid(items: Iterator[Any]) -> Iterator[Any]:
+        try:
+            yield from items
+        except (pyarrow.ArrowException, OSError) as error:
+            raise InputError(f"{file.name} is not a valid Parquet file: {error}") from None
+
     try:
-        with pyarrow.parquet.ParquetFile(source, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
-            context.schema = schema = file.schema_arrow
-            context.took(document="a row")
-            marker = json.loads((schema.metadata or {}).get(tables.MARKER.encode(), "{}"))
-            yield from tables.entries(tables.Table(name, schema.names, _rows(file, name), marker), context)
+        table = pyarrow.parquet.ParquetFile(file.seekable(), buffer_size=_BUFFER_BYTES, pre_buffer=False)
+        marker = json.loads((table.schema_arrow.metadata or {}).get(MARKER.encode(), "{}"))
     except (pyarrow.ArrowException, OSError, json.JSONDecodeError) as error:
-        raise InputError(f"{name} is not a valid Parquet file: {error}") from None
+        raise InputError(f"{file.name} is not a valid Parquet file: {error}") from None
+    file.context.schema = table.schema_arrow
+    file.context.took(document="a row")
+    placed = ((f"{file.name}, row {number}", row) for number, row in enumerate(valid(_rows(table)), 1))
+    return from_cells(file.name, table.schema_arrow.names, placed, file.context, marker)
 
 
-def count_rows(path: Any) -> int:
-    try:
-        return pyarrow.parquet.read_metadata(path).num_rows
-    except pyarrow.ArrowException:
-        return 0  # Reading says what is wrong.
-
-
-def _rows(file: Any, name: str) -> Iterator[Placed]:
-    features, number = _coded_features(file.schema_arrow), 0
-    for batch in file.iter_batches(_ROWS_READ):
+def _rows(table: Any) -> Iterator[Sequence[Any]]:
+    features = _coded_features(table.schema_arrow)
+    for batch in table.iter_batches(_ROWS_READ):
         columns = [column.to_pylist() for column in batch.columns]
         for key in features:
-            from .hub import with_names
-
             index = batch.schema.names.index(key)
             columns[index] = [with_names(cell, features[key]) for cell in features.decode_column(columns[index], key)]
-        for row in zip(*columns, strict=True):
-            number += 1
-            yield f"{name}, row {number}", list(row)
+        yield from zip(*columns, strict=True)
 
 
 def _coded_features(schema: Any) -> Any:
@@ -66,6 +65,8 @@ def write(
     file: IO[bytes], names: list[str], rows: Iterable[Sequence[Any]], marker: Mapping[str, Any], source_schema: Any
 ) -> None:
     """A column keeps its type in `source_schema`. Without one, it gets the type that all of its cells share."""
+    import pyarrow.parquet
+
     own = names[: len(names) - len(marker["types"])]
     known = list(source_schema or [])
     fields: list[Any] = [
@@ -85,7 +86,7 @@ def write(
                 as_texts.add(index)
             fields[index] = pyarrow.field(own[index], pyarrow.string() if index in as_texts else kind)
     fields += [pyarrow.field(name, pyarrow.list_(pyarrow.string())) for name in marker["types"]]
-    metadata = (getattr(source_schema, "metadata", None) or {}) | {tables.MARKER.encode(): json.dumps(marker)}
+    metadata = (getattr(source_schema, "metadata", None) or {}) | {MARKER.encode(): json.dumps(marker)}
     schema, features = pyarrow.schema(fields, metadata), _coded_features(source_schema)
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:
         for columns in blocks:
@@ -106,10 +107,12 @@ def _blocks(rows: Iterable[Sequence[Any]]) -> Iterator[list[Sequence[Any]]]:
 
 def _shared_type(kind: Any, cells: Sequence[Any]) -> Any:
     """A type for these cells and the earlier ones, or `None` if only text holds them all."""
+    import pyarrow
+
     try:
         schemas = [pyarrow.schema([("cell", each)]) for each in (kind, pyarrow.array(cells).type)]
         shared = pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
-    except _UNFIT:
+    except (pyarrow.ArrowException, OverflowError, TypeError, ValueError):
         return None
     is_rounded = any(type(cell) is int and abs(cell) > 2**53 for cell in cells) and shared == pyarrow.float64()
     # Parquet has no empty objects.
