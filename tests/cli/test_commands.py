@@ -32,7 +32,7 @@ def test_predict_keeps_order_and_extra_keys_and_replaces_entities(trained, tmp_p
     [
         ("in.txt", "\ufeff[Sale] red hat\r\n\r\nsize O\r\n", ["[Sale] red hat", "", "size O"]),
         ("in.txt", "vitamin B\nvitamin C\n", ["vitamin B", "vitamin C"]),
-        ("in.txt", "red B-COLOR\nhat O\n", ["red hat"]),
+        ("in.conll", "red B-COLOR\nhat O\n", ["red hat"]),
         ("in.csv", 'sku;Text\n1;"red\nhat"\n', ["red\nhat"]),
         ("in.json", '[{"data": {"text": "red hat"}}]', ["red hat"]),
         ("in.json", '["red hat", "blue hat"]', ["red hat", "blue hat"]),
