@@ -84,3 +84,32 @@ def test_bad_terms_are_refused(content, message, terms):
     terms.write_text(content)
     with pytest.raises(InputError, match=message):
         Catalogue(terms)
+
+
+@pytest.mark.parametrize(
+    ("term", "other"),
+    [
+        ("Acme 13 jacket", "Acme 14 jacket"),
+        ("Acme 13 jacket", "Acme 31 jacket"),
+        ("Acme 13 jacket", "Acme 1 3 jacket"),
+        ("Acme 13 jacket", "Acme jacket"),
+        ("Acme jacket", "Acme 2 jacket"),
+        ("Acme kettle 1.5 l", "Acme kettle 15 l"),
+        ("Acme cream .5 oz", "Acme cream 5 oz"),
+        ("Acme drill X200", "Acme drill X2000"),
+        ("Acme jacket ١٣", "Acme jacket ١٤"),
+        ("Acme camera Mark II", "Acme camera Mark III"),
+        ("维莫拉无线耳机三代", "维莫拉无线耳机四代"),
+    ],
+)
+def test_an_id_never_goes_to_a_name_with_other_numbers(term, other):
+    catalogue = Catalogue([{"term": term, "label": "A", "id": "7"}], min_similarity=0)
+    assert catalogue.match(other, "A") == (None, None)
+    assert catalogue.match(term[1:], "A")[0] == "7"
+
+
+def test_a_nearer_name_with_other_numbers_hides_no_match():
+    catalogue = Catalogue(
+        [{"term": term, "label": "A", "id": term} for term in ("Acme 13 jacket", "Acme 14 jackets x")]
+    )
+    assert catalogue.match("Acme １４ jacket", "A")[0] == "Acme 14 jackets x"

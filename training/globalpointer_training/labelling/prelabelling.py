@@ -7,12 +7,12 @@ from typing import Any
 
 from ..core.document import Document, with_predictions
 from ..core.outputs import protect_inputs
+from ..formats.term_finder import TermFinder
 from ..formats.texts import TextReader
 from ..formats.writing import output_format, write_with_progress
 from ..runtime.terms import Term, read_terms
 from .options import PrelabelOptions
 from .provenance import BY_TERMS, with_provenance
-from .term_finder import TermFinder
 
 logger = logging.getLogger(__name__)
 
@@ -30,22 +30,24 @@ def prelabel(data: Any, terms: Any, **keywords: Any) -> Any:
     """
     options = PrelabelOptions.parse(keywords)
     protect_inputs(options.output, data, terms)
-    finder, reader = TermFinder(read_terms(terms)), TextReader(data, options)
+    listed = list(read_terms(terms))
+    finder, reader = TermFinder(listed), TextReader(data, options)
     to = output_format(options)
     documents = (with_provenance(document, BY_TERMS, to) for document in _marked(reader, finder))
     if options.output is None:
         return documents
-    write_with_progress(documents, options, reader, sorted(finder.labels))
+    write_with_progress(documents, options, reader, sorted({term.label for term in listed}))
     if to != "jsonl":
         logger.info("Correct these labels before training on them. To train with no corrections, write JSON Lines.")
     return None
 
 
-def _marked(documents: Iterable[Document], finder: TermFinder) -> Iterator[Document]:
+def _marked(documents: Iterable[Document], finder: TermFinder[Term]) -> Iterator[Document]:
     counts: Counter[tuple[Term, ...]] = Counter()
     texts: Counter[bool] = Counter()
     for document in documents:
-        text, hits = document["text"], finder(document["text"])
+        text = document["text"]
+        hits = [hit._replace(terms=_one_for_each_label(hit.terms)) for hit in finder.find_longest(text)]
         entities = [
             {"start": start, "end": end, "label": term.label, "text": text[start:end]}
             | ({"id": term.id} if term.id else {})
@@ -56,6 +58,13 @@ def _marked(documents: Iterable[Document], finder: TermFinder) -> Iterator[Docum
         texts[bool(entities)] += 1
         yield with_predictions(document, {}) | {"entities": entities}
     _report(counts, texts)
+
+
+def _one_for_each_label(terms: Iterable[Term]) -> tuple[Term, ...]:
+    firsts: dict[str, Term] = {}
+    for term in terms:
+        firsts.setdefault(term.label, term)
+    return tuple(firsts.values())
 
 
 def _report(counts: Counter[tuple[Term, ...]], texts: Counter[bool]) -> None:

@@ -5,15 +5,16 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import regex
 
 from modeling_globalpointer.shapes import SHAPES, Entity
 
 from ..core.errors import InputError
 from ..formats.containers.files import name_of
-from ..formats.matching import fold
+from ..formats.matching import spelling
 from ..formats.records import as_text, free_name
 from ..formats.table_writing import TABLE_FORMATS
 from ..formats.values import SEPARATOR
@@ -28,9 +29,24 @@ _ROUNDING = 1e-9
 Match = tuple[str | None, float | None]  # An id and a similarity.
 _NO_MATCH: Match = None, None
 
+# Digits, Chinese numerals, and Roman ones that cannot be taken for a letter.
+_NUMBER = regex.compile(r"(?:(?<![\w.])\.)?[0-9]+(?:[.,][0-9]+)*|[^\p{Numeric_Type=None}0-9]+|\b[ivx]{2,}\b")
+
+
+class _Name(NamedTuple):
+    folded: str
+    numbers: str
+
+    @classmethod
+    def of(cls, text: str) -> "_Name":
+        spelt = spelling(text)
+        return cls("".join(spelt.split()), " ".join(_NUMBER.findall(spelt)).replace(",", "."))
+
 
 class Catalogue:
     """Similarity is the share of two names' characters that they have in common, in order, once both are folded.
+
+    Names with different numbers are never alike: model 14 is one character from model 13, and another thing.
 
     Args:
         terms: A table with the columns term, label and id.
@@ -40,10 +56,10 @@ class Catalogue:
     def __init__(
         self, terms: Any, min_similarity: float = CatalogueOptions.min_similarity, labels: Collection[str] | None = None
     ) -> None:
-        ids: dict[str, dict[str, str | None]] = defaultdict(dict)
+        ids: dict[str, dict[_Name, str | None]] = defaultdict(dict)
         clashes = []
         for text, label, identifier in read_terms(terms):
-            if (first := ids[label].get(key := fold(text))) is None:
+            if (first := ids[label].get(key := _Name.of(text))) is None:
                 ids[label][key] = identifier
             elif identifier not in (first, None):
                 clashes.append(text)
@@ -61,7 +77,7 @@ class Catalogue:
 
     def match(self, text: str, label: str) -> Match:
         is_possible = label in self._types and len(text) <= 2 * MAX_TERM_CHARACTERS
-        return self._cached(fold(text), label) if is_possible else _NO_MATCH
+        return self._cached(_Name.of(text), label) if is_possible else _NO_MATCH
 
     def add_ids(self, entities: Iterable[Entity], text_key: str = "text", label_key: str = "label") -> None:
         """Give each entity, in any shape, the keys `id` and `similarity`. Both are `None` if no term is close."""
@@ -88,34 +104,41 @@ def load_catalogue(options: CatalogueOptions, labels: Collection[str]) -> Catalo
 
 
 class _Names:
-    """The folded terms of one type. Only those that are near enough in length and letters are compared in full."""
+    """The terms of one type. Only those with the same numbers, and near in length and letters, are compared in full."""
 
-    def __init__(self, ids: dict[str, str | None], min_similarity: float) -> None:
+    def __init__(self, ids: dict[_Name, str | None], min_similarity: float) -> None:
         self._ids, self._least = ids, min_similarity - _ROUNDING
-        names = sorted(ids, key=len)
-        self._names, self._letters = np.array(names, object), _letter_sets(names)
-        self._lengths = np.fromiter(map(len, names), np.int64)
+        self._names = sorted(ids, key=lambda name: len(name.folded))
+        folded = [name.folded for name in self._names]
+        self._folded, self._letters = np.array(folded, object), _letter_sets(folded)
+        self._lengths = np.fromiter(map(len, folded), np.int64)
+        numbers = (name.numbers for name in self._names)
+        self._groups: dict[str, int] = {}  # A small integer for each set of numbers.
+        self._group_of = np.fromiter((self._groups.setdefault(each, len(self._groups)) for each in numbers), np.int64)
 
-    def nearest(self, name: str) -> Match:
+    def nearest(self, name: _Name) -> Match:
         from rapidfuzz import distance, process
 
         if name in self._ids:
             return _NO_MATCH if self._ids[name] is None else (self._ids[name], 1.0)
-        if not name:
+        if not name.folded or name.numbers not in self._groups:
             return _NO_MATCH
-        ratio = max(
-            self._least / (2 - self._least), _ROUNDING
-        )  # Of the shorter name's length to the longer's, at least.
-        first, last = np.searchsorted(self._lengths, [math.ceil(len(name) * ratio), int(len(name) / ratio) + 1])
+        near = self._candidates(name)
+        best = process.extractOne(name.folded, self._folded[near].tolist(), scorer=distance.Indel.normalized_similarity)
+        if best is None:
+            return _NO_MATCH
+        _, similarity, number = best
+        identifier = self._ids[self._names[near[number]]]
+        return _NO_MATCH if similarity < self._least or identifier is None else (identifier, round(similarity, 4))
+
+    def _candidates(self, name: _Name) -> np.ndarray:
+        length = len(name.folded)
+        least_ratio = max(self._least / (2 - self._least), _ROUNDING)  # Of the shorter name's length to the longer's.
+        first, last = np.searchsorted(self._lengths, [math.ceil(length * least_ratio), int(length / least_ratio) + 1])
         # A letter that only one of two names has costs an edit.
-        edits = np.bitwise_count(self._letters[first:last] ^ _letter_sets([name]))
-        is_near = edits <= (1 - self._least) * (len(name) + self._lengths[first:last])
-        best = process.extractOne(
-            name, self._names[first:last][is_near].tolist(), scorer=distance.Indel.normalized_similarity
-        )
-        if best is None or best[1] < self._least or self._ids[best[0]] is None:
-            return _NO_MATCH
-        return self._ids[best[0]], round(best[1], 4)
+        edits = np.bitwise_count(self._letters[first:last] ^ _letter_sets([name.folded]))
+        near = first + np.flatnonzero(edits <= (1 - self._least) * (length + self._lengths[first:last]))
+        return near[self._group_of[near] == self._groups[name.numbers]]
 
 
 def _letter_sets(names: Sequence[str]) -> np.ndarray:
