@@ -18,9 +18,8 @@ from datasets import Dataset
 from transformers import AutoTokenizer, Trainer, set_seed
 
 from baselines import Tagger, WeightAverage, use_binary_cross_entropy
-from globalpointer_training import evaluate, find_labels, write_documents
-from globalpointer_training.fitting.options import RecipeOptions
-from globalpointer_training.fitting.recipe import build_trainer
+from globalpointer_training import evaluate, find_labels, train, write_documents
+from globalpointer_training.fitting.trainer import build_trainer
 from harness import ENGLISH, SEEDS, argument_parser, cached, corpus, documents_of
 from modeling_globalpointer import AutoModelForGlobalPointerNER, DocumentEncoder
 from study_report import draw_curves, tables
@@ -73,8 +72,9 @@ def run(data: str, variant: str, seed: int, folder: Path) -> dict[str, dict[str,
         name: Dataset.from_dict(encode({key: [item[key] for item in documents] for key in ("text", "entities")}))
         for name, documents in splits.items()
     }
-    options = RecipeOptions(epochs=EPOCHS, batch_size=CORPORA[data].batch_size, freeze_embeddings=True, seed=seed)
-    trainer = build_trainer(model, tokenizer, windows["train"], windows["dev"], options, folder)
+    options = {"epochs": EPOCHS, "batch_size": CORPORA[data].batch_size, "freeze_embeddings": True, "seed": seed}
+    recipe = train(splits["train"], encoder=ENGLISH, dry_run=True, **options)
+    trainer = build_trainer(model, tokenizer, windows["train"], windows["dev"], recipe, folder)
     trainer.args.save_strategy, trainer.args.load_best_model_at_end = "no", False
     trainer.add_callback(average := WeightAverage())
     seconds = trainer.train().metrics["train_runtime"]

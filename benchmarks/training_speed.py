@@ -14,9 +14,8 @@ from bert4torch.losses import MultilabelCategoricalCrossentropy
 from datasets import Dataset
 from transformers import AutoModel, AutoTokenizer, TrainerCallback
 
-from globalpointer_training import find_labels, load_documents
-from globalpointer_training.fitting.options import RecipeOptions
-from globalpointer_training.fitting.recipe import build_trainer
+from globalpointer_training import find_labels, load_documents, train
+from globalpointer_training.fitting.trainer import build_trainer
 from harness import CHINESE, corpus, seconds
 from modeling_globalpointer import AutoModelForGlobalPointerNER, DataCollatorForGlobalPointer, DocumentEncoder
 
@@ -84,9 +83,9 @@ def main() -> None:
     tokens = sum(map(len, windows["input_ids"]))
 
     usual = UsualLoop(windows, DataCollatorForGlobalPointer(tokenizer, model.config), arguments.device)
-    options = RecipeOptions(batch_size=BATCH_SIZE, precision=arguments.precision)
+    recipe = train(documents, encoder=CHINESE, dry_run=True, batch_size=BATCH_SIZE, precision=arguments.precision)
     with tempfile.TemporaryDirectory() as folder:
-        trainer = build_trainer(model, tokenizer, windows, None, options, Path(folder))
+        trainer = build_trainer(model, tokenizer, windows, None, recipe, Path(folder))
         trainer.args.max_steps, trainer.args.save_strategy = WARM_STEPS + STEPS, "no"
         trainer.add_callback(turns := TakeTurns(model.backbone, usual, arguments.device))
         trainer.train()

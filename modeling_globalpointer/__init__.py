@@ -1,31 +1,56 @@
-"""GlobalPointer for Transformers. Importing this package registers the model and its pipeline."""
+"""GlobalPointer for Transformers. Importing this package registers the model and its pipeline.
 
-__all__ = [
-    "AutoModelForGlobalPointerNER",
-    "DataCollatorForGlobalPointer",
-    "DocumentEncoder",
-    "GlobalPointerConfig",
-    "GlobalPointerPipeline",
-]
+The text layer, from `predictor` down, needs neither torch nor Transformers, which take seconds to import. So this
+package imports them only for a name that needs them, and registers the model as soon as anyone imports Transformers.
+"""
 
-try:
-    import torch  # noqa: F401
+from contextlib import suppress
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from wrapt import when_imported
+
+if TYPE_CHECKING:
+    from .collator import DataCollatorForGlobalPointer as DataCollatorForGlobalPointer
+    from .configuration import GlobalPointerConfig as GlobalPointerConfig
+    from .document_encoder import DocumentEncoder as DocumentEncoder
+    from .modeling import AutoModelForGlobalPointerNER as AutoModelForGlobalPointerNER
+    from .pipeline import GlobalPointerPipeline as GlobalPointerPipeline
+
+_MODULES = {
+    "AutoModelForGlobalPointerNER": ".modeling",
+    "DataCollatorForGlobalPointer": ".collator",
+    "DocumentEncoder": ".document_encoder",
+    "GlobalPointerConfig": ".configuration",
+    "GlobalPointerPipeline": ".pipeline",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    import_module(".modeling", __name__)
+    return getattr(import_module(_MODULES[name], __name__), name)
+
+
+@when_imported(f"{__name__}.modeling")
+def _register(modeling: ModuleType) -> None:
     from transformers import AutoConfig, AutoModel
-except ImportError:
-    pass  # `predictor` and the modules under it work without them.
-else:
     from transformers.pipelines import PIPELINE_REGISTRY
 
-    from .collator import DataCollatorForGlobalPointer
-    from .configuration import GlobalPointerConfig
-    from .document_encoder import DocumentEncoder
-    from .modeling import AutoModelForGlobalPointerNER
-    from .pipeline import GlobalPointerPipeline
-
-    AutoConfig.register(GlobalPointerConfig.model_type, GlobalPointerConfig, exist_ok=True)
-    AutoModel.register(GlobalPointerConfig, AutoModelForGlobalPointerNER, exist_ok=True)
-    PIPELINE_REGISTRY.register_pipeline("globalpointer-ner", GlobalPointerPipeline, pt_model=AutoModel, type="text")
+    config, model = modeling.GlobalPointerConfig, modeling.AutoModelForGlobalPointerNER
+    AutoConfig.register(config.model_type, config, exist_ok=True)
+    AutoModel.register(config, model, exist_ok=True)
+    PIPELINE_REGISTRY.register_pipeline("globalpointer-ner", modeling.GlobalPointerPipeline, AutoModel, type="text")
 
     # These two make `save_pretrained` copy the code into the checkpoint.
-    GlobalPointerConfig.register_for_auto_class()
-    AutoModelForGlobalPointerNER.register_for_auto_class("AutoModel")
+    config.register_for_auto_class()
+    model.register_for_auto_class("AutoModel")
+
+
+@when_imported("transformers")
+def _import_model(transformers: ModuleType) -> None:
+    with suppress(ImportError):  # There is no torch, or a part of the model is itself importing Transformers.
+        import_module(".modeling", __name__)

@@ -19,7 +19,7 @@ from .windows import Placement, Window, WindowCutter, place_entities
 logger = logging.get_logger(__name__)
 
 # `datasets` hashes a callable's state but not its code. Raise this when the windows change, to retire cached ones.
-_VERSION = 2
+_VERSION = 3
 
 COLUMNS = ("input_ids", "offset_mapping", "span_targets", "labels", "annotated_types")
 
@@ -78,8 +78,7 @@ class DocumentEncoder:
                 if self.config.relation_types:
                     placed = {r: at for r, at in place_relations(window, relations) if r.label in self._relation_ids}
                     features |= self._relation_features(window, placements, relations, placed)
-                    # A document that was labelled only in part says nothing of relations, unless it lists them.
-                    features["annotated_relations"] = np.array([listed is not None or scope is None], dtype=np.int32)
+                    features["annotated_relations"] = np.array([listed is not None], dtype=np.int32)
                     learned.update(placed)
                 for name, value in features.items():
                     columns[name].append(value)

@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 
 from .negatives import sum_other_spans
 from .scores import Candidates, SpanScores
-from .targets import NOT_A_CANDIDATE, Targets, are_inner, read_targets, smooth
+from .targets import NOT_A_CANDIDATE, Targets, are_inner, read_targets
 
 
 def dense_loss(logits: Tensor, targets: Tensor, candidates: Candidates) -> Tensor:
@@ -24,12 +24,9 @@ def dense_loss(logits: Tensor, targets: Tensor, candidates: Candidates) -> Tenso
 
 
 @torch.compiler.disable  # Tracing would unroll the tiles and recompile for each length.
-def tiled_loss(
-    scores: SpanScores, targets: Tensor, candidates: Candidates, smoothing: float = 0, margin: float = 0
-) -> Tensor:
+def tiled_loss(scores: SpanScores, targets: Tensor, candidates: Candidates, margin: float = 0) -> Tensor:
     """The same B×T losses with no grid of scores. `targets` is a grid, or B×m×3 rows of (type, first, last)."""
-    hard = read_targets(targets, scores.end_bias.shape[1], candidates)
-    cells, weights = smooth(hard, candidates, smoothing) if smoothing else hard
+    cells, weights = read_targets(targets, scores.end_bias.shape[1], candidates)
     # Gold spans are left out of the tiles, not subtracted afterwards: that would cancel once the model fits.
     others, gold = sum_other_spans(scores, candidates, cells)  # B×T, B×T×m
     unused = ~cells.used[:, None]

@@ -3,26 +3,26 @@
 import inspect
 import os
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedModel, initialization
 from transformers.utils import ModelOutput, logging
 
-from .adversary import worst_move
+from .aids import score_with_aids
 from .backend import MAX_SPANS_PER_TOKEN
 from .configuration import GlobalPointerConfig
 from .decoding import Decoded, tiled_decode
 from .heads import HEADS, SpanHead
-from .linking import RelationHead, decode_links, link_loss, linkable_tokens
+from .linking import RelationHead, decode_links, linkable_tokens
 from .loading import load_checkpoint, load_encoder, read_saved_config
-from .loss import tiled_loss
 from .memory import Memory
+from .objective import Gold, Scores
 from .pipeline import GlobalPointerPipeline
 from .scores import Candidates, SpanScores
 from .settings import Threshold
-from .token_loss import token_losses
 from .workarounds import PipelineRoutes, refuse_stock_pipeline
 
 logger = logging.get_logger(__name__)
@@ -58,14 +58,6 @@ class GlobalPointerOutput(ModelOutput):
     memory: Tensor | None = None
     hidden_states: tuple[Tensor, ...] | None = None
     attentions: tuple[Tensor, ...] | None = None
-
-
-class _Scored(NamedTuple):
-    encoded: Any
-    spans: SpanScores
-    links: SpanScores | None
-    tokens: Tensor | None
-    memory: Tensor | None  # For the next window.
 
 
 class AutoModelForGlobalPointerNER(PreTrainedModel):
@@ -184,67 +176,37 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             raise ValueError("`labels` must be a B×T×n×n grid, or come with `span_targets` as from the collator.")
         if start_mask is None and not torch.compiler.is_compiling():
             refuse_stock_pipeline()
-        targets = labels if span_targets is None else span_targets
-        is_learning = self.training and targets is not None
-        has_adversary = is_learning and self.config.adversarial_noise > 0 and torch.is_grad_enabled()
-        inputs = self._encoder_inputs(input_ids, attention_mask, token_type_ids, has_adversary, kwargs)
-        if is_learning and context_mask is not None:
-            hidden = torch.rand(len(context_mask), 1, device=context_mask.device) < self.config.context_dropout
-            inputs["attention_mask"] = inputs["attention_mask"].masked_fill(hidden & context_mask.bool(), 0)
+        inputs = _encoder_inputs(input_ids, attention_mask, token_type_ids, kwargs)
         attended = inputs["attention_mask"].bool()
         candidates = Candidates.within(attended, start_mask, end_mask, self.config.max_span_length)
+        linkable = linkable_tokens(attended, offset_mapping, annotated_relations) if self.relation_head else attended
+        targets = labels if span_targets is None else span_targets
+        gold = None if targets is None else Gold(targets, candidates, annotated_types, relation_targets, linkable)
         recalled = (memory, None) if earlier_input_ids is None else self.memory.recall(self.backbone, earlier_input_ids)
 
-        linkable = linkable_tokens(attended, offset_mapping, annotated_relations) if self.relation_head else attended
-
-        def loss_of(scored: _Scored) -> Tensor:
-            loss = self._entity_loss(scored, targets, candidates, annotated_types)
-            if scored.links and relation_targets is not None:
-                loss = loss + link_loss(scored.links, relation_targets, linkable).mean()
-            return loss
-
-        scored = self._score(inputs, recalled)
-        loss = None if targets is None else loss_of(scored)
-        if has_adversary and loss is not None:
-            # Within one `forward`, so that accumulation, loss scaling and several processes work unchanged.
-            moved = inputs["inputs_embeds"] + worst_move(loss, inputs["inputs_embeds"], self.config.adversarial_noise)
-            loss = (loss + loss_of(self._score(inputs | {"inputs_embeds": moved}, recalled))) / 2
-        if is_learning:
+        if gold and self.training:
+            scores, loss = score_with_aids(self, partial(self._score, recalled=recalled), inputs, gold, context_mask)
             self._record_longest_span(candidates)
+        else:
+            scores = self._score(inputs, recalled)
+            loss = gold.loss(scores) if gold else None
 
         decoded = {}
         if not self.training and not torch.compiler.is_exporting():
-            found = self._decode(scored.spans, candidates, attended, threshold, annotated_types)
-            decoded = (found if offset_mapping is None else found.in_characters(offset_mapping))._asdict()
-            if scored.links:
-                links, logits, dropped = self._joinable(decode_links(scored.links, linkable, offset_mapping), attended)
-                decoded |= {"links": links, "link_logits": logits, "dropped_spans": found.dropped_spans + dropped}
+            found = self._decode(scores.spans, candidates, attended, threshold, annotated_types)
+            decoded = self._outputs_of(found, scores, linkable, offset_mapping)
         wants_grid = span_targets is None if output_logits is None else output_logits
         output = GlobalPointerOutput(
             loss=loss,
-            logits=scored.spans.grid(candidates) if wants_grid else None,
+            logits=scores.spans.grid(candidates) if wants_grid else None,
             **decoded,
-            memory=scored.memory if decoded else None,
-            hidden_states=scored.encoded.hidden_states,
-            attentions=scored.encoded.attentions,
+            hidden_states=scores.encoded.hidden_states,
+            attentions=scores.encoded.attentions,
         )
         return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
 
-    def _encoder_inputs(
-        self, input_ids: Any, attention_mask: Any, token_type_ids: Any, as_embeddings: bool, others: dict[str, Any]
-    ) -> dict[str, Any]:
-        embeddings = others.get("inputs_embeds")
-        if attention_mask is None:
-            attention_mask = torch.ones_like(others["inputs_embeds"][..., 0] if input_ids is None else input_ids)
-        if as_embeddings:
-            embeddings = self.get_input_embeddings()(input_ids) if embeddings is None else embeddings
-            input_ids, embeddings = None, embeddings.clone().requires_grad_()  # Also where they are frozen.
-        inputs = {"input_ids": input_ids, "attention_mask": attention_mask, "token_type_ids": token_type_ids}
-        return others | {
-            name: value for name, value in (inputs | {"inputs_embeds": embeddings}).items() if value is not None
-        }
-
-    def _score(self, inputs: dict[str, Any], recalled: tuple[Any, Any]) -> _Scored:
+    def _score(self, inputs: dict[str, Any], recalled: tuple[Any, Any]) -> Scores:
+        """The encoder, the memory and the heads."""
         if "inputs_embeds" in inputs:  # Some encoders add positions in place.
             inputs = inputs | {"inputs_embeds": inputs["inputs_embeds"].clone()}
         encoded = self.backbone(**inputs, return_dict=True)
@@ -252,16 +214,7 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
         if self.config.memory_layers:
             states, kept = self.memory(states, inputs["attention_mask"].bool(), *recalled)
         links = self.relation_head(states) if self.relation_head else None
-        tokens = self.token_head(states) if self.token_head and self.training else None
-        return _Scored(encoded, self.head(states), links, tokens, kept)
-
-    def _entity_loss(self, scored: _Scored, targets: Any, candidates: Candidates, annotated: Tensor | None) -> Tensor:
-        aids = (self.config.boundary_smoothing, self.config.nested_margin) if self.training else ()
-        with torch.autocast(targets.device.type, enabled=False):
-            losses = tiled_loss(scored.spans, targets, candidates, *aids)
-            if scored.tokens is not None:
-                losses = losses + self.config.token_loss * token_losses(scored.tokens, targets, candidates)
-        return (losses if annotated is None else losses * annotated).mean()
+        return Scores(encoded, states, self.head(states), links, kept)
 
     @torch.compiler.disable
     def _record_longest_span(self, candidates: Candidates) -> None:
@@ -293,7 +246,24 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             decoded = tiled_decode(scores, candidates, thresholds, MAX_SPANS_PER_TOKEN * attended.sum(1))
         return self._joinable(decoded, attended)
 
+    def _outputs_of(
+        self, found: Decoded, scores: Scores, linkable: Tensor, offset_mapping: Tensor | None
+    ) -> dict[str, Any]:
+        """The fields that only eval mode gives."""
+        outputs = (found if offset_mapping is None else found.in_characters(offset_mapping))._asdict()
+        if scores.links:
+            links, logits, dropped = self._joinable(decode_links(scores.links, linkable, offset_mapping), linkable)
+            outputs |= {"links": links, "link_logits": logits, "dropped_spans": found.dropped_spans + dropped}
+        return outputs | {"memory": scores.memory}
+
     def _joinable(self, decoded: Decoded, attended: Tensor) -> Decoded:
         """nn.DataParallel, whose replicas own no parameters, joins only outputs of equal width."""
         is_replica = next(self.head.parameters(), None) is None
         return decoded.widened(MAX_SPANS_PER_TOKEN * attended.shape[1]) if is_replica else decoded
+
+
+def _encoder_inputs(input_ids: Any, attention_mask: Any, token_type_ids: Any, others: dict[str, Any]) -> dict[str, Any]:
+    if attention_mask is None:
+        attention_mask = torch.ones_like(others["inputs_embeds"][..., 0] if input_ids is None else input_ids)
+    inputs = {"input_ids": input_ids, "attention_mask": attention_mask, "token_type_ids": token_type_ids}
+    return {name: value for name, value in (others | inputs).items() if value is not None}

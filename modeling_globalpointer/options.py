@@ -1,12 +1,12 @@
 """An option is a field of a dataclass. Its keyword, its check, its flag and its help all come from there."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import Field, dataclass, field, fields
+from collections.abc import Collection, Container, Iterable, Mapping
+from dataclasses import Field, field, fields
 from difflib import get_close_matches
 from functools import cache
 from numbers import Integral, Real
-from typing import Any, Self, get_args
+from typing import Any, Self, cast, get_args
 
 POSITIVE, NOT_NEGATIVE, SHARE = (math.ulp(0), math.inf), (0, math.inf), (0, 1)
 
@@ -25,25 +25,21 @@ def option(default: Any, help: str, **facts: Any) -> Any:
     return field(default=default, metadata={"help": help, **facts})
 
 
-@dataclass(kw_only=True)
 class Options:
-    _given = {}  # type: dict[str, Any]
+    """The base of a dataclass of options."""
 
     @classmethod
     @cache
     def declared(cls) -> dict[str, Field[Any]]:
-        return {field.name: field for field in fields(cls) if "help" in field.metadata}
+        return {field.name: field for field in fields(cast(Any, cls)) if "help" in field.metadata}
 
     @classmethod
     def parse(cls, keywords: Mapping[str, Any]) -> Self:
         """From a function's keywords. `None` stands for the default."""
-        for name in sorted(keywords.keys() - cls.declared().keys()):
-            nearest = get_close_matches(name, cls.declared(), 1)
-            hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The options are {', '.join(cls.declared())}."
-            raise TypeError(f"There is no option {name!r}. {hint}")
+        refuse_unknown(keywords, cls.declared())
         given = {name: value for name, value in keywords.items() if value is not None}
         options = cls(**given)
-        options._given = given
+        vars(options)["_given"] = given
         options.check()
         return options
 
@@ -53,9 +49,16 @@ class Options:
             if (value is not None or declaration.default is not None) and (wanted := _unmet(declaration, value)):
                 raise InputError(f"{name} must be {wanted}, not {value!r:.60}.")
 
-    def given(self, kind: "type[Options] | None" = None) -> dict[str, Any]:
-        """The keywords that `parse` got, or those of them that the class `kind` declares."""
-        return {name: value for name, value in self._given.items() if name in (kind or self).declared()}
+    def given(self, names: Container[str] | None = None) -> dict[str, Any]:
+        """The keywords that `parse` got, or those of them that have these names."""
+        return {name: value for name, value in vars(self).get("_given", {}).items() if names is None or name in names}
+
+
+def refuse_unknown(keywords: Iterable[str], known: Collection[str]) -> None:
+    for name in sorted(set(keywords).difference(known)):
+        nearest = get_close_matches(name, known, 1)
+        hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The options are {', '.join(known)}."
+        raise TypeError(f"There is no option {name!r}. {hint}")
 
 
 def types_of(declaration: Field[Any]) -> tuple[Any, ...]:

@@ -9,7 +9,7 @@ from .predictor import Plan, PredictionOptions, Predictor
 from .shapes import SHAPES
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class PipelineOptions(PredictionOptions):
     shape: str | None = option(None, "flat pieces that join to the text, or entities with children", choices=SHAPES)
     stride: int | None = option(None, "tokens that windows share (default: the model's)", range=NOT_NEGATIVE)

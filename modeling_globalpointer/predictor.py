@@ -26,9 +26,9 @@ BATCH_SIZE = 64
 Result = TypeVar("Result")
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class PredictionOptions(Options):
-    """Prediction"""
+    """Prediction options"""
 
     threshold: Threshold | None = option(None, "the score to exceed (default: the model's)", metavar="X")
     overlap: str | None = option(

@@ -14,30 +14,21 @@ MAX_TYPES, MAX_RELATION_LABELS = 10_000, 500
 
 Threshold = float | Sequence[float] | Mapping[str, float]
 
+TOKEN_SETTINGS = ("window_length", "split_tokens", "fold_widths")
+WINDOW_SETTINGS = (*TOKEN_SETTINGS, "window_overlap", "max_span_length", "context", "context_length")
+
 
 @dataclass(kw_only=True)
-class TokenSettings(Options):
-    """Tokens"""
+class ModelSettings(Options):
+    """Model settings"""
 
     window_length: int | None = option(None, "tokens in a window (default: what the encoder was made for, up to 512)")
+    window_overlap: int | None = option(None, "tokens that windows share (default: a quarter)", range=NOT_NEGATIVE)
     split_tokens: bool | None = option(None, "cut tokens at punctuation, digits and CJK (default: as suits the data)")
     fold_widths: bool | None = option(None, "read full-width letters and the like as plain (default: in new models)")
-
-
-@dataclass(kw_only=True)
-class WindowSettings(TokenSettings):
-    """Windows"""
-
-    window_overlap: int | None = option(None, "tokens that windows share (default: a quarter)", range=NOT_NEGATIVE)
     max_span_length: int | None = option(None, "the longest entity, in tokens (default: no limit)")
     context: str | None = option(None, "a key or column that the model reads beside each text", metavar="KEY")
     context_length: int | None = option(None, "the most tokens of that (default: a quarter of a window, up to 64)")
-
-
-@dataclass(kw_only=True)
-class ModelSettings(WindowSettings):
-    """Model"""
-
     head_type: str = option("standard", "efficient suits many types", choices=("standard", "efficient"))
     head_size: int = option(64, "the size of a query or key")
     position_encoding: str = option("rope", "relative is Transformer-XL's", choices=("rope", "none", "relative"))
@@ -45,7 +36,6 @@ class ModelSettings(WindowSettings):
         "all", "nested: no entities cross; flat: none overlap (default: as in the data, or all)", choices=OVERLAPS
     )
     memory_layers: int = option(0, "let a window read the N before it", range=(0, 16))
-    boundary_smoothing: float = option(0.0, "the share of a target that goes to spans one token off", range=(0, 0.5))
     adversarial_noise: float = option(0.0, "how far an adversary moves a text's word embeddings", range=(0, 10))
     token_loss: float = option(0.0, "the weight of a loss on tokens' types (default: 1 if few labels)", range=(0, 100))
     nested_margin: float = option(0.0, "how far inner entities must outscore 0 (default: by recipe)", range=(0, 10))

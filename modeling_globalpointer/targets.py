@@ -1,4 +1,4 @@
-"""Targets as the few spans that have any, from a grid or from rows, their smoothing and their nesting."""
+"""Targets as the few spans that have any, from a grid or from rows, and their nesting."""
 
 from typing import NamedTuple
 
@@ -28,23 +28,6 @@ def read_targets(targets: Tensor, num_types: int, candidates: Candidates) -> Tar
     if (cells.used & ~candidates.contain(text, cells.start, cells.end)).any():
         raise ValueError(NOT_A_CANDIDATE)
     return Targets(cells, weights)
-
-
-def smooth(targets: Targets, candidates: Candidates, share: float) -> Targets:
-    """Boundary smoothing (Zhu and Li 2022): each span gives `share` / 4 to each candidate that is one token off."""
-    (start, end, used), weights = targets
-    length, text = candidates.start_mask.shape[1], torch.arange(len(used), device=used.device)[:, None, None]
-    starts = start[..., None] + start.new_tensor([0, -1, 1, 0, 0])  # B×m×5: itself, and its neighbours
-    ends = end[..., None] + end.new_tensor([0, 0, 0, -1, 1])
-    inside = used[..., None] & (starts >= 0) & (starts <= ends) & (ends < length)
-    exists = inside & candidates.contain(text, starts * inside, ends * inside)
-    given = exists[..., 1:] * share / 4
-    shares = torch.cat([1 - given.sum(-1, keepdim=True), given], dim=-1)
-
-    cells, slots = _distinct(Cells(starts.flatten(1), ends.flatten(1), exists.flatten(1)), length)
-    parts = (weights[..., None] * shares[:, None]).flatten(2)
-    summed = weights.new_zeros(*weights.shape[:2], cells.used.shape[1])
-    return Targets(cells, summed.scatter_add_(2, slots[:, None].expand_as(parts), parts).clamp_max(1))
 
 
 def are_inner(targets: Targets, candidates: Candidates) -> Tensor:

@@ -19,6 +19,7 @@ def token_losses(logits: Tensor, targets: Tensor, candidates: Candidates) -> Ten
     cells, weights = read_targets(targets, logits.shape[-1], candidates)
     token = torch.arange(logits.shape[1], device=logits.device)
     holds = cells.used[..., None] & (cells.start[..., None] <= token) & (token <= cells.end[..., None])  # B×m×n
-    inside = (weights @ holds.float()).clamp_max(1)
+    with torch.autocast(logits.device.type, enabled=False):
+        inside = (weights @ holds.float()).clamp_max(1)
     losses = binary_cross_entropy_with_logits(logits.float().mT + TOKEN_PRIOR_LOGIT, inside, reduction="none")
     return (losses * candidates.start_mask[:, None]).sum(-1)

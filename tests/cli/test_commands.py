@@ -1,6 +1,8 @@
 """`predict`, `evaluate`, and every command's answer to a user's mistakes."""
 
+import inspect
 import json
+import re
 import shutil
 from itertools import count, islice
 
@@ -9,7 +11,7 @@ import pytest
 
 import globalpointer_training
 from globalpointer_training import InputError, convert, evaluate, load_pipeline, predict
-from globalpointer_training.cli.commands import COMMANDS
+from globalpointer_training.cli.commands import COMMANDS, resolve
 from processes import COMMAND, python
 from toys import document, parse_jsonl, queries, quoted, write_jsonl
 
@@ -154,13 +156,27 @@ def test_no_command_writes_over_its_input(command, trained, tmp_path, cli, monke
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
 
 
-@pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"demo"}))
-def test_each_command_has_a_function_that_names_the_keyword_that_was_meant(name):
-    function = getattr(globalpointer_training, "import_model" if name == "import" else name)
-    arguments = {argument.lstrip("-"): "x" for argument, _ in COMMANDS[name].arguments}
-    meant = max(COMMANDS[name].options.declared(), key=len)
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_a_function_that_shows_its_options_and_names_the_one_that_was_meant(name, cli):
+    function = resolve(COMMANDS[name].function)
+    assert name == "demo" or function is getattr(globalpointer_training, function.__name__)
+    flags = set(re.findall(r"^  --(?:no-)?([\w-]+)", cli(name, "--help").out, re.MULTILINE)) - {"json"}
+    keywords = {{"eval": "eval_data"}.get(flag, flag.replace("-", "_")) for flag in flags}
+    assert keywords <= inspect.signature(function).parameters.keys()
+    meant = max(keywords, key=len)
+    assert f"    {meant}: " in inspect.getdoc(function)
     with pytest.raises(TypeError, match=f"Did you mean '{meant}'"):
-        function(**arguments, **{meant[:-1]: 1})
+        function(**{meant[:-1]: 1})
+
+
+def test_no_commands_help_waits_for_torch():
+    script = (
+        "import contextlib, sys; from globalpointer_training.cli import COMMANDS, resolve, main\n"
+        "for name in COMMANDS:\n"
+        "    with contextlib.suppress(SystemExit): main([name, '--help'])\n"
+        "print({'torch', 'transformers', 'datasets'} & set(sys.modules))"
+    )
+    assert python("-c", script).endswith("set()\n")
 
 
 def test_a_function_takes_its_commands_options(trained, dev_file, tmp_path):

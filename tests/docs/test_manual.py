@@ -108,5 +108,6 @@ def test_commands_parse_and_links_lead_somewhere(page):
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
-def test_the_api_page_is_current():
-    assert runpy.run_path(ROOT / "docs/write_api.py")["page"]() == (ROOT / "docs/api.md").read_text("utf-8")
+def test_the_api_page_and_the_stub_are_current():
+    writer = runpy.run_path(ROOT / "docs/write_api.py")
+    assert [writer["page"](), writer["stub"]()] == [writer[file].read_text("utf-8") for file in ("PAGE", "STUB")]

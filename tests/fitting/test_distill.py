@@ -7,9 +7,8 @@ from transformers import AutoModel, BertTokenizer
 from globalpointer_training import InputError, distill, evaluate, load_pipeline, train
 from globalpointer_training.fitting import lessons, teaching
 from globalpointer_training.fitting.augmenting import Augmenter
-from globalpointer_training.fitting.spool import SOFT_TARGET
 from globalpointer_training.fitting.students import save_student
-from globalpointer_training.fitting.teaching import taught, unlabelled
+from globalpointer_training.fitting.teaching import SOFT_TARGET, taught, unlabelled
 from toys import ENCODERS, QUICK, document, encoder_config, found, make_model, queries, write_jsonl
 
 TEXTS = [item["text"] for item in queries(200, seed=6)]

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from globalpointer_training import evaluate, load_pipeline, prelabel, train
-from globalpointer_training.fitting import few_labels, self_training
+from globalpointer_training.fitting import recipe
 from globalpointer_training.fitting.metrics import SpanMetrics
 from toys import COLORS, FILLERS, QUICK, document, found, queries
 
@@ -29,38 +29,27 @@ def test_a_small_training_lowers_its_threshold_and_scores_few_of_its_epochs(enco
     assert "| batch_size | 16 |" in (tmp_path / "README.md").read_text()
 
 
-@pytest.mark.parametrize(
-    ("enough", "options", "weight"),
-    [(5, {}, 1), (4, {}, 0), (5, {"epochs": 1}, 0), (5, {"token_loss": 2}, 2)],
-    ids=["few labels", "enough labels", "a set length", "a set weight"],
-)
-def test_only_few_labels_get_a_token_loss(enough, options, weight, encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr(few_labels, "ENOUGH_ENTITIES", enough)
-    train(titles(NAMES, 2, 0), tmp_path, encoder=encoder, **options)
-    assert load_pipeline(tmp_path).model.config.token_loss == weight
-
-
 @pytest.mark.parametrize("is_marked_incomplete", [True, False])
 def test_a_list_does_not_teach_that_other_brands_are_none(is_marked_incomplete, encoder, tmp_path):
     terms = [{"term": name, "label": "BRAND"} for name in NAMES[::2]]
     marked = list(prelabel([item["text"] for item in titles(NAMES, 400, 1)], terms))
     if not is_marked_incomplete:
         marked = [{key: item[key] for key in ("text", "entities")} for item in marked]
-    train([*titles(NAMES, 40, 0), *marked], tmp_path, encoder=encoder, **QUICK | {"epochs": 8})
+    train([*titles(NAMES, 40, 0), *marked], tmp_path, encoder=encoder, **QUICK | {"epochs": 8, "threshold": 0.5})
     scores = evaluate(tmp_path, titles(NAMES[1::2], 100, 2), precision="fp32")["per_type"]
     assert (scores["BRAND"]["recall"] > 0.9) == is_marked_incomplete
     assert ("| documents labelled by terms | 400 |" in (tmp_path / "README.md").read_text()) == is_marked_incomplete
 
 
 def test_a_list_alone_gives_a_model_that_finds_more_than_the_list(encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr(self_training, "LIST_STEPS", 30)
+    monkeypatch.setattr(recipe, "LIST_STEPS", 30)
     terms = [{"term": name, "label": "BRAND"} for name in random.Random(0).sample(NAMES, 18)]
     train(prelabel([item["text"] for item in titles(NAMES, 400, 1)], terms), tmp_path, encoder=encoder, **QUICK)
     assert evaluate(tmp_path, titles(NAMES, 100, 2), precision="fp32")["per_type"]["BRAND"]["recall"] > 0.8
 
 
 def test_raw_texts_are_labelled_by_a_first_model_and_keep_their_nesting(encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr(self_training, "FINAL_STEPS", 100)
+    monkeypatch.setattr(recipe, "FINAL_STEPS", 100)
     raw = [item["text"] for item in queries(200, seed=8)]
     train(queries(60), tmp_path, unlabelled=raw, encoder=encoder, **QUICK)
     assert found(load_pipeline(tmp_path)("red Acme hat")) == [

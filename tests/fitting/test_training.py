@@ -17,9 +17,11 @@ from transformers import AutoModel, TrainerState, TrainingArguments
 from globalpointer_training import InputError, SpanMetrics, evaluate, load_pipeline, read_documents, train
 from globalpointer_training.fitting import spool
 from globalpointer_training.fitting.batches import LengthBatches, join_batches
-from globalpointer_training.fitting.options import TrainOptions
+from globalpointer_training.fitting.embeddings import only_rows_in_use
 from globalpointer_training.fitting.progress import TrainingProgress
-from globalpointer_training.fitting.recipe import make_trainer, plan_batches
+from globalpointer_training.fitting.recipe import Statistics, choose_adapting_recipe
+from globalpointer_training.fitting.trainer import make_trainer
+from globalpointer_training.fitting.windows import encode_windows
 from globalpointer_training.formats.documents import DocumentReader
 from globalpointer_training.runtime.devices import pick_precision
 from modeling_globalpointer import AutoModelForGlobalPointerNER
@@ -164,10 +166,9 @@ def test_several_gpus_of_one_process_share_a_batch_of_like_length(monkeypatch, t
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(TrainingArguments, "n_gpu", 2)
     rows = Dataset.from_list([{"input_ids": [0] * length} for length in [5] * 32 + [50] * 4])
-    options, model = TrainOptions.parse({"batch_size": 8, "max_batch_tokens": 100}), make_model()
-    trainer = make_trainer(
-        model, plan_batches(rows, options, model.config), options, tmp_path, {}, data_collator=join_batches
-    )
+    statistics = Statistics(encoder="", hidden_size=32, devices=2, precision="fp32", window_lengths={5: 32, 50: 4})
+    recipe = choose_adapting_recipe(statistics, {"batch_size": 8, "max_batch_tokens": 100})
+    trainer = make_trainer(make_model(), set(), rows, recipe, tmp_path, {}, data_collator=join_batches)
     shapes = [(len(batch), max(len(row["input_ids"]) for row in batch)) for batch in trainer.get_train_dataloader()]
     assert sorted(shapes) == [(4, 50), (16, 5), (16, 5)]
 
@@ -203,7 +204,7 @@ def test_the_windows_of_a_stream_are_not_held_in_memory(tokenizer, tmp_path, mon
     def peak(count):
         tracemalloc.start()
         documents = spool.Spool([DocumentReader(item for _ in range(count))], tmp_path / str(count))
-        windows = spool.encode_windows(documents, tokenizer, config, tmp_path)
+        windows = encode_windows(documents, tokenizer, config, tmp_path)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert (len(windows), Path(windows.cache_files[0]["filename"]).parent) == (count, tmp_path)
@@ -230,13 +231,60 @@ def test_bf16_is_chosen_only_where_it_is_native(native, expected, monkeypatch):
 
 
 def test_bf16_trains_and_predicts(trained, dev_file, tmp_path, cli):
-    assert (
-        train(dev_file, tmp_path, eval_data=dev_file, encoder=trained, epochs=1, learning_rate=1e-5, precision="bf16")[
-            "f1"
-        ]
-        > 0.95
-    )
-    assert json.loads(cli("evaluate", tmp_path, dev_file, "--precision", "bf16", "--json").out)["f1"] > 0.95
+    seen = set()
+
+    def watch(module, inputs, output):
+        if isinstance(module, torch.nn.Linear):
+            seen.add((module.training, output.dtype))
+
+    options = {"encoder": trained, "epochs": 1, "learning_rate": 1e-5, "precision": "bf16"}
+    with torch.nn.modules.module.register_module_forward_hook(watch):
+        assert train(dev_file, tmp_path, eval_data=dev_file, **options)["f1"] > 0.95
+        assert seen == {(True, torch.bfloat16), (False, torch.bfloat16)}
+        seen.clear()
+        assert json.loads(cli("evaluate", tmp_path, dev_file, "--precision", "bf16", "--json").out)["f1"] > 0.95
+        assert seen == {(False, torch.bfloat16)}
+
+
+def test_a_second_run_on_the_same_output_is_refused(encoder, dev_file, tmp_path, monkeypatch):
+    def start_another(*_, **__):
+        monkeypatch.undo()
+        with pytest.raises(InputError, match="Another command is writing a model"):
+            train(dev_file, tmp_path, encoder=encoder, overwrite=True)
+        refused.append(True)
+
+    refused = []
+    monkeypatch.setattr("globalpointer_training.fitting.training.summarise_recipe", start_another)
+    train(dev_file, tmp_path, encoder=encoder, epochs=1)
+    assert (refused, list(tmp_path.glob(".*")), (tmp_path / "model.safetensors").exists()) == ([True], [], True)
+
+
+def test_a_stopped_run_does_not_resume_from_an_encoder_with_other_weights(
+    encoder, dev_file, tmp_path, cli, monkeypatch
+):
+    folder = shutil.copytree(encoder, tmp_path / "encoder")
+    command = ["train", dev_file, "--encoder", folder, "--epochs", 2, "--output", tmp_path / "out"]
+    with monkeypatch.context() as patch:
+        patch.setattr(TrainingProgress, "on_save", lambda *_, **__: signal.raise_signal(signal.SIGTERM))
+        assert cli(*command).code == 128 + signal.SIGTERM
+    AutoModel.from_config(encoder_config()).save_pretrained(folder)
+    assert "unfinished run with other starting weights" in cli(*command).err
+    code, _, err = cli(*command, "--overwrite")
+    assert (code, "Resuming" in err) == (0, False)
+
+
+def test_training_only_the_rows_in_use_gives_the_same_embeddings():
+    def stepped(model):
+        model(torch.tensor([[2, 200, 9, 3, 0]]), span_targets=torch.tensor([[[0, 1, 2]]])).loss.backward()
+        torch.optim.SGD(model.parameters(), lr=1).step()
+
+    plain, model = make_model(), make_model()
+    stepped(plain)
+    with only_rows_in_use(model, {2, 3, 9, 200}):
+        assert len(model.get_input_embeddings().weight) == 5
+        stepped(model)
+    torch.testing.assert_close(model.state_dict(), plain.state_dict())
+    assert not torch.equal(model.get_input_embeddings().weight, make_model().get_input_embeddings().weight)
 
 
 def test_a_diverged_run_is_an_error(encoder, train_file, tmp_path):

@@ -21,7 +21,7 @@ def run(encoder, trained, train_file, dev_file, tmp_path_factory):
     # The short texts give some batches no earlier window.
     long = write_jsonl(folder / "long.jsonl", [*introductions(60, 0), *[document("Acme", ("Acme", "CITY"))] * 40])
     memory = "--memory-layers 2 --window-length 12 --window-overlap 2 --position-encoding relative"
-    aids = "--recipe best --boundary-smoothing 0.1 --gradient-checkpointing --batch-size 8 --epochs 4"
+    aids = "--recipe best --gradient-checkpointing --batch-size 8 --epochs 4"
     commands = {
         "train": f"train {train_file} --eval {dev_file} --epochs 6 --learning-rate 3e-3 --batch-size 7",
         "aids": f"train {long} --eval {long} {memory} {aids}",

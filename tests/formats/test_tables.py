@@ -20,7 +20,7 @@ from globalpointer_training import InputError, convert, load_documents, read_doc
 from globalpointer_training.core.document import with_predictions
 from globalpointer_training.formats.containers import excel, files
 from globalpointer_training.formats.containers.frames import as_frame
-from globalpointer_training.formats.options import ConvertOptions
+from globalpointer_training.formats.options import ReadingOptions, WritingOptions
 from globalpointer_training.formats.texts import TextReader
 from globalpointer_training.formats.writing import write_with_progress
 from modeling_globalpointer.spans import Span
@@ -45,9 +45,9 @@ def predicted(reader):
 
 
 def predict(source, output, **options):
-    options = ConvertOptions.parse(options | {"output": output})
-    reader = TextReader(source, options)
-    write_with_progress(predicted(reader), options, reader, list(TYPES))
+    writing = WritingOptions(output=output, to=options.pop("to", None))
+    reader = TextReader(source, ReadingOptions.parse(options))
+    write_with_progress(predicted(reader), writing, reader, list(TYPES))
     return output
 
 
@@ -80,7 +80,7 @@ def load(path):
 
 
 def texts(source, **options):
-    return [item["text"] for item in TextReader(source, ConvertOptions.parse(options))]
+    return [item["text"] for item in TextReader(source, ReadingOptions.parse(options))]
 
 
 @pytest.mark.parametrize("kind", ["csv", "tsv", "psv", "txt", "xlsx", "parquet", "jsonl", "csv.gz", "xlsx.gz"])

@@ -125,11 +125,12 @@ def test_a_trimmed_vocabulary_keeps_the_vectors_of_its_scripts_and_spells_new_wo
     assert ["[UNK]" in trimmed.decode(trimmed.encode(t).ids, False) for t in ("щъыэфх qzxñ", "靴")] == [False, True]
 
 
-def test_a_trimmed_export_is_checked_on_texts_that_the_trimming_did_not_see(trained, tmp_path, monkeypatch):
+def test_trimming_keeps_the_words_of_every_text(trained, tmp_path, monkeypatch, warnings_logged):
     """Here it keeps no more than it has seen."""
     monkeypatch.setattr("globalpointer_training.interop.trimming.ENOUGH_TOKENS", 0)
-    texts = ["red Acme hat", "blue Norvik hat", "red Acme hat", "red Acme hat"]
-    report = export(trained, texts, tmp_path, trim_vocabulary=True, min_agreement=0)
-    assert (report["texts"], report["agreement"] < 1) == (1, True)
+    monkeypatch.setattr("globalpointer_training.interop.exporting.MAX_TEXTS", 3)
+    texts = ["red Acme hat", "blue Norvik hat", "red Acme hat", "red Tamsa hat"]
+    assert export(trained, texts, tmp_path, trim_vocabulary=True)["agreement"] == 1
     ner = load_pipeline(tmp_path)
-    assert ("Norvik" in ner.tokenizer.vocab, len(ner(texts[0]))) == (False, 3)
+    assert [word in ner.tokenizer.vocab for word in ("Norvik", "Tamsa", "boots")] == [True, True, False]
+    assert "3 tokens were kept only because one of the 4 texts holds them" in warnings_logged()

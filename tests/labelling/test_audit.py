@@ -47,3 +47,9 @@ def test_refuses_before_training(train_file, cli):
     with pytest.raises(InputError, match="too few different texts"):
         audit(queries(1) * 9)
     assert "also an input" in cli("audit", train_file, "--output", train_file).err
+
+
+def test_models_that_learned_too_little_propose_nothing(encoder, warnings_logged):
+    records = audit(queries(30), encoder=encoder, folds=2, epochs=1)
+    assert {(record["suspicion"], len(record["changes"])) for record in records} == {(0, 0)}
+    assert "learned too little to judge" in warnings_logged()

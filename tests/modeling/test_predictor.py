@@ -1,6 +1,7 @@
 """The engine, with no network behind it."""
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -63,3 +64,14 @@ def test_the_numpy_decoder_equals_the_torch_one(problem, threshold):
     spans = torch.cat([used.nonzero()[:, :1], expected.spans[used]], dim=1)
     assert (sorted(found.spans.tolist()), found.dropped) == (sorted(spans.tolist()), expected.dropped_spans.sum())
     np.testing.assert_allclose(np.sort(found.logits), expected.span_logits[used].sort().values, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("first", ["predictor", "configuration"])
+def test_the_package_is_whole_whichever_module_comes_first(first):
+    script = (
+        f"import globalpointer_training, modeling_globalpointer.{first}\n"
+        "import modeling_globalpointer.predictor, transformers\n"
+        "print(modeling_globalpointer.predictor.BATCH_SIZE, modeling_globalpointer.GlobalPointerConfig is type("
+        "transformers.AutoConfig.for_model('globalpointer')))"
+    )
+    assert python("-c", script) == "64 True\n"

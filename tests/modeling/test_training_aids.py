@@ -1,11 +1,9 @@
-"""Boundary smoothing, the margin for inner entities, adversarial training and the loss on tokens."""
-
-import itertools
+"""The margin for inner entities, adversarial training and the loss on tokens."""
 
 import pytest
 import torch
 from hypothesis import given
-from test_loss import as_rows, dense, problems
+from test_loss import as_rows, problems
 
 from modeling_globalpointer.adversary import worst_move
 from modeling_globalpointer.loss import dense_loss, tiled_loss
@@ -16,24 +14,6 @@ BATCH = {
     "input_ids": torch.tensor([[2, 200, 201, 205, 3]] * 2),
     "span_targets": torch.tensor([[[0, 1, 2], [1, 1, 1]], [[1, 3, 3], [0, 1, 1]]]),
 }
-
-
-def smoothed(gold, candidates, share):
-    soft, allowed, length = gold.float(), candidates.grid()[:, 0], gold.shape[-1]
-    for (text, kind, i, j), (di, dj) in itertools.product(gold.nonzero().tolist(), [(-1, 0), (1, 0), (0, -1), (0, 1)]):
-        if 0 <= i + di <= j + dj < length and allowed[text, i + di, j + dj]:
-            soft[text, kind, i + di, j + dj] += share / 4
-            soft[text, kind, i, j] -= share / 4
-    return soft.clamp_max(1)
-
-
-@given(problem=problems())
-def test_smoothing_rows_or_a_grid_equals_soft_targets(problem):
-    scores, candidates, gold, *_ = problem
-    gold &= torch.rand(gold.shape) < 0.3
-    expected = dense(scores, smoothed(gold, candidates, 0.25), candidates)
-    for targets in (gold, as_rows(gold)):
-        torch.testing.assert_close(tiled_loss(scores, targets, candidates, 0.25), expected, rtol=1e-3, atol=1e-3)
 
 
 @given(problem=problems())
@@ -65,7 +45,7 @@ def training_loss(model):
     return model(**BATCH).loss
 
 
-@pytest.mark.parametrize("setting", ["boundary_smoothing", "nested_margin", "adversarial_noise", "token_loss"])
+@pytest.mark.parametrize("setting", ["nested_margin", "adversarial_noise", "token_loss"])
 def test_the_aids_act_only_in_training(setting):
     plain, aided = make_model(), make_model(**{setting: 0.2})
     aided.load_state_dict(plain.state_dict(), strict=False)

@@ -8,7 +8,8 @@ from http.client import HTTPConnection
 
 import pytest
 
-from globalpointer_training.serving.options import ServeOptions
+from globalpointer_training.runtime.options import CatalogueOptions, RunOptions
+from globalpointer_training.serving.options import Limits
 from globalpointer_training.serving.server import listen, load_service, make_server
 
 
@@ -41,7 +42,12 @@ def receive(connection):
 
 @contextmanager
 def serving(model, api_key=None, **options):
-    service = load_service(model, ServeOptions.parse({"precision": "fp32"} | options))
+    options = {"precision": "fp32"} | options
+    groups = (
+        kind.parse({name: options.pop(name, None) for name in kind.declared()})
+        for kind in (Limits, RunOptions, CatalogueOptions)
+    )
+    service = load_service(model, *groups, **options)
     server, listener = make_server(service, api_key), listen("127.0.0.1", 0)
     thread = threading.Thread(target=server.run, args=([listener],))
     client = Client(listener.getsockname()[1], service)

@@ -2,38 +2,7 @@
 
 import os
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-from . import _text_layer  # noqa: F401
-
-if TYPE_CHECKING:
-    from .core.errors import InputError as InputError
-    from .fitting.adapting import adapt as adapt
-    from .fitting.card import use_model_card as use_model_card
-    from .fitting.checking import check as check
-    from .fitting.distilling import distill as distill
-    from .fitting.metrics import SpanMetrics as SpanMetrics
-    from .fitting.thresholds import tune as tune
-    from .fitting.training import train as train
-    from .formats.data_sets import find_labels as find_labels
-    from .formats.data_sets import load_documents as load_documents
-    from .formats.documents import convert as convert
-    from .formats.documents import read_documents as read_documents
-    from .formats.writing import write_documents as write_documents
-    from .interop.exporting import export as export
-    from .interop.importing import import_model as import_model
-    from .interop.ray_data import RayPredictor as RayPredictor
-    from .interop.spark import predict_on_spark as predict_on_spark
-    from .labelling.auditing import audit as audit
-    from .labelling.prelabelling import prelabel as prelabel
-    from .labelling.suggesting import suggest as suggest
-    from .runtime.evaluation import evaluate as evaluate
-    from .runtime.pipelines import load_pipeline as load_pipeline
-    from .runtime.prediction import predict as predict
-    from .runtime.vectors import embed as embed
-    from .runtime.vectors import write_vectors as write_vectors
-    from .serving.server import serve as serve
-    from .viewing.page import view as view
+from typing import Any
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime would report to its makers.
 

@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from .scores import RATES
@@ -169,11 +169,11 @@ def describe_export(report: dict[str, Any]) -> str:
     )
 
 
-def table(rows: Sequence[Sequence[Any]]) -> list[str]:
+def table(rows: Sequence[Sequence[Any]], justify: Callable[[str, int], str] = str.rjust) -> list[str]:
     cells = [[f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in rows]
     first, *others = (max(map(_width, column)) for column in zip(*cells, strict=True))
     return [
-        "  ".join([name + " " * (first - _width(name)), *map(str.rjust, values, others)]).rstrip()
+        "  ".join([name + " " * (first - _width(name)), *map(justify, values, others)]).rstrip()
         for name, *values in cells
     ]
 

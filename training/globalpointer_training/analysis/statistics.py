@@ -1,12 +1,18 @@
 """What can be said of documents without a tokenizer."""
 
+import unicodedata
 from bisect import bisect_left, bisect_right, insort
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from modeling_globalpointer.pairs import pair_of
 
 from ..core.document import Document, has_relations
+
+if TYPE_CHECKING:
+    from .token_coverage import TokenCoverage
 
 EXAMPLES = 20
 RARE = 0.01  # Overlaps in fewer of the entities than this bring a model more wrong spans than right ones.
@@ -15,9 +21,10 @@ Bounds = tuple[int, int]
 
 
 class DataStatistics:
-    """Gathers counts one document at a time. Of each text it keeps two hashes."""
+    """Gathers counts one document at a time. Of each text with its context, it keeps two hashes."""
 
-    def __init__(self) -> None:
+    def __init__(self, context_key: str | None = None) -> None:
+        self._context_key = context_key
         self.types: Counter[str] = Counter()
         self._relations: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
@@ -27,8 +34,8 @@ class DataStatistics:
         self._annotations: dict[int, int] = {}
         self._examples: dict[str, list[str]] = defaultdict(list)
 
-    def has_text(self, text: str) -> bool:
-        return hash(text) in self._annotations
+    def has_text(self, document: Document) -> bool:
+        return hash(pair_of(document, self._context_key)) in self._annotations
 
     def add(self, place: str, document: Document) -> None:
         text = document["text"]
@@ -43,7 +50,8 @@ class DataStatistics:
             self._labellers[str(labeller)] += 1
         if is_ours := has_relations(document):
             self._relations.update(relation["label"] for relation in document["relations"])
-        is_repeated = self.has_text(text)
+        key = hash(pair_of(document, self._context_key))
+        is_repeated = key in self._annotations
         found = {
             "documents_without_entities": int(not entities),
             "nested_entities": sum(map(bool, nesting_depths(bounds).values())),
@@ -54,7 +62,7 @@ class DataStatistics:
             "documents_with_unread_relations": int(bool(document.get("relations")) and not is_ours),
             "relations_to_themselves": sum(r["head"] == r["tail"] for r in document["relations"]) if is_ours else 0,
             "duplicate_texts": int(is_repeated),
-            "conflicting_texts": int(self._annotations.setdefault(hash(text), hash(distinct)) != hash(distinct)),
+            "conflicting_texts": int(self._annotations.setdefault(key, hash(distinct)) != hash(distinct)),
         }
         self._counts.update(found)
         for name, count in found.items():
@@ -74,6 +82,37 @@ class DataStatistics:
             "labelled_by": dict(self._labellers),
             "examples": dict(self._examples),
         }
+
+
+def inspect(
+    documents: Iterable[tuple[str, Document]],
+    eval_documents: Iterable[Document],
+    coverage: "TokenCoverage | None",
+    context_key: str | None,
+) -> dict[str, Any]:
+    statistics = DataStatistics(context_key)
+    for place, document in documents:
+        statistics.add(place, document)
+        if coverage:
+            coverage.add(place, document)
+    shared, unseen = 0, Counter[str]()
+    for document in eval_documents:
+        shared += statistics.has_text(document)
+        unseen.update(entity["label"] for entity in document["entities"] if entity["label"] not in statistics.types)
+    return {
+        **statistics.report(),
+        "labels_differing_in_case": _differing_in_case([*statistics.types, *unseen]),
+        "texts_shared_with_eval": shared,
+        "types_only_in_eval": dict(unseen),
+        **(coverage.report() if coverage else {"unaligned": None}),
+    }
+
+
+def _differing_in_case(labels: Sequence[str]) -> list[list[str]]:
+    groups = defaultdict(list)
+    for label in sorted(labels):
+        groups[unicodedata.normalize("NFKC", label).casefold().strip(". ")].append(label)
+    return [group for group in groups.values() if len(group) > 1]
 
 
 def overlap_of(report: dict[str, Any]) -> str:

@@ -52,17 +52,23 @@ class TokenCoverage:
                 trial.add_relations(relations, windows)
 
     def report(self) -> dict[str, Any]:
-        reports = [
-            {"split_tokens": key, "encoder_made_for": self._made_for, **_shortest_that_fits(trials).report()}
-            for key, trials in self._trials.items()
-        ]
-        if len(reports) == 1:
-            return reports[0]
-        split, whole = reports
+        split_tokens, trials = self._choose()
+        report = {"split_tokens": split_tokens, "encoder_made_for": self._made_for, **trials[split_tokens].report()}
+        is_declined = len(trials) > 1 and not split_tokens
+        return report | ({"unaligned_if_split": trials[True].report()["unaligned"]} if is_declined else {})
+
+    def window_lengths(self) -> Counter[int]:
+        split_tokens, trials = self._choose()
+        return trials[split_tokens].lengths
+
+    def _choose(self) -> tuple[bool, dict[bool, "_Trial"]]:
+        """Whether to split tokens, and the trial whose windows suit each answer."""
+        trials = {split_tokens: _shortest_that_fits(each) for split_tokens, each in self._trials.items()}
+        if len(trials) == 1:
+            return next(iter(trials)), trials
+        split, whole = (trial.report() for trial in trials.values())
         is_cheap = split["tokens"] <= CHEAP_GROWTH * whole["tokens"]
-        if is_cheap or split["best_recall"] - whole["best_recall"] > WORTHWHILE_RECALL:
-            return split
-        return whole | {"unaligned_if_split": split["unaligned"]}
+        return is_cheap or split["best_recall"] - whole["best_recall"] > WORTHWHILE_RECALL, trials
 
 
 def _shortest_that_fits(trials: list["_Trial"]) -> "_Trial":
@@ -77,6 +83,7 @@ class _Trial:
                 ("windows", "tokens", "unknown_tokens", "entities_with_unknown_tokens", "lost_by_truncation"), 0
             )
         )
+        self.lengths: Counter[int] = Counter()
         self._span_tokens: Counter[int] = Counter()
         self._unaligned: list[dict[str, Any]] = []
 
@@ -86,6 +93,7 @@ class _Trial:
             self._counts.update(missing_contexts=int(not context.input_ids), cut_contexts=int(context.is_cut))
         for number, (window, placements) in enumerate(place_entities(windows, gold, self._max_span_length)):
             ids = window.input_ids
+            self.lengths[len(ids)] += 1
             self._counts.update(windows=1, tokens=len(ids), unknown_tokens=ids.count(self._unknown_id))
             if number == 0 and not window.is_last:
                 cut = max(window.ends)

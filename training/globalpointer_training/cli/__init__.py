@@ -6,30 +6,34 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from argparse import Namespace
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import globalpointer_training
-
 from ..core.errors import InputError
 from ..core.outputs import STANDARD_STREAM
-from ..demo.running import demo
+from ..core.signatures import groups_of
+from ..formats.options import WritingOptions
 from ..runtime.processes import is_first_process
-from .commands import COMMANDS
+from .commands import COMMANDS, Command, resolve
 from .parser import build_parser
 
 USER_ERROR = 2
 
 
-def main(arguments: Sequence[str] | None = None, export: str | None = None) -> int:
-    parsed = build_parser(export).parse_args(arguments)
+def main(arguments: Sequence[str] | None = None) -> int:
+    return run_command(COMMANDS, build_parser().parse_args(arguments))
+
+
+def run_command(commands: Mapping[str, Command], parsed: Namespace) -> int:
     options = {name: value for name, value in vars(parsed).items() if value is not None}
+    command = commands[options.pop("command")]
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with _logging_to_stderr(), _cleaning_up_on_sigterm():
-            _run(**options)
+            _run(command, options)
         sys.stdout.flush()
     except BrokenPipeError:  # As under `| head`. Python would flush into the closed pipe again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -42,14 +46,19 @@ def main(arguments: Sequence[str] | None = None, export: str | None = None) -> i
     return 0
 
 
-def _run(command: str, **options: Any) -> None:
-    as_json, describe = options.pop("json", False), COMMANDS[command].describe
-    if "to" in COMMANDS[command].options.declared():
+def _run(command: Command, options: dict[str, Any]) -> None:
+    as_json, function = options.pop("json", False), resolve(command.function)
+    if any(group.kind is WritingOptions for group in groups_of(function)):
         options.setdefault("output", STANDARD_STREAM)
-    name = "import_model" if command == "import" else command
-    result = (demo if command == "demo" else getattr(globalpointer_training, name))(**options)
-    if describe and result is not None and is_first_process():
-        print(json.dumps(result, ensure_ascii=False, indent=2) if as_json else describe(result))
+    result = function(**options)
+    if not is_first_process() or result is None:
+        return
+    if as_json:
+        print(json.dumps(result, ensure_ascii=False, indent=2, default=lambda recipe: recipe.as_dict()))
+    elif command.describe:
+        print(resolve(command.describe)(result))
+    elif isinstance(result, str):
+        print(result)
 
 
 class _Formatter(logging.Formatter):

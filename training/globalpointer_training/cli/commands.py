@@ -1,28 +1,14 @@
-"""The commands. Each calls the package's function of its name, and shows what that returns."""
+"""The commands. Each calls a function of the package, whose options are its flags, and shows what that returns."""
 
-from collections.abc import Callable
+import pkgutil
 from typing import Any, NamedTuple
-
-from modeling_globalpointer.options import Options
-
-from ..analysis import reports
-from ..analysis.difference_report import describe_with_difference
-from ..analysis.distilling_report import describe_distilling
-from ..demo.options import DemoOptions
-from ..fitting.options import AdaptOptions, CheckOptions, DistillOptions, TrainOptions, TuneOptions
-from ..formats.options import ConvertOptions
-from ..interop.options import ExportOptions, ImportOptions
-from ..labelling.options import AuditOptions, PrelabelOptions, SuggestOptions
-from ..runtime.options import EmbedOptions, EvaluateOptions, PredictOptions
-from ..serving.options import ServeOptions
-from ..viewing.options import ViewOptions
 
 
 class Command(NamedTuple):
     summary: str
-    options: type[Options]
-    arguments: list[tuple[str, dict[str, Any]]]  # The function's own parameters, as argparse takes them.
-    describe: Callable[[Any], str] | None = None
+    function: str  # Named, so that only the command that runs is imported.
+    arguments: list[tuple[str, dict[str, Any]]]  # The function's parameters that are no options, for argparse.
+    describe: str | None = None  # The function that turns its result into text.
     has_json: bool = False
 
 
@@ -34,84 +20,101 @@ _DATA = "data", {"metavar": "DATA", "help": _SOURCE}
 _TEXTS = "data", {"metavar": "TEXTS", "help": f"one text a line, or documents: {_SOURCE}"}
 _MODEL = "model", {"metavar": "MODEL", "help": _MODEL_HELP}
 _FOLDER = "--output", {"metavar": "DIR", "required": True, "help": "the folder to write"}
+_FILE = "--output", {"metavar": "FILE", "help": "replaced only when all is written (default: standard output)"}
 
 COMMANDS = {
     "demo": Command(
-        "Train on a small built-in sample, and show the entities found in new texts.", DemoOptions, [], str
+        "Train on a small built-in sample, and show the entities found in new texts.", "demo.running:demo", []
     ),
-    "check": Command("Describe a data set and find its faults.", CheckOptions, [_DATA], reports.describe_data, True),
+    "check": Command(
+        "Describe a data set and find its faults.",
+        "fitting.checking:check",
+        [_DATA],
+        "analysis.reports:describe_data",
+        True,
+    ),
     "adapt": Command(
         "Continue an encoder's pre-training on raw texts. If it is killed, the same command resumes it.",
-        AdaptOptions,
+        "fitting.adapting:adapt",
         [_TEXTS, _FOLDER],
-        reports.describe_adapting,
+        "analysis.reports:describe_adapting",
     ),
     "train": Command(
         "Train a model. If it is killed, the same command resumes it.",
-        TrainOptions,
-        [("data", {"metavar": "TRAIN", "nargs": "+", "help": f"one or more of: {_SOURCE}"}), _FOLDER],
-        reports.describe_scores,
+        "fitting.training:train",
+        [
+            ("data", {"metavar": "TRAIN", "nargs": "+", "help": f"one or more of: {_SOURCE}"}),
+            ("--output", _FOLDER[1] | {"required": False}),
+        ],
+        "analysis.recipe_report:describe_training",
+        True,
     ),
     "distill": Command(
         "Train a small, quick model on a larger one's scores. If it is killed, the same command resumes it.",
-        DistillOptions,
+        "fitting.distilling:distill",
         [("teacher", {"metavar": "TEACHER", "help": _MODEL_HELP}), ("data", _TEXTS[1] | {"nargs": "+"}), _FOLDER],
-        describe_distilling,
+        "analysis.distilling_report:describe_distilling",
         True,
     ),
     "tune": Command(
         "Choose the threshold on held-out data, and save it in the model's config.",
-        TuneOptions,
+        "fitting.thresholds:tune",
         [_MODEL, _DATA],
-        reports.describe_tuning,
+        "analysis.reports:describe_tuning",
         True,
     ),
     "evaluate": Command(
         "Score a model, or any system's predictions, on annotated data.",
-        EvaluateOptions,
+        "runtime.evaluation:evaluate",
         [("model", {"metavar": "MODEL", "help": _GUESSER_HELP}), _DATA],
-        describe_with_difference,
+        "analysis.difference_report:describe_with_difference",
         True,
     ),
-    "predict": Command("Find the entities in texts.", PredictOptions, [_MODEL, _TEXTS]),
+    "predict": Command("Find the entities in texts.", "runtime.prediction:predict", [_MODEL, _TEXTS]),
     "serve": Command(
         "Answer HTTP requests for entities and vectors.",
-        ServeOptions,
+        "serving.server:serve",
         [("model", {"metavar": "MODEL", "help": f"{_MODEL_HELP}; or, for vectors alone, an encoder"})],
     ),
     "view": Command(
         "Write an HTML page that shows entities and, with a model, its errors.",
-        ViewOptions,
+        "viewing.page:view",
         [_DATA, ("--model", {"metavar": "MODEL", "help": _GUESSER_HELP})],
     ),
     "prelabel": Command(
         "Mark a list's terms in raw texts, to correct or to train on.",
-        PrelabelOptions,
+        "labelling.prelabelling:prelabel",
         [_TEXTS, ("--terms", {"metavar": "FILE", "required": True, "help": "a table: term, label and optionally id"})],
     ),
     "suggest": Command(
         "Pick the texts to label next: uncertain, unlike each other, and not yet labelled.",
-        SuggestOptions,
+        "labelling.suggesting:suggest",
         [_MODEL, ("data", _TEXTS[1] | {"metavar": "POOL"})],
     ),
     "audit": Command(
-        "Rank documents by how likely their labels are wrong. It trains several models.", AuditOptions, [_DATA]
+        "Rank documents by how likely their labels are wrong. It trains several models.",
+        "labelling.auditing:audit",
+        [_DATA],
     ),
     "embed": Command(
         "Write a vector for each text, token or found entity, as Parquet.",
-        EmbedOptions,
+        "runtime.vectors:embed",
         [("model", {"metavar": "MODEL", "help": f"an encoder, or {_MODEL_HELP}"}), _TEXTS],
     ),
-    "convert": Command("Rewrite any supported format in another.", ConvertOptions, [_DATA]),
+    "convert": Command("Rewrite any supported format in another.", "formats.documents:convert", [_DATA, _FILE]),
     "export": Command(
         "Write a model as ONNX, and measure how well it agrees with the original on texts like those to be served.",
-        ExportOptions,
+        "interop.exporting:export",
         [_MODEL, _TEXTS, _FOLDER],
-        reports.describe_export,
+        "analysis.reports:describe_export",
     ),
     "import": Command(
         "Make a checkpoint from weights trained with bert4torch or GlobalPointer_pytorch.",
-        ImportOptions,
+        "interop.importing:import_model",
         [("weights", {"metavar": "WEIGHTS", "help": "a state dict, from torch.save or as safetensors"}), _FOLDER],
     ),
 }
+
+
+def resolve(name: str) -> Any:
+    return pkgutil.resolve_name(f"globalpointer_training.{name}")

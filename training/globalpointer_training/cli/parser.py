@@ -1,64 +1,55 @@
 """Flags from the declarations of options. One that is not given stays `None`, and its default applies later."""
 
-import inspect
 from argparse import ArgumentParser, BooleanOptionalAction
+from collections.abc import Mapping
 from dataclasses import Field
 from importlib.metadata import version
 from typing import Any
 
-from modeling_globalpointer.options import Options, types_of
+from modeling_globalpointer.options import types_of
 
-from ..core.outputs import STANDARD_STREAM
-from .commands import COMMANDS, Command
+from ..core.signatures import groups_of, help_of
+from .commands import COMMANDS, Command, resolve
 
 _NUMBERS = {int: "N", float: "X"}
 
 
-def build_parser(export: str | None = None) -> ArgumentParser:
-    """With `export`, it is the parser of `python EXPORT`, whose model is that folder."""
-    prog = "python EXPORT" if export else "globalpointer"
+def build_parser(commands: Mapping[str, Command] = COMMANDS, prog: str = "globalpointer") -> ArgumentParser:
     parser = ArgumentParser(prog=prog, description="Named-entity recognition, nested and flat.")
     parser.add_argument("--version", action="version", version=version("globalpointer-transformers"))
-    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, command in (_standalone_commands() if export else COMMANDS).items():
-        own = subparsers.add_parser(name, help=command.summary, description=command.summary, allow_abbrev=False)
-        for argument, details in command.arguments:
-            own.add_argument(argument, **details)
-        if command.has_json:
-            own.add_argument("--json", action="store_true", help="print the result as JSON")
-        add_options(own, command.options)
-        if export:
-            own.set_defaults(model=export)
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND", parser_class=_CommandParser)
+    for name, command in commands.items():
+        subparsers.add_parser(name, help=command.summary, command=command)
     return parser
 
 
-def _standalone_commands() -> dict[str, Command]:
-    texts = {"metavar": "TEXTS", "nargs": "?", "default": STANDARD_STREAM, "help": "a file (default: standard input)"}
-    arguments = {"predict": [("data", texts)], "serve": []}
-    return {name: COMMANDS[name]._replace(arguments=arguments[name]) for name in arguments}
+class _CommandParser(ArgumentParser):
+    """It reads its function's options only once it is chosen, as that imports the function."""
 
+    def __init__(self, command: Command, **keywords: Any) -> None:
+        super().__init__(description=command.summary, allow_abbrev=False, **keywords)
+        self._waiting: Command | None = command
 
-def add_options(parser: ArgumentParser, options: type[Options]) -> None:
-    """The one-line docstring of the class that declares an option is the heading that it stands under."""
-    groups: dict[str, Any] = {}
-    waiting = dict(options.declared())
-    for kind in options.__mro__:
-        heading = "" if (kind.__doc__ or "").startswith(kind.__name__) else (kind.__doc__ or "").lower()
-        for name in inspect.get_annotations(kind):
-            if (declaration := waiting.pop(name, None)) and (flag := flag_of(declaration)):
-                if heading not in groups:
-                    groups[heading] = parser.add_argument_group(heading) if heading else parser
-                groups[heading].add_argument(flag, dest=name, default=None, **_details(declaration))
+    def parse_known_args(self, *arguments: Any, **keywords: Any) -> Any:  # type: ignore[override]
+        if command := self._waiting:
+            self._waiting = None
+            self._add_arguments(command)
+        return super().parse_known_args(*arguments, **keywords)
+
+    def _add_arguments(self, command: Command) -> None:
+        for argument, details in command.arguments:
+            self.add_argument(argument, **details)
+        if command.has_json:
+            self.add_argument("--json", action="store_true", help="print the result as JSON")
+        for group in groups_of(resolve(command.function)):
+            section = self.add_argument_group(group.heading.lower()) if group.parameter else self
+            for name, declaration in group.options.items():
+                if flag := flag_of(declaration):
+                    section.add_argument(flag, dest=name, default=None, **_details(declaration))
 
 
 def flag_of(declaration: Field[Any]) -> str | None:
     return declaration.metadata.get("flag", f"--{declaration.name.replace('_', '-')}")
-
-
-def help_of(declaration: Field[Any]) -> str:
-    is_shown = declaration.default is not None and not isinstance(declaration.default, bool)
-    text = declaration.metadata["help"]
-    return f"{text} (default: {declaration.default})" if is_shown and "(default" not in text else text
 
 
 def _details(declaration: Field[Any]) -> dict[str, Any]:

@@ -71,12 +71,12 @@ def has_relations(document: Mapping[str, Any]) -> bool:
 
 
 def gold_relations(place: str, document: Document) -> dict[Relation, Any] | None:
-    """With any scores. `None` if it does not list them, and was labelled only in part."""
+    """With any scores. `None` if it lacks the key, and so was not labelled for them."""
     listed = document.get("relations")
-    if listed is None and (document.get("annotated_labels") is not None or document.get("incomplete")):
+    if listed is None:
         return None
     try:
-        return relations_of(document["text"], document["entities"], listed or [])
+        return relations_of(document["text"], document["entities"], listed)
     except (TypeError, ValueError) as error:
         raise InputError(f"{place}: {error}") from None
 

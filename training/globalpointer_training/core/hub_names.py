@@ -13,9 +13,6 @@ def split_revision(source: Any) -> tuple[Any, str | None]:
     return name, revision or None
 
 
-def claim_revision(model: Any, options: Any) -> Any:
-    """The option `revision` is the model's if that is on the Hub, and is otherwise left for the data."""
-    if options.revision is None or not is_hub_name(model) or "@" in model:
-        return model
-    revision, options.revision = options.revision, None
-    return f"{model}@{revision}"
+def at_revision(model: Any, revision: str | None) -> Any:
+    """A name on the Hub with the revision at its end, unless it has one. Any other model stays as it is."""
+    return f"{model}@{revision}" if revision and is_hub_name(model) and "@" not in model else model

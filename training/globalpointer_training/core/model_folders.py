@@ -9,20 +9,19 @@ import json
 import os
 import re
 import shutil
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from modeling_globalpointer.predictor import Predictor
+import modeling_globalpointer
 
 from .errors import InputError
 
 CONFIG, WEIGHTS, GRAPH, UNFINISHED_RUN = "config.json", "model.safetensors", "model.onnx", "unfinished-run"
 REQUIREMENTS, MAIN, STANDALONE_CODE = "requirements.txt", "__main__.py", "standalone_code"
 HANDLER = "handler.py"  # Only older checkpoints have one. It goes when they are replaced.
-MODEL_CODE = Path(str(sys.modules[Predictor.__module__].__file__)).parent
+MODEL_CODE = Path(modeling_globalpointer.__file__).parent
 MODEL_FILES = (
     *(CONFIG, WEIGHTS, GRAPH, f"{GRAPH}.data", "README.md", "pytorch_model.bin", "sentence_bert_config.json"),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "tokenizer.model"),
@@ -38,7 +37,30 @@ _INCOMING, _STALE, _TRASH = ".incoming", ".stale.json", ".replaced"
 _FAILED_WRITE = re.compile(r"No space left|quota exceeded|File too large|unexpected pos|write failed|iostream error")
 
 
-def check_output_folder(folder: Path, overwrite: bool, *inputs: Any) -> None:
+@contextmanager
+def claimed_folder(folder: Path, overwrite: bool, inputs: Iterable[Any], process: int = 0) -> Iterator[Path]:
+    """Keep other commands from writing a model to `folder`, and yield a scratch folder inside it."""
+    from filelock import FileLock, Timeout  # An export needs this module, but not that library.
+
+    is_new, lock_file = not folder.exists(), folder / f".lock-{process}"
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(lock_file, blocking=False).acquire()
+    except Timeout:
+        raise InputError(f"Another command is writing a model to {folder}. Wait, or choose another folder.") from None
+    try:
+        _check_output(folder, overwrite, inputs)
+        with scratch_folder(folder, f"scratch-{process}") as scratch:
+            yield scratch
+    finally:
+        with suppress(OSError):  # Windows keeps an open file, and any system a folder that is not empty.
+            lock_file.unlink()
+            if is_new:
+                folder.rmdir()
+        held.lock.release()
+
+
+def _check_output(folder: Path, overwrite: bool, inputs: Iterable[Any]) -> None:
     finish_replacing(folder)
     for source in (Path(source).resolve() for source in inputs if isinstance(source, str | os.PathLike)):
         if source == folder.resolve() or (source.parent == folder.resolve() and source.name in MODEL_FILES):
@@ -50,7 +72,7 @@ def check_output_folder(folder: Path, overwrite: bool, *inputs: Any) -> None:
 @contextmanager
 def scratch_folder(output: Path, name: str) -> Iterator[Path]:
     """A folder on the output's disk: the system's own may be small, or held in memory."""
-    is_new, folder = not output.exists(), output / f".{name}"
+    folder = output / f".{name}"
     shutil.rmtree(folder, ignore_errors=True)  # A killed command's.
     folder.mkdir(parents=True)
     try:
@@ -61,8 +83,6 @@ def scratch_folder(output: Path, name: str) -> Iterator[Path]:
         raise
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-        if is_new and output.exists() and not any(output.iterdir()):
-            output.rmdir()
 
 
 @contextmanager

@@ -7,10 +7,14 @@ from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
-from ..core.document import Document
-from ..runtime.prediction import predict
-from .options import DemoOptions
+from modeling_globalpointer.options import option
 
+from ..core.document import Document
+from ..core.signatures import OVERWRITE, with_options
+from ..fitting.training import train
+from ..runtime.prediction import predict
+
+ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 UNSEEN_TEXTS = (
     "green Valdo cotton backpack for men",
     "weiße Korvin Jacke aus Leder kaufen",
@@ -29,20 +33,24 @@ _OPTIONS: dict[str, Any] = {
     "split_tokens": False,
     "token_loss": 1,
     "nested_margin": 0,
+    "threshold": 0.5,
 }
 _BRAND = re.compile(r"[^\[|]+(?=\|BRAND])")
 _MARK = re.compile(r"(\[)|\|(\w+)\]|([^\[|]+)")
 
 
-def demo(**keywords: Any) -> str:
+@with_options
+def demo(
+    *,
+    output: str | None = option(None, "keep the model in this folder", metavar="DIR"),
+    encoder: str = option(ENCODER, "to start from", metavar="NAME"),
+    overwrite: bool = OVERWRITE,
+) -> str:
     """Train on the sample, and return the entities found in unseen texts, as text."""
-    from ..fitting.training import train
-
-    given = DemoOptions.parse(keywords)
     with tempfile.TemporaryDirectory() as scratch:
-        folder = given.output or scratch
+        folder = output or scratch
         documents = [document for seed in range(COPIES) for document in sample(seed)]
-        train(documents, folder, encoder=given.encoder, overwrite=given.overwrite, overlap="nested", **_OPTIONS)
+        train(documents, folder, encoder=encoder, overwrite=overwrite, overlap="nested", **_OPTIONS)
         return "\n\n".join("\n".join(_outline(document)) for document in predict(folder, UNSEEN_TEXTS))
 
 

@@ -3,15 +3,12 @@
 from typing import Any
 
 import numpy as np
-import pyarrow.compute
 from datasets import Dataset
 from transformers import TrainerCallback, TrainerState, TrainingArguments
 
 from modeling_globalpointer.batching import batch_by_length
 
-
-def window_lengths(windows: Dataset) -> np.ndarray:
-    return pyarrow.compute.list_value_length(windows.data.column("input_ids")).to_numpy()
+from .windows import window_lengths
 
 
 def join_batches(items: list[Any]) -> list[dict[str, Any]]:

@@ -17,6 +17,7 @@ from ..analysis.reports import score_rows
 from ..analysis.scores import RATES
 
 _TEMPLATE = Path(__file__).with_name("card.jinja")
+_SHOWN_ELSEWHERE = ("encoder", "types", "threshold", "relation_types")
 _TRAINER_SETTINGS = ("num_train_epochs", "learning_rate", "per_device_train_batch_size", "bf16", "fp16", "seed")
 
 
@@ -49,7 +50,8 @@ def model_card(
     counts = [(name.replace("_", " "), data[name]) for name in ("documents", "windows", "unaligned") if name in data]
     counts += [(f"documents labelled by {who}", count) for who, count in data.get("labelled_by", {}).items()]
     types = [(label, data["per_type"].get(label, 0)) for label in config.id2label.values()]
-    settings = {**settings, **{name: getattr(config, name) for name in ModelSettings.declared()}}
+    settings = {name: value for name, value in settings.items() if name not in _SHOWN_ELSEWHERE}
+    settings |= {name: getattr(config, name) for name in ModelSettings.declared()}
     return ModelCard.from_template(
         metadata,
         str(_TEMPLATE),

@@ -1,42 +1,58 @@
 """A small student, trained on a teacher's scores."""
 
 import hashlib
+import logging
 import os
 import time
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from modeling_globalpointer.options import option
 from modeling_globalpointer.pairs import pair_of
 from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.settings import ModelSettings
 
 from ..analysis.distilling_report import comparison_rows
+from ..analysis.recipe_report import summarise_recipe
 from ..analysis.scores import Tally
 from ..core.document import Document, gold_spans, is_annotated, with_predictions
 from ..core.errors import InputError
-from ..core.hub_names import claim_revision
-from ..core.model_folders import GRAPH, WEIGHTS, check_output_folder, scratch_folder
+from ..core.model_folders import GRAPH, WEIGHTS
 from ..core.outputs import Source
+from ..core.signatures import with_options
 from ..formats.documents import DocumentReader
+from ..formats.options import ReadingOptions, claim_revision
 from ..runtime.loading import load_predictor
 from ..runtime.model_files import is_export, model_folder
 from ..runtime.options import RunOptions
-from ..runtime.pretrained import quietly
-from ..runtime.processes import processes, refuse_shared_stdin
 from ..runtime.sharding import find_entities
-from .checking import each_source, held_out_readers
 from .lessons import Lessons
-from .options import DistillOptions
+from .options import TrainingOptions
+from .recipe import Statistics, choose_student_recipe
+from .sources import each_source, held_out_readers
 from .spool import Spool
-from .students import save_student
 from .teaching import taught
-from .training_run import TrainingRun
+from .workspace import workspace
+
+logger = logging.getLogger(__name__)
 
 _TIMED_TEXTS = 1000
+_INHERITED = ("id2label", "overlap", "relation_types")
 
 
-@quietly()
-def distill(teacher: Source, data: Any, output: Source, **keywords: Any) -> dict[str, Any]:
+@with_options
+def distill(
+    teacher: Source,
+    data: Any,
+    output: Source,
+    *,
+    layers: int | None = option(None, "how many of the teacher's layers the student keeps (default: a third)"),
+    encoder: str | None = option(None, "another encoder for the student, with any tokenizer", metavar="NAME"),
+    training: TrainingOptions,
+    settings: ModelSettings,
+    reading: ReadingOptions,
+) -> dict[str, Any]:
     """Train a small model on a teacher's scores, and save it with its card. A killed run resumes when it is repeated.
 
     Args:
@@ -48,42 +64,48 @@ def distill(teacher: Source, data: Any, output: Source, **keywords: Any) -> dict
         For the `teacher` and the `student`, `f1`, `texts_per_second` and `megabytes`. Without `eval_data`, F1 is
         `measured_against` the teacher's answers on texts that were held out.
     """
-    options = DistillOptions.parse(keywords)
-    name, folder = os.fspath(teacher), model_folder(claim_revision(teacher, options))
-    readers = [DocumentReader(source, options, plain_lines=True) for source in each_source(data, may_be_texts=True)]
-    eval_readers = held_out_readers(options)
-    sources = [reader.source for reader in (*readers, *eval_readers)]
-    check_output_folder(Path(output), options.overwrite, folder, *sources)
-    refuse_shared_stdin(*sources)
-    if options.encoder is None and is_export(folder):
-        raise InputError(f"{name} is an export, which has no layers to give. Name a student with --encoder.")
-    if options.encoder and options.layers:
-        raise InputError("--layers takes the teacher's own layers, so it does not go with --encoder.")
-    running = RunOptions.parse({"precision": options.precision, "context": options.context})
-    predictor = load_predictor(folder, running)
+    from ..runtime.pretrained import save_model
+    from .run import Run
+    from .students import save_student
+    from .survey import Survey
 
-    with scratch_folder(Path(output), f"scratch-{processes().process_index}") as scratch:
+    pinned, reading = claim_revision(teacher, reading)
+    name, folder = os.fspath(teacher), model_folder(pinned)
+    readers = [DocumentReader(source, reading, plain_lines=True) for source in each_source(data, may_be_texts=True)]
+    eval_readers = held_out_readers(training, reading)
+    if encoder is None and is_export(folder):
+        raise InputError(f"{name} is an export, which has no layers to give. Name a student with --encoder.")
+    if encoder and layers:
+        raise InputError("--layers takes the teacher's own layers, so it does not go with --encoder.")
+    running = RunOptions(precision=training.precision, context=settings.context)
+
+    with workspace(output, training.overwrite, [*readers, *eval_readers], folder) as scratch:
+        predictor = load_predictor(folder, running)
         texts = Lessons(Spool(readers, scratch / "train", needs_entities=False), predictor, holds_out=not eval_readers)
-        held_out = Spool(eval_readers, scratch / "eval", options.types_per_file) if eval_readers else None
-        if options.encoder is None:
-            save_student(folder, options.layers, scratch / "student")
-        settings = {"id2label": predictor.settings.id2label, "threshold": 0.5, "overlap": predictor.settings.overlap}
-        settings |= {"context": predictor.context_key, "relation_types": predictor.settings.relation_types}
-        encoder, options.encoder = options.encoder or scratch / "student", options.encoder or name
-        run = TrainingRun(options, output, scratch, encoder, settings | options.model_settings(), held_out)
-        report = run.check(texts.with_answers(), texts.spool)
-        identity = {"data": texts.spool.digest, "teacher": _digest(folder), "layers": options.layers}
-        fitted = run.fit(taught(predictor, chain(texts, texts.made_up(options.seed))), options, identity, dropout=False)
+        held_out = Spool(eval_readers, scratch / "eval", training.types_per_file) if eval_readers else None
+        if encoder is None:
+            save_student(folder, layers, scratch / "student")
+        start = encoder or scratch / "student"
+        inherited = {key: getattr(predictor.settings, key) for key in _INHERITED} | {"context": predictor.context_key}
+        survey = Survey(start, inherited | settings.given(), training.lowercase)
+        report = survey.check(texts.with_answers(), texts.spool, held_out)
+        measured = survey.statistics(training.precision) | {"complete": report["documents"]}
+        statistics = Statistics(encoder=str(encoder or name), **measured)
+        recipe = choose_student_recipe(statistics, texts.total, training.given() | settings.given())
+        logger.info(summarise_recipe(recipe))
+
+        run = Run(start, survey.tokenizer, held_out, Path(output), scratch, training)
+        digests = {"data": texts.spool.digest, "teacher": _digest(folder), "layers": layers}
+        fitted = run.fit(recipe, taught(predictor, chain(texts, texts.made_up(recipe.seed))), digests)
 
         gold = list(held_out or (with_predictions(*pair) for pair in find_entities(predictor, texts.held_out)))
-        fitted.model.save_pretrained(scratch / "result")
-        run.tokenizer.save_pretrained(scratch / "result")
+        save_model(fitted.model, run.tokenizer, scratch / "result")
         result = {
             "measured_against": "eval_data" if held_out else "teacher",
             "teacher": _measure(predictor, folder, gold),
             "student": _measure(load_predictor(scratch / "result", running), scratch / "result", gold),
         }
-    run.save(fitted, report, teacher=name, comparison=comparison_rows(result))
+        run.save(fitted, report, teacher=name, comparison=comparison_rows(result))
     return result
 
 

@@ -63,11 +63,16 @@ class Lessons:
                 yield document
             characters += len(document["text"])
 
+    @property
+    def total(self) -> int:
+        """How many texts there are with the made-up ones."""
+        count = self.spool.count
+        enough = min(ENOUGH_TEXTS, count * ENOUGH_CHARACTERS // self._characters, count * (1 + MOST_MADE_PER_TEXT))
+        return max(count, enough)
+
     def made_up(self, seed: int) -> Iterator[Document]:
         """Unlabelled texts, from the pieces of those that `with_answers` gave, until there are enough."""
         augmenter = Augmenter([document for document in self._answered if document["text"].strip()], seed)
-        count = self.spool.count
-        wanted = min(ENOUGH_TEXTS, count * ENOUGH_CHARACTERS // self._characters, count * (1 + MOST_MADE_PER_TEXT))
-        if wanted > count:
-            logger.info(f"Making up {wanted - count:,} more texts, by swapping entities and by cutting and joining.")
-        return (unlabelled(augmenter.make(number)) for number in range(wanted - count))
+        if lacking := self.total - self.spool.count:
+            logger.info(f"Making up {lacking:,} more texts, by swapping entities and by cutting and joining.")
+        return (unlabelled(augmenter.make(number)) for number in range(lacking))

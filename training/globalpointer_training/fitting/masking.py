@@ -26,7 +26,7 @@ from ..formats.records import Notes, summarise
 from ..formats.texts import TextReader
 from ..formats.words import UNSPACED
 from .next_sentences import IS_NEXT, half_random, true_pairs
-from .spool import write_windows
+from .windows import write_windows
 
 logger = logging.getLogger(__name__)
 

@@ -1,176 +1,243 @@
-"""The default recipe, as arguments for the stock `Trainer`."""
+"""Every choice that training makes for the user, with its reason. Nothing here touches torch, a file or a log.
+
+The rules see only the statistics, and the user's options are laid over their result. So a flag changes only what it
+names.
+"""
 
 import math
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple
 
-import torch
-from datasets import Dataset
-from transformers import (
-    EvalPrediction,
-    PreTrainedConfig,
-    PreTrainedModel,
-    PreTrainedTokenizerBase,
-    Trainer,
-    TrainingArguments,
-)
-from transformers.trainer_callback import PrinterCallback
+import numpy as np
 
-from modeling_globalpointer import DataCollatorForGlobalPointer
+from modeling_globalpointer.batching import batch_by_length
 
-from ..formats.options import ReadingOptions
-from ..runtime.devices import pick_precision
-from ..runtime.processes import processes
-from .batches import LengthBatches, join_batches, window_lengths
-from .metrics import SpanMetrics
-from .options import RecipeOptions, ScheduleOptions
-from .progress import TrainingProgress
-from .resuming import SaveRegularly
+from .options import TrainingOptions
 
-MIN_STEPS, MAX_EPOCHS = 600, 60
-FEW_WINDOWS = 500  # Below this, half the batch size and half the passes give as many steps for half the work.
+LEAST_EPOCHS, MAX_EPOCHS, MIN_STEPS = 6, 60, 600
+FEW_WINDOWS, ENOUGH_ENTITIES = 500, 4000
 BASE_LEARNING_RATE, BASE_WIDTH, MAX_LEARNING_RATE = 4e-5, 768, 1e-3
-WARMUP_SHARE = 0.1
-WEIGHT_DECAY = 0.01
+NESTED_MARGIN, ADVERSARIAL_NOISE = 2.0, 0.25
+# Without flat selection, a low threshold also lets in the variants of each entity.
+_LOWEST_LOGIT = {"flat": -3.0, "nested": -1.5, "all": -1.5}
 
-# Transformers 5.27 renamed it, and warns of the old name.
-_CHECKPOINTING = (
-    f"{'activation' if hasattr(TrainingArguments, 'activation_checkpointing') else 'gradient'}_checkpointing"
-)
+# Trained for longer on a list's marks, a model learns the list by heart, and that all else is no entity.
+LIST_STEPS, LIST_THRESHOLD = 200, 0.1
+FINAL_EPOCHS, FINAL_STEPS = 2, 300
+_LABELLED_SHARE, _MOST_COPIES = 0.25, 20
 
+STUDENT_EPOCHS, STUDENT_BATCH_SIZE, STUDENT_RATE_FACTOR = 3, 128, 3
+ADAPTING_EPOCHS = 3
 
-class _WholeBatchArguments(TrainingArguments):
-    """An item of `LengthBatches` is a whole batch, also where nn.DataParallel shares it among several GPUs."""
-
-    @property
-    def train_batch_size(self) -> int:
-        return 1
+_DEFAULTS = TrainingOptions()
 
 
-def build_trainer(
-    model: PreTrainedModel,
-    tokenizer: PreTrainedTokenizerBase,
-    train_windows: Dataset,
-    eval_windows: Dataset | None,
-    options: RecipeOptions,
-    checkpoints: Path,
-) -> Trainer:
-    """A trainer that is ready to run. The choices that it makes are filled in to `options`."""
-    if options.lora:
-        options.learning_rate = options.learning_rate or MAX_LEARNING_RATE
-    if _is_few(train_windows, options) and "freeze_embeddings" not in options.given():
-        options.freeze_embeddings = True
-    batches = plan_batches(train_windows, options, model.config)
-    if options.freeze_embeddings:
-        model.get_input_embeddings().requires_grad_(False)
+class Choice(NamedTuple):
+    value: Any
+    reason: str
 
-    evaluation: dict[str, Any] = {}
-    if eval_windows is not None:
-        lengths = window_lengths(eval_windows)
-        eval_windows = eval_windows.select(lengths.argsort(kind="stable"))
-        evaluation = {
-            "per_device_eval_batch_size": max(
-                1, 2 * min(options.batch_size, options.max_batch_tokens // int(lengths.max()))
-            ),
-            "eval_strategy": "epoch",
-            "load_best_model_at_end": True,
-            "metric_for_best_model": "joint_f1" if model.config.relation_types else "f1",
-        }
-    collate = DataCollatorForGlobalPointer(tokenizer, model.config, sparse=True)
-    return make_trainer(
-        model,
-        batches,
-        options,
-        checkpoints,
-        evaluation,
-        eval_dataset=eval_windows,
-        data_collator=lambda items: collate(join_batches(items)),
-        compute_metrics=SpanMetrics(model.config),
+
+Choices = dict[str, Choice]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Statistics:
+    """What a recipe depends on: the data, the encoder and the machine."""
+
+    encoder: str
+    hidden_size: int
+    devices: int  # That share each step.
+    precision: str  # The quickest that they have.
+    window_lengths: Mapping[int, int]  # How many windows have each length.
+    settings: Choices = field(default_factory=dict)  # The model's, as the encoder and the tokens suggest them.
+    is_update: bool = False  # Whether the encoder is a trained model.
+    overlap: str = "all"  # The strictest that the entities obey.
+    entities: int = 0
+    complete: int = 1  # Documents, of which the `window_lengths` are those of the complete and the incomplete ones.
+    incomplete: int = 0
+    raw: int = 0
+    complete_entities: int = 0
+    listed_types: tuple[str, ...] = ()  # Those that only incomplete documents can teach.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """How a model is trained. `as_dict()` gives every choice in one flat dict, and `reasons` says why each was made."""
+
+    encoder: str
+    recipe: str
+    epochs: float
+    batch_size: int
+    max_batch_tokens: int
+    accumulation_steps: int
+    learning_rate: float
+    head_learning_rate: float
+    freeze_embeddings: bool
+    lora: bool
+    lora_rank: int
+    gradient_checkpointing: bool
+    precision: str
+    lowercase: bool
+    seed: int
+    dropout: bool
+    copies: int  # Of each complete document, beside those that a first model fills in.
+    settings: Mapping[str, Any]  # The model's.
+    first_model: "Recipe | None" = None
+    reasons: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def as_dict(self) -> dict[str, Any]:
+        own = {name: getattr(self, name) for name in _OWN_CHOICES}
+        first = {f"first_model_{n}": getattr(self.first_model, n) for n in _OF_FIRST_MODEL} if self.first_model else {}
+        return own | first | dict(self.settings)
+
+    def config(self) -> dict[str, Any]:
+        """The settings as keywords of `GlobalPointerConfig`."""
+        settings = dict(self.settings)
+        return {"id2label": dict(enumerate(settings.pop("types"))), **settings}
+
+
+_OWN_CHOICES = [each.name for each in fields(Recipe) if each.name not in ("settings", "first_model", "reasons")]
+_OF_FIRST_MODEL = ("epochs", "batch_size")
+
+
+def choose_recipe(statistics: Statistics, given: Mapping[str, Any]) -> Recipe:
+    """The recipe of `train`. `given` holds the options and settings that the user named."""
+    model = _model(statistics)
+    if not (statistics.incomplete or statistics.raw):
+        return _recipe(statistics, _schedule(statistics, statistics.complete) | model, given)
+    recipe = _recipe(statistics, model | _filled_in(statistics), given)
+    if not (first_model := _first_model(statistics, model, given)):
+        return recipe
+    reasons = {f"first_model_{name}": first_model.reasons[name] for name in _OF_FIRST_MODEL}
+    return replace(recipe, first_model=first_model, reasons={**recipe.reasons, **reasons})
+
+
+def choose_student_recipe(statistics: Statistics, documents: int, given: Mapping[str, Any]) -> Recipe:
+    """The recipe of `distill`, for this many texts."""
+    why = "soft targets on many texts bear it"
+    choices = _schedule(statistics, documents, STUDENT_BATCH_SIZE, STUDENT_EPOCHS) | {
+        "learning_rate": Choice(_rate(statistics, STUDENT_RATE_FACTOR), why),
+        "freeze_embeddings": Choice(True, "a student has too few steps to gain from them"),
+        "dropout": Choice(False, why),
+        "threshold": Choice(0.5, "the targets are centred on the teacher's threshold"),
+    }
+    aids = dict.fromkeys(
+        ("nested_margin", "token_loss", "adversarial_noise"), Choice(0.0, "the targets hold their gain")
     )
+    return _recipe(statistics, choices | aids, given)
 
 
-def make_trainer(
-    model: PreTrainedModel,
-    batches: LengthBatches,
-    options: ScheduleOptions,
-    checkpoints: Path,
-    evaluation: dict[str, Any],
-    **parts: Any,
-) -> Trainer:
-    """What fine-tuning and adapting share. `evaluation` goes to `TrainingArguments`, and `parts` to `Trainer`."""
-    arguments = _WholeBatchArguments(
-        str(checkpoints),
-        num_train_epochs=options.epochs,
-        per_device_train_batch_size=1,
-        gradient_accumulation_steps=options.accumulation_steps,
-        **{_CHECKPOINTING: options.gradient_checkpointing},
-        learning_rate=options.learning_rate,
-        warmup_steps=WARMUP_SHARE,
-        bf16=options.precision == "bf16",
-        fp16=options.precision == "fp16",
-        use_cpu=processes().device.type == "cpu",
-        seed=options.seed,
-        save_strategy="epoch",
-        logging_strategy="epoch",
-        logging_nan_inf_filter=False,
-        save_total_limit=2,
-        remove_unused_columns=False,
-        disable_tqdm=True,
-        report_to="none",
-        **evaluation,
-    )
-    trainer = Trainer(
-        model,
-        arguments,
-        train_dataset=batches,
-        optimizers=(_optimizer(model.to(arguments.device), options), None),
-        callbacks=[batches, SaveRegularly(), TrainingProgress()],
-        **parts,
-    )
-    trainer.remove_callback(PrinterCallback)  # It prints to stdout, which is for results.
-    return trainer
+def choose_adapting_recipe(statistics: Statistics, given: Mapping[str, Any]) -> Recipe:
+    choices = _schedule(statistics, statistics.complete) | {
+        "epochs": Choice(ADAPTING_EPOCHS, "the default"),
+        "freeze_embeddings": Choice(False, "the task predicts them"),
+    }
+    return _recipe(statistics, choices, given)
 
 
-def final_scores(trainer: Trainer) -> dict[str, Any]:
-    """The scores per type of the model as it now is, on the trainer's evaluation data."""
-    output = trainer.predict(trainer.eval_dataset)
-    return SpanMetrics(trainer.model.config).scores(EvalPrediction(output.predictions, output.label_ids))
+def _recipe(statistics: Statistics, rules: Choices, given: Mapping[str, Any]) -> Recipe:
+    choices = {name: Choice(getattr(_DEFAULTS, name, None), "the default") for name in _OWN_CHOICES} | {
+        "encoder": Choice(statistics.encoder, "the default"),
+        "learning_rate": Choice(_rate(statistics), f"it suits an encoder of width {statistics.hidden_size}"),
+        "precision": Choice(statistics.precision, "the quickest that this machine has"),
+        "dropout": Choice(True, "the default"),
+        "copies": Choice(1, "the default"),
+    }
+    choices |= statistics.settings | rules
+    # These two flags each name a technique, which comes with a value of its own.
+    if given.get("lora"):
+        choices["learning_rate"] = Choice(MAX_LEARNING_RATE, "adapters start untrained")
+    if given.get("recipe") == "best":
+        choices["adversarial_noise"] = Choice(ADVERSARIAL_NOISE, "the best recipe")
+    choices |= {name: Choice(given[name], "as given") for name in given.keys() & choices if given[name] != "auto"}
+
+    values = {name: choice.value for name, choice in choices.items()}
+    own = {name: values.pop(name) for name in _OWN_CHOICES}
+    own["epochs"] = int(own["epochs"]) if own["epochs"] % 1 == 0 else own["epochs"]
+    return Recipe(**own, settings=values, reasons={name: choice.reason for name, choice in choices.items()})
 
 
-def plan_batches(windows: Dataset, options: ScheduleOptions, config: PreTrainedConfig) -> LengthBatches:
-    """Deal the batches, and fill in the options that were left to the data and the encoder."""
-    state = processes()
-    gpus = max(1, torch.cuda.device_count()) if state.num_processes == 1 else 1  # Those that Trainer will take.
-    is_few = _is_few(windows, options)
-    options.batch_size //= 1 + is_few
-    batches = LengthBatches(windows, gpus * options.batch_size, gpus * options.max_batch_tokens)
-    steps_per_epoch = math.ceil(len(batches) / state.num_processes / options.accumulation_steps)
-    # A small set needs more passes to move the encoder at all, and a narrow encoder needs a higher rate.
-    enough = min(MAX_EPOCHS // (1 + is_few), math.ceil(MIN_STEPS / steps_per_epoch))
-    options.epochs = options.epochs or max(options.least_epochs, enough)
-    rate = options.rate_factor * BASE_LEARNING_RATE * (BASE_WIDTH / config.text_config.hidden_size) ** 2
-    options.learning_rate = options.learning_rate or min(MAX_LEARNING_RATE, rate)
-    options.precision = pick_precision(options.precision, state.device)
-    return batches
+def _rate(statistics: Statistics, factor: float = 1) -> float:
+    """A narrow encoder needs a higher one."""
+    return min(MAX_LEARNING_RATE, factor * BASE_LEARNING_RATE * (BASE_WIDTH / statistics.hidden_size) ** 2)
 
 
-def recipe_of(options: ScheduleOptions, kind: type[ScheduleOptions]) -> dict[str, Any]:
-    """The options of the class `kind` that decide what is learned, for the card and for resuming."""
-    others = {*ReadingOptions.declared(), "overwrite"}
-    return {name: getattr(options, name) for name in kind.declared() if name not in others}
+def _schedule(
+    statistics: Statistics, documents: int, batch_size: int = _DEFAULTS.batch_size, least_epochs: int = LEAST_EPOCHS
+) -> Choices:
+    """For this many documents like those that were measured. A small set needs more passes to move the encoder."""
+    lengths = np.repeat(*zip(*sorted(statistics.window_lengths.items()), strict=True))
+    windows = max(1, round(len(lengths) * documents / (statistics.complete + statistics.incomplete)))
+    lengths = lengths[np.arange(windows) * len(lengths) // windows]
+    is_few = windows < FEW_WINDOWS
+    batch_size, most_epochs = (batch_size // 2, MAX_EPOCHS // 2) if is_few else (batch_size, MAX_EPOCHS)
+    batches = sum(1 for _ in batch_by_length(lengths, batch_size, _DEFAULTS.max_batch_tokens))
+    epochs = min(most_epochs, math.ceil(MIN_STEPS / math.ceil(batches / statistics.devices)))
+    size = f"{windows:,} windows are {'few' if is_few else 'enough'}"
+    steps = f"{windows:,} windows need that many to approach {MIN_STEPS} steps"
+    return {
+        "epochs": Choice(epochs, steps) if epochs > least_epochs else Choice(least_epochs, "the default"),
+        "batch_size": Choice(batch_size, f"{size} for larger batches" if is_few else "the default"),
+        "freeze_embeddings": Choice(is_few, f"{size} to learn them from"),
+    }
 
 
-def _is_few(windows: Dataset, options: ScheduleOptions) -> bool:
-    return len(windows) < FEW_WINDOWS and not options.given().keys() & {"batch_size", "epochs"}
+def _model(statistics: Statistics) -> Choices:
+    """The settings that the labels decide. A trained model keeps its own."""
+    is_few = statistics.entities < ENOUGH_ENTITIES
+    count = f"{statistics.entities:,} entities are {'few' if is_few else 'enough'}"
+    aids = {
+        "token_loss": Choice(float(is_few), f"it helps only with few labels, and {count}"),
+        "nested_margin": Choice(NESTED_MARGIN, "it raises the recall of inner entities"),
+        "adversarial_noise": Choice(0.0, "the fast recipe"),
+    }
+    if statistics.is_update:
+        return aids | {"token_loss": Choice(0.0, "a trained model needs none")}
+    return aids | {
+        "overlap": Choice(statistics.overlap, "the strictest that the entities obey"),
+        "threshold": Choice(_threshold(statistics.entities, statistics.overlap), f"{count} to be sure of new ones"),
+    }
 
 
-def _optimizer(model: PreTrainedModel, options: ScheduleOptions) -> torch.optim.Optimizer:
-    groups: list[dict[str, Any]] = []
-    pretrained = set(model.base_model.parameters())
-    for is_pretrained, rate in ((True, options.learning_rate), (False, options.head_learning_rate)):
-        trained = [w for w in model.parameters() if w.requires_grad and (w in pretrained) == is_pretrained]
-        groups += [
-            {"params": [weight for weight in trained if weight.dim() > 1], "lr": rate, "weight_decay": WEIGHT_DECAY},
-            {"params": [weight for weight in trained if weight.dim() <= 1], "lr": rate, "weight_decay": 0.0},
-        ]
-    return torch.optim.AdamW(groups, fused=True)
+def _threshold(entities: int, overlap: str) -> float:
+    """A model that learned its few entities by heart doubts all others, though it ranks them well."""
+    logit = min(0, max(_LOWEST_LOGIT[overlap], math.log(entities / ENOUGH_ENTITIES)))
+    return round(1 / (1 + math.exp(-logit)), 2)
+
+
+def _filled_in(statistics: Statistics) -> Choices:
+    """For a model that also learns from the raw and incomplete texts, once a first model has filled them in."""
+    complete, open_count = statistics.complete, statistics.incomplete + statistics.raw
+    copies = min(_MOST_COPIES, math.ceil(_LABELLED_SHARE * open_count / max(1, complete)))
+    documents = open_count + copies * complete
+    choices = _schedule(statistics, documents) | {"copies": Choice(copies, "complete documents make up a fifth")}
+    if complete < open_count:
+        why = "a first model labels most of the texts"
+        choices["epochs"] = Choice(max(FINAL_EPOCHS, _epochs_for(FINAL_STEPS, documents)), why)
+        choices |= {} if statistics.is_update else {"threshold": Choice(0.5, why)}
+    return choices
+
+
+def _first_model(statistics: Statistics, model: Choices, given: Mapping[str, Any]) -> Recipe | None:
+    """It learns from the complete documents, and from the incomplete ones only the types that those lack."""
+    marked = min(statistics.incomplete, most_marked_documents()) if statistics.listed_types else 0
+    if not statistics.complete + marked:
+        return None  # The model that is updated fills them in.
+    choices = _schedule(statistics, statistics.complete + marked) | model
+    given = {name: value for name, value in given.items() if name != "threshold"}
+    if marked and not statistics.complete_entities:
+        given.pop("epochs", None)
+        choices["epochs"] = Choice(_epochs_for(LIST_STEPS, marked), "it must not learn a list by heart")
+    elif not statistics.is_update:
+        choices["threshold"] = Choice(_threshold(statistics.complete_entities, statistics.overlap), "its entities")
+    return _recipe(statistics, choices, given)
+
+
+def most_marked_documents() -> int:
+    """How many incomplete documents a first model learns from."""
+    return LIST_STEPS * _DEFAULTS.batch_size
+
+
+def _epochs_for(steps: int, documents: int) -> int:
+    return min(MAX_EPOCHS // 2, max(1, round(steps * _DEFAULTS.batch_size / documents)))

@@ -1,5 +1,6 @@
 """What a killed run leaves in its output folder, and how the next one picks it up."""
 
+import hashlib
 import json
 import logging
 import shutil
@@ -36,7 +37,8 @@ class SaveRegularly(TrainerCallback):
 def train_or_resume(trainer: Trainer, output: Path, run: dict[str, Any], overwrite: bool) -> None:
     """Go on from the last checkpoint of this same run, which `run` describes by its options and data."""
     state = processes()
-    run = run | {"number of processes": state.num_processes}
+    run = run | {"number of processes": state.num_processes, "starting weights": _digest(trainer.model)}
+    run = json.loads(json.dumps(run))  # As it is read back.
     checkpoint = _find_checkpoint(output, run, overwrite)
     state.wait_for_everyone()
     if checkpoint:
@@ -45,6 +47,13 @@ def train_or_resume(trainer: Trainer, output: Path, run: dict[str, Any], overwri
         _begin_run(output, run)
     state.wait_for_everyone()
     trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+
+
+def _digest(model: Any) -> str:
+    digest = hashlib.sha256()
+    for weight in model.parameters():
+        digest.update(weight.detach().cpu().contiguous().numpy())
+    return digest.hexdigest()
 
 
 def _is_unfinished(output: Path) -> bool:

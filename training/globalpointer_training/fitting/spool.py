@@ -1,28 +1,13 @@
-"""Documents and windows on disk, so that data larger than memory, or from a pipe, can be read many times."""
+"""Documents on disk, so that data larger than memory, or from a pipe, can be read many times."""
 
 import hashlib
 import json
-import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-import pyarrow
-from datasets import Dataset
-from transformers import PreTrainedConfig, PreTrainedTokenizerBase
-
-from modeling_globalpointer import DocumentEncoder
-from modeling_globalpointer.pairs import CONTEXT, context_of
-
-from ..core.document import Document, blocks
+from ..core.document import Document
 from ..core.errors import InputError
 from ..formats.documents import DocumentReader
-
-SOFT_TARGET = "_soft_target"  # The key of an entity that a model is only so sure of.
-
-_KEYS = ("text", "entities", "annotated_labels", "relations")
-_ROWS = ("offset_mapping", "span_targets", "relation_targets", "labels")
 
 
 class Spool:
@@ -75,30 +60,3 @@ class Spool:
 
     def __iter__(self) -> Iterator[Document]:
         return (document for _, document in self.with_places())
-
-
-def encode_windows(
-    documents: Iterable[Document], tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig, folder: Path
-) -> Dataset:
-    encode = DocumentEncoder(tokenizer, config, warn=False, soft_key=SOFT_TARGET)
-
-    def columns(block: list[Document]) -> dict[str, list[Any]]:
-        contexts = [context_of(document, config.context) for document in block]
-        return {key: [document.get(key) for document in block] for key in _KEYS} | {CONTEXT: contexts}
-
-    return write_windows(map(encode, map(columns, blocks(documents))), folder / f"{uuid.uuid4().hex}.arrow")
-
-
-def write_windows(batches: Iterable[dict[str, list[Any]]], path: Path) -> Dataset:
-    """Write batches of columns of arrays, and map them into memory. There must be at least one."""
-    tables = (pyarrow.table({name: _lists(name, column) for name, column in columns.items()}) for columns in batches)
-    first = next(tables)
-    with pyarrow.ipc.new_stream(str(path), first.schema) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table)
-    return Dataset.from_file(str(path))
-
-
-def _lists(name: str, column: list[Any]) -> pyarrow.Array:
-    numbers = pyarrow.list_(pyarrow.float32() if name == "span_targets" else pyarrow.int32())
-    return pyarrow.array([array.tolist() for array in column], pyarrow.list_(numbers) if name in _ROWS else numbers)

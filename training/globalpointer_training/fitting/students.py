@@ -5,7 +5,7 @@ from pathlib import Path
 from torch import nn
 
 from ..core.errors import InputError
-from ..runtime.pretrained import load_model, load_tokenizer
+from ..runtime.pretrained import load_model, load_tokenizer, save_model
 
 
 def save_student(teacher: Path, layers: int | None, folder: Path) -> None:
@@ -28,5 +28,4 @@ def save_student(teacher: Path, layers: int | None, folder: Path) -> None:
     if getattr(config, "layer_types", None):
         config.layer_types = [config.layer_types[index] for index in kept]
     config.num_hidden_layers = layers
-    model.save_pretrained(folder)
-    load_tokenizer(teacher, model.config).save_pretrained(folder)
+    save_model(model, load_tokenizer(teacher, model.config), folder)

@@ -15,7 +15,8 @@ from modeling_globalpointer.spans import Scored, Span, sigmoid, spans_of
 from ..core.document import Document, gold_relations, is_annotated, with_predictions
 from ..runtime.processes import is_first_process
 from ..runtime.sharding import find_entities
-from .spool import SOFT_TARGET
+
+SOFT_TARGET = "_soft_target"  # The key of an entity that a model is only so sure of.
 
 _FAINTEST = 4  # A span whose logit is this far below its threshold gets the target 0.
 _NEAR_CERTAIN = 1e-9

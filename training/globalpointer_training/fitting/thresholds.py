@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from modeling_globalpointer.options import SHARE, option
 from modeling_globalpointer.predictor import PredictionOptions
 from modeling_globalpointer.selection import select
 
@@ -15,13 +16,13 @@ from ..analysis.verdicts import Judged
 from ..core.errors import InputError
 from ..core.model_folders import CONFIG
 from ..core.outputs import Source, open_output
+from ..core.signatures import with_options
 from ..formats.documents import DocumentReader
-from ..formats.options import DEV_SPLITS
+from ..formats.options import DEV_SPLITS, ReadingOptions, claim_revision
 from ..runtime.comparison import compare
 from ..runtime.loading import load_predictor
 from ..runtime.model_files import read_config
 from ..runtime.processes import is_first_process
-from .options import TuneOptions
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +31,18 @@ CANDIDATES = (1 / (1 + np.exp(-np.arange(-16, 41) / 4))).round(6).tolist()
 MIN_ENTITIES_PER_TYPE = 100  # With fewer, a threshold of a type's own would fit noise.
 
 
-def tune(model: Source, data: Any, **keywords: Any) -> dict[str, Any]:
+@with_options
+def tune(
+    model: Source,
+    data: Any,
+    *,
+    per_type: bool = option(False, "give each type with at least 100 entities a threshold of its own"),
+    min_precision: float | None = option(None, "seek the best recall at this precision, not the best F1", range=SHARE),
+    save: bool = option(
+        True, "write the threshold into the config; the flag turns that off", flag="--no-save", action="store_false"
+    ),
+    reading: ReadingOptions,
+) -> dict[str, Any]:
     """Choose the threshold with the best F1 on held-out data, and write it into the model's config.
 
     Args:
@@ -40,11 +52,11 @@ def tune(model: Source, data: Any, **keywords: Any) -> dict[str, Any]:
     Returns:
         `threshold`, and the scores on `data` from `before` and `after`.
     """
-    options = TuneOptions.parse(keywords)
-    if options.save and not Path(model).is_dir():
+    model, reading = claim_revision(model, reading)
+    if save and not Path(model).is_dir():
         raise InputError(f"{model} is no folder, so its config cannot be changed. Download it, or pass --no-save.")
-    predictor, reader = load_predictor(model, options), DocumentReader(data, options, DEV_SPLITS)
-    settings, min_precision = predictor.settings, options.min_precision
+    predictor, reader = load_predictor(model), DocumentReader(data, reading, DEV_SPLITS)
+    settings = predictor.settings
     # From the predictions at a low threshold, those at any higher one follow.
     lowest = PredictionOptions(threshold=min(CANDIDATES[0], *settings.thresholds().values()), overlap="all")
     texts = list(compare(predictor, reader, predictor.plan(lowest)))
@@ -56,8 +68,8 @@ def tune(model: Source, data: Any, **keywords: Any) -> dict[str, Any]:
     if overall is None:
         best = max(scores["precision"] for scores in sweep.values())
         raise InputError(f"No threshold gives a precision of {min_precision} on {reader.name}. The best is {best:.4f}.")
-    threshold: Any = _per_type(sweep, overall, min_precision, settings) if options.per_type else overall
-    if options.save and is_first_process():
+    threshold: Any = _per_type(sweep, overall, min_precision, settings) if per_type else overall
+    if save and is_first_process():
         with open_output(Path(model) / CONFIG) as file:
             file.write(json.dumps(read_config(model) | {"threshold": threshold}, indent=2) + "\n")
     return {"threshold": threshold, "before": _scores(texts, settings), "after": _scores(texts, settings, threshold)}

@@ -1,37 +1,51 @@
-"""From data to a finished model in one call."""
+"""From data to a finished model in one call: read, decide, then run."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from modeling_globalpointer.selection import OVERLAPS
+from modeling_globalpointer.options import SHARE, option
+from modeling_globalpointer.settings import ModelSettings
 
-from ..analysis.statistics import overlap_of
+from ..analysis.recipe_report import summarise_recipe
+from ..analysis.statistics import inspect, overlap_of
 from ..core.document import Document, gold_relations
 from ..core.errors import InputError
-from ..core.model_folders import check_output_folder, scratch_folder
 from ..core.outputs import Source
+from ..core.signatures import with_options
 from ..formats.documents import DocumentReader
+from ..formats.options import ReadingOptions, claim_revision
 from ..formats.texts import TextReader
 from ..runtime.loading import load_predictor
 from ..runtime.model_files import is_trained, read_config
 from ..runtime.options import RunOptions
-from ..runtime.pretrained import quietly
-from ..runtime.processes import processes, refuse_shared_stdin
-from .checking import each_source, held_out_readers, inspect
-from .few_labels import threshold_for, token_loss_for
-from .options import TrainOptions
-from .self_training import self_train
+from .options import DEFAULT_ENCODER, ENCODER, TrainingOptions
+from .recipe import Recipe, Statistics, choose_recipe
+from .self_training import self_taught
+from .sources import each_source, held_out_readers
 from .spool import Spool
 from .teaching import taught
-from .training_run import TrainingRun
+from .workspace import workspace
 
 logger = logging.getLogger(__name__)
 
 
-@quietly()
-def train(data: Any, output: Source, **keywords: Any) -> dict[str, Any] | None:
+@with_options
+def train(
+    data: Any,
+    output: Source | None = None,
+    *,
+    encoder: str | None = ENCODER,
+    unlabelled: Any = option(None, "raw texts to learn from too; may be repeated", metavar="TEXTS", action="append"),
+    relations: bool = option(False, "also learn the relations between the entities"),
+    threshold: float | None = option(None, "the score to exceed (default: lower with few labels)", range=SHARE),
+    dry_run: bool = option(False, "give the recipe with the reason for each choice, and train nothing"),
+    training: TrainingOptions,
+    settings: ModelSettings,
+    reading: ReadingOptions,
+) -> Any:
     """Check the data, train, and save the model with its card. A killed run resumes when it is repeated.
 
     Args:
@@ -39,41 +53,69 @@ def train(data: Any, output: Source, **keywords: Any) -> dict[str, Any] | None:
         output: The model's folder.
 
     Returns:
-        The scores on `eval_data`, if it was given. Without it, the last epoch is kept.
+        The scores on `eval_data`, if it was given. With `dry_run`, the recipe, whose `as_dict()` has every choice.
     """
-    options = TrainOptions.parse(keywords)
-    options.pin_encoder()
-    readers, eval_readers = [DocumentReader(source, options) for source in each_source(data)], held_out_readers(options)
-    raw = [TextReader(source, options) for source in each_source(options.unlabelled, True)]
-    sources = [reader.source for reader in (*readers, *eval_readers, *raw)]
-    check_output_folder(Path(output), options.overwrite, *sources)
-    refuse_shared_stdin(*sources)
+    if output is None and not dry_run:
+        raise InputError("Give the model's folder with --output, or pass --dry-run.")
+    encoder, reading = claim_revision(encoder, reading)
+    start, named = encoder or DEFAULT_ENCODER, {"encoder": encoder and str(encoder), "threshold": threshold}
+    given = {name: value for name, value in named.items() if value is not None} | training.given() | settings.given()
+    readers = [DocumentReader(source, reading) for source in each_source(data)]
+    eval_readers = held_out_readers(training, reading)
+    raw_readers = [TextReader(source, reading) for source in each_source(unlabelled, True)]
 
-    with scratch_folder(Path(output), f"scratch-{processes().process_index}") as scratch:
-        documents = Spool(readers, scratch / "train", options.types_per_file)
-        held_out = Spool(eval_readers, scratch / "eval", options.types_per_file) if eval_readers else None
-        kept = _types_to_keep(options.encoder, documents)
-        settings = options.model_settings() | {"id2label": dict(enumerate(sorted(kept.union(*documents.types))))}
-        settings["relation_types"] = _relation_types(documents) if options.relations else None
-        run = TrainingRun(options, output, scratch, options.encoder, settings, held_out)
-        report = run.check(documents.with_places(), documents)
+    with workspace(None if dry_run else output, training.overwrite, [*readers, *eval_readers, *raw_readers]) as scratch:
+        documents = Spool(readers, scratch / "train", training.types_per_file)
+        held_out = Spool(eval_readers, scratch / "eval", training.types_per_file) if eval_readers else None
+        raw = Spool(raw_readers, scratch / "raw", needs_entities=False)
+        from .run import Run  # These two take seconds to import, which a mistake in the data should not wait for.
+        from .survey import Survey
+
+        kept = _types_to_keep(start, documents)
+        types = {"id2label": dict(enumerate(sorted(kept.union(*documents.types))))}
+        types |= {"relation_types": _relation_types(documents) if relations else None}
+        survey = Survey(start, settings.given() | types, training.lowercase)
+        report = survey.check(documents.with_places(), documents, held_out)
         _warn_of_missing_types(documents)
-        if report["relations"] and not options.relations:
+        if report["relations"] and not relations:
             logger.info(f"The data has {report['relations']:,} relations, which only --relations learns.")
-        if "overlap" not in run.settings:
-            run.settings["overlap"] = _choose_overlap(report, documents, options.encoder)
-        run.settings["token_loss"] = token_loss_for(report["entities"], options)
-        labelled = _with_kept_types(documents, kept, options)
-        if raw or documents.incomplete:
-            texts = Spool(raw, scratch / "raw", needs_entities=False)
-            fitted = self_train(run, labelled, documents, texts)
-            report["labelled_by"]["model"] = report["labelled_by"].get("model", 0) + texts.count
-        else:
-            if not is_trained(options.encoder) and options.epochs is None:  # Fewer epochs learn less by heart.
-                run.settings["threshold"] = threshold_for(report["entities"], run.settings["overlap"])
-            fitted = run.fit(labelled(), options, {"data": documents.digest})
-    run.save(fitted, report)
+        labels = _label_statistics(documents, raw, report)
+        statistics = Statistics(
+            encoder=str(start), is_update=is_trained(start), **survey.statistics(training.precision), **labels
+        )
+        recipe = choose_recipe(statistics, given)
+        if output is None or dry_run:
+            return recipe
+        logger.info(summarise_recipe(recipe))
+
+        run = Run(start, survey.tokenizer, held_out, Path(output), scratch, training)
+        labelled = _with_kept_types(documents, kept, recipe)
+        lessons = labelled()
+        if raw.count or documents.incomplete:
+            lessons = self_taught(run, recipe, labelled, raw, statistics.listed_types)
+            report["labelled_by"]["model"] = report["labelled_by"].get("model", 0) + raw.count
+        fitted = run.fit(recipe, lessons, {"data": documents.digest, "raw texts": raw.digest})
+        run.save(fitted, report)
     return fitted.scores
+
+
+def _label_statistics(documents: Spool, raw: Spool, report: dict[str, Any]) -> dict[str, Any]:
+    complete = report
+    if 0 < documents.incomplete < documents.count:  # A list's marks never overlap, so only the others tell.
+        complete = inspect(
+            ((place, d) for place, d in documents.with_places() if not d.get("incomplete")), [], None, None
+        )
+    known = Counter(complete["per_type"] if documents.incomplete < documents.count else ())
+    return {
+        # Types that were labelled apart may overlap all the same.
+        "overlap": overlap_of(complete) if 2 * documents.partly_labelled <= documents.count else "all",
+        "entities": report["entities"],
+        "complete": documents.count - documents.incomplete,
+        "incomplete": documents.incomplete,
+        "raw": raw.count,
+        "complete_entities": known.total(),
+        "listed_types": tuple(sorted(report["per_type"].keys() - known.keys())),
+    }
 
 
 def _relation_types(documents: Spool) -> dict[str, list[list[str]]]:
@@ -97,12 +139,12 @@ def _types_to_keep(encoder: str, documents: Spool) -> set[str]:
     return (old if documents.is_partly_labelled else old & documents.named_types).difference(*documents.types)
 
 
-def _with_kept_types(documents: Spool, kept: set[str], options: TrainOptions) -> Callable[[], Iterable[Document]]:
+def _with_kept_types(documents: Spool, kept: set[str], recipe: Recipe) -> Callable[[], Iterable[Document]]:
     """With no loss of its own, a type is soon forgotten as the encoder moves. So the model labels it for itself."""
     if not (kept and documents.is_partly_labelled):
         return lambda: documents
     logger.info(f"Keeping {len(kept):,} types that the data lacks, by the model's own answers: {sorted(kept)!r:.200}.")
-    teacher = load_predictor(options.encoder, RunOptions.parse({"types": kept, "precision": options.precision}))
+    teacher = load_predictor(recipe.encoder, RunOptions(types=kept, precision=recipe.precision))
     return lambda: taught(teacher, documents)
 
 
@@ -113,13 +155,3 @@ def _warn_of_missing_types(documents: Spool) -> None:
             f"some files have no entity of the types {sorted(partial)!r:.200}, and will teach that there are none. "
             "If those types were not labelled there, pass --types-per-file."
         )
-
-
-def _choose_overlap(report: dict[str, Any], documents: Spool, encoder: str) -> str:
-    """Types that were labelled apart may overlap all the same, and a trained model's overlap never gets stricter."""
-    if 0 < documents.incomplete < documents.count:  # A list's marks never overlap, so only the others tell.
-        report = inspect(((place, d) for place, d in documents.with_places() if not d.get("incomplete")), [], None)
-    seen = overlap_of(report) if 2 * documents.partly_labelled <= documents.count else "all"
-    overlap = min(seen, read_config(encoder).get("overlap", seen), key=OVERLAPS.index)
-    logger.info(f"The model's overlap is {overlap!r}, to suit the data. --overlap sets another.")
-    return overlap

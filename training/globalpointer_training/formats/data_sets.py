@@ -7,17 +7,20 @@ from typing import Any
 from datasets import Dataset, Features, Json, List, Value
 
 from ..core.errors import InputError
-from .documents import read_documents
+from ..core.signatures import with_options
+from .documents import DocumentReader
+from .options import ReadingOptions
 
 _SCALARS = {str: "string", bool: "bool", int: "int64", float: "float64"}
 
 
-def load_documents(source: Any, **options: Any) -> Dataset:
+@with_options
+def load_documents(source: Any, *, reading: ReadingOptions) -> Dataset:
     """Read any supported source into memory. It takes the arguments of `read_documents`.
 
     Extra keys become columns, with `None` where a document lacks one.
     """
-    documents: list[Any] = list(read_documents(source, **options))
+    documents: list[Any] = list(DocumentReader(source, reading))
     entities = [entity for document in documents for entity in document["entities"]]
     entity_features = _features(entities, {"start": Value("int64"), "end": Value("int64"), "label": Value("string")})
     features = _features(documents, {"text": Value("string"), "entities": List(entity_features)})

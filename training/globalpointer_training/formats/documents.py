@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, product
 from typing import Any, NamedTuple
 
@@ -11,11 +12,12 @@ from modeling_globalpointer.settings import MAX_TYPES
 from ..core.document import Document, make_document
 from ..core.errors import InputError
 from ..core.outputs import Source, protect_inputs
+from ..core.signatures import group, with_options
 from .annotations.label_columns import labelled_records
 from .containers.rows import Rows
 from .context import Context
 from .offsets import OffsetResolver
-from .options import ConvertOptions, ReadingOptions
+from .options import ReadingOptions, WritingOptions
 from .records import LOOSE_RELATIONS, MAX_LABEL_CHARACTERS, BadRecord, Mention, Notes, Placed, Record, attempt, without
 from .sources import Reader
 from .spooling import grouped, spooled
@@ -175,19 +177,22 @@ def _checked_label(label: Any) -> str:
     return label.strip()
 
 
-def read_documents(source: Any, **options: Any) -> Iterator[Document]:
+@with_options
+def read_documents(source: Any, *, reading: ReadingOptions) -> Iterator[Document]:
     """Stream documents as plain dicts. What they cannot hold is counted in one warning.
 
     Args:
         source: A file, a folder, "-" for standard input, a data set's name on the Hub, a DataFrame, or an iterable
             of records.
     """
-    return iter(DocumentReader(source, ReadingOptions.parse(options)))
+    return iter(DocumentReader(source, reading))
 
 
-def convert(data: Any, output: Source | None = None, **keywords: Any) -> None:
+@with_options
+def convert(
+    data: Any, output: Source | None = None, *, reading: ReadingOptions, writing: WritingOptions = group("to")
+) -> None:
     """Rewrite any source that `read_documents` takes in another format."""
-    options = ConvertOptions.parse(keywords | {"output": output})
     protect_inputs(output, data)
-    reader = DocumentReader(data, options)
-    write_with_progress(reader, options, reader)
+    reader = DocumentReader(data, reading)
+    write_with_progress(reader, replace(writing, output=output), reader)

@@ -1,11 +1,14 @@
 """The options of reading and writing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from modeling_globalpointer.options import Options, option
 
+from ..core.hub_names import at_revision
 from ..core.outputs import Source
+from ..core.signatures import REVISION
 from .containers.rows import FIELDS
 from .offsets import ENDS, UNITS
 from .registry import FORMAT_NAMES
@@ -15,18 +18,9 @@ DEV_SPLITS = ("validation", "valid", "dev")
 OUTPUT_FORMATS = ("jsonl", "conll", "label-studio", *TABLE_FORMATS)
 
 
-@dataclass(kw_only=True)
-class HubOptions(Options):
-    """The Hub"""
-
-    revision: str | None = option(
-        None, "a branch, tag or commit: of the model if that is named on the Hub, else of the data", metavar="NAME"
-    )
-
-
-@dataclass(kw_only=True)
-class ReadingOptions(HubOptions):
-    """Reading"""
+@dataclass(frozen=True, kw_only=True)
+class ReadingOptions(Options):
+    """Reading options"""
 
     format: str | None = option(
         None, f"overrides detection: {', '.join(FORMAT_NAMES)}", choices=FORMAT_NAMES, metavar="NAME"
@@ -43,19 +37,21 @@ class ReadingOptions(HubOptions):
     )
     split: str | None = option(None, "the split of a data set or folder, or a workbook's sheet", metavar="NAME")
     subset: str | None = option(None, "the configuration of a data set on the Hub", metavar="NAME")
+    revision: str | None = REVISION
     offsets: str | None = option(None, "what the offsets count (default: characters)", choices=UNITS)
     ends: str | None = option(None, "whether an end is part of its entity (default: by format)", choices=ENDS)
     skip_bad: bool = option(False, "count broken records and go on")
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class WritingOptions(Options):
-    """Writing"""
+    """Writing options"""
 
     output: Source | None = option(None, "replaced only when all is written (default: standard output)", metavar="FILE")
     to: str | None = option(None, "the output's format (default: by its suffix, or jsonl)", choices=OUTPUT_FORMATS)
 
 
-@dataclass(kw_only=True)
-class ConvertOptions(ReadingOptions, WritingOptions):
-    pass
+def claim_revision(model: Any, reading: ReadingOptions) -> tuple[Any, ReadingOptions]:
+    """The option `revision` is the model's if that is on the Hub, and is otherwise left for the data."""
+    pinned = at_revision(model, reading.revision)
+    return pinned, reading if pinned is model else replace(reading, revision=None)

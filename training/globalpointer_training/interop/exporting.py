@@ -2,12 +2,13 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from modeling_globalpointer.batching import batch_by_length, batch_of
+from modeling_globalpointer.options import SHARE, option
 from modeling_globalpointer.pairs import Pair
 from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.relations import Related
@@ -16,24 +17,38 @@ from modeling_globalpointer.windows import WindowCutter
 
 from ..analysis.scores import Tally
 from ..core.errors import InputError, import_extra
-from ..core.hub_names import claim_revision
-from ..core.model_folders import GRAPH, WEIGHTS, check_output_folder, replacing_model
+from ..core.model_folders import GRAPH, WEIGHTS, claimed_folder, replacing_model
 from ..core.outputs import Source
+from ..core.signatures import OVERWRITE, with_options
+from ..formats.options import ReadingOptions, claim_revision
 from ..formats.texts import TextReader
 from ..runtime.model_files import is_export, model_folder
 from ..runtime.onnx_backend import load_export
-from ..runtime.pipelines import load_pipeline
-from .options import MIN_AGREEMENT, ExportOptions
 from .standalone import add_standalone_code
-from .trimming import trim_vocabulary
 
 logger = logging.getLogger(__name__)
 
+MIN_AGREEMENT, MIN_SMALL_AGREEMENT = 0.995, 0.95
 MAX_TEXTS, MAX_CALIBRATION_WINDOWS = 1000, 256
 FLOAT32_SHARES = (0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1)
 
 
-def export(model: Source, data: Any, output: Source, **keywords: Any) -> dict[str, Any]:
+@with_options
+def export(
+    model: Source,
+    data: Any,
+    output: Source,
+    *,
+    int8: bool = option(False, "quantize the encoder"),
+    trim_vocabulary: bool = option(False, "keep only the tokens of the texts' scripts, for a far smaller file"),
+    min_agreement: float | None = option(
+        None,
+        f"fail below this F1 with the original (default: {MIN_AGREEMENT}, or {MIN_SMALL_AGREEMENT} if smaller)",
+        range=SHARE,
+    ),
+    overwrite: bool = OVERWRITE,
+    reading: ReadingOptions,
+) -> dict[str, Any]:
     """Write a folder that `predict`, `evaluate` and `load_pipeline` run on ONNX Runtime, and that also runs alone.
 
     Args:
@@ -43,57 +58,60 @@ def export(model: Source, data: Any, output: Source, **keywords: Any) -> dict[st
         `agreement`, the number of `texts`, the entities found by the `original` and the `exported` model, and the
         `float32_layers` that int8 had to leave.
     """
-    options, folder = ExportOptions.parse(keywords), Path(output)
-    if (folder / WEIGHTS).exists():
-        raise InputError(f"{folder} holds a PyTorch model. Export to a folder of its own.")
-    check_output_folder(folder, options.overwrite, data)
+    model, reading = claim_revision(model, reading)
+    if Path(output, WEIGHTS).exists():
+        raise InputError(f"{output} holds a PyTorch model. Export to a folder of its own.")
     for name in ("onnx", "onnxscript", "onnxruntime"):
         import_extra(name, "onnx")
-    source = model_folder(claim_revision(model, options))
-    reader = TextReader(data, options)
-    stream = iter(reader)
-    documents = list(islice(stream, MAX_TEXTS))
-    if is_export(source):
-        raise InputError(f"{model} is an export already. Give the model that it was made from.")
-    original = load_pipeline(source, device="cpu", precision="fp32")
-    if original.model.config.memory_layers:
-        raise InputError(f"{model} has memory layers, and an ONNX export cannot carry memory from window to window.")
-    # Scales and tokens are chosen on every other text. With the rest, the agreement shows how they hold on new ones.
-    texts = list(original.predictor.pairs(documents))
-    sample = texts[::2]
-    if options.trim_vocabulary:
-        seen = {pair.text for pair in sample}
-        texts = [pair for pair in texts if pair.text not in seen]
-    expected = _spans(original.predictor, texts)
-    if not any(expected):
-        raise InputError(f"{model} finds no entity in {reader.name}, so an export cannot be checked on it.")
+    if min_agreement is None:
+        min_agreement = MIN_SMALL_AGREEMENT if int8 or trim_vocabulary else MIN_AGREEMENT
 
-    floor = options.given().get(
-        "min_agreement", MIN_AGREEMENT["int8" if options.int8 or options.trim_vocabulary else "float32"]
-    )
-    with replacing_model(folder) as draft:
-        original.tokenizer.save_pretrained(draft)
-        tokenizer = original.tokenizer.backend_tokenizer
-        if options.trim_vocabulary:
-            unseen = {pair.text for pair in texts}
-            others = (pair for pair in original.predictor.pairs(stream) if pair.text not in unseen)
-            tokenizer = trim_vocabulary(
-                original.model, tokenizer, filter(None, chain.from_iterable(chain(sample, others)))
-            )
-            tokenizer.save(str(draft / "tokenizer.json"), pretty=False)
+    with claimed_folder(Path(output), overwrite, [data]), replacing_model(Path(output)) as draft:
+        original, reader = _load_original(model), TextReader(data, reading)
+        stream = original.predictor.pairs(reader)
+        texts = list(islice(stream, MAX_TEXTS))
+        expected = _spans(original.predictor, texts)
+        if not any(expected):
+            raise InputError(f"{model} finds no entity in {reader.name}, so an export cannot be checked on it.")
+        tokenizer = _write_tokenizer(original, chain(texts, stream) if trim_vocabulary else None, draft)
         original.model.config.save_pretrained(draft)
         add_standalone_code(draft)
-        for float_layers in _write_graphs(original.model, tokenizer, sample, draft / GRAPH, options.int8):
+        # Scales are chosen on every other text. With the rest, the agreement shows how they hold on new ones.
+        for float_layers in _write_graphs(original.model, tokenizer, texts[::2], draft / GRAPH, int8):
             report = _compare(expected, _spans(load_export(draft), texts)) | {"float32_layers": float_layers}
-            if report["agreement"] >= floor:
+            if report["agreement"] >= min_agreement:
                 return report
-            if options.int8:
+            if int8:
                 logger.info(f"Agreement is {report['agreement']:.2%} with {float_layers} linear layers in float32.")
         raise InputError(
-            f"The export agrees with the original at {report['agreement']:.2%}, below the floor of {floor:.2%}: "
-            f"it finds {report['exported']:,} entities for {report['original']:,}. Nothing was written. "
-            f"{'Trim on more texts, or lower' if options.trim_vocabulary else 'To accept that, lower'} --min-agreement."
+            f"The export agrees with the original at {report['agreement']:.2%}, below the floor of "
+            f"{min_agreement:.2%}: it finds {report['exported']:,} entities for {report['original']:,}. "
+            "Nothing was written. To accept that, lower --min-agreement."
         )
+
+
+def _load_original(model: Source) -> Any:
+    from ..runtime.pipelines import load_pipeline
+
+    if is_export(folder := model_folder(model)):
+        raise InputError(f"{model} is an export already. Give the model that it was made from.")
+    original = load_pipeline(folder, device="cpu", precision="fp32")
+    if original.model.config.memory_layers:
+        raise InputError(f"{model} has memory layers, and an ONNX export cannot carry memory from window to window.")
+    return original
+
+
+def _write_tokenizer(original: Any, trim_to: Iterable[Pair] | None, folder: Path) -> Any:
+    from .trimming import trim_vocabulary
+
+    original.tokenizer.save_pretrained(folder)
+    tokenizer = original.tokenizer.backend_tokenizer
+    if trim_to is not None:
+        tokenizer = trim_vocabulary(
+            original.model, tokenizer, (part for pair in trim_to for part in (pair.text, pair.context) if part)
+        )
+        tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    return tokenizer
 
 
 def _write_graphs(model: Any, tokenizer: Any, texts: list[Pair], path: Path, int8: bool) -> Iterator[int | None]:

@@ -3,7 +3,6 @@
 import os
 import uuid
 from collections.abc import Iterator
-from copy import copy
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -13,31 +12,34 @@ import pyarrow as pa
 from modeling_globalpointer.predictor import Predictor
 
 from ..core.errors import InputError, import_extra
-from ..core.hub_names import claim_revision
+from ..core.hub_names import at_revision
 from ..core.outputs import Source
+from ..core.signatures import REVISION, with_options
 from ..runtime.model_files import read_config
 from ..runtime.options import RunOptions
 from .arrow_batches import load_on_cores, result_fields, with_entities
 
 
-def predict_on_spark(model: Source, frame: Any, text_column: str = "text", **keywords: Any) -> Any:
+@with_options
+def predict_on_spark(
+    model: Source, frame: Any, text_column: str = "text", *, revision: str | None = REVISION, run: RunOptions
+) -> Any:
     """The DataFrame with the column `entities` added, and `relations` if the model has them, through `mapInArrow`.
 
     Args:
         model: A name on the Hub, or a folder that the driver and every executor see.
-        keywords: The options of `load_pipeline`.
     """
     import_extra("pyspark", "spark")
     from pyspark.sql.pandas.types import from_arrow_type
     from pyspark.sql.types import StringType, StructField, StructType
 
-    options = RunOptions.parse(keywords)
-    with_relations = bool(read_config(claim_revision(model, copy(options))).get("relation_types"))
+    model = at_revision(model, revision)
+    with_relations = bool(read_config(model).get("relation_types"))
     fields = result_fields(frame.columns, text_column, with_relations).values()
     added = [StructField(each.name, from_arrow_type(each.type)) for each in fields]
     if not isinstance(kind := frame.schema[text_column].dataType, StringType):
         raise InputError(f"The column {text_column!r} holds {kind.simpleString()}, not texts.")
-    call = _Call(os.path.abspath(model) if os.path.exists(model) else model, options)
+    call = _Call(os.path.abspath(model) if os.path.exists(model) else model, run)
 
     def predict(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         return (with_entities(_load(call), batch, text_column) for batch in batches)

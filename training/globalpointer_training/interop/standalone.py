@@ -1,17 +1,23 @@
 """The code that an export carries, so that it runs with neither torch nor this package installed."""
 
-import re
+import pkgutil
 from collections.abc import Iterator
 from importlib.metadata import version
+from modulefinder import ModuleFinder
 from pathlib import Path
-
-from transformers.dynamic_module_utils import get_relative_import_files
 
 from ..core.model_folders import MAIN, MODEL_CODE, REQUIREMENTS, STANDALONE_CODE
 
 _DISTRIBUTION = "globalpointer-transformers"
 _PACKAGE = Path(__file__).parents[1]
-_NEEDS_TORCH = re.compile(rb"^(from|import) (torch|transformers|modeling_globalpointer import)\b", re.MULTILINE)
+_ENTRY_POINT = Path(__file__).with_name("standalone_main.py")
+# The entry point reaches these only for a PyTorch model, or for a data set on the Hub.
+_TORCH_MODULES = ("collator", "configuration", "document_encoder", "modeling", "pipeline", "torch_backend")
+_NEVER_RUN = [
+    *(f"{MODEL_CODE.name}.{name}" for name in _TORCH_MODULES),
+    *(f"{_PACKAGE.name}.{name}" for name in ("runtime.pipelines", "formats.containers.hub")),
+]
+_ASSETS = (".css", ".html", ".js")
 
 # The code in an export is never updated, so it keeps to the releases that it was checked on.
 _PINNED = ("onnxruntime", "tokenizers")
@@ -25,22 +31,26 @@ _TO_SERVE = (
 def add_standalone_code(folder: Path) -> None:
     requirements = [*(f"{name}~={version(name)}" for name in _PINNED), *_TO_PREDICT, "# Only to serve:", *_TO_SERVE]
     (folder / REQUIREMENTS).write_text("\n".join(requirements) + "\n")
-    (folder / MAIN).write_bytes(Path(__file__).with_name("standalone_main.py").read_bytes())
-    for name, content in _torch_free_files():
+    (folder / MAIN).write_bytes(_ENTRY_POINT.read_bytes())
+    for name, content in _carried_files():
         path = folder / STANDALONE_CODE / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
 
 
-def _torch_free_files() -> Iterator[tuple[Path, bytes]]:
-    top_of_text_layer = MODEL_CODE / "pipeline_options.py"
-    for path in map(Path, [top_of_text_layer, *get_relative_import_files(top_of_text_layer)]):
-        yield Path(MODEL_CODE.name, path.name), path.read_bytes()
-    yield Path(MODEL_CODE.name, "__init__.py"), b'"""The text layer alone."""\n'
-
-    for path in _PACKAGE.rglob("*"):
-        if path.suffix in (".py", ".css", ".html", ".js") and not _NEEDS_TORCH.search(content := path.read_bytes()):
-            yield path.relative_to(_PACKAGE.parent), content
+def _carried_files() -> Iterator[tuple[Path, bytes]]:
+    """The modules that the entry point imports, and the files of the pages that lie beside those."""
+    roots = {package.name: package.parent for package in (_PACKAGE, MODEL_CODE)}
+    others = {module.name for module in pkgutil.iter_modules(map(str, roots.values()))} - roots.keys()
+    finder = ModuleFinder(list(map(str, roots.values())), excludes=[*others, *_NEVER_RUN])
+    finder.run_script(str(_ENTRY_POINT))
+    for name, module in finder.modules.items():
+        if root := roots.get(name.partition(".")[0]):
+            source = Path(vars(module)["__file__"])
+            beside = source.parent.iterdir() if source.name == "__init__.py" else ()
+            for path in (source, *(path for path in beside if path.suffix in _ASSETS)):
+                yield path.relative_to(root), path.read_bytes()
+    yield Path(MODEL_CODE.name, "__init__.py"), b'"""The text layer alone, which has nothing to register."""\n'
 
     # With this beside the packages, `importlib.metadata` knows their version as it does when they are installed.
     metadata = f"Metadata-Version: 2.1\nName: {_DISTRIBUTION}\nVersion: {version(_DISTRIBUTION)}\n"

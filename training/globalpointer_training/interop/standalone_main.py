@@ -1,7 +1,6 @@
 """`python EXPORT predict` and `python EXPORT serve`. It is saved in an export as __main__.py."""
 
 import sys
-from importlib import import_module
 from pathlib import Path
 
 if __name__ == "__main__":
@@ -9,7 +8,9 @@ if __name__ == "__main__":
     # In place of the folder itself, whose options.py or settings.py could hide another module.
     sys.path[0] = str(folder / "standalone_code")
     try:
-        sys.exit(import_module("globalpointer_training.cli").main(export=str(folder)))
+        from globalpointer_training.cli.standalone import main
+
+        sys.exit(main(str(folder)))
     except ModuleNotFoundError as error:
         print(f"Error: This needs {error.name}. Install that, as well as the requirements.txt.", file=sys.stderr)
         sys.exit(2)

@@ -1,6 +1,7 @@
 """A smaller vocabulary, for the scripts of the user's texts. Most of a multilingual model is its embeddings."""
 
 import json
+import logging
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -13,6 +14,8 @@ from torch import nn
 from modeling_globalpointer.windows import WindowCutter
 
 from ..core.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 ENOUGH_TOKENS = 50_000  # Beyond this, a script's rarest tokens are mostly those of other languages.
 
@@ -28,14 +31,24 @@ def trim_vocabulary(model: Any, tokenizer: Tokenizer, texts: Iterable[str]) -> T
         raise InputError(f"Only Unigram and WordPiece vocabularies can be trimmed, and this one is {kind}.")
     cutter, characters = WindowCutter(tokenizer, model.config), Counter[str]()
     # All ids up to the special ones stay as they are, since other parts of the tokenizer name them.
-    needed = {*range(max([*tokenizer.encode("").ids, _unknown_id(saved)]) + 1), *tokenizer.get_added_tokens_decoder()}
+    special = {*range(max([*tokenizer.encode("").ids, _unknown_id(saved)]) + 1), *tokenizer.get_added_tokens_decoder()}
+    holders, count = Counter[int](), 0  # How many texts hold each token, and how many there are.
     for text in texts:
         characters.update(text)
-        needed.update(*(window.input_ids for window in cutter(text)))
+        holders.update({token for window in cutter(text) for token in window.input_ids})
+        count += 1
     scripts = Counter[str]({"LATIN": 1})
-    for character, count in characters.items():
-        scripts[_script(character)] += count
-    kept = _choose(tokenizer.get_vocab(), needed, scripts)
+    for character, uses in characters.items():
+        scripts[_script(character)] += uses
+    vocabulary = tokenizer.get_vocab()
+    kept = _choose(vocabulary, special.union(holders), scripts)
+    # The agreement is measured on texts whose tokens were all kept. This is what tells of other texts.
+    without_rare = _choose(vocabulary, special.union(token for token in holders if holders[token] > 1), scripts)
+    if rare := len(holders.keys() - without_rare):
+        logger.warning(
+            f"{rare:,} tokens were kept only because one of the {count:,} texts holds them. New texts will meet tokens "
+            "that were not kept about as often, and be cut into smaller ones there. Trim on more texts to lower that."
+        )
 
     embeddings = model.get_input_embeddings()
     embeddings.weight, embeddings.num_embeddings = nn.Parameter(embeddings.weight.data[kept]), len(kept)

@@ -4,39 +4,55 @@ import logging
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from modeling_globalpointer.options import option
 from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.settings import ModelSettings
 from modeling_globalpointer.spans import Scored, Span
 
+from ..analysis.scores import Tally
 from ..analysis.verdicts import judge
 from ..core.document import Document, gold_spans, is_annotated
 from ..core.errors import InputError
 from ..core.outputs import protect_inputs
-from ..fitting.options import TrainOptions
+from ..core.signatures import group, with_options
+from ..fitting.options import DATA_OPTIONS, ENCODER, OUTPUT_OPTIONS, TrainingOptions
 from ..fitting.training import train
 from ..formats.documents import DocumentReader
 from ..formats.matching import fold
-from ..formats.options import ReadingOptions
+from ..formats.options import ReadingOptions, WritingOptions, claim_revision
 from ..formats.records import without
 from ..formats.writing import write_documents
 from ..runtime.faint_scores import faint_plan
 from ..runtime.loading import load_predictor
 from ..runtime.processes import process_count
-from .options import AuditOptions
 from .suspicion import suspicion
 
 logger = logging.getLogger(__name__)
 
 FAINTEST_SCORE = 0.01
+LEAST_F1 = 0.25  # Models that agree less with the labels are wrong far more often than the labels are.
 
 _ACTIONS = {"false_hit": "add", "missed": "remove", "wrong_type": "relabel", "wrong_boundary": "move"}
 _KEYS = ("document", "place", "suspicion", "changes")
 _AS_THEY_ARE = {"format": "globalpointer", "offsets": "characters", "ends": "exclusive"}
 
 
-def audit(data: Any, **keywords: Any) -> Any:
+@with_options
+def audit(
+    data: Any,
+    *,
+    encoder: str | None = ENCODER,
+    folds: int = option(3, "how many models to train, each without a share of the data", range=(2, 20)),
+    to: str = option("jsonl", "the output's format", choices=("jsonl",), flag=None),
+    training: TrainingOptions = group(without=(*DATA_OPTIONS, *OUTPUT_OPTIONS)),
+    settings: ModelSettings,
+    reading: ReadingOptions,
+    writing: WritingOptions = group("output"),
+) -> Any:
     """All documents, most suspect first, with `document` (its number from 0), `place`, `suspicion` and `changes`.
 
     With `output`, it writes them there instead.
@@ -44,43 +60,52 @@ def audit(data: Any, **keywords: Any) -> Any:
     Args:
         data: Any source that `read_documents` takes. It is held in memory.
     """
-    options = AuditOptions.parse(keywords)
-    options.pin_encoder()
-    protect_inputs(options.output, data, model=options.encoder)
+    encoder, reading = claim_revision(encoder, reading)
+    protect_inputs(writing.output, data, model=encoder)
     if process_count() > 1:
         raise InputError("audit runs in one process. Start it without accelerate launch.")
-    records = _ranked(DocumentReader(data, options), options)  # Lazily, so that a bad output fails before the work.
-    return list(records) if options.output is None else write_documents(records, options.output, to="jsonl")
+    options = {"encoder": encoder, "seed": training.seed} | training.given() | settings.given()
+    records = _ranked(DocumentReader(data, reading), folds, options)  # Lazily, so that a bad output fails first.
+    return list(records) if writing.output is None else write_documents(records, writing.output, to=to)
 
 
-def _ranked(reader: DocumentReader, options: AuditOptions) -> Iterator[Any]:
+def _ranked(reader: DocumentReader, folds: int, options: dict[str, Any]) -> Iterator[Any]:
     placed = list(reader.with_places())
     reader.refuse_suspect_offsets()
     documents = [document for _, document in placed]
-    if len({fold(document["text"]) for document in documents if document["entities"]}) < options.folds:
-        raise InputError(f"{reader.name} has too few different texts with entities for {options.folds} folds.")
+    if len({fold(document["text"]) for document in documents if document["entities"]}) < folds:
+        raise InputError(f"{reader.name} has too few different texts with entities for {folds} folds.")
     if replaced := [key for key in _KEYS if any(key in document for document in documents)]:
         logger.warning(f"{reader.name}: the output has its own values for the keys {replaced}.")
-    records: list[Any] = [
-        {"document": number, "place": placed[number][0]}
-        | _findings(documents[number], scores, chosen)
-        | without(documents[number], *_KEYS)
-        for number, scores, chosen in out_of_fold(documents, options)
-    ]
-    logger.info(f"The models would change {sum(bool(r['changes']) for r in records):,} of {len(records):,} documents.")
+    records: list[Any] = []
+    agreement = Tally()
+    for number, scores, chosen in out_of_fold(documents, folds, options):
+        place, document = placed[number]
+        agreement.add([span for span in chosen if _is_ruled_on(document, span)], gold_spans(document))
+        findings = _findings(document, scores, chosen)
+        records.append({"document": number, "place": place} | findings | without(document, *_KEYS))
+    if (f1 := agreement.scores()["f1"]) < LEAST_F1:
+        logger.warning(
+            f"The models have learned too little to judge the labels: their F1 is {f1:.0%}, below {LEAST_F1:.0%}. "
+            "So no change is proposed. Train them for more epochs, or label more texts."
+        )
+        records = [record | {"suspicion": 0.0, "changes": []} for record in records]
+    else:
+        changed = sum(bool(record["changes"]) for record in records)
+        logger.info(f"The models have an F1 of {f1:.0%}, and would change {changed:,} of {len(records):,} documents.")
     yield from sorted(records, key=lambda record: (-record["suspicion"], record["document"]))
 
 
-def out_of_fold(documents: Sequence[Document], options: AuditOptions) -> Iterator[tuple[int, Scored, Scored]]:
+def out_of_fold(
+    documents: Sequence[Document], count: int, options: dict[str, Any]
+) -> Iterator[tuple[int, Scored, Scored]]:
     """Each document's number, its spans' scores and its predicted entities, from a model that did not see its text."""
-    folds = deal_folds(documents, options.folds, options.seed)
-    recipe = without(options.given(TrainOptions), *ReadingOptions.declared()) | {"encoder": options.encoder}
-    for current in range(options.folds):
-        logger.info(f"Training model {current + 1} of {options.folds}.")
+    folds = deal_folds(documents, count, options["seed"])
+    for current in range(count):
+        logger.info(f"Training model {current + 1} of {count}.")
         with TemporaryDirectory() as folder, _without_notes_on_folds():
-            train(
-                [d for d, own in zip(documents, folds, strict=True) if own != current], folder, **recipe | _AS_THEY_ARE
-            )
+            others = [document for document, own in zip(documents, folds, strict=True) if own != current]
+            train(others, folder, **options, **_AS_THEY_ARE)
             numbers = [number for number, own in enumerate(folds) if own == current]
             yield from _predictions(load_predictor(folder), documents, numbers)
 
@@ -116,14 +141,15 @@ def _without_notes_on_folds() -> Iterator[None]:
         notes.setLevel(earlier)
 
 
-def _findings(document: Document, scores: Scored, chosen: Scored) -> dict[str, Any]:
-    gold = gold_spans(document)
+def _is_ruled_on(document: Document, span: Span) -> bool:
+    """Whether the labels say anything about this span."""
+    if document.get("incomplete"):
+        return any(span[:2] == other[:2] for other in gold_spans(document))
+    return is_annotated(document, span.label)
 
-    def is_ruled_on(span: Span) -> bool:
-        """Whether the labels say anything about this span."""
-        if document.get("incomplete"):
-            return any(span[:2] == other[:2] for other in gold)
-        return is_annotated(document, span.label)
+
+def _findings(document: Document, scores: Scored, chosen: Scored) -> dict[str, Any]:
+    gold, is_ruled_on = gold_spans(document), partial(_is_ruled_on, document)
 
     def entity(span: Span | None) -> dict[str, Any] | None:
         return span and span._asdict() | {

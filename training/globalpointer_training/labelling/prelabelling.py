@@ -7,11 +7,12 @@ from typing import Any
 
 from ..core.document import Document, with_predictions
 from ..core.outputs import protect_inputs
+from ..core.signatures import with_options
+from ..formats.options import ReadingOptions, WritingOptions
 from ..formats.term_finder import TermFinder
 from ..formats.texts import TextReader
 from ..formats.writing import output_format, write_with_progress
 from ..runtime.terms import Term, read_terms
-from .options import PrelabelOptions
 from .provenance import BY_TERMS, with_provenance
 
 logger = logging.getLogger(__name__)
@@ -19,7 +20,8 @@ logger = logging.getLogger(__name__)
 _TERMS_SHOWN = 20
 
 
-def prelabel(data: Any, terms: Any, **keywords: Any) -> Any:
+@with_options
+def prelabel(data: Any, terms: Any, *, reading: ReadingOptions, writing: WritingOptions) -> Any:
     """Stream the documents of `data`, each with the terms found in it in place of its own entities.
 
     With `output`, it writes them there instead.
@@ -28,15 +30,14 @@ def prelabel(data: Any, terms: Any, **keywords: Any) -> Any:
         data: Any source that `predict` takes.
         terms: A table with the columns term, label and optionally id: a file, a DataFrame or an iterable of dicts.
     """
-    options = PrelabelOptions.parse(keywords)
-    protect_inputs(options.output, data, terms)
+    protect_inputs(writing.output, data, terms)
     listed = list(read_terms(terms))
-    finder, reader = TermFinder(listed), TextReader(data, options)
-    to = output_format(options)
+    finder, reader = TermFinder(listed), TextReader(data, reading)
+    to = output_format(writing)
     documents = (with_provenance(document, BY_TERMS, to) for document in _marked(reader, finder))
-    if options.output is None:
+    if writing.output is None:
         return documents
-    write_with_progress(documents, options, reader, sorted({term.label for term in listed}))
+    write_with_progress(documents, writing, reader, sorted({term.label for term in listed}))
     if to != "jsonl":
         logger.info("Correct these labels before training on them. To train with no corrections, write JSON Lines.")
     return None

@@ -10,28 +10,30 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from modeling_globalpointer.options import option
 from modeling_globalpointer.predictor import Predictor
 
 from ..core.document import Document
 from ..core.errors import InputError
 from ..core.outputs import protect_inputs
-from ..fitting.checking import each_source
+from ..core.signatures import with_options
+from ..fitting.sources import each_source
 from ..formats.annotations.span_lists import NO_ANNOTATION
 from ..formats.containers.files import suffix_of
 from ..formats.containers.frames import is_frame
 from ..formats.documents import DocumentReader
 from ..formats.matching import fold
-from ..formats.options import ReadingOptions
+from ..formats.options import ReadingOptions, WritingOptions, claim_revision
 from ..formats.sources import Reader
 from ..formats.table_writing import TABLE_FORMATS
 from ..formats.texts import TextReader
 from ..formats.writing import output_format, write_with_progress
 from ..runtime.faint_scores import faint_plan
 from ..runtime.loading import Model, load_predictor
+from ..runtime.options import RunOptions
 from ..runtime.prediction import predicted
 from ..runtime.processes import is_first_process, refuse_shared_stdin
 from ..runtime.sharding import find_entities
-from .options import SuggestOptions
 from .picking import pick_diverse, uncertainty
 from .provenance import BY_MODEL, with_provenance
 
@@ -41,7 +43,19 @@ FAINTEST_SCORE = 0.02
 SHORTLIST_PER_PICK = 10
 
 
-def suggest(model: Model, data: Any, **keywords: Any) -> Any:
+@with_options
+def suggest(
+    model: Model,
+    data: Any,
+    *,
+    count: int = option(50, "how many texts to pick", range=(1, 10_000)),
+    labelled: Any = option(
+        None, "data whose texts are not to be picked; may be repeated", metavar="DATA", action="append"
+    ),
+    run: RunOptions,
+    reading: ReadingOptions,
+    writing: WritingOptions,
+) -> Any:
     """A list of the `count` documents to label next, best first, each with the model's entities.
 
     With `output`, it writes them there instead.
@@ -50,28 +64,28 @@ def suggest(model: Model, data: Any, **keywords: Any) -> Any:
         model: A model's or an export's folder or name, or a pipeline.
         data: The pool: any source that `predict` takes. It need not fit in memory.
     """
-    options = SuggestOptions.parse(keywords)
-    sources = each_source(options.labelled)
-    protect_inputs(options.output, data, *sources, model=model)
+    model, reading = claim_revision(model, reading)
+    sources = each_source(labelled)
+    protect_inputs(writing.output, data, *sources, model=model)
     refuse_shared_stdin(data, *sources)
-    predictor = load_predictor(model, options)
+    predictor = load_predictor(model, run)
     _vectors(predictor, [""])  # A model that gives none is refused before the work.
-    labelled = {_key(document) for source in sources for document in _labelled_in(source, options)}
-    reader = TextReader(data, options) if _is_feed(data) else DocumentReader(data, options, plain_lines=True)
-    shortlist = _most_uncertain(predictor, _unlabelled(reader, labelled), SHORTLIST_PER_PICK * options.count)
+    labelled = {_key(document) for source in sources for document in _labelled_in(source, reading)}
+    reader = TextReader(data, reading) if _is_feed(data) else DocumentReader(data, reading, plain_lines=True)
+    shortlist = _most_uncertain(predictor, _unlabelled(reader, labelled), SHORTLIST_PER_PICK * count)
     shortlist = [item for item in shortlist if _key(item[1]) not in labelled]  # A labelled copy may have come later.
     if not shortlist:
         raise InputError(f"{reader.name} holds no text that is not labelled yet.")
-    if len(shortlist) < options.count:
+    if len(shortlist) < count:
         logger.warning(f"{reader.name} has only {len(shortlist):,} different texts to pick from.")
 
     scores, documents = zip(*shortlist, strict=True)
-    picks = pick_diverse(np.array(scores), _vectors(predictor, [d["text"] for d in documents]), options.count)
-    to = output_format(options)
+    picks = pick_diverse(np.array(scores), _vectors(predictor, [d["text"] for d in documents]), count)
+    to = output_format(writing)
     result = [with_provenance(d, BY_MODEL, to) for d in predicted(predictor, [documents[index] for index in picks])]
-    if options.output is None:
+    if writing.output is None:
         return result
-    return write_with_progress(result, options, reader, predictor.settings.labels) if is_first_process() else None
+    return write_with_progress(result, writing, reader, predictor.settings.labels) if is_first_process() else None
 
 
 def _is_feed(data: Any) -> bool:
@@ -83,8 +97,8 @@ def _key(document: Document) -> int:
     return hash(fold(document["text"]))
 
 
-def _labelled_in(source: Any, options: SuggestOptions) -> Iterator[Document]:
-    reader = DocumentReader(source, ReadingOptions(text_column=options.text_column), plain_lines=True)
+def _labelled_in(source: Any, reading: ReadingOptions) -> Iterator[Document]:
+    reader = DocumentReader(source, ReadingOptions(text_column=reading.text_column), plain_lines=True)
     return (document for document in reader if not document.get("incomplete"))
 
 

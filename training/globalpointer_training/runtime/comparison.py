@@ -19,7 +19,7 @@ from ..core.document import Document, gold_relations, gold_spans, has_relations,
 from ..core.errors import InputError
 from ..formats.containers.headers import column_number
 from ..formats.documents import DocumentReader
-from ..formats.options import ReadingOptions
+from ..formats.options import ReadingOptions, claim_revision
 from .loading import Model, load_predictor
 from .options import RunOptions
 from .processes import is_first_process, refuse_shared_stdin
@@ -33,17 +33,20 @@ Compared = tuple[str, list[Judged]]  # A document's place, and the document as e
 Answer = tuple[Document, Scored, Document]  # A document, what was found in it, and that as it is written out.
 
 
-def load_guessers(models: Iterable[Model | None], options: Any) -> list[Guesser]:
-    """For each that is given, a model's predictor or the reader of a file of predictions."""
-    guessers = [
-        _predictions_reader(model, options.text_column) if _is_file(model) else load_predictor(model, options)
-        for model in models
-        if model is not None
-    ]
+def load_guessers(
+    models: Iterable[Model | None], run: RunOptions, reading: ReadingOptions
+) -> tuple[list[Guesser], ReadingOptions]:
+    """For each that is given, a model's predictor or the reader of a file of predictions; and how to read the data."""
+    guessers: list[Guesser] = []
+    for model in (model for model in models if model is not None):
+        model, reading = claim_revision(model, reading)
+        guessers.append(
+            _predictions_reader(model, reading.text_column) if _is_file(model) else load_predictor(model, run)
+        )
     if not any(isinstance(guesser, Predictor) for guesser in guessers):
-        for name in sorted(options.given(RunOptions).keys() - {"revision"}):
+        for name in sorted(run.given()):
             raise InputError(f"--{name.replace('_', '-')} applies only to a model.")
-    return guessers
+    return guessers, reading
 
 
 def _is_file(model: Model) -> bool:

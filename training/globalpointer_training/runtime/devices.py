@@ -27,3 +27,8 @@ def pick_precision(wanted: str, device: torch.device) -> str:
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases of torch do not say.
     return "bf16" if device.type == "cpu" and capabilities.get("avx512_bf16") else "fp32"
+
+
+def gpus_of_process() -> int:
+    """How many devices `Trainer` shares a batch among. A process that runs alone takes every GPU."""
+    return max(1, torch.cuda.device_count()) if processes().num_processes == 1 else 1

@@ -9,7 +9,6 @@ from modeling_globalpointer.predictor import PredictionOptions, Predictor
 from modeling_globalpointer.settings import Settings
 
 from ..core.errors import InputError
-from ..core.hub_names import claim_revision
 from .model_files import is_export, model_folder
 from .onnx_backend import load_export
 from .options import RunOptions
@@ -17,25 +16,31 @@ from .options import RunOptions
 Model = Any  # A folder, a name on the Hub, a pipeline or a `Predictor`.
 
 
-def load_predictor(model: Model, options: Any = None) -> Predictor:
-    """`options` are any command's. Those that concern prediction become the predictor's defaults."""
+def load_predictor(model: Model, options: RunOptions | None = None) -> Predictor:
+    """The options that concern prediction become the predictor's defaults."""
     options = options or RunOptions()
-    run = RunOptions.parse(options.given(RunOptions))
     if not isinstance(model, str | os.PathLike):
-        if run.device or run.precision != "auto":
+        if options.device or options.precision != "auto":
             raise InputError("A pipeline keeps its device and precision. Give those to load_pipeline.")
         predictor = copy.copy(model if isinstance(model, Predictor) else _predictor_of(model))
-    elif is_export(folder := model_folder(claim_revision(model, options))):
+    elif is_export(folder := model_folder(model)):
         predictor = load_export(folder)
     else:
         from .pipelines import open_pipeline
 
-        return open_pipeline(folder, run).predictor
-    run.set_context(predictor)
-    given = run.given(PredictionOptions)
-    if "threshold" in given:
-        given["threshold"] = predictor.plan(replace(run, types=predictor.settings.labels)).thresholds
+        return open_pipeline(folder, options).predictor
+    given = options.of_engine()
+    if "threshold" in given:  # A dict changes only the types that it names.
+        given["threshold"] = predictor.settings.thresholds(predictor.defaults.threshold, options.threshold)
     predictor.defaults = replace(predictor.defaults, **given)
+    return configured(predictor, options)
+
+
+def configured(predictor: Predictor, options: RunOptions) -> Predictor:
+    """With the options that are not the engine's own. Wrong ones fail here, and not at the first text."""
+    if options.context and predictor.context_key is None:
+        raise InputError("--context applies only to a model that was trained with one.")
+    predictor.context_key = options.context or predictor.context_key
     predictor.plan()
     return predictor
 
@@ -44,9 +49,10 @@ def _predictor_of(pipeline: Any) -> Predictor:
     """A pipeline that came with a checkpoint has that checkpoint's classes, which may be older."""
     if isinstance(getattr(pipeline, "predictor", None), Predictor):
         return pipeline.predictor
+    if not hasattr(pipeline, "options"):
+        raise InputError("This pipeline's options cannot be read. Give its model's folder, or use load_pipeline.")
     from modeling_globalpointer.torch_backend import TorchBackend
 
-    own = vars(pipeline.options) if hasattr(pipeline, "options") else vars(pipeline)["_forward_params"]
-    defaults = PredictionOptions.parse({name: own.get(name) for name in PredictionOptions.declared()})
+    defaults = {name: getattr(pipeline.options, name, None) for name in PredictionOptions.declared()}
     settings = Settings.from_saved(pipeline.model.config.to_dict())
-    return Predictor(TorchBackend(pipeline.model), pipeline.tokenizer, settings, defaults)
+    return Predictor(TorchBackend(pipeline.model), pipeline.tokenizer, settings, PredictionOptions.parse(defaults))

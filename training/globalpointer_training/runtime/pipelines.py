@@ -7,26 +7,28 @@ import torch
 
 from modeling_globalpointer import GlobalPointerPipeline
 from modeling_globalpointer.pipeline import PipelineOptions
-from modeling_globalpointer.predictor import PredictionOptions, Predictor
+from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.torch_backend import TorchBackend
 
-from ..core.hub_names import claim_revision
+from ..core.hub_names import at_revision
 from ..core.outputs import Source
+from ..core.signatures import REVISION, with_options
 from .devices import HALF_DTYPES, pick_device, pick_precision
+from .loading import configured
 from .model_files import is_export, model_folder
 from .onnx_backend import load_export
 from .options import RunOptions
 from .pretrained import STOCK_TOKENS, load_config, load_model, load_tokenizer
 
 
-def load_pipeline(model: Source, **keywords: Any) -> GlobalPointerPipeline:
+@with_options
+def load_pipeline(model: Source, *, revision: str | None = REVISION, run: RunOptions) -> GlobalPointerPipeline:
     """A pipeline for a finished model or an export. It runs this package's code, never the folder's."""
-    options = RunOptions.parse(keywords)
-    return open_pipeline(model_folder(claim_revision(model, options)), options)
+    return open_pipeline(model_folder(at_revision(model, revision)), run)
 
 
 def open_pipeline(folder: Path, options: RunOptions) -> GlobalPointerPipeline:
-    defaults = options.given(PredictionOptions)
+    defaults = options.of_engine()
     config = load_config(folder, **{name: defaults.pop(name) for name in ("threshold", "overlap") if name in defaults})
     tokenizer = load_tokenizer(folder, config)
     if is_export(folder):
@@ -36,8 +38,7 @@ def open_pipeline(folder: Path, options: RunOptions) -> GlobalPointerPipeline:
         network = load_model(folder, config=config).to(device := pick_device(options.device))
         pipeline = GlobalPointerPipeline(network, tokenizer, device=device, **defaults)
         pipeline.predictor.backend = TorchBackend(network, HALF_DTYPES.get(pick_precision(options.precision, device)))
-    options.set_context(pipeline.predictor)
-    pipeline.predictor.plan()  # Wrong options fail here, and not at the first text.
+    configured(pipeline.predictor, options)
     return pipeline
 
 

@@ -5,23 +5,37 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from modeling_globalpointer.options import option
 from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.shapes import SHAPES
 
 from ..core.document import Document, with_predictions
 from ..core.outputs import protect_inputs
+from ..core.signatures import with_options
 from ..formats.containers.frames import as_frame, is_frame
+from ..formats.options import ReadingOptions, WritingOptions, claim_revision
 from ..formats.texts import TextReader
 from ..formats.writing import output_format, write_with_progress
 from .catalogue import load_catalogue
 from .loading import Model, load_predictor
-from .options import PredictOptions
+from .options import CatalogueOptions, RunOptions
 from .processes import is_first_process, refuse_shared_stdin
 from .sharding import find_entities
 
 logger = logging.getLogger(__name__)
 
 
-def predict(model: Model, data: Any, **keywords: Any) -> Any:
+@with_options
+def predict(
+    model: Model,
+    data: Any,
+    *,
+    shape: str = option("entities", "also give the entities in this shape, under a key of its name", choices=SHAPES),
+    run: RunOptions,
+    ids: CatalogueOptions,
+    reading: ReadingOptions,
+    writing: WritingOptions,
+) -> Any:
     """Stream the documents of `data` in order, each with the model's entities in place of its own.
 
     With `output`, it writes them there instead. A DataFrame gives a DataFrame, with a column of lists for each type.
@@ -30,19 +44,19 @@ def predict(model: Model, data: Any, **keywords: Any) -> Any:
         model: A model's or an export's folder or name, or a pipeline.
         data: Any source that `read_documents` takes, a file of one text a line, or an iterable of texts.
     """
-    options = PredictOptions.parse(keywords)
-    protect_inputs(options.output, data, options.terms, model=model)
+    model, reading = claim_revision(model, reading)
+    protect_inputs(writing.output, data, ids.terms, model=model)
     refuse_shared_stdin(data)
-    predictor = load_predictor(model, options)
-    reader, labels = TextReader(data, options, ("test",)), list(_wanted_types(predictor))
-    documents = predicted(predictor, reader, options.shape)
-    if catalogue := load_catalogue(options, predictor.settings.labels):
-        documents = catalogue.with_ids(documents, output_format(options))
-    if options.output is None:
+    predictor = load_predictor(model, run)
+    reader, labels = TextReader(data, reading, ("test",)), list(_wanted_types(predictor))
+    documents = predicted(predictor, reader, shape)
+    if catalogue := load_catalogue(ids, predictor.settings.labels):
+        documents = catalogue.with_ids(documents, output_format(writing))
+    if writing.output is None:
         with_relations = bool(predictor.settings.relation_types)
         return as_frame(data, documents, labels, with_relations) if is_frame(data) else documents
     return (
-        write_with_progress(documents, options, reader, labels) if is_first_process() else deque(documents, 0).clear()
+        write_with_progress(documents, writing, reader, labels) if is_first_process() else deque(documents, 0).clear()
     )
 
 

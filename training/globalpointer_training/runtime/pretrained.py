@@ -72,3 +72,9 @@ def load_tokenizer(source: Source, config: GlobalPointerConfig, lowercase: bool 
 def load_model(source: Source, **settings: Any) -> PreTrainedModel:
     with loading(source, WEIGHTS):
         return from_pretrained(AutoModelForGlobalPointerNER, source, **settings)
+
+
+@quietly()
+def save_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Source) -> None:
+    model.save_pretrained(folder)  # Not `Trainer.save_model`, which pickles its arguments.
+    tokenizer.save_pretrained(folder)

@@ -12,8 +12,12 @@ def process_count() -> int:
     return int(os.environ.get("WORLD_SIZE", 1))
 
 
+def process_index() -> int:
+    return int(os.environ.get("RANK", 0)) if process_count() > 1 else 0
+
+
 def is_first_process() -> bool:
-    return process_count() == 1 or os.environ.get("RANK", "0") == "0"
+    return process_index() == 0
 
 
 def processes() -> Any:

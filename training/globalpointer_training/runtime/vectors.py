@@ -1,6 +1,7 @@
 """An encoder's vectors for texts, tokens and found entities."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
@@ -8,18 +9,20 @@ import numpy as np
 from tqdm import tqdm
 
 from modeling_globalpointer.alignment import NO_EDGE
+from modeling_globalpointer.options import option
 from modeling_globalpointer.pairs import Pair, pair_of
 from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.spans import Scored, Span, outer_first
 from modeling_globalpointer.windows import Placement, Window, place_entities
 
 from ..core.errors import InputError
-from ..core.hub_names import claim_revision
 from ..core.outputs import Source, open_output, protect_inputs
+from ..core.signatures import group, with_options
+from ..formats.options import ReadingOptions, claim_revision
 from ..formats.texts import TextReader
 from .loading import load_predictor
 from .model_files import is_trained
-from .options import EmbedOptions, RunOptions
+from .options import RunOptions
 from .sharding import find_entities
 
 Row = dict[str, Any]
@@ -36,7 +39,18 @@ class _Place(NamedTuple):
     entities: list[Placement]
 
 
-def embed(model: Source, data: Any, **keywords: Any) -> Any:
+@with_options
+def embed(
+    model: Source,
+    data: Any,
+    *,
+    output: Source | None = option(None, "such as vectors.parquet", metavar="FILE", required=True),
+    per: str = option("text", "what gets a vector", choices=("text", "token", "entity")),
+    pooling: str = option("mean", "for whole texts: of all tokens, or the first", choices=("mean", "cls")),
+    normalize: bool = option(False, "scale each vector to length 1"),
+    run: RunOptions = group("context", "device"),
+    reading: ReadingOptions,
+) -> Any:
     """Stream rows of `document` (its number from 0), `start`, `end`, `text`, `label` and a float32 `vector`.
 
     With `output`, it writes them there as Parquet instead.
@@ -45,26 +59,25 @@ def embed(model: Source, data: Any, **keywords: Any) -> Any:
         model: A bare encoder or a trained model.
         data: Any source that `predict` takes. Texts may be of any length.
     """
-    options = EmbedOptions.parse(keywords)
-    protect_inputs(options.output, data, model=model)
-    if options.pooling != "mean" and options.per != "text":
-        raise InputError(f"pooling {options.pooling!r} applies only to whole texts.")
-    model, documents = claim_revision(model, options), TextReader(data, options)
-    if options.per == "entity" or is_trained(model):
-        running = {"device": options.device, "precision": "fp32", "context": options.context}
-        predictor = load_predictor(model, RunOptions.parse(running))
+    protect_inputs(output, data, model=model)
+    if pooling != "mean" and per != "text":
+        raise InputError(f"pooling {pooling!r} applies only to whole texts.")
+    model, reading = claim_revision(model, reading)
+    documents = TextReader(data, reading)
+    if per == "entity" or is_trained(model):
+        predictor = load_predictor(model, replace(run, precision="fp32"))
     else:
         from .pipelines import load_bare_encoder
 
-        predictor = load_bare_encoder(model, options.device, options.context)
+        predictor = load_bare_encoder(model, run.device, run.context)
     found: Iterator[tuple[Pair, Scored]] = ((pair, {}) for pair in predictor.pairs(documents))
-    if options.per == "entity":
+    if per == "entity":
         found = ((pair_of(d, predictor.context_key), spans) for d, spans in find_entities(predictor, documents))
     encoded = predictor.vectors(_placed_windows(found, predictor))
-    rows = _per_text(encoded, options.pooling) if options.per == "text" else _per_span(encoded, options.per)
-    if options.normalize:
+    rows = _per_text(encoded, pooling) if per == "text" else _per_span(encoded, per)
+    if normalize:
         rows = (row | {"vector": _unit_length(row["vector"])} for row in rows)
-    return rows if options.output is None else write_vectors(tqdm(rows, unit=" vectors", disable=None), options.output)
+    return rows if output is None else write_vectors(tqdm(rows, unit=" vectors", disable=None), output)
 
 
 def write_vectors(rows: Iterable[Row], output: Source) -> None:

@@ -8,14 +8,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from modeling_globalpointer.options import option
+
 from ..core.errors import InputError, import_extra
-from ..core.hub_names import claim_revision
+from ..core.hub_names import at_revision
 from ..core.model_folders import CONFIG
 from ..core.outputs import Source
+from ..core.signatures import REVISION, with_options
 from ..runtime.catalogue import load_catalogue
 from ..runtime.loading import load_predictor
 from ..runtime.model_files import is_trained, model_folder
-from .options import API_KEY_VARIABLE, ServeOptions
+from ..runtime.options import CatalogueOptions, RunOptions
+from .options import API_KEY_VARIABLE, Limits
 
 if TYPE_CHECKING:
     import uvicorn
@@ -25,39 +29,47 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def serve(model: Source, **keywords: Any) -> None:
+@with_options
+def serve(
+    model: Source,
+    *,
+    host: str = option("127.0.0.1", f"0.0.0.0 lets other machines in; ${API_KEY_VARIABLE} sets a key for them"),
+    port: int = option(8000, "0 takes a free one", range=(0, 65535)),
+    revision: str | None = REVISION,
+    limits: Limits,
+    run: RunOptions,
+    ids: CatalogueOptions,
+) -> None:
     """Answer HTTP requests until SIGTERM or Ctrl-C, and then finish those that were accepted.
 
     Args:
         model: A model's or an export's folder or name. A bare encoder gives only vectors.
     """
-    options = ServeOptions.parse(keywords)
     for module in ("orjson", "prometheus_client", "pydantic", "starlette", "uvicorn"):
         import_extra(module, "serve")
-    server = make_server(load_service(model, options), os.environ.get(API_KEY_VARIABLE))
+    server = make_server(load_service(at_revision(model, revision), limits, run, ids), os.environ.get(API_KEY_VARIABLE))
     # uvicorn raises the signal again once it has stopped, but a server that is told to stop has not failed.
-    with listen(options.host, options.port) as listener, suppress(KeyboardInterrupt):
-        host = f"[{options.host}]" if ":" in options.host else options.host
-        logger.info(f"Serving {model} on http://{host}:{listener.getsockname()[1]}")
+    with listen(host, port) as listener, suppress(KeyboardInterrupt):
+        address = f"[{host}]" if ":" in host else host
+        logger.info(f"Serving {model} on http://{address}:{listener.getsockname()[1]}")
         server.run([listener])
 
 
-def load_service(model: Source, options: ServeOptions) -> "Service":
+def load_service(model: Source, limits: Limits, run: RunOptions, ids: CatalogueOptions) -> "Service":
     from .service import Service
 
-    model = claim_revision(model, options)
     name = Path(model).resolve().name if os.path.exists(model) else str(model)  # Clients need not know its path.
     if is_trained(model):
         folder = model_folder(model)
         saved = datetime.fromtimestamp((folder / CONFIG).stat().st_mtime, UTC)
-        predictor = load_predictor(folder, options)
-        catalogue = load_catalogue(options, predictor.settings.labels)
-        return Service(predictor, options, name, f"{name} {saved:%Y-%m-%d %H:%M:%S}", catalogue=catalogue)
+        predictor = load_predictor(folder, run)
+        catalogue = load_catalogue(ids, predictor.settings.labels)
+        return Service(predictor, limits, name, f"{name} {saved:%Y-%m-%d %H:%M:%S}", catalogue=catalogue)
     from ..runtime.pipelines import load_bare_encoder
 
-    predictor = load_bare_encoder(model, options.device, options.context)
-    predictor.defaults = options
-    return Service(predictor, options, name, name, has_head=False)
+    predictor = load_bare_encoder(model, run.device, run.context)
+    predictor.defaults = run
+    return Service(predictor, limits, name, name, has_head=False)
 
 
 def make_server(service: "Service", api_key: str | None = None) -> "uvicorn.Server":

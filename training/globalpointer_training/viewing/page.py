@@ -9,15 +9,19 @@ from importlib.resources import files
 from itertools import islice
 from typing import Any
 
+from modeling_globalpointer.options import option
+
 from ..core.errors import InputError
 from ..core.outputs import Source, open_output, protect_inputs
+from ..core.signatures import with_options
 from ..formats.annotations.span_lists import NO_ANNOTATION
 from ..formats.documents import DocumentReader
+from ..formats.options import ReadingOptions
 from ..runtime.comparison import Guesser, Placed, load_guessers, side_by_side
+from ..runtime.options import AGAINST, RunOptions
 from .errors import error_sheets
 from .keys import filter_groups
 from .marks import audit_sheet, entity_sheet, prediction_sheet
-from .options import ViewOptions
 from .sheet import Sheet
 
 logger = logging.getLogger(__name__)
@@ -52,28 +56,36 @@ def drawing_script() -> str:
     return "\n".join(map(asset, _DRAWING_SCRIPTS))
 
 
-def view(data: Any, model: Any = None, **keywords: Any) -> Page:
+@with_options
+def view(
+    data: Any,
+    model: Any = None,
+    *,
+    output: Source | None = option(None, "the page's file", metavar="FILE", required=True),
+    against: Any = AGAINST,
+    run: RunOptions,
+    reading: ReadingOptions,
+) -> Page:
     """Draw the entities of `data`. With a model, draw its predictions, and its errors if `data` is labelled.
 
     Args:
         data: Any source that `read_documents` takes, a file of one text a line, or the records of `audit`.
         model: A model's folder or name, a pipeline, or a file of any system's predictions.
     """
-    options = ViewOptions.parse(keywords)
-    protect_inputs(options.output, data, model=model)
-    protect_inputs(options.output, model=options.against)
-    if model is None and options.against is not None:
+    protect_inputs(output, data, model=model)
+    protect_inputs(output, model=against)
+    if model is None and against is not None:
         raise InputError("--against needs the new model too. Give it with --model.")
-    guessers = load_guessers([model, options.against], options)
-    reader = DocumentReader(data, options, ("test", "train"), plain_lines=True)
+    guessers, reading = load_guessers([model, against], run, reading)
+    reader = DocumentReader(data, reading, ("test", "train"), plain_lines=True)
     documents = list(islice(reader.with_places(), MAX_DOCUMENTS + 1))
     if len(documents) > MAX_DOCUMENTS:
         raise InputError(f"{reader.name} has more documents than the limit of {MAX_DOCUMENTS:,} for one page.")
     if reader.suspicion:
         logger.warning(reader.suspicion)
     result = make_page(guessers, documents, reader, market=None)
-    if options.output is not None:
-        result.save(options.output)
+    if output is not None:
+        result.save(output)
     return result
 
 

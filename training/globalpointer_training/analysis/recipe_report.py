@@ -1,0 +1,39 @@
+"""A recipe as text for a terminal."""
+
+import json
+from typing import Any
+
+from .reports import describe_scores, table
+
+_LONGEST_VALUE = 60
+
+
+def describe_training(result: Any) -> str:
+    """`train` gives scores or, in a dry run, its recipe."""
+    return describe_scores(result) if isinstance(result, dict) else describe_recipe(result)
+
+
+def describe_recipe(recipe: Any) -> str:
+    """Every choice with its reason."""
+    rows = [("choice", "value", "reason")]
+    rows += [(name, _shown(value), recipe.reasons[name]) for name, value in recipe.as_dict().items()]
+    return "\n".join(table(rows, justify=str.ljust))
+
+
+def summarise_recipe(recipe: Any) -> str:
+    """The choices that the data and the encoder decided most."""
+    threshold = recipe.settings["threshold"]
+    thresholds = (
+        f"the threshold is {threshold:g}" if isinstance(threshold, float | int) else "each type keeps its threshold"
+    )
+    return (
+        f"Training for {recipe.epochs:g} epochs, in batches of up to {recipe.batch_size} and at a rate of "
+        f"{recipe.learning_rate:g}. The model's overlap is {recipe.settings['overlap']!r}, and {thresholds}."
+    )
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:g}"
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE or isinstance(value, str) else f"{text[: _LONGEST_VALUE - 3]}..."

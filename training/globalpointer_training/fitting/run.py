@@ -1,0 +1,114 @@
+"""From a recipe and documents to a saved model, through the stock `Trainer`."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from torch import nn
+from transformers import EvalPrediction, PreTrainedModel, PreTrainedTokenizerBase, Trainer, set_seed
+
+from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.torch_backend import TorchBackend
+
+from ..core.document import Document
+from ..core.model_folders import UNFINISHED_RUN, replacing_model
+from ..core.outputs import Source
+from ..runtime.devices import HALF_DTYPES
+from ..runtime.pretrained import load_model, quietly, save_model
+from ..runtime.processes import processes
+from .card import model_card
+from .embeddings import only_rows_in_use
+from .lora import add_lora
+from .metrics import SpanMetrics
+from .options import TrainingOptions
+from .recipe import Recipe
+from .resuming import SaveRegularly, train_or_resume
+from .sharing import create_repository, upload
+from .spool import Spool
+from .trainer import build_trainer
+from .windows import encode_windows, token_ids
+
+logger = logging.getLogger(__name__)
+
+
+class Fitted(NamedTuple):
+    model: PreTrainedModel
+    recipe: Recipe
+    scores: dict[str, Any] | None
+
+
+@dataclass
+class Run:
+    """
+    Args:
+        start: The encoder or the model whose weights it starts from.
+        options: They say where the model goes. All else is in the recipe.
+    """
+
+    start: Source
+    tokenizer: PreTrainedTokenizerBase
+    held_out: Spool | None
+    output: Path
+    scratch: Path
+    options: TrainingOptions
+
+    def __post_init__(self) -> None:
+        name = self.options.push_to_hub  # It is made now, to fail early.
+        self.repository = name and processes().is_main_process and create_repository(name, self.options.private)
+
+    @quietly()
+    def fit(self, recipe: Recipe, documents: Iterable[Document], data: dict[str, Any] | None = None) -> Fitted:
+        """Train a model. With digests of its `data` the run is scored and can be resumed. Without, it is a draft."""
+        set_seed(recipe.seed)
+        model, held_out = _prepared_model(self.start, recipe), self.held_out if data else None
+        windows = encode_windows(documents, self.tokenizer, model.config, self.scratch)
+        eval_windows = held_out and encode_windows(held_out, self.tokenizer, model.config, self.scratch)
+        in_use = token_ids(windows) | token_ids(eval_windows or windows) | {self.tokenizer.pad_token_id or 0}
+        with only_rows_in_use(model, in_use):
+            merge_lora = add_lora(model, recipe.lora_rank) if recipe.lora else None
+            trainer = build_trainer(model, self.tokenizer, windows, eval_windows, recipe, self.output / UNFINISHED_RUN)
+            if data:
+                identity = recipe.as_dict() | data | {"evaluation data": held_out and held_out.digest}
+                train_or_resume(trainer, self.output, identity, self.options.overwrite)
+            else:
+                trainer.args.save_strategy = "no"
+                trainer.remove_callback(SaveRegularly)
+                trainer.train()
+            scores = _final_scores(trainer) if held_out else None
+            if merge_lora:
+                merge_lora()
+        return Fitted(trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False), recipe, scores)
+
+    def predictor(self, fitted: Fitted) -> Predictor:
+        backend = TorchBackend(fitted.model, HALF_DTYPES.get(fitted.recipe.precision))
+        return Predictor(backend, self.tokenizer, fitted.model.config)
+
+    def save(self, fitted: Fitted, data: dict[str, Any], **sections: Any) -> None:
+        """`data` is the report of `check`, and `sections` go into the card."""
+        if processes().is_main_process:
+            model, recipe, scores = fitted
+            name = self.repository or str(self.output)
+            card = model_card(model.config, name, recipe.encoder, recipe.as_dict(), data, scores, **sections)
+            with replacing_model(self.output) as draft:
+                save_model(model, self.tokenizer, draft)
+                card.save(draft / "README.md")
+            logger.info(f"Saved the {'best' if self.held_out else 'last'} epoch in {self.output}.")
+            if self.repository:
+                upload(self.output, self.repository)
+        processes().wait_for_everyone()
+
+
+def _prepared_model(start: Source, recipe: Recipe) -> PreTrainedModel:
+    model = load_model(start, **recipe.config())
+    for module in model.modules():
+        if isinstance(module, nn.Dropout) and not recipe.dropout:
+            module.p = 0
+    return model
+
+
+def _final_scores(trainer: Trainer) -> dict[str, Any]:
+    """The scores per type of the model as it now is, on the trainer's evaluation data."""
+    output = trainer.predict(trainer.eval_dataset)
+    return SpanMetrics(trainer.model.config).scores(EvalPrediction(output.predictions, output.label_ids))
