@@ -67,11 +67,30 @@ def test_terms_come_in_any_table(suffix, terms, tmp_path):
     assert list(read_terms(path)) == list(read_terms(terms)) == list(read_terms(frame))
 
 
+def test_spacys_patterns_are_terms(tmp_path, warnings_logged):
+    patterns = [
+        "Harnby Cross",
+        [{"LOWER": "tor"}, {"ORTH": "-", "OP": "?"}, {"lower": {"IN": ["vex", "max"]}}],
+        [{"LIKE_NUM": True}, {"LOWER": "ml"}],
+        [{"TEXT": {"REGEX": "^A"}}],
+        [{"LOWER": "apple", "POS": "PROPN"}],
+        [{"LOWER": "very", "OP": "+"}],
+        [{"LOWER": {"IN": ["a", "b"]}}] * 40,
+        [],
+    ]
+    path = write_jsonl(tmp_path / "patterns.jsonl", [{"label": "A", "pattern": each, "id": "7"} for each in patterns])
+    texts = ["Harnby Cross", "tor - vex", "tor - max", "tor vex", "tor max"]
+    assert list(read_terms(path)) == [(text, "A", "7") for text in texts]
+    assert f"6 patterns were left out, the first at {path}, line 3" in warnings_logged()
+    assert Catalogue(path).match("Tor-Vex", "A") == ("7", 1)
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         ("", "no column 'term'"),
         ("term,label,id\n", "holds no terms"),
+        ("term,label,id\n\u200e,BRAND,1\n", "holds no terms"),
         ("Acme,BRAND\nNorvik,BRAND\n", "no column 'term'"),
         ("term,id\nAcme,1\n", "no column 'label'"),
         ("term,label\nAcme,BRAND\n", "holds no ids"),

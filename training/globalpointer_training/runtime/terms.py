@@ -1,4 +1,4 @@
-"""A list of terms, such as brands: a table with the columns term, label and optionally id."""
+"""A list of terms, such as brands: a table with the columns term, label and optionally id, or spaCy's patterns."""
 
 import logging
 import os
@@ -9,10 +9,13 @@ from ..core.errors import InputError
 from ..formats.containers import delimited
 from ..formats.containers.files import name_of, open_file, suffix_of
 from ..formats.containers.headers import find_name, split_header
+from ..formats.containers.rows import Rows
 from ..formats.context import Context
+from ..formats.matching import fold
 from ..formats.options import ReadingOptions
-from ..formats.records import MAX_LABEL_CHARACTERS, BadRecord, as_text, summarise
-from ..formats.texts import TextReader
+from ..formats.records import MAX_LABEL_CHARACTERS, BadRecord, Placed, as_text, summarise
+from ..formats.sources import Reader
+from ..formats.spacy_patterns import MAX_TEXTS, texts_of_pattern
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +43,7 @@ def read_terms(source: Any) -> Iterator[Term]:
     count = blank = 0
     for place, cells in _delimited_rows(source) if is_delimited else _other_rows(source):
         text, label, identifier = [as_text(cell).strip() for cell in cells]
-        if not text:
+        if not fold(text):
             blank += bool(label or identifier)
             continue
         if not label or len(label) > MAX_LABEL_CHARACTERS or min(label) < " ":
@@ -71,12 +74,31 @@ def _delimited_rows(path: Any) -> Iterator[Row]:
             yield place, [None if column is None else row[column] for column in columns]
 
 
+class _PlainRows(Reader):
+    """Streams a source's rows as they are, with no documents made of them."""
+
+    def _from_rows(self, rows: Rows) -> Iterator[Placed]:
+        return iter(rows.items)
+
+    def _documents(self, records: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+        return records
+
+
 def _other_rows(source: Any) -> Iterator[Row]:
-    try:
-        for place, record in TextReader(source, _OPTIONS).with_places():
-            yield place, [name and dict(record)[name] for name in _find_columns(list(record), place)]
-    except InputError as error:  # A list of terms has no --text-column.
-        raise InputError(str(error).replace("Choose one with --text-column, by its name or number", _NEEDS)) from None
+    left_out = []
+    for place, item in _PlainRows(source, _OPTIONS).with_places():
+        row: dict[str, Any] = dict(item) if isinstance(item, dict) else {}
+        if "pattern" in row and "term" not in row:
+            if not (texts := texts_of_pattern(row["pattern"])):
+                left_out.append(place)
+            yield from ((place, [text, row.get("label"), row.get("id")]) for text in texts)
+        else:
+            yield place, [name and row[name] for name in _find_columns(list(row), place)]
+    if left_out:
+        logger.warning(
+            f"{len(left_out):,} patterns were left out, the first at {left_out[0]}. A pattern gives terms only if each "
+            f"token is spelt out under ORTH, TEXT, LOWER or NORM, and it stands for at most {MAX_TEXTS:,} texts."
+        )
 
 
 def _find_columns(names: list[str], place: str) -> list[str | None]:
