@@ -71,7 +71,9 @@ function arrowSlot(view, stretch, lane) {
   // A stem goes on below this lane if another of its arrows does, or is yet to be placed.
   const goesOn = (stem) => stem.stretches.some((other) => other !== stretch && (other.lane ?? Infinity) > lane);
   const ends = stems.map((stem) => obstacle(stem.x, 0.4, END_ROOM));
-  const obstacles = [...ends, ...line.stems.filter(goesOn).map((stem) => obstacle(stem.x, 1))];
+  const passing = line.stems.filter(goesOn), obstacles = [...ends, ...passing.map((stem) => obstacle(stem.x, 1))];
+  // A half that stood close to another's stem would seem to belong to it.
+  if (isHalf) obstacles.push(...passing.map((stem) => obstacle(stem.x, 0.1, END_ROOM)));
   const reach = isHalf ? HALF_REACH : END_ROOM + 1, wanted = isHalf ? from + END_ROOM : (from + to - width) / 2;
   const at = captionStart(view, width, obstacles, { wanted, first: from - width - reach, last: to + reach });
   // Where it can only cover an end, the arrow passes above it.

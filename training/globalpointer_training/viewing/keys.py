@@ -7,7 +7,7 @@ from ..analysis.groups import group_of
 from ..core.document import Document
 
 MAX_VALUES, MAX_VALUE_CHARACTERS = 200, 100
-_SHOWN_ELSEWHERE = {"text", "id", "place", "document", "suspicion"}
+_NOT_OFFERED = {"text", "id", "place", "document", "suspicion", ""}
 _BLANK = "(blank)"
 
 
@@ -18,11 +18,15 @@ def filter_groups(documents: Sequence[Document], market: str | None) -> dict[str
         for key in _plain_keys(document):
             if len(seen := values.setdefault(key, set())) <= MAX_VALUES:
                 seen.add(group_of(document, key))
-    few = [key for key, seen in values.items() if len(seen) <= MAX_VALUES and key not in _SHOWN_ELSEWHERE]
-    short = [key for key in few if max(map(len, values[key])) <= MAX_VALUE_CHARACTERS]
-    keys = short if market is None else [market, *short]
+    keys = [key for key, seen in values.items() if key not in _NOT_OFFERED and _fit_a_menu(seen)]
+    if market is not None:
+        keys.append(market)
     groups = {key: [group_of(document, key) or _BLANK for document in documents] for key in keys}
     return {key: names for key, names in groups.items() if key == market or len(set(names)) > 1}
+
+
+def _fit_a_menu(values: set[str]) -> bool:
+    return len(values) <= MAX_VALUES and max(map(len, values)) <= MAX_VALUE_CHARACTERS
 
 
 def _plain_keys(record: Mapping[str, Any]) -> Iterator[str]:

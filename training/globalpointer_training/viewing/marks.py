@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from modeling_globalpointer.shapes import Entity
+
 from ..analysis.verdicts import Judged
 from ..core.document import Document, gold_spans, has_relations
 from .sheet import Sheet, further_keys, number, span_of
@@ -10,11 +12,17 @@ from .sheet import Sheet, further_keys, number, span_of
 def entity_sheet(place: str, document: Document) -> Sheet:
     sheet = Sheet(place, document)
     for entity in document["entities"]:
-        sheet.mark(span_of(entity), entity.get("score"), details=further_keys(entity))
+        sheet.mark(span_of(entity), entity.get("score"), **_details(entity))
     for relation in document["relations"] if has_relations(document) else ():
         arrow = {key: relation[key] for key in ("head", "tail", "label")}
-        sheet.arrows.append(arrow | {"score": number(relation.get("score")), "details": further_keys(relation)})
+        sheet.arrows.append(arrow | {"score": number(relation.get("score")), **_details(relation)})
     return sheet
+
+
+def _details(entity: Entity) -> dict[str, Any]:
+    """Most have none, and a page may hold millions."""
+    details = further_keys(entity)
+    return {"details": details} if details else {}
 
 
 def prediction_sheet(place: str, judged: Judged) -> Sheet:
