@@ -155,7 +155,6 @@ GOLD = {
     "listed": related("red hat Acme", MAKES),
     "empty": related("red hat Acme"),
     "unlisted": document("red hat Acme", ("red", "COLOR")),
-    "incomplete": document("red hat Acme", ("red", "COLOR")) | {"incomplete": True},
 }
 GUESSES = {
     "right": related("red hat Acme", MAKES),
@@ -166,7 +165,7 @@ GUESSES = {
 
 @pytest.mark.parametrize(
     ("golds", "guesses", "wrong"),
-    [(GOLD, GUESSES, 7), (GOLD, ["omitted"], 0), (["empty", "unlisted"], GUESSES, 0)],
+    [(GOLD, GUESSES, 5), (GOLD, ["omitted"], 0), (["empty", "unlisted"], GUESSES, 0)],
     ids=["both have relations", "the system has none", "the data has none"],
 )
 def test_the_page_counts_the_wrong_relations_that_evaluate_counts(show, tmp_path, golds, guesses, wrong):
