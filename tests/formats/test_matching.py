@@ -59,6 +59,7 @@ EDGES = [
     ("1/2 inch", "1 1/2 inch 2-1/2 inch 11/2 inch, PVC ⟦1/2 inch⟧"),
     ("iPhone 12", "⟦iPhone 12⟧/13"),
     ("128 GB", "8/⟦128 GB⟧"),
+    ("64 GB", "4/⟦64 GB⟧"),
     ("9", "16:9"),
     # Scripts without spaces
     ("애플", "파인애플 ⟦애플⟧의 (⟦애플⟧) LG⟦애플⟧"),

@@ -43,9 +43,9 @@ _INSIDE_NUMBER = (
     _joined(r"\d", r"[\p{Line_Break=Glue}\N{THIN SPACE}]", r"\d{3}(?!\d)"),
     r"(?<=(?<![\w.])\.)\d",
     # A slash also stands between choices, as in "iPhone 12/13" and "8/128 GB", so only likely fractions count.
-    _joined(r"(?<!\d)\d", _FRACTION_BAR, r"\d\d?(?!\d)"),
+    _joined(r"(?<!\d)\d", _FRACTION_BAR, r"(?:\d|1[02])(?!\d)"),
     _joined(r"(?<!\d)1", _FRACTION_BAR, r"\d"),
-    _joined(r"(?<!\d)\d[13579]", _FRACTION_BAR, r"(?:16|32|64)(?!\d)"),
+    _joined(r"(?<!\d)\d?[13579]", _FRACTION_BAR, r"(?:16|32|64)(?!\d)"),
     _joined(
         r"(?<![\w.,/])\d\d?",
         r"[ \p{Line_Break=Glue}\p{Dash}]",
