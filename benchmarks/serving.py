@@ -1,6 +1,6 @@
 """The server and the standalone export, as Markdown tables. It needs Linux, and wrk for the load.
 
-python benchmarks/serving.py MODEL TEXTS [--export DIR] [--parts load overhead soak standalone bulk]
+python benchmarks/serving.py MODEL TEXTS [--export DIR] [--parts load hostile overhead soak standalone bulk]
 """
 
 import argparse
@@ -17,21 +17,26 @@ import time
 import venv
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 
 from globalpointer_training import read_documents
 from globalpointer_training.runtime.loading import load_predictor
 from globalpointer_training.runtime.options import RunOptions
+from harness import seconds, table
 from modeling_globalpointer.pipeline_options import PipelineOptions
 from modeling_globalpointer.shapes import in_shape
+from serving_abuse import COSTLY_CLIENTS, STALLED_CLIENTS, abusing
 
 COMMAND = [sys.executable, "-m", "globalpointer_training"]
+BASELINE = Path(__file__).with_name("serving_baseline.py")
 CLIENTS = 64
 PARAMETERS = [{}, {"threshold": 0.2}, {"overlap": "flat"}]
 BAD_BODIES = [
@@ -60,7 +65,7 @@ end
 
 
 def print_table(header: list[str], rows: list[list[Any]]) -> None:
-    print("\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows]), end="\n\n")
+    print(table([header, *rows]), flush=True)
 
 
 @contextmanager
@@ -85,19 +90,18 @@ def is_healthy(port: int) -> bool:
     return False
 
 
-def wrk(port: int, clients: int, seconds: int, run: argparse.Namespace) -> list[float]:
+def wrk(port: int, clients: int, duration: int, run: argparse.Namespace) -> list[float]:
     """Requests a second, the median and the 99th percentile in milliseconds, and errors."""
     (script := run.scratch / "post.lua").write_text(WRK_SCRIPT)
     (bodies := run.scratch / "bodies").write_text("".join(json.dumps({"inputs": text}) + "\n" for text in run.texts))
-    flags = ["-t1", f"-c{clients}", f"-d{seconds}s", "--timeout", "60s", "-s", script]
+    flags = ["-t1", f"-c{clients}", f"-d{duration}s", "--timeout", "60s", "-s", script]
     printed = subprocess.check_output(["wrk", *flags, f"http://127.0.0.1:{port}", "--", bodies], text=True)
     return list(map(float, printed.splitlines()[-1].split()))
 
 
 def load(run: argparse.Namespace) -> None:
-    baseline = Path(__file__).with_name("serving_baseline.py")
     servers = {
-        "FastAPI and the stock pipeline": [sys.executable, baseline, run.model],
+        "FastAPI and the stock pipeline": [sys.executable, BASELINE, run.model],
         "`serve`, checkpoint": [*COMMAND, "serve", run.model, "--port"],
         "`serve`, int8 export": [*COMMAND, "serve", run.export, "--port"],
     }
@@ -113,6 +117,42 @@ def load(run: argparse.Namespace) -> None:
                 )
     header = ["server", "clients", "requests/s", "× the first", "median, ms", "99th percentile, ms", "errors"]
     print_table(header, sorted(rows, key=lambda row: row[1]))
+
+
+def hostile(run: argparse.Namespace) -> None:
+    """The honest clients' figures while others stall or ask for too much, and then a SIGTERM amid those."""
+    loads = {}
+    with running(sys.executable, BASELINE, run.model) as (port, _):
+        wrk(port, 1, 1, run)
+        loads["FastAPI and the stock pipeline"] = wrk(port, CLIENTS, 2 * run.seconds, run)
+    with running(*COMMAND, "serve", run.export, "--port") as (port, process), ThreadPoolExecutor() as pool:
+        wrk(port, 1, 1, run)
+        loads["`serve`, int8 export"] = wrk(port, CLIENTS, 2 * run.seconds, run)
+        before = process.memory_info().rss / 1e6
+        with abusing(port, run.texts) as outcomes:
+            honest, waits, memory = pool.submit(wrk, port, CLIENTS, run.hostile_seconds, run), [], []
+            while not honest.done():
+                waits.append(seconds(lambda: is_healthy(port) or sys.exit("/health failed.")))
+                memory.append(process.memory_info().rss / 1e6)
+                time.sleep(0.1)
+            loads[f"the same, beside {STALLED_CLIENTS} stalled and {COSTLY_CLIENTS} costly clients"] = honest.result()
+            counts = sorted(outcomes.items())
+            process.terminate()
+            stopping = seconds(process.wait)
+
+    first = next(iter(loads.values()))[0]
+    rows = [
+        [name, f"{rate:,.0f}", f"{rate / first:.1f}", f"{median:.1f}", f"{tail:.1f}", int(errors)]
+        for name, (rate, median, tail, errors) in loads.items()
+    ]
+    print_table(
+        [f"{CLIENTS} clients", "requests/s", "× the first", "median, ms", "99th percentile, ms", "errors"], rows
+    )
+    print_table(["hostile client", "outcome", "times"], [[*key, count] for key, count in counts])
+    peaks = ", ".join(f"{part.max():.0f}" for part in np.array_split(np.array(memory), 9))
+    print(f"Memory was {before:.0f} MB before they came. Its peak in each ninth of the run was {peaks} MB.")
+    print(f"The slowest of {len(waits)} calls of /health took {max(waits):.2f} s.")
+    print(f"The server exited {stopping:.1f} s after SIGTERM.\n")
 
 
 def overhead(run: argparse.Namespace) -> None:
@@ -190,12 +230,12 @@ def standalone(run: argparse.Namespace) -> None:
     }
     rows = []
     for name, command in commands.items():
-        seconds, peak = sorted(seconds_and_megabytes(command) for _ in range(3))[1]
-        rows.append([name, f"{seconds:.2f}", f"{peak:.0f}"])
+        taken, peak = sorted(seconds_and_megabytes(command) for _ in range(3))[1]
+        rows.append([name, f"{taken:.2f}", f"{peak:.0f}"])
     start = time.perf_counter()
     with running(python, run.export, "serve", "--port") as (_, process):
-        seconds, used = time.perf_counter() - start, process.memory_info().rss / 1e6
-    rows.append(["`python EXPORT serve`, until healthy", f"{seconds:.2f}", f"{used:.0f}"])
+        taken, used = time.perf_counter() - start, process.memory_info().rss / 1e6
+    rows.append(["`python EXPORT serve`, until healthy", f"{taken:.2f}", f"{used:.0f}"])
     print_table(["from start to the first answer", "seconds", "memory, MB"], rows)
     print(f"The export's environment takes {size / 1e6:.0f} MB.\n")
 
@@ -206,8 +246,8 @@ def seconds_and_megabytes(command: list[Any]) -> tuple[float, float]:
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6)"""
-    seconds, peak = map(float, subprocess.check_output([sys.executable, "-S", "-c", script, *command]).split())
-    return seconds, peak
+    taken, peak = map(float, subprocess.check_output([sys.executable, "-S", "-c", script, *command]).split())
+    return taken, peak
 
 
 def bulk(run: argparse.Namespace) -> None:
@@ -217,17 +257,17 @@ def bulk(run: argparse.Namespace) -> None:
     from globalpointer_training.interop.arrow_batches import load_on_cores, with_entities
 
     predictor = load_on_cores(run.export, RunOptions(), cores=1)
-    table = pyarrow.table({"text": list(islice(cycle(run.texts), run.requests // 10))})
+    texts = pyarrow.table({"text": list(islice(cycle(run.texts), run.requests // 10))})
     start = time.perf_counter()
-    with_entities(predictor, table, "text")
-    rate = len(table) / (time.perf_counter() - start)
+    with_entities(predictor, texts, "text")
+    rate = len(texts) / (time.perf_counter() - start)
     print_table(
         ["texts/s on one core, int8", "cores for 100 million in 8 hours"],
         [[f"{rate:,.0f}", math.ceil(1e8 / 28800 / rate)]],
     )
 
 
-PARTS = {part.__name__: part for part in (load, overhead, soak, standalone, bulk)}
+PARTS = {part.__name__: part for part in (load, hostile, overhead, soak, standalone, bulk)}
 
 
 def main() -> None:
@@ -237,6 +277,7 @@ def main() -> None:
     parser.add_argument("--export", type=Path, help="its int8 export (default: one is made)")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--seconds", type=int, default=8, help="of each load")
+    parser.add_argument("--hostile-seconds", type=int, default=90, help="of the load beside hostile clients")
     parser.add_argument("--requests", type=int, default=100_000, help="of the soak")
     run = parser.parse_args()
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -42,7 +42,7 @@ class WindowCutter:
         """A cutter of other windows, which shares this one's tokenizer."""
         cutter = copy.copy(self)
         cutter._lay_out(length or self.length, overlap)
-        if self._has_memory and length is None and cutter._step != self._step:
+        if self._has_memory and length is None and cutter.step != self.step:
             raise InputError("A model with memory takes no other stride than its window_overlap.")
         return cutter
 
@@ -56,7 +56,7 @@ class WindowCutter:
                 f"{self._size} tokens of text that a window_length of {length} holds"
                 f"{' beside a context' * bool(self.template)}."
             )
-        self._step = self._size - overlap
+        self.step = self._size - overlap
         # A quarter of the overlap leads up to a window's first start. The rest is room for entities to end.
         self._lead = overlap // 4
 
@@ -72,12 +72,12 @@ class WindowCutter:
         tokens = list(islice(stream, self._size + 1))
         is_first, owned_until = True, 0
         while len(tokens) > self._size:
-            handover = self._step + self._lead
+            handover = self.step + self._lead
             last_start = max(start for _, start, _ in tokens[:handover])
             next_starts = (start for _, start, _ in tokens[handover:] if start != NO_EDGE)
             owned_until = max(owned_until, next(next_starts, last_start + 1))
             yield self._window(tokens[: self._size], handover, owned_until, is_first, is_last=False)
-            tokens = tokens[self._step :] + list(islice(stream, self._step))
+            tokens = tokens[self.step :] + list(islice(stream, self.step))
             is_first = False
         yield self._window(tokens, len(tokens), len(text), is_first, is_last=True)
 

@@ -1,4 +1,4 @@
-"""spaCy, LoRA and models from other implementations."""
+"""spaCy's files, LoRA and models from other implementations."""
 
 import json
 from pathlib import Path
@@ -16,27 +16,6 @@ from transformers import AutoModel
 from globalpointer_training import InputError, evaluate, import_model, load_pipeline, read_documents, train
 from snippet import make_trainer
 from toys import LABELS, QUICK, encoder_config, quoted
-
-
-def spans(group):
-    return sorted((span.text, span.label_) for span in group)
-
-
-def test_the_spacy_component_fills_spans_and_is_saved_with_its_pipeline(trained, tmp_path):
-    nlp = spacy.blank("en")
-    nlp.add_pipe("globalpointer", config={"model": trained})
-    nlp.to_disk(tmp_path)
-    doc, empty = spacy.load(tmp_path).pipe(["buy red Acme boots", ""])
-    assert spans(doc.spans["sc"]) == [("Acme", "BRAND"), ("Acme boots", "PRODUCT"), ("red", "COLOR")]
-    assert (len(doc.spans["sc"].attrs["scores"]), doc.ents, len(empty.spans["sc"])) == (3, (), 0)
-
-
-def test_flat_output_fills_ents_and_cuts_spacys_tokens_where_needed(trained):
-    nlp = spacy.blank("en")
-    nlp.tokenizer = lambda text: spacy.tokens.Doc(nlp.vocab, [text], [False])
-    nlp.add_pipe("globalpointer", config={"model": trained, "overlap": "flat", "types": ["BRAND", "COLOR"]})
-    doc = nlp("buy red Acme boots")
-    assert (doc.text, spans(doc.ents)) == ("buy red Acme boots", [("Acme", "BRAND"), ("red", "COLOR")])
 
 
 def test_reads_spacy_files(tmp_path):

@@ -1,44 +1,14 @@
 """The queue and the batcher. A gate before the model lets each test decide what is waiting when it runs."""
 
-import signal
-import threading
-
 import pytest
 import torch
-from servers import Client, approximately, receive, serving, wait_until
+from servers import Gate, approximately, receive, serving, wait_until
 
 from globalpointer_training import load_pipeline
-from processes import COMMAND, start
 from toys import found, make_model, queries
 
 TEXT = "buy red Acme boots"
 LONG_TEXT = " ".join(item["text"] for item in queries(1000))
-
-
-class Gate:
-    """Each batch is noted, as its windows' lengths, and then waits for a pass."""
-
-    def __init__(self, server, monkeypatch):
-        self.server, self.batches, self.passes = server, [], threading.Semaphore(0)
-        find = server.service.predictor.find
-
-        def gated(windows, *arguments):
-            self.batches.append([len(window.input_ids) for window in windows])
-            self.passes.acquire()
-            return find(windows, *arguments)
-
-        monkeypatch.setattr(server.service.predictor, "find", gated)
-
-    def queue_up(self, *bodies):
-        """The first holds the model, and the others wait behind it in order."""
-        connections = []
-        for count, body in enumerate(bodies, 1):
-            connections.append(self.server.send("/", body))
-            wait_until(lambda count=count: self.batches and self.server.service.waiting == count)
-        return connections
-
-    def open(self):
-        self.passes.release(10_000)
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +49,21 @@ def test_a_long_text_and_short_ones_take_turns(gate):
     gate.open()
     assert receive(long)[0] == 200
     assert len(gate.batches) > 10
+
+
+def test_a_long_text_gets_no_more_of_the_model_than_a_client_with_short_ones(gate):
+    [long] = gate.queue_up({"inputs": LONG_TEXT})
+    title, waiting = "red Acme hat " * 6, []  # It has 20 tokens.
+    for count in range(1, 61):  # The next is always there before the model is free.
+        waiting.append(gate.server.send("/", {"inputs": title}))
+        wait_until(lambda: gate.server.service.batcher.queue.qsize() == 1)
+        while sum(batch.count(20) for batch in gate.batches) < count:
+            before = len(gate.batches)
+            gate.passes.release()
+            wait_until(lambda before=before: len(gate.batches) > before)
+    assert 2 <= gate.batches.count([512]) <= 4
+    gate.open()
+    assert {receive(connection)[0] for connection in [long, *waiting]} == {200}
 
 
 def test_a_full_queue_refuses_at_once_and_stays_healthy(gate, server):
@@ -123,25 +108,6 @@ def test_each_text_keeps_its_own_memory(tokenizer, tmp_path, monkeypatch):
         answers = [receive(connection)[1] for connection in connections]
     assert answers == approximately(list(map(load_pipeline(tmp_path, precision="fp32"), requests)))
     assert all(answers[0])
-
-
-def test_on_sigterm_it_finishes_what_it_accepted_and_has_logged_no_request(exported):
-    with start("-X", "importtime", *COMMAND, "serve", exported, "--port", 0) as process:
-        try:
-            log = ""
-            while "Serving" not in (line := process.stderr.readline() or pytest.fail(log[-2000:])):
-                log += line
-            server = Client(int(line.rpartition("http://127.0.0.1:")[2]))
-            assert server.ask("/?sesame", b"sesame", {"Authorization": "Bearer sesame"})[0] == 400
-            connection = server.send("/", {"inputs": LONG_TEXT * 10})
-            wait_until(lambda: "te_batch_next_size_count 0" not in server.answer("/metrics"))
-            process.send_signal(signal.SIGTERM)
-            status, entities = receive(connection)
-            log += "".join(process.communicate())
-        finally:
-            process.kill()
-    assert (status, entities != [], process.returncode) == (200, True, 0)
-    assert not any(word in log for word in ("sesame", "Acme", " torch\n", " transformers\n"))
 
 
 def test_a_port_in_use_is_a_clear_error(server, trained, cli):

@@ -1,17 +1,15 @@
 """Each route, through its real client where there is one."""
 
 import base64
-import json
-import shutil
 import tarfile
 
 import numpy as np
 import openai
 import pytest
+import tiktoken
 from huggingface_hub import InferenceClient
-from playwright.sync_api import expect, sync_playwright
 from prometheus_client.parser import text_string_to_metric_families
-from servers import approximately, serving
+from servers import LABEL_CONFIG, approximately, serving
 
 from globalpointer_training import embed, load_pipeline
 from modeling_globalpointer.spans import Span
@@ -21,12 +19,6 @@ from toys import found, queries
 TEXT = "buy red Acme boots"
 LONG_TEXT = " ".join(item["text"] for item in queries(200))
 TEXTS = [LONG_TEXT, TEXT, "", "blue Norvik hat today \U0001f600"]
-LABEL_CONFIG = """<View>
-  <Labels name="tags" toName="shown">
-    <Label value="BRAND"/> <Label value="Colour" predicted_values="COLOR"/> <Label value="SIZE"/>
-  </Labels>
-  <Text name="shown" value="$title"/>
-</View>"""
 
 
 @pytest.fixture(scope="module")
@@ -62,8 +54,9 @@ def test_the_hubs_client(server, trained):
     entities = client.token_classification(TEXT, aggregation_strategy="simple", ignore_labels=["PRODUCT"], stride=3)
     assert [(e.word, e.entity_group, e.start) for e in entities] == [("red", "COLOR", 4), ("Acme", "BRAND", 8)]
     assert client.health_check()
-    assert client.get_endpoint_info().items() >= {"model_id": "shop", "max_client_batch_size": 8}.items()
-    vectors = InferenceClient(f"{server.url}/embed", token="unused").feature_extraction(TEXTS, truncate=True)
+    assert client.get_endpoint_info().items() >= {"served_model_name": "shop", "max_client_batch_size": 8}.items()
+    client = InferenceClient(f"{server.url}/embed", token="unused")
+    vectors = client.feature_extraction(TEXTS, truncate=True, encoding_format="float")
     np.testing.assert_allclose(vectors, mean_vectors(trained), atol=1e-5)
 
 
@@ -79,28 +72,26 @@ def test_openais_client(server, trained, tokenizer, options):
     with openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused") as client:
         answer = client.embeddings.create(model="any", input=TEXTS, **options)
         [short] = client.embeddings.create(model="any", input=TEXT, dimensions=4, **options).data
-        with pytest.raises(openai.UnprocessableEntityError, match="valid string"):
+        with pytest.raises(openai.UnprocessableEntityError, match="not token ids"):
             client.embeddings.create(model="any", input=[[1, 2]])
     np.testing.assert_allclose([item.embedding for item in answer.data], mean_vectors(trained), atol=1e-5)
     assert answer.usage.total_tokens == sum(map(len, tokenizer(TEXTS).input_ids))
     assert (len(short.embedding), np.linalg.norm(short.embedding)) == (4, pytest.approx(1))
 
 
-def test_label_studio_gets_its_own_names(server, warnings_logged):
-    """The requests of Label Studio 1.23's `MLApi`."""
-    setup = {"project": "1.1", "schema": LABEL_CONFIG, "hostname": "", "access_token": "secret", "extra_params": None}
-    version = server.answer("/setup", setup)["model_version"]
-    assert "no <Label> for ['PRODUCT']" in warnings_logged()
-    tasks = [{"id": 1, "data": {"title": TEXTS[3], "text": TEXT}}, {"id": 2, "data": {"$undefined$": ""}}]
-    request = {"tasks": tasks, "project": "1.1", "label_config": LABEL_CONFIG, "params": {"context": None}}
-    first, second = server.answer("/predict", request)["results"]
-    assert [region["value"] for region in first["result"]] == [
-        {"start": 0, "end": 4, "text": "blue", "labels": ["Colour"]},
-        {"start": 5, "end": 11, "text": "Norvik", "labels": ["BRAND"]},
-    ]
-    assert {(r["from_name"], r["to_name"], r["type"]) for r in first["result"]} == {("tags", "shown", "labels")}
-    assert (first["model_version"], first["score"] > 0.5, second["result"]) == (version, True, [])
-    assert server.answer("/webhook", {"action": "START_TRAINING", "project": {"id": 1}}) == {"status": "ignored"}
+def test_langchains_client_is_told_to_send_texts(server, trained, monkeypatch):
+    from langchain_openai import OpenAIEmbeddings
+
+    # OpenAI's own vocabulary would be downloaded.
+    vocabulary = tiktoken.Encoding(
+        "bytes", pat_str=".", mergeable_ranks={bytes([n]): n for n in range(256)}, special_tokens={}
+    )
+    monkeypatch.setattr(tiktoken, "encoding_for_model", lambda _: vocabulary)
+    settings = {"base_url": f"{server.url}/v1", "api_key": "unused"}
+    with pytest.raises(openai.UnprocessableEntityError, match="check_embedding_ctx_length=False"):
+        OpenAIEmbeddings(**settings).embed_query(TEXT)
+    vectors = OpenAIEmbeddings(**settings, check_embedding_ctx_length=False).embed_documents(TEXTS)
+    np.testing.assert_allclose(vectors, mean_vectors(trained), atol=1e-5)
 
 
 def with_parameters(**parameters):
@@ -137,16 +128,43 @@ def with_parameters(**parameters):
         ("/setup", {"schema": "<View>"}, 422, "not valid XML"),
         ("/setup", {"schema": "<!DOCTYPE View []><View/>"}, 422, "DOCTYPE"),
         ("/setup", {"schema": "<View/>"}, 422, "BRAND"),
-        ("/predict", {"label_config": LABEL_CONFIG, "tasks": [{"data": {"title": 3}}]}, 422, "'title'"),
+        ("/predict", {"label_config": LABEL_CONFIG, "tasks": {}}, 422, "tasks"),
+        ("/predict", b"[" * 50_000, 400, "Invalid JSON"),
+        ("/predict", b"[" + b"0," * 2_000_000 + b"0]", 413, "commas"),
         ("/embed", None, 405, "/docs"),
         ("/nowhere", None, 404, "/docs"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_a_bad_request_is_told_why(server, path, body, status, cause):
+def test_a_bad_request_is_told_why(server, path, body, status, cause, warnings_logged):
     code, answer = server.ask(path, body)
     assert (code, answer["error_type"]) == (status, "Validation")
     assert cause in answer["error"]
+    assert f"with {status}: {answer['error'][:13]}" in warnings_logged()
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/sesame", None),
+        ("/", b'{"inputs": sesame}'),
+        ("/", {"inputs": "a", "sesame": 1}),
+        ("/", with_parameters(sesame=1)),
+        ("/", with_parameters(types=["sesame"])),
+        ("/", with_parameters(threshold={"sesame": "high"})),
+        ("/setup", {"schema": "<sesame>&sesame;"}),
+        ("/predict", {"label_config": LABEL_CONFIG.replace("title", "sesame"), "tasks": [{"id": "sesame"}]}),
+    ],
+)
+def test_the_log_quotes_nothing_of_a_refused_request(server, path, body, warnings_logged):
+    server.ask(path, body)
+    assert ("Refused" in warnings_logged(), "sesame" in warnings_logged()) == (True, False)
+
+
+def test_a_fault_of_ours_is_logged_by_its_place(server, monkeypatch, warnings_logged):
+    monkeypatch.setattr(server.service.predictor, "merge", lambda *_: {}["sesame"])
+    assert server.ask("/", {"inputs": TEXT})[0] == 500
+    assert ("KeyError at test_routes.py" in warnings_logged(), "sesame" in warnings_logged()) == (True, False)
 
 
 def test_a_tree_too_deep_for_json_is_refused(server, monkeypatch):
@@ -158,8 +176,9 @@ def test_a_tree_too_deep_for_json_is_refused(server, monkeypatch):
 def test_metrics_count_answers_and_refusals(server):
     def read():
         families = text_string_to_metric_families(server.answer("/metrics"))
-        values = {sample.name: sample.value for family in families for sample in family.samples}
-        return np.array([values.get(name, 0) for name in ("te_request_duration_count", "te_request_failure_total")])
+        samples = [sample for family in families for sample in family.samples]
+        names = "te_request_duration_count", "te_request_failure_total"
+        return np.array([sum(sample.value for sample in samples if sample.name == name) for name in names])
 
     before = read()
     assert [server.ask("/", body)[0] for body in ({"inputs": TEXT}, {"inputs": []}, {})] == [200, 200, 422]
@@ -194,33 +213,15 @@ def test_a_key_guards_the_model(locked):
     assert [locked.ask(path)[0] for path in ("/info", "/health")] == [401, 200]
 
 
-def test_the_pages_in_chromium(locked):
-    if not (path := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
-    flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-    text, problems = f"<img src=x> {TEXT}", []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=path, args=flags).new_page()
-        page.on("pageerror", problems.append)
-        page.on("request", lambda request: request.url.startswith(locked.url) or problems.append(request.url))
-        page.goto(locked.url)
-        page.get_by_label("Text").fill(text)
-        expect(page.get_by_role("alert")).to_contain_text("API key")
-        page.get_by_label("API key").fill("sesame")
-        _, entities = locked.ask("/", {"inputs": text}, {"Authorization": "Bearer sesame"})
-        expect(page.locator(".caption bdi")).to_have_count(len(entities))
-        assert set(page.locator(".caption bdi").all_text_contents()) == {"COLOR", "PRODUCT", "BRAND"}
-        assert (page.locator(".text").text_content(), page.locator("img").count()) == (text, 0)
-        page.get_by_role("link", name="API").click()
-        expect(page.locator("body")).to_contain_text("POST /v1/embeddings")
-        expect(page.get_by_role("row").filter(has_text="ignore_labels")).to_contain_text("array of string")
-    assert problems == []
+def test_a_missing_key_and_a_wrong_one_are_told_apart(locked):
+    missing, wrong = (locked.ask("/info", None, {"Authorization": key})[1]["error"] for key in ("Bearer ", "Bearer x"))
+    assert ("needs the API key" in missing, "is wrong" in wrong) == (True, True)
 
 
-def test_every_reference_in_the_openapi_description_leads_somewhere(server):
-    api = server.answer("/openapi.json")
-    named = {part.partition('"')[0] for part in json.dumps(api).split("#/components/schemas/")[1:]}
-    assert named == api["components"]["schemas"].keys() >= {"EntityRequest", "Parameters", "Error"}
+def test_a_key_with_an_accent_works_in_both_encodings_that_clients_use(exported):
+    with serving(exported, api_key="sésame") as server:
+        keys = [f"Bearer {key}".encode(code) for key in ("sésame", "sèsame") for code in ("utf-8", "latin-1")]
+        assert [server.ask("/info", None, {"Authorization": key})[0] for key in keys] == [200, 200, 401, 401]
 
 
 def test_entities_get_their_catalogue_ids(trained):

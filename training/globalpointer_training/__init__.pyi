@@ -144,11 +144,13 @@ def read_documents(source: Any, *, format: str | None = None, text_column: str |
     offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> Iterator[Document]: ...
 
 def serve(model: str | PathLike[str], *, host: str = '127.0.0.1', port: int = 8000, revision: str | None = None,
-    max_body_bytes: int = 2000000, max_texts: int = 1024, max_token_vectors: int = 16384, max_queue: int = 512,
-    threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,
-    types: Iterable[str] | None = None, relation_threshold: float | None = None, batch_size: int | None = None,
-    max_batch_tokens: int | None = None, context: str | None = None, device: str | None = None, precision: str = 'auto',
-    terms: Any = None, min_similarity: float = 0.8) -> None: ...
+    max_body_bytes: int = 2000000, max_label_studio_bytes: int = 32000000, max_texts: int = 1024,
+    max_windows: int = 2048, max_token_vectors: int = 16384, max_answer_bytes: int = 16000000, max_queue: int = 512,
+    max_held_bytes: int = 64000000, max_connections: int = 1000, max_buffered_bytes: int = 128000000,
+    client_timeout: float = 15.0, threshold: float | Sequence[float] | Mapping[str, float] | None = None,
+    overlap: str | None = None, types: Iterable[str] | None = None, relation_threshold: float | None = None,
+    batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
+    device: str | None = None, precision: str = 'auto', terms: Any = None, min_similarity: float = 0.8) -> None: ...
 
 def suggest(model: Any, data: Any, *, count: int = 50, labelled: Any = None,
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,

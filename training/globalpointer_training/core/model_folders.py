@@ -37,6 +37,12 @@ _INCOMING, _STALE, _TRASH = ".incoming", ".stale.json", ".replaced"
 _FAILED_WRITE = re.compile(r"No space left|quota exceeded|File too large|unexpected pos|write failed|iostream error")
 
 
+def files_that_run(folder: Path) -> list[Path]:
+    """The config, the weights and the tokenizer: all that this package reads of a model."""
+    paths = {*(folder / name for name in MODEL_FILES if name != REQUIREMENTS), *folder.glob("model*.safetensors*")}
+    return sorted(path for path in paths if path.is_file() and path.suffix not in (".py", ".md"))
+
+
 @contextmanager
 def claimed_folder(folder: Path, overwrite: bool, inputs: Iterable[Any], process: int = 0) -> Iterator[Path]:
     """Keep other commands from writing a model to `folder`, and yield a scratch folder inside it."""

@@ -1,27 +1,74 @@
 """The spaCy component "globalpointer". spaCy imports this module for every pipeline, so it must stay light."""
 
+import os
+import shutil
 from collections.abc import Iterable, Iterator
 from itertools import tee
+from pathlib import Path
 from typing import Any
 
 from spacy.language import Language
 from spacy.tokens import Doc, SpanGroup
 
+from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.relations import Related, numbered
 from modeling_globalpointer.spans import Scored, outer_first
 
+from ..core.model_folders import files_that_run, replacing_model
 from ..runtime.loading import load_predictor
+from ..runtime.model_files import model_folder
 from ..runtime.options import RunOptions
+
+_SAVED_MODEL, _SAVED_NAME = "model", "name.txt"
 
 
 class GlobalPointerComponent:
     """Fills `doc.spans[spans_key]`, and `doc.ents` if the overlap is "flat".
 
     Scores and relations go into the group's `attrs`. A model with a context finds it in `doc.user_data`.
+
+    Args:
+        is_saved: Whether `from_disk` will bring the model, so that nothing is loaded under its name before that.
     """
 
-    def __init__(self, model: str, spans_key: str, **options: Any) -> None:
-        self._predictor, self._spans_key = load_predictor(model, RunOptions.parse(options)), spans_key
+    def __init__(self, model: str, spans_key: str, is_saved: bool = False, **options: Any) -> None:
+        self._name, self._spans_key, self._options = os.fspath(model), spans_key, RunOptions.parse(options)
+        self._loaded: Predictor | None = None
+        if not is_saved:
+            self._load(model)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The types that it may find."""
+        thresholds = self._loaded.plan().thresholds if self._loaded else {}
+        return tuple(label for label, threshold in thresholds.items() if threshold < 1)
+
+    @property
+    def _predictor(self) -> Predictor:
+        return self._loaded or self._load(self._name)
+
+    def _load(self, model: str | Path) -> Predictor:
+        self._folder = model_folder(model).resolve()
+        self._loaded = load_predictor(self._folder, self._options)
+        return self._loaded
+
+    def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
+        """Save a copy of the model, so that the pipeline runs wherever it is moved to."""
+        if not self._loaded:
+            self._load(self._name)
+        with replacing_model(Path(path, _SAVED_MODEL)) as draft:
+            for file in files_that_run(self._folder):
+                shutil.copyfile(file, draft / file.name)
+        Path(path, _SAVED_NAME).write_text(self._name, "utf-8")
+
+    def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> "GlobalPointerComponent":
+        """The config's model is used if no copy was saved, or if the config has since been given another."""
+        name = Path(path, _SAVED_NAME)
+        if name.exists() and name.read_text("utf-8") == self._name:
+            self._load(Path(path, _SAVED_MODEL))
+        elif not self._loaded:
+            self._load(self._name)
+        return self
 
     def __call__(self, doc: Doc) -> Doc:
         return next(self.pipe([doc]))
@@ -71,4 +118,7 @@ def make_component(
     types: list[str] | None,
     device: str | None,
 ) -> GlobalPointerComponent:
-    return GlobalPointerComponent(model, spans_key, overlap=overlap, threshold=threshold, types=types, device=device)
+    # `spacy.load` gives the saved meta to the pipeline before it makes the components. `nlp.meta` would overwrite it.
+    is_saved = nlp.path is None and name in getattr(nlp, "_meta", {}).get("components", ())
+    options = {"overlap": overlap, "threshold": threshold, "types": types, "device": device}
+    return GlobalPointerComponent(model, spans_key, is_saved, **options)

@@ -23,7 +23,7 @@ _ASSETS = (".css", ".html", ".js")
 _PINNED = ("onnxruntime", "tokenizers")
 _TO_PREDICT = ("numpy<3", "regex", "tqdm")
 _TO_SERVE = (
-    *("httptools", "orjson<4", "prometheus-client", "pydantic>=2.8,<3", "starlette<2", "uvicorn"),
+    *("httptools", "orjson<4", "prometheus-client", "pydantic>=2.10,<3", "starlette<2", "uvicorn"),
     "uvloop; sys_platform != 'win32'",
 )
 

@@ -1,11 +1,14 @@
-"""The one thread that runs the model. It takes whatever is in the queue, and never waits for more.
+"""The one thread that runs the model, on whatever is in the queue.
 
-Jobs take turns, so a long one neither holds up the others nor starves. A round of turns is cut into batches by length.
+Every job gets an equal share of the model's tokens, so a long one neither holds up the others nor starves. A clock
+counts the tokens that each job has been entitled to, and a job's turn comes when the clock has caught up with what the
+job has used. A round of turns is cut into batches by length.
 """
 
 import asyncio
 from collections.abc import Callable, Iterator
-from queue import SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from threading import Thread
 
 from modeling_globalpointer.predictor import Predictor
@@ -14,15 +17,19 @@ from .inference import infer
 from .jobs import Job, Piece
 
 _TURNS_IN_A_ROUND = 4  # Of long jobs. Short ones use little of their turn, so many more fit.
+_CREDIT = 1 / 32  # As a share of a full batch. A job that needs no more than this runs at once.
+_SECONDS_TO_ASK_AGAIN, _SECONDS_TO_STOP = 0.003, 1.5
 _MAX_PADDING = 1 / 32  # As a share of a full batch. More would cost more than another call of the model.
 
 
 class Batcher:
     def __init__(self, predictor: Predictor, on_batch: Callable[[int], None]) -> None:
         self._predictor, self._plan, self._on_batch = predictor, predictor.plan(), on_batch
+        self._turn_tokens = self._plan.max_tokens / _TURNS_IN_A_ROUND
         self.queue: SimpleQueue[Job | None] = SimpleQueue()
         self._thread = Thread(target=self._work, name="batcher", daemon=True)
-        self._is_stopped = False
+        self._jobs: list[Job] = []
+        self._clock, self._is_stopped, self._has_answered = 0.0, False, False
 
     def start(self) -> None:
         self._thread.start()
@@ -30,38 +37,65 @@ class Batcher:
     def stop(self) -> None:
         self._is_stopped = True
         self.queue.put(None)
-        self._thread.join()
+        self._thread.join(_SECONDS_TO_STOP)
 
     def _work(self) -> None:
         while not self._is_stopped:
             self._run_round()
 
     def _run_round(self) -> None:
-        jobs, pieces = self._take_turns()
+        pieces, self._has_answered = self._take_turns(), False
         for batch in self._batches(pieces):
             if batch := [piece for piece in batch if piece.job.is_wanted]:
                 self._on_batch(len(batch))
                 infer(self._predictor, batch)
-                _announce([job for job in {piece.job for piece in batch} if job.is_finished])
-        for job in jobs:
-            if job.is_wanted and job.uncut_texts:
-                self.queue.put(job)
+                self._announce([job for job in {piece.job for piece in batch} if job.is_finished])
+        self._clock += sum(map(_length, pieces)) / max(len(self._jobs) + self.queue.qsize(), 1)
+        self._jobs = [job for job in self._jobs if job.is_wanted and job.uncut_texts]
 
-    def _take_turns(self) -> tuple[list[Job], list[Piece]]:
-        jobs: list[Job] = []
+    def _take_turns(self) -> list[Piece]:
+        self._admit(wait=0 if self._jobs else None)
+        if not self._due_jobs() and self._has_answered:
+            # Clients that were just answered may ask again at once, and would then wait behind a long job's windows.
+            self._admit(wait=_SECONDS_TO_ASK_AGAIN)
+        if self._jobs and not self._due_jobs():
+            self._clock = min(job.due for job in self._jobs)
         pieces: list[Piece] = []
         room = self._plan.max_tokens
-        while room > 0 and not (jobs and self.queue.empty()) and (job := self.queue.get()):
-            jobs.append(job)
-            try:
-                turn = list(job.turn(self._plan.max_tokens / _TURNS_IN_A_ROUND)) if job.is_wanted else []
-            except BaseException as error:  # A panic in the tokenizer's Rust is no `Exception`.
-                job.error = error
-                _announce([job])
-            else:
-                pieces += turn
-                room -= sum(map(_length, turn))
-        return jobs, pieces
+        for job in self._due_jobs():
+            if room <= 0:
+                break
+            turn = self._turn(job)
+            pieces += turn
+            room -= sum(map(_length, turn))
+        return pieces
+
+    def _admit(self, wait: float | None) -> None:
+        with suppress(Empty):
+            while job := self.queue.get(timeout=wait):
+                job.due = self._clock + job.first_cost(self._turn_tokens)
+                self._jobs.append(job)
+                wait = 0
+
+    def _due_jobs(self) -> list[Job]:
+        latest = self._clock + _CREDIT * self._plan.max_tokens
+        return sorted((job for job in self._jobs if job.due <= latest), key=lambda job: job.due)
+
+    def _turn(self, job: Job) -> list[Piece]:
+        try:
+            turn = list(job.turn(self._turn_tokens)) if job.is_wanted else []
+        except BaseException as error:  # A panic in the tokenizer's Rust is no `Exception`.
+            job.error = error
+            self._announce([job])
+            return []
+        job.due += sum(map(_length, turn))
+        return turn
+
+    def _announce(self, jobs: list[Job]) -> None:
+        """Wake the event loop once for all of them."""
+        if jobs and not self._is_stopped:
+            self._has_answered = True
+            jobs[0].future.get_loop().call_soon_threadsafe(_resolve, [job.future for job in jobs])
 
     def _batches(self, pieces: list[Piece]) -> Iterator[list[Piece]]:
         """The shortest first. Windows that carry memory run last, alone and in order."""
@@ -85,12 +119,6 @@ class Batcher:
 
 def _length(piece: Piece) -> int:
     return len(piece.window.input_ids)
-
-
-def _announce(jobs: list[Job]) -> None:
-    """Wake the event loop once for all of them."""
-    if jobs:
-        jobs[0].future.get_loop().call_soon_threadsafe(_resolve, [job.future for job in jobs])
 
 
 def _resolve(futures: list[asyncio.Future[None]]) -> None:

@@ -1,32 +1,74 @@
-"""What requests' bodies have in common."""
+"""Requests' bodies: what they have in common, and how they are parsed."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, ValidationInfo, WithJsonSchema
 
 from modeling_globalpointer.pairs import Pair, pair_of
 
-from .refusals import Refusal
+from .refusals import Refusal, over_limit
+from .service import Service
 
 Strings = Annotated[list[str], Field(fail_fast=True)]
-Texts = Annotated[str | Strings, Field(description="a text of any length, or a list of texts")]
 
-Input = str | dict[str, Any]
-# `as_pairs` checks these, since a union's errors would list every branch.
+
+class Texts:
+    """Not a dataclass, whose fields pydantic would put into the API's description."""
+
+    def __init__(self, pairs: list[Pair], is_list: bool) -> None:
+        self.pairs, self.is_list = pairs, is_list
+
+
+def read_texts(inputs: Any, info: ValidationInfo) -> Texts:
+    """It is part of parsing, since a large request is parsed away from the event loop."""
+    service: Any = info.context
+    items, pairs = inputs if isinstance(inputs, list) else [inputs], []
+    if len(items) > (limit := service.limits.max_texts):
+        raise over_limit(413, f"There are more than {limit:,} texts.", "max_texts")
+    for number, item in enumerate(items):
+        if not isinstance(item.get("text") if isinstance(item, dict) else item, str):
+            cause = f'item {number} is neither a string nor an object with one under "text".'
+            raise Refusal(422, f"{info.field_name}: {cause}")
+        pairs.append(pair_of(item, service.predictor.context_key))
+    return Texts(pairs, isinstance(inputs, list))
+
+
+def one_or_many(*schemas: dict[str, Any]) -> WithJsonSchema:
+    one = {"anyOf": list(schemas)} if len(schemas) > 1 else schemas[0]
+    return WithJsonSchema({"anyOf": [*schemas, {"type": "array", "items": one}]})
+
+
 Inputs = Annotated[
-    SkipValidation[Input | list[Input]],
-    Field(description="a text of any length, or an object with its text and its context, or a list of those"),
+    Texts,
+    PlainValidator(read_texts),
+    one_or_many({"type": "string"}, {"type": "object", "required": ["text"]}),
+    Field(description='a text, or an object with one under "text" beside its context, or a list of those'),
 ]
 
 
 class Body(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid")
+    # Fields that it does not declare are ignored, as the servers that clients were written for ignore them.
+    model_config = ConfigDict(strict=True)
+    size_limit: ClassVar[str] = "max_body_bytes"  # The option that limits its bytes.
+
+    @classmethod
+    def parse(cls, content: bytearray, service: Service) -> Self:
+        try:
+            return cls.from_json(content, service)
+        except ValidationError as error:
+            faults = error.errors(include_url=False, include_context=False, include_input=False)[:3]
+        if faults[0]["type"] == "json_invalid":
+            raise Refusal(400, f"{faults[0]['msg']}.")
+        # Only a place's first part can be known to be ours. The others may be keys that the client made up.
+        fields = {field.alias or name for name, field in cls.model_fields.items()}
+        field = next((part for part in faults[0]["loc"][:1] if part in fields), "the body")
+        raise Refusal(422, f"Something is wrong with {field} ({faults[0]['type']}).", "; ".join(map(_describe, faults)))
+
+    @classmethod
+    def from_json(cls, content: bytearray, service: Service) -> Self:
+        return cls.model_validate_json(content, context=service)
 
 
-def as_pairs(inputs: Any, context_key: str | None) -> list[Pair]:
-    pairs = []
-    for number, item in enumerate(inputs if isinstance(inputs, list) else [inputs]):
-        if not isinstance(item.get("text") if isinstance(item, dict) else item, str):
-            raise Refusal(422, f'inputs: item {number} is neither a string nor an object with one under "text".')
-        pairs.append(pair_of(item, context_key))
-    return pairs
+def _describe(fault: Any) -> str:
+    place = ".".join(f"{part!s:.60}" for part in fault["loc"])
+    return f"{place or 'body'}: {fault['msg']}"

@@ -7,33 +7,41 @@ from pydantic import ConfigDict, Field, create_model
 
 from modeling_globalpointer.pipeline_options import PipelineOptions
 
-from .bodies import Body, Inputs, Strings, as_pairs
+from ..core.errors import InputError
+from .bodies import Body, Inputs, Strings
 from .refusals import Refusal
 from .service import Service
 
-_FIELDS: dict[str, Any] = {
-    name: (
-        Strings | None if option.type == Iterable[str] | None else option.type,
-        Field(None, description=option.metadata["help"]),
-    )
-    for name, option in PipelineOptions.declared().items()
-}
+_NO_EFFECT = dict.fromkeys(["batch_size", "max_batch_tokens"], "has no effect, as the server makes its own batches")
+
+
+def _field(name: str, option: Any) -> tuple[Any, Any]:
+    """The API's description gives this server's own defaults, in place of what the help says of them."""
+    description = _NO_EFFECT.get(name) or option.metadata["help"].partition(" (default:")[0]
+    choices: Any = {"enum": [*option.metadata["choices"], None]} if "choices" in option.metadata else None
+    kind = Strings | None if option.type == Iterable[str] | None else option.type
+    return kind, Field(None, description=description, json_schema_extra=choices)
+
+
+_FIELDS: dict[str, Any] = {name: _field(name, option) for name, option in PipelineOptions.declared().items()}
 # Unknown names pass here, as `PipelineOptions` refuses them with the nearest known one.
 Parameters: Any = create_model("Parameters", __config__=ConfigDict(strict=True, extra="allow"), **_FIELDS)
 
 
 class EntityRequest(Body):
+    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"inputs": "red Acme boots"}]})
+
     inputs: Inputs
     parameters: Parameters | None = Field(None, description="the pipeline's options")
 
 
 async def find_entities(service: Service, request: EntityRequest) -> Any:
-    """A text gives a list of entities with entity_group, score, word, start and end. Texts give a list of those."""
+    """Finds entities. A text gives a list of them in order of start, and a list of texts gives a list of those."""
     plan, shape = service.plan, "entities"
     if request.parameters:
         try:
             plan, shape = PipelineOptions.parse(dict(request.parameters)).plan(service.predictor)
-        except (TypeError, OverflowError) as error:
-            raise Refusal(422, f"parameters: {error}") from None
-    found = await service.entities(as_pairs(request.inputs, service.predictor.context_key), plan, shape)
-    return found if isinstance(request.inputs, list) else found[0]
+        except (InputError, TypeError, OverflowError) as error:
+            raise Refusal(422, "A parameter is unknown, or has a wrong value.", str(error)) from None
+    found = await service.entities(request.inputs.pairs, plan, shape)
+    return found if request.inputs.is_list else found[0]

@@ -10,22 +10,33 @@ from modeling_globalpointer.pairs import Pair
 from modeling_globalpointer.predictor import Plan
 from modeling_globalpointer.windows import Window
 
+from .costs import Meter
+from .refusals import Refusal
+
+_CHARACTERS_A_TOKEN = 4
+_CHARACTERS_READ_IN_A_TOKENS_TIME = 256  # A text of blanks has no tokens, and yet takes time to read.
+
 
 class Job:
     """One request's texts. It is made on the event loop, and then only the batcher's thread changes it.
 
     Args:
+        meter: It ends the job if that grows too costly.
         pool: For vectors in place of spans: what to keep of those of a window's own tokens.
     """
 
-    def __init__(self, texts: Sequence[Pair], plan: Plan, pool: Callable[[np.ndarray], Any] | None = None) -> None:
-        self.plan, self.pool = plan, pool
+    def __init__(
+        self, texts: Sequence[Pair], plan: Plan, meter: Meter, pool: Callable[[np.ndarray], Any] | None = None
+    ) -> None:
+        self.plan, self.meter, self.pool = plan, meter, pool
         self.future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.results: list[list[Any]] = [[] for _ in texts]  # For each window of each text.
         self.error: BaseException | None = None
         self.memory: Any = None
+        self.due = 0.0  # When its next turn is, by the batcher's clock.
         self.cut_contexts = 0
         self.uncut_texts, self.pending_windows = len(texts), 0
+        self._characters = sum(len(pair.text) for pair in texts)
         self._windows = _windows_by_length(texts, plan)
 
     @property
@@ -37,10 +48,16 @@ class Job:
         """The future is cancelled when the client hangs up."""
         return self.error is None and not self.future.done()
 
+    def first_cost(self, turn_tokens: float) -> float:
+        """A guess at what its first turn takes, in tokens."""
+        reading = self._characters / _CHARACTERS_READ_IN_A_TOKENS_TIME
+        return reading + min(self._characters / _CHARACTERS_A_TOKEN + len(self.results), turn_tokens)
+
     def turn(self, tokens: float) -> Iterator["Piece"]:
         """Its next windows, of about this many tokens in all. A text is tokenized only as far as that needs."""
         while tokens > 0 and self.uncut_texts:
             index, window = next(self._windows)
+            self.meter.add_window()
             self.results[index].append(None)
             self.uncut_texts -= window.is_last
             self.cut_contexts += window.is_last and window.context.is_cut
@@ -63,3 +80,7 @@ class Piece(NamedTuple):
     def settle(self, result: Any) -> None:
         self.job.results[self.text][self.place] = result
         self.job.pending_windows -= 1
+        try:
+            self.job.meter.add_result(result)
+        except Refusal as refusal:
+            self.job.error = refusal

@@ -1,18 +1,17 @@
 """From a model's name to a server that listens."""
 
+import gc
 import logging
 import os
 import socket
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from modeling_globalpointer.options import option
 
 from ..core.errors import InputError, import_extra
 from ..core.hub_names import at_revision
-from ..core.model_folders import CONFIG
 from ..core.outputs import Source
 from ..core.signatures import REVISION, with_options
 from ..runtime.catalogue import load_catalogue
@@ -20,6 +19,8 @@ from ..runtime.loading import load_predictor
 from ..runtime.model_files import is_trained, model_folder
 from ..runtime.options import CatalogueOptions, RunOptions
 from .options import API_KEY_VARIABLE, Limits
+from .quiet_log import quiet_log
+from .versions import digest, model_version
 
 if TYPE_CHECKING:
     import uvicorn
@@ -27,6 +28,11 @@ if TYPE_CHECKING:
     from .service import Service
 
 logger = logging.getLogger(__name__)
+
+SECONDS_TO_FINISH = 17  # What is left of 20 is for the model's last batch and the exit.
+
+_SPARE_FILES = 1024  # Beside the connections: a burst of new ones is accepted before any is dropped.
+_MAX_UNSENT_BYTES = 2**17
 
 
 @with_options
@@ -40,46 +46,57 @@ def serve(
     run: RunOptions,
     ids: CatalogueOptions,
 ) -> None:
-    """Answer HTTP requests until SIGTERM or Ctrl-C, and then finish those that were accepted.
+    """Answer HTTP requests until SIGTERM or Ctrl-C, and then take up to 17 seconds to finish those under way.
 
     Args:
         model: A model's or an export's folder or name. A bare encoder gives only vectors.
     """
-    for module in ("orjson", "prometheus_client", "pydantic", "starlette", "uvicorn"):
+    for module in ("httptools", "orjson", "prometheus_client", "pydantic", "starlette", "uvicorn"):
         import_extra(module, "serve")
     server = make_server(load_service(at_revision(model, revision), limits, run, ids), os.environ.get(API_KEY_VARIABLE))
+    _allow_open_files(limits.max_connections + _SPARE_FILES)
+    gc.freeze()  # Or each full collection would stop every request while it walks the libraries' objects.
     # uvicorn raises the signal again once it has stopped, but a server that is told to stop has not failed.
-    with listen(host, port) as listener, suppress(KeyboardInterrupt):
+    with listen(host, port) as listener, quiet_log(), suppress(KeyboardInterrupt):
         address = f"[{host}]" if ":" in host else host
         logger.info(f"Serving {model} on http://{address}:{listener.getsockname()[1]}")
         server.run([listener])
 
 
 def load_service(model: Source, limits: Limits, run: RunOptions, ids: CatalogueOptions) -> "Service":
+    # Taken from the arguments, so that the model's version also covers those that are added later.
+    options = [value for name, value in locals().items() if name not in ("model", "limits")]
     from .service import Service
 
     name = Path(model).resolve().name if os.path.exists(model) else str(model)  # Clients need not know its path.
     if is_trained(model):
         folder = model_folder(model)
-        saved = datetime.fromtimestamp((folder / CONFIG).stat().st_mtime, UTC)
         predictor = load_predictor(folder, run)
         catalogue = load_catalogue(ids, predictor.settings.labels)
-        return Service(predictor, limits, name, f"{name} {saved:%Y-%m-%d %H:%M:%S}", catalogue=catalogue)
+        return Service(predictor, limits, name, model_version(folder, options), catalogue=catalogue)
     from ..runtime.pipelines import load_bare_encoder
 
     predictor = load_bare_encoder(model, run.device, run.context)
     predictor.defaults = run
-    return Service(predictor, limits, name, name, has_head=False)
+    return Service(predictor, limits, name, digest(name), has_head=False)
 
 
 def make_server(service: "Service", api_key: str | None = None) -> "uvicorn.Server":
     import uvicorn
 
     from .app import make_app
+    from .connections import Connections
 
-    # With no access log, nothing that a client sends is ever written down.
-    settings: dict[str, Any] = {"access_log": False, "log_level": "warning", "proxy_headers": False, "ws": "none"}
-    return uvicorn.Server(uvicorn.Config(make_app(service, api_key), **settings))
+    config = uvicorn.Config(
+        make_app(service, api_key),
+        http=Connections(service.limits).protocol(),
+        timeout_graceful_shutdown=SECONDS_TO_FINISH,
+        access_log=False,  # It would write down what clients send.
+        log_level="warning",
+        proxy_headers=False,
+        ws="none",
+    )
+    return uvicorn.Server(config)
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -88,4 +105,16 @@ def listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         raise InputError(f"Cannot listen on port {port} of {host}: {error.strerror}") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or a body would wait for its headers' receipt.
+    with suppress(AttributeError, OSError):  # Without it, the kernel holds megabytes for a client that does not read.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MAX_UNSENT_BYTES)
     return listener
+
+
+def _allow_open_files(count: int) -> None:
+    """Many systems start a process with a limit of 256 or 1,024, which it may raise."""
+    with suppress(ImportError, ValueError):  # Windows has no such limit.
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < count:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(count, hard) if hard >= 0 else count, hard))

@@ -1,0 +1,76 @@
+"""One thread for the work on large requests that is not the model's: parsing, counting windows, shaping answers.
+
+Python runs one thread at a time, so such work slows every other request wherever it runs. Here it goes a slice at a
+time, and rests after each for long enough that every short request gets as large a share of the time.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from operator import call
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any, NamedTuple, TypeVar
+
+Result = TypeVar("Result")
+
+_SLICE_SECONDS, _LONGEST_REST = 0.005, 2.0
+_LEAST_REST = 0.1  # As a share of the slice. The event loop needs it to answer /health.
+
+
+class _Chore(NamedTuple):
+    steps: Iterator[Any]
+    length: int | None
+    results: list[Any]
+    future: Future[list[Any]]
+
+
+class Chores:
+    def __init__(self, count_short_requests: Callable[[], int]) -> None:
+        self._count_short_requests = count_short_requests
+        self._queue: SimpleQueue[_Chore | None] = SimpleQueue()
+
+    def start(self) -> None:
+        Thread(target=self._work, name="chores", daemon=True).start()  # A long step must not delay the exit.
+
+    def stop(self) -> None:
+        self._queue.put(None)
+
+    async def collect(self, steps: Iterable[Result], count: int | None = None) -> list[Result]:
+        """Like `list(steps)`. If it is cancelled, the remaining steps are not run.
+
+        Args:
+            count: The number of steps, if it is known. It saves a rest before the answer.
+        """
+        future: Future[list[Result]] = Future()
+        self._queue.put(_Chore(iter(steps), count, [], future))
+        return await asyncio.wrap_future(future)
+
+    async def call(self, function: Callable[[], Result]) -> Result:
+        [result] = await self.collect(map(call, [function]), count=1)
+        return result
+
+    def _work(self) -> None:
+        while chore := self._queue.get():
+            start, chores = time.perf_counter(), 1 + self._queue.qsize()
+            with suppress(InvalidStateError):  # It was cancelled during its last slice.
+                self._advance(chore, until=start + _SLICE_SECONDS)
+            del chore
+            share = max(self._count_short_requests() / chores, _LEAST_REST)
+            time.sleep(min((time.perf_counter() - start) * share, _LONGEST_REST))
+
+    def _advance(self, chore: _Chore, until: float) -> None:
+        if chore.future.cancelled():
+            return
+        try:
+            for result in chore.steps:
+                chore.results.append(result)
+                if time.perf_counter() > until and len(chore.results) != chore.length:
+                    self._queue.put(chore)
+                    return
+        except BaseException as error:  # A panic in the tokenizer's Rust is no `Exception`.
+            chore.future.set_exception(error)
+        else:
+            chore.future.set_result(chore.results)

@@ -1,0 +1,82 @@
+"""What one request may cost. It is refused as soon as it is known to cost more."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from modeling_globalpointer.pairs import Pair
+from modeling_globalpointer.windows import WindowCutter
+
+from .admission import Holding
+from .options import Limits
+from .refusals import Refusal, over_limit
+
+# Windows that advance by less than a quarter of the usual step multiply the work, so a request may have few of them.
+_LEAST_STEP, _CROWDED_WINDOWS = 1 / 4, 16
+_LEAST_ENTITY_BYTES, _LEAST_NUMBER_BYTES = 64, 10  # In JSON, beside an entity's own text.
+
+
+class Meter:
+    """Counts one request's windows, and the bytes that its answer is bound to have."""
+
+    def __init__(self, limits: Limits, holding: Holding) -> None:
+        self._limits, self._holding, self._windows = limits, holding, 0
+
+    def add_window(self) -> None:
+        self._windows += 1
+        if self._windows > self._limits.max_windows:
+            raise _too_many_windows(self._limits)
+
+    def add_result(self, result: Any) -> None:
+        """Spans count before any are selected, since all of them are held until then."""
+        if isinstance(result, dict):
+            size = sum(_LEAST_ENTITY_BYTES + span.end - span.start for span in result)
+        else:
+            size = _LEAST_NUMBER_BYTES * result.size if isinstance(result, np.ndarray) else 0
+        check_answer(self._holding.bytes + size, self._limits)
+        self._holding.add(size)
+
+
+def check_answer(size: int, limits: Limits) -> None:
+    if size > (limit := limits.max_answer_bytes):
+        cause = f"The answer would have more than {limit:,} bytes. Send less text at once, or use a higher threshold."
+        raise over_limit(413, cause, "max_answer_bytes")
+
+
+def may_have_too_many_windows(texts: Sequence[Pair], cutter: WindowCutter, usual: WindowCutter, limits: Limits) -> bool:
+    """Without tokenizing them: a token takes at least a byte."""
+    further = sum(len(pair.text.encode(errors="replace")) // cutter.step for pair in texts)
+    return len(texts) + further > limits.max_windows or (_is_crowded(cutter, usual) and further > _CROWDED_WINDOWS)
+
+
+def count_windows(texts: Sequence[Pair], cutter: WindowCutter, usual: WindowCutter, limits: Limits) -> Iterator[None]:
+    """A step for each window."""
+    windows = (window for pair in texts for window in cutter(*pair))
+    further = 0
+    for count, window in enumerate(windows, 1):
+        further += not window.is_first
+        if further > _CROWDED_WINDOWS and _is_crowded(cutter, usual):
+            cause = f"The stride is so near the window's length that it adds more than {_CROWDED_WINDOWS} windows."
+            raise Refusal(413, f"{cause} Use a smaller stride.")
+        if count > limits.max_windows:
+            raise _too_many_windows(limits)
+        yield
+
+
+def count_tokens(texts: Sequence[Pair], cutter: WindowCutter, limits: Limits) -> Iterator[None]:
+    """A step for each window."""
+    tokens, limit = 0, limits.max_token_vectors
+    for window in (window for pair in texts for window in cutter(*pair)):
+        tokens += len(window.input_ids[window.owned_tokens])
+        if tokens > limit:
+            raise over_limit(413, f"The texts have more than {limit:,} tokens.", "max_token_vectors")
+        yield
+
+
+def _is_crowded(cutter: WindowCutter, usual: WindowCutter) -> bool:
+    return cutter.step < _LEAST_STEP * usual.step
+
+
+def _too_many_windows(limits: Limits) -> Refusal:
+    return over_limit(413, f"The texts make more than {limits.max_windows:,} windows.", "max_windows")
