@@ -15,7 +15,18 @@ from datasets import Dataset
 from servers import serving
 from transformers import AutoModel, Trainer, TrainingArguments, pipeline
 
-from globalpointer_training import InputError, check, distill, embed, evaluate, export, load_pipeline, predict, train
+from globalpointer_training import (
+    InputError,
+    check,
+    distill,
+    embed,
+    evaluate,
+    export,
+    load_pipeline,
+    predict,
+    suggest,
+    train,
+)
 from globalpointer_training.fitting import lessons
 from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor
@@ -53,6 +64,22 @@ def test_the_task_is_solved_with_context_and_at_chance_without(model, encoder, t
     assert evaluate(model, test)["f1"] > 0.98
     blind = evaluate(tmp_path, test, threshold=0.2)["per_type"]
     assert 0.35 < sum(blind[label]["correct"] for label in MEANINGS.values()) / len(test) < 0.65
+
+
+def test_one_text_under_two_contexts_is_suggested_twice(model):
+    assert sorted(pick["shelf"] for pick in suggest(model, BOTH * 2)) == sorted(MEANINGS)
+    [pick] = suggest(model, BOTH, labelled=[BOTH[0] | {"entities": []}])
+    assert pick["shelf"] == BOTH[1]["shelf"]
+
+
+def test_the_context_column_is_no_type(model, encoder, tmp_path):
+    (path := tmp_path / "catalogue.csv").write_text("title,shelf,BRAND\n" + "red Acme Watch,Watch,Acme\n" * 3)
+    assert "'shelf'" in check(path)["interpretation"]
+    for options in ({"context": "shelf"}, {"encoder": model}):
+        assert "'shelf'" not in check(path, **options)["interpretation"]
+    assert "shelf" not in evaluate(model, path)["per_type"]
+    train(path, tmp_path / "new", encoder=encoder, context="shelf", epochs=1, **QUICK)
+    assert load_predictor(tmp_path / "new").settings.labels == ["BRAND"]
 
 
 def test_a_missing_context_is_counted_and_costs_only_what_it_would_tell(model, warnings_logged):

@@ -57,7 +57,6 @@ def test_a_broken_record_is_named_or_skipped(line, tmp_path, cli):
         (b"[\n" + GOOD + b',{"text": oops}]', "line 3: is not valid JSON"),
         (b"[\n" + GOOD, "ends inside the array"),
         (b"[" + GOOD + GOOD + b"]", "line 2: is not valid JSON: unexpected '{'"),
-        (GOOD.decode().encode("utf-16"), "not UTF-8"),
         (GOOD.decode().encode("utf-16-le"), "not UTF-8"),
         (b"a B-X\n" * 9 + b"\nb\n", "line 11: has 1 columns where 2"),
         (b"a B-X\n" * 9 + b"b PER\n", "line 10: has the tag 'PER'"),
@@ -97,6 +96,20 @@ def test_a_stored_text_mends_shifted_offsets_exactly(option, warnings_logged):
     [mended] = read_documents([item | {"entities": [item["entities"][0] | {"text": "Acme"}]}])
     assert quoted(mended) == [("Acme", "BRAND")]
     assert "1 records were mended" in warnings_logged()
+
+
+@pytest.mark.parametrize(
+    ("text", "copies"),
+    [("서울에 갑니다", 1), ("서울에 갑니다", 30), ("東京へ、行く", 30), ("北京市", 1), ("서울역 앞", 1)],
+)
+def test_an_entity_may_end_inside_a_word_where_words_are_joined(text, copies, warnings_logged):
+    assert len(list(read_documents([document(text, (0, 2, "LOC"))] * copies))) == copies
+    assert warnings_logged() == ""
+
+
+def test_inclusive_ends_are_noticed_in_korean(warnings_logged):
+    list(read_documents([document(text, (0, 1, "LOC")) for text in ("서울에 갑니다", "부산 여행", "대구는 덥다")]))
+    assert "it seems that ends are inclusive" in warnings_logged()
 
 
 def test_an_offset_past_the_end_names_the_unit_that_fits():

@@ -15,11 +15,13 @@ import pandas as pd
 import pyarrow
 import pyarrow.parquet
 import pytest
+import xlsxwriter
 
 from globalpointer_training import InputError, convert, load_documents, read_documents
 from globalpointer_training.core.document import with_predictions
 from globalpointer_training.formats.containers import excel, files
 from globalpointer_training.formats.containers.frames import as_frame
+from globalpointer_training.formats.documents import DocumentReader
 from globalpointer_training.formats.options import ReadingOptions, WritingOptions
 from globalpointer_training.formats.texts import TextReader
 from globalpointer_training.formats.writing import write_with_progress
@@ -76,7 +78,9 @@ def load(path):
     content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     assert content.startswith(b"\xef\xbb\xbf")
     separator = "\t" if ".tsv" in path.name else ","
-    return list(csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""), delimiter=separator))
+    rows = list(csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""), delimiter=separator))
+    assert rows[0][-1].startswith("globalpointer:")
+    return [[cell.removeprefix("'") for cell in row[:-1]] for row in rows]
 
 
 def texts(source, **options):
@@ -143,9 +147,96 @@ def test_a_sheet_keeps_numbers_and_dates_and_runs_no_formula(tmp_path):
     assert (item["id"], item["text"]) == ("1234567890123456789", "a\x01\rb")
 
 
-def test_formulas_in_csv_are_kept_and_counted(tmp_path, warnings_logged):
-    assert load(predict([{"text": "=1+1", "n": -2}], tmp_path / "out.csv"))[1][:2] == ["=1+1", "-2"]
-    assert "1 cells start with =" in warnings_logged()
+@pytest.mark.parametrize("write", [predict, convert])
+def test_formulas_in_csv_are_escaped_and_read_back(write, tmp_path):
+    titles = ["=Bolt hat", "+49 1", "-a", "@a", " =1", "\t=1", "'=1", "''@", "'a", "-2", "+1.5e3", "-1,5%"]
+    write([{"text": title, "entities": []} for title in titles], tmp_path / "out.csv")
+    _, *rows = csv.reader(io.StringIO((tmp_path / "out.csv").read_text("utf-8-sig")))
+    assert [row[0] for row in rows] == [*(f"'{title}" for title in titles[:8]), *titles[8:]]
+    assert texts(tmp_path / "out.csv") == titles
+    assert quoted(next(read_documents(tmp_path / "out.csv"))) == [("=Bolt", "brand")] * (write is predict)
+    assert texts(save(tmp_path / "other.csv", [["title"], ["'=1"]])) == ["'=1"]
+
+
+def test_cells_keep_their_values(tmp_path):
+    columns = {
+        "title": ["hat"],
+        "day": pyarrow.array([datetime.datetime(2024, 3, 1)]),
+        "zero": pyarrow.array([decimal.Decimal(0)], pyarrow.decimal128(18, 8)),
+        "price": pyarrow.array([19.99], pyarrow.float32()),
+        "weight": [float("nan")],
+    }
+    pyarrow.parquet.write_table(table := pyarrow.table(columns), tmp_path / "in.parquet")
+    for source in (tmp_path / "in.parquet", table.to_pandas(), datasets.Dataset(table)):
+        assert load(predict(source, tmp_path / "out.csv"))[1][:5] == ["hat", "2024-03-01", "0.00000000", "19.99", ""]
+        [row] = parse_jsonl(predict(source, tmp_path / "out.jsonl").read_text())
+        assert [row[key] for key in columns] == ["hat", "2024-03-01", "0.00000000", 19.99, None]
+    result = pyarrow.parquet.read_table(predict(tmp_path / "in.parquet", tmp_path / "out.parquet"))
+    assert result["price"].equals(table["price"])
+
+
+def test_a_workbook_keeps_its_number_formats_and_empty_results(tmp_path):
+    cells = {"00000": 501, "0%": 0.15, "dd.mm.yyyy": datetime.datetime(2024, 3, 1)}
+    with xlsxwriter.Workbook(tmp_path / "made.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, ["zip", "off", "day", "title", "note"])
+        for column, (code, value) in enumerate(cells.items()):
+            sheet.write(1, column, value, book.add_format({"num_format": code}))
+        sheet.write(1, 3, "hat")
+        sheet.write_formula(1, 4, "=TRIM(F2)", value="blank")
+    with zipfile.ZipFile(tmp_path / "made.xlsx") as made, zipfile.ZipFile(tmp_path / "in.xlsx", "w") as saved:
+        for name in made.namelist():  # As Excel saves an empty result.
+            saved.writestr(name, made.read(name).replace(b"<v>blank</v>", b"<v></v>"))
+    row = openpyxl.load_workbook(predict(tmp_path / "in.xlsx", tmp_path / "out.xlsx")).active[2]
+    assert ({cell.number_format: cell.value for cell in row[:3]}, row[4].value) == (cells, None)
+    assert load(predict(tmp_path / "in.xlsx", tmp_path / "out.csv"))[1][:5] == [
+        "00501",
+        "0.15",
+        "2024-03-01",
+        "hat",
+        "",
+    ]
+    [row] = pyarrow.parquet.read_table(predict(tmp_path / "in.xlsx", tmp_path / "out.parquet")).to_pylist()
+    assert [row["zip"], row["off"], row["day"]] == list(cells.values())
+
+
+def test_csv_on_standard_output_has_one_carriage_return_on_windows(monkeypatch):
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(written := io.BytesIO(), "utf-8", newline="\r\n"))
+    convert([{"text": "a\nb"}], to="csv")
+    assert written.getvalue() == b'text\r\n"a\nb"\r\n'
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.xlsx", "out.parquet"])
+def test_a_table_knows_its_types_wherever_they_are_moved(name, tmp_path):
+    own = [f"a long name, with & and + in it {number}" for number in range(20)]
+    feed = save(tmp_path / "in.csv", [["artikel", "maker", *own], ["red Acme wool hat", "Acme", *own]])
+    path = predict(feed, tmp_path / name, text_column="artikel")
+    if name == "out.xlsx":
+        book = openpyxl.load_workbook(path)
+        for cells, added in zip(list(book.active.rows), ("fabric", "wool"), strict=True):
+            for column, value in enumerate([*(cell.value for cell in reversed(cells)), added], 1):
+                book.active.cell(cells[0].row, column).value = value
+        book.save(path)
+    elif name == "out.parquet":
+        table = pyarrow.parquet.read_table(path)
+        pyarrow.parquet.write_table(table.select(table.column_names[::-1]).append_column("fabric", [["wool"]]), path)
+    else:
+        rows = csv.reader(path.read_text("utf-8-sig").splitlines(), delimiter="," if name == "out.csv" else "\t")
+        path = save(
+            tmp_path / f"new{path.suffix}", [[*r[::-1], c] for r, c in zip(rows, ("fabric", "wool"), strict=True)]
+        )
+    [item] = reader = DocumentReader(path)
+    assert (quoted(item), item["maker"]) == ([("Acme", "brand"), ("red", "color"), ("wool", "fabric")], "Acme")
+    assert reader.types == {*TYPES, "fabric"}
+
+
+def test_a_cell_under_incomplete_is_true_or_false(tmp_path):
+    cells = {"True": True, "False": False, "FALSE": False, "0": False, "": False, "WAHR": True, "yes": True}
+    path = save(tmp_path / "in.csv", [["text", "BRAND", "incomplete"], *(["Acme hat", "Acme", cell] for cell in cells)])
+    assert [item["incomplete"] for item in read_documents(path)] == list(cells.values())
+    assert [row[2] for row in load(predict(path, tmp_path / "out.csv"))[1:]] == list(cells)
+    with pytest.raises(InputError, match="'perhaps' under \"incomplete\""):
+        list(read_documents([document("a") | {"incomplete": "perhaps"}]))
 
 
 def test_what_a_sheet_cannot_hold_leaves_the_old_output_whole(tmp_path, monkeypatch):

@@ -46,14 +46,26 @@ def test_a_term_with_two_labels_is_reported_and_not_marked(files, cli):
     assert "1  Red Rock (BRAND, COLOR)" in result.err
 
 
-def test_corrections_do_not_come_back_as_incomplete(files, cli, tmp_path):
+def test_corrections_in_label_studio_do_not_come_back_as_incomplete(files, cli):
     tasks = json.loads(cli("prelabel", *files, "--to", "label-studio").out)
     export = [{"data": task["data"], "annotations": task["predictions"]} for task in tasks]
+    first = next(read_documents(export))
+    assert (quoted(first), first["sku"]) == ([("Acme", "BRAND")], "1")
+    assert first.keys().isdisjoint({"labelled_by", "incomplete"})
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.parquet", "out.conll"])
+def test_other_files_come_back_as_incomplete(name, files, cli, tmp_path):
+    assert cli("prelabel", *files, "--output", tmp_path / name).code == 0
+    documents = list(read_documents(tmp_path / name))
+    assert (quoted(documents[0]), [item["incomplete"] for item in documents]) == ([("Acme", "BRAND")], [True] * 3)
+
+
+def test_a_feeds_own_column_does_not_make_it_complete(files, cli, tmp_path):
+    files[0].write_text("title,incomplete\nAcme hat,no\n")
     assert cli("prelabel", *files, "--output", tmp_path / "out.csv").code == 0
-    for corrected in (export, tmp_path / "out.csv"):
-        first = next(read_documents(corrected))
-        assert (quoted(first), first["sku"]) == ([("Acme", "BRAND")], "1")
-        assert first.keys().isdisjoint({"labelled_by", "incomplete"})
+    [item] = read_documents(tmp_path / "out.csv")
+    assert (item["incomplete"], item["incomplete_input"]) == (True, "no")
 
 
 def test_the_terms_are_an_input(files, cli):

@@ -43,10 +43,16 @@ def test_skips_what_is_labelled_repeated_or_blank(trained, tmp_path, cli):
 
 def test_a_feed_keeps_its_columns(trained, tmp_path, cli):
     (tmp_path / "feed.csv").write_text("sku,title,maker\n007,red Acme boots,Acme\n")
-    assert cli("suggest", trained, tmp_path / "feed.csv", "--count", 1, "--to", "csv").out.splitlines() == [
-        "sku,title,maker,BRAND,COLOR,PRODUCT",
-        "007,red Acme boots,Acme,Acme,red,Acme boots",
-    ]
+    header, row = cli("suggest", trained, tmp_path / "feed.csv", "--count", 1, "--to", "csv").out.splitlines()
+    assert header.startswith("sku,title,maker,BRAND,COLOR,PRODUCT,globalpointer:")
+    assert row == "007,red Acme boots,Acme,Acme,red,Acme boots,"
+
+
+def test_a_json_feed_is_not_labelled_and_keeps_its_keys(trained, tmp_path):
+    row = {"sku": "007", "title": "red Acme boots", "maker": "Acme"}
+    for pool in ([row], write_jsonl(tmp_path / "feed.jsonl", [row])):
+        [pick] = suggest(trained, pool, count=1)
+        assert pick.items() >= row.items()
 
 
 def test_holds_only_a_shortlist_of_the_pool(trained, monkeypatch):

@@ -12,6 +12,8 @@ from .errors import InputError
 _BLOCK_DOCUMENTS, _BLOCK_CHARACTERS = 2048, 500_000
 # These describe a document's entities, so they cannot outlive them.
 _ABOUT_ENTITIES = ("relations", "annotated_labels", "incomplete", "labelled_by", "segments", "tree")
+_YES = ("true", "yes", "y", "1", "x", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "истина")
+_NO = ("false", "no", "n", "0", "", "falsch", "faux", "falso", "onwaar", "ложь")
 
 
 class Document(TypedDict):
@@ -37,7 +39,17 @@ def make_document(text: str, entities: list[Entity], others: Mapping[str, Any]) 
         if unlisted := [entity["label"] for entity in entities if entity["label"] not in annotated]:
             raise BadRecord(f'has an entity of the type {unlisted[0]!r}, which its "annotated_labels" lack')
     document = {"text": text, "entities": entities}
+    if "incomplete" in others:
+        others = {**others, "incomplete": _as_flag(others["incomplete"])}
     return _sorted(document | {key: value for key, value in others.items() if key not in document})
+
+
+def _as_flag(cell: Any) -> bool:
+    """A table may hold it as text, which Excel writes in its own language."""
+    word = "" if cell is None or cell != cell else str(cell).strip().lower().removesuffix(".0")
+    if word not in (*_YES, *_NO):
+        raise BadRecord(f'has {cell!r:.60} under "incomplete", which is neither true nor false')
+    return word in _YES
 
 
 def _sorted(document: Any) -> Document:

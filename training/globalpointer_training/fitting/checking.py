@@ -12,7 +12,7 @@ from ..formats.documents import DocumentReader
 from ..formats.options import ReadingOptions, claim_revision
 from ..formats.values import FOUND_TWICE, NOT_FOUND
 from .options import TrainingOptions
-from .sources import held_out_readers
+from .sources import held_out_readers, keys_about_texts
 
 
 @with_options
@@ -38,8 +38,9 @@ def check(
 
         survey = Survey(encoder, settings, training.lowercase)
         coverage, context = survey.coverage, survey.config.context
-    reader = DocumentReader(data, reading)
-    report = inspect(reader.with_places(), chain(*held_out_readers(training, reading)), coverage, context)
+    not_types = keys_about_texts(encoder, settings)
+    reader = DocumentReader(data, reading, not_types=not_types)
+    report = inspect(reader.with_places(), chain(*held_out_readers(training, reading, not_types)), coverage, context)
     values = {"values_not_found": NOT_FOUND, "values_found_twice": FOUND_TWICE}
     return report | {
         "interpretation": reader.interpretation,

@@ -30,7 +30,7 @@ from ..runtime.sharding import find_entities
 from .lessons import Lessons
 from .options import TrainingOptions
 from .recipe import Statistics, choose_student_recipe
-from .sources import each_source, held_out_readers
+from .sources import each_source, held_out_readers, keys_about_texts
 from .spool import Spool
 from .teaching import taught
 from .workspace import workspace
@@ -71,8 +71,9 @@ def distill(
 
     pinned, reading = claim_revision(teacher, reading)
     name, folder = os.fspath(teacher), model_folder(pinned)
-    readers = [DocumentReader(source, reading, plain_lines=True) for source in each_source(data, may_be_texts=True)]
-    eval_readers = held_out_readers(training, reading)
+    not_types, sources = keys_about_texts(folder, settings.given()), each_source(data, may_be_texts=True)
+    readers = [DocumentReader(source, reading, plain_lines=True, not_types=not_types) for source in sources]
+    eval_readers = held_out_readers(training, reading, not_types)
     if encoder is None and is_export(folder):
         raise InputError(f"{name} is an export, which has no layers to give. Name a student with --encoder.")
     if encoder and layers:

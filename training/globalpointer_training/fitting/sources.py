@@ -1,11 +1,13 @@
 """The sources of a training's documents."""
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ..formats.documents import DocumentReader
 from ..formats.options import DEV_SPLITS, ReadingOptions
+from ..runtime.model_files import read_config
 from .options import TrainingOptions
 
 
@@ -17,6 +19,16 @@ def each_source(data: Any, may_be_texts: bool = False) -> list[Any]:
     return list(data) if is_several else [] if data is None else [data]
 
 
-def held_out_readers(training: TrainingOptions, reading: ReadingOptions) -> list[DocumentReader]:
+def keys_about_texts(model: Any, given: Mapping[str, Any]) -> list[str | None]:
+    """The columns that a model reads beside a text, by the options or else its config. They are never types."""
+    saved = {} if model is None else read_config(model)
+    return [given.get("context") or saved.get("context")]
+
+
+def held_out_readers(
+    training: TrainingOptions, reading: ReadingOptions, not_types: Sequence[str | None]
+) -> list[DocumentReader]:
     reading = replace(reading, split=training.eval_split)
-    return [DocumentReader(source, reading, DEV_SPLITS) for source in each_source(training.eval_data)]
+    return [
+        DocumentReader(source, reading, DEV_SPLITS, not_types=not_types) for source in each_source(training.eval_data)
+    ]

@@ -55,7 +55,8 @@ def tune(
     model, reading = claim_revision(model, reading)
     if save and not Path(model).is_dir():
         raise InputError(f"{model} is no folder, so its config cannot be changed. Download it, or pass --no-save.")
-    predictor, reader = load_predictor(model), DocumentReader(data, reading, DEV_SPLITS)
+    predictor = load_predictor(model)
+    reader = DocumentReader(data, reading, DEV_SPLITS, not_types=[predictor.context_key])
     settings = predictor.settings
     # From the predictions at a low threshold, those at any higher one follow.
     lowest = PredictionOptions(threshold=min(CANDIDATES[0], *settings.thresholds().values()), overlap="all")

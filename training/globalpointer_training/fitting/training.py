@@ -24,7 +24,7 @@ from ..runtime.options import RunOptions
 from .options import DEFAULT_ENCODER, ENCODER, TrainingOptions
 from .recipe import Recipe, Statistics, choose_recipe
 from .self_training import self_taught
-from .sources import each_source, held_out_readers
+from .sources import each_source, held_out_readers, keys_about_texts
 from .spool import Spool
 from .teaching import taught
 from .workspace import workspace
@@ -60,8 +60,9 @@ def train(
     encoder, reading = claim_revision(encoder, reading)
     start, named = encoder or DEFAULT_ENCODER, {"encoder": encoder and str(encoder), "threshold": threshold}
     given = {name: value for name, value in named.items() if value is not None} | training.given() | settings.given()
-    readers = [DocumentReader(source, reading) for source in each_source(data)]
-    eval_readers = held_out_readers(training, reading)
+    not_types = keys_about_texts(encoder, given)
+    readers = [DocumentReader(source, reading, not_types=not_types) for source in each_source(data)]
+    eval_readers = held_out_readers(training, reading, not_types)
     raw_readers = [TextReader(source, reading) for source in each_source(unlabelled, True)]
 
     with workspace(None if dry_run else output, training.overwrite, [*readers, *eval_readers, *raw_readers]) as scratch:

@@ -1,7 +1,7 @@
 """What the readers of one source share: what the user asked for, and what they find out."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -19,6 +19,7 @@ class Context:
     options: Any  # ReadingOptions
     reads_labels: bool = False
     needs_labels: bool = False  # If not, a file in no other format holds one text a line.
+    not_types: Collection[str] = ()  # Keys that say something about a text, such as its context.
     notes: Notes = field(default_factory=Counter)
     examples: dict[str, list[dict[str, str]]] = field(default_factory=dict)  # Of some of the notes.
     columns: dict[str, str] = field(default_factory=dict)  # The source's name for each key of a document, in order.

@@ -50,7 +50,8 @@ def _protect_strings(row: dict[str, Any], features: Mapping[str, Any]) -> None:
 
 
 def _scalar_type(value: Any) -> str | None:
-    return None if type(value) is int and abs(value) >= 2**63 else _SCALARS.get(type(value))
+    kind = next((kind for kind in _SCALARS if isinstance(value, kind)), None)
+    return None if kind is None or (kind is int and abs(value) >= 2**63) else _SCALARS[kind]
 
 
 def find_labels(documents: Iterable[Mapping[str, Any]]) -> dict[int, str]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, product
 from typing import Any, NamedTuple
@@ -16,9 +16,22 @@ from ..core.signatures import group, with_options
 from .annotations.label_columns import labelled_records
 from .containers.rows import Rows
 from .context import Context
+from .matching import fold
 from .offsets import OffsetResolver
 from .options import ReadingOptions, WritingOptions
-from .records import LOOSE_RELATIONS, MAX_LABEL_CHARACTERS, BadRecord, Mention, Notes, Placed, Record, attempt, without
+from .records import (
+    LOOSE_RELATIONS,
+    MAX_LABEL_CHARACTERS,
+    Arrow,
+    BadRecord,
+    Mention,
+    Notes,
+    Placed,
+    Record,
+    as_text,
+    attempt,
+    without,
+)
 from .sources import Reader
 from .spooling import grouped, spooled
 from .values import place_values
@@ -38,6 +51,7 @@ class DocumentReader(Reader):
 
     Args:
         plain_lines: Whether a file in no labelled format holds one text a line.
+        not_types: Columns that are never taken for types, such as a model's context. It may be set until reading.
     """
 
     def __init__(
@@ -46,9 +60,10 @@ class DocumentReader(Reader):
         options: ReadingOptions | None = None,
         default_splits: Sequence[str] = ("train",),
         plain_lines: bool = False,
+        not_types: Iterable[str | None] = (),
     ) -> None:
+        self.plain_lines, self.not_types = plain_lines, list(not_types)
         super().__init__(source, options, default_splits)
-        self.context = Context(self.options, reads_labels=True, needs_labels=not plain_lines)
         self.suspicion: str | None = None  # Known once all is read.
         self.types: set[str] = set()  # So are these, also those that are only a column.
 
@@ -60,6 +75,10 @@ class DocumentReader(Reader):
     def refuse_suspect_offsets(self) -> None:
         if self.suspicion:
             raise InputError(self.suspicion)
+
+    def _new_context(self) -> Context:
+        not_types = set(filter(None, self.not_types))
+        return Context(self.options, reads_labels=True, needs_labels=not self.plain_lines, not_types=not_types)
 
     def _from_rows(self, rows: Rows) -> Iterator[Placed]:
         return labelled_records(rows)
@@ -98,6 +117,7 @@ class DocumentReader(Reader):
                 stated = frozenset(label for label, values in (record.values or {}).items() if values is not None)
             spans, lost = place_values(record, place, self.context)
             record = record._replace(spans=spans, from_tags=True, unit="characters")
+            record = _with_nearest_ends(record) if record.arrows else record
         document = _document(record, resolver, self.notes)
         self.types.update((entity["label"] for entity in document["entities"]), record.values or ())
         if len(self.types) > MAX_TYPES:
@@ -122,12 +142,31 @@ def _merged(group: list[tuple[str, Record]], notes: Notes) -> tuple[str, Record]
     place, record = group[0]
     if record.task and record.task.rank is None:
         spans = {repr(span[:3]): span for _, each in group for span in each.spans}
-        return place, record._replace(spans=list(spans.values()))
+        values: dict[str, Any] = {}
+        for label, found in (item for _, each in group for item in (each.values or {}).items()):
+            values[label] = (
+                list(dict.fromkeys([*(values.get(label) or []), *found])) if found else values.get(label, found)
+            )
+        return place, record._replace(spans=list(spans.values()), values=None if record.values is None else values)
     place, record = max(group, key=lambda item: (item[1].task and item[1].task.rank) or ())
     chosen = {repr(span[:3]) for span in record.spans}
     if others := sum(bool(each.spans) and {repr(span[:3]) for span in each.spans} != chosen for _, each in group):
         notes["differing annotations of a text were left out, for its newest or fullest"] += others
     return place, record
+
+
+def _with_nearest_ends(record: Record) -> Record:
+    """A relation that names its ends joins the two of their occurrences that lie nearest to each other."""
+    spans = [span._replace(key=span[:3]) for span in record.spans]
+    named = defaultdict(list)
+    for span in spans:
+        named[span.label, fold(record.text[span.start : span.end])].append(span.key)
+    arrows = []
+    for head, tail, label in record.arrows or ():
+        pairs = product(*(named[str(kind).strip(), fold(as_text(name))] for kind, name in (head, tail)))
+        ends = min(pairs, key=lambda pair: (pair[0] == pair[1], abs(pair[0][0] - pair[1][0])), default=(None, None))
+        arrows.append(Arrow(ends[0], ends[1], label))
+    return record._replace(spans=spans, arrows=arrows)
 
 
 def _labelled_for(read: _Read, types: set[str]) -> Document:
@@ -144,7 +183,7 @@ def _document(record: Record, resolver: OffsetResolver, notes: Notes) -> Documen
         {"start": start, "end": end, "label": span.label, **span.extras}
         for span, (start, end) in zip(record.spans, resolver.resolve(record), strict=True)
     ]
-    relations = {"relations": _relations(record, notes)} if record.arrows else {}
+    relations = {"relations": _relations(record, notes)} if record.arrows is not None else {}
     return make_document(record.text, entities, {**record.extras, **relations})
 
 
@@ -154,7 +193,7 @@ def _relations(record: Record, notes: Notes) -> list[dict[str, Any]]:
     for number, span in enumerate(record.spans):
         if span.key is not None:
             numbers[repr(span.key)].append(number)
-    for head, tail, label in record.arrows:
+    for head, tail, label in record.arrows or ():
         if not (pairs := list(product(numbers[repr(head)], numbers[repr(tail)]))):
             notes[LOOSE_RELATIONS] += 1
         relations += [{"head": first, "tail": second, "label": _checked_label(label)} for first, second in pairs]

@@ -6,14 +6,22 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
+import regex
+
 from .records import BadRecord, Mention, Notes, Record, squeeze
+from .words import UNSPACED
 
 UNITS = ("characters", "utf-16", "bytes", "crlf-once")
 ENDS = ("exclusive", "inclusive")
 
 _UNIT_NAMES = dict(zip(UNITS, ("characters", "UTF-16 units", "UTF-8 bytes", "each CRLF once"), strict=True))
 _PAUSES = ",;、，。；"
-_ENOUGH_EVIDENCE = 2000
+# Korean and Japanese join their particles to a name, and Chinese its 的. An entity that ends before one cuts no word.
+_PARTICLE = regex.compile(
+    r"[은는이가을를에엔의도로으와과만랑부까처보께한나야요들님씨인입였的]|(?<!\p{Hiragana})\p{Hiragana}"
+)
+_JOINED_SCRIPT = regex.compile(rf"[{UNSPACED}\p{{Hangul}}]")
+_ENOUGH_EVIDENCE, _FEW_CUTS = 2000, 3
 
 Bounds = tuple[int, int]
 
@@ -74,7 +82,8 @@ class OffsetResolver:
     def suspicion(self) -> str | None:
         """A message if, counted in another way, entities that now cut words would nearly all be whole."""
         for (assumed, other), counts in sorted(self._evidence.items(), key=lambda item: -item[1]["mended"]):
-            if _is_clear(counts["mended"], counts["spoilt"], counts["moved"]):
+            is_shown = counts["spaced"] or counts["mended"] >= _FEW_CUTS
+            if is_shown and _is_clear(counts["mended"], counts["spoilt"], counts["moved"]):
                 fact, option = other.describe_against(assumed)
                 keep = f"--offsets {assumed.unit} --ends {ENDS[assumed.inclusive]}"
                 return (
@@ -118,6 +127,7 @@ class OffsetResolver:
                     change = _is_ragged(text, now) - _is_ragged(text, then)
                     counts.update(moved=1, mended=change > 0, spoilt=change < 0, impossible=then is None)
                     if change > 0 and now and then:
+                        counts["spaced"] += not _JOINED_SCRIPT.match(text, now[1])
                         example = f"{text[slice(*now)]!r:.40} for {text[slice(*then)]!r:.40}"
                         self._examples.setdefault((assumed, other), example)
 
@@ -161,7 +171,8 @@ def _is_ragged(text: str, place: Bounds | None) -> bool:
     if place is None:
         return True
     start, end = place
-    cuts_word = any(0 < edge < len(text) and text[edge - 1 : edge + 1].isalnum() for edge in place)
+    edges = [start] if _PARTICLE.match(text, end) else [start, end]
+    cuts_word = any(0 < edge < len(text) and text[edge - 1 : edge + 1].isalnum() for edge in edges)
     return cuts_word or text[start].isspace() or text[end - 1].isspace() or text[end - 1] in _PAUSES
 
 

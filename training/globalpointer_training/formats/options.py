@@ -25,6 +25,9 @@ class ReadingOptions(Options):
     format: str | None = option(
         None, f"overrides detection: {', '.join(FORMAT_NAMES)}", choices=FORMAT_NAMES, metavar="NAME"
     )
+    encoding: str | None = option(
+        None, "of text files with no byte-order mark, such as cp1252 or cp932 (default: UTF-8)", metavar="NAME"
+    )
     text_column: str | int | None = option(
         None, "the column or key that holds the text: its name, or its number from 1", metavar="NAME"
     )

@@ -1,9 +1,11 @@
 """What every reader returns. `documents.py` checks it and makes a document of it."""
 
+import datetime
 import json
 from collections import Counter
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from ..core.document import BadRecord as BadRecord
@@ -23,6 +25,8 @@ LOOSE_RELATIONS = "relations were left out, as an end of theirs is no entity wit
 
 # Keys with a meaning in a document. A feed's own column of such a name goes under another.
 RESERVED_KEYS = ("text", "entities", "relations", "annotated_labels", "segments", "tree")
+PROVENANCE_KEYS = ("incomplete", "labelled_by")
+PARTLY_LABELLED = ("incomplete", "annotated_labels")  # Without these keys, what is not marked is learned as no entity.
 PREDICTED = "_predicted"  # Added to the name of a type's column if the input has one of that name.
 TEXT_AS_GIVEN = "text_as_given"  # A cell of the column "text" that is null or a number.
 
@@ -48,7 +52,7 @@ class Mention(NamedTuple):
 
 
 class Arrow(NamedTuple):
-    """A relation between the mentions that have these keys."""
+    """A relation between the mentions that have these keys. Among values, a key is a type and a value."""
 
     head: Any
     tail: Any
@@ -67,7 +71,7 @@ class Record(NamedTuple):
     is_doccano: bool = False  # Its offsets may count UTF-16 units, and its members export a file each.
     values: Mapping[str, list[str] | None] | None = None  # Entities with no offsets, by type.
     task: Task | None = None
-    arrows: Sequence[Arrow] = ()
+    arrows: Sequence[Arrow] | None = None  # `None` if relations were not labelled.
 
 
 def attempt(read: Callable[..., Any], item: Any, *arguments: Any) -> Any:
@@ -83,7 +87,7 @@ def in_format(name: str, hint: str = "") -> Iterator[None]:
     """A reader may take its format's shape for granted. Whatever has another is a bad record."""
     try:
         yield
-    except (BadRecord, InputError):
+    except (BadRecord, InputError, UnicodeError):
         raise
     except KeyError as error:
         raise BadRecord(f"lacks the key {error} of the {name} format{hint}") from None
@@ -127,8 +131,17 @@ def as_text(cell: Any) -> str:
     if cell is None or cell != cell:
         return ""
     if isinstance(cell, list | dict):
-        return json.dumps(cell, ensure_ascii=False, default=str)
+        return json.dumps(cell, ensure_ascii=False, default=as_text)
+    if isinstance(cell, Decimal):
+        return format(cell, "f")
+    if is_day(cell):
+        return cell.date().isoformat()
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def is_day(cell: Any) -> bool:
+    """Workbooks and data frames hold a date as its midnight."""
+    return isinstance(cell, datetime.datetime) and cell.tzinfo is None and cell.time() == datetime.time()
 
 
 def squeeze(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .annotations import blocks, brat, columns, docbin, label_files, markup
 from .annotations.kinds import KINDS
-from .containers import delimited, excel, files, json_files, parquet
+from .containers import delimited, excel, files, json_files, parquet, xml_feeds
 from .containers.files import File
 from .containers.rows import Rows
 from .records import Placed
@@ -50,7 +50,8 @@ FORMATS = (
     Format("rasa", (".yml", ".yaml"), Sign.SHAPE, markup.is_rasa, markup.read_rasa),
     Format("columns", (*_COLUMNS, *_TABLES), Sign.SHAPE, columns.is_evident, columns.read),
     Format("columns", (*_COLUMNS, *_TABLES), Sign.LABELS, columns.has_tags, columns.read),
-    Format("inline", (), Sign.LABELS, markup.has_inline_tags, markup.read_inline),
+    Format("inline", (".xml",), Sign.LABELS, markup.has_inline_tags, markup.read_inline),
+    Format("xml", (".xml", ".rss", ".atom"), Sign.SIGNATURE, xml_feeds.fits, xml_feeds.read),
     Format("table", _TABLES, Sign.SHAPE, delimited.fits, delimited.read),
     Format("text", (), Sign.SHAPE, lambda file: True, files.read_lines),
 )

@@ -41,7 +41,7 @@ class Reader:
     ) -> None:
         self.source, self.name, self.default_splits = source, name_of(source), default_splits
         self.options = options or ReadingOptions()
-        self.context = Context(self.options)
+        self.context = self._new_context()
         self._announced: set[str] = set()
 
     @property
@@ -62,10 +62,13 @@ class Reader:
 
     def with_places(self) -> Iterator[tuple[str, Document]]:
         """Documents and where each stands in the source."""
-        self.context = Context(self.options, self.context.reads_labels, self.context.needs_labels)
+        self.context = self._new_context()
         yield from self._documents(self._good(self._records(self.source)))
         if self.notes:
             logger.warning(f"{self.name}: {summarise(self.notes)}.")
+
+    def _new_context(self) -> Context:
+        return Context(self.options)
 
     def _from_rows(self, rows: Rows) -> Iterator[Placed]:
         raise NotImplementedError

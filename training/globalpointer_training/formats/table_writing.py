@@ -1,24 +1,24 @@
 """Documents as a table: the input's columns, then one for each type."""
 
+import codecs
 import csv
-import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, TextIO
 
 from ..core.document import Document, has_relations
 from .containers import excel, parquet
-from .containers.headers import is_number
+from .containers.headers import describes_row
+from .containers.markers import Marker, escaped
 from .context import Context
-from .records import PREDICTED, TEXT_AS_GIVEN, Notes, as_text, free_name
+from .records import PREDICTED, TEXT_AS_GIVEN, Notes, as_text, free_name, without
 from .spooling import spooled
 from .values import SEPARATOR
 
 TABLE_FORMATS = ("csv", "tsv", "xlsx", "parquet")
 
 _NOT_COLUMNS = ("text", "entities", TEXT_AS_GIVEN)
-_FORMULA = re.compile(r"\s*[=+@-].")
-_FORMULAS = "cells start with =, +, - or @, which a spreadsheet may run as formulas (.xlsx keeps them text)"
 
 
 def type_columns(labels: Sequence[str], names: Iterable[str]) -> list[str]:
@@ -48,10 +48,13 @@ def write_table(
     context = source.context if source else Context(None)
     keys: dict[str, None] = {}
     found: set[str] = set()
+    formulas: set[bool] = set()
 
     def look(document: Document) -> None:
         keys.update(dict.fromkeys(document))
         found.update(entity["label"] for entity in document["entities"])
+        cells = [*without(document, "entities").values(), *chain(*texts_by_type(document).values())]
+        formulas.update(escaped(cell) != cell for cell in cells if isinstance(cell, str))
 
     documents = chain(first, stream_of_documents)
     if labels is None or not context.has_fixed_columns:
@@ -63,20 +66,30 @@ def write_table(
     added = (key for key in keys if key not in {*context.columns, *_NOT_COLUMNS})
     columns |= {key: free_name(key, columns.values(), PREDICTED) for key in added}
     types = [*(labels or []), *sorted(found.difference(labels or []))]
-    marker = {"text": columns.get(context.text_key, "text"), "types": type_columns(types, columns.values())}
-    names = [*columns.values(), *marker["types"]]
+    inputs = list(columns.values())
+    marker = Marker(columns.get(context.text_key, "text"), type_columns(types, inputs), inputs)
     rows = _rows(documents, list(columns), types, to == "parquet", notes)
     if to == "parquet":
-        parquet.write(stream.buffer, names, rows, marker, context.schema if context.has_fixed_columns else None)
+        parquet.write(stream.buffer, rows, marker, context.schema if context.has_fixed_columns else None)
     elif to == "xlsx":
-        excel.write(stream.buffer, names, rows, marker)
+        excel.write(stream.buffer, rows, marker)
     else:
-        writer = csv.writer(stream, delimiter="," if to == "csv" else "\t")
-        for row in chain([names], rows):
-            cells = list(map(as_text, row))
-            if formulas := sum(not is_number(cell) for cell in cells if _FORMULA.match(cell)):
-                notes[_FORMULAS] += formulas
-            writer.writerow(cells)
+        # Converted labels need no marker if their names tell them from the other columns, and nothing is escaped.
+        is_plain = labels is None and all(map(describes_row, inputs)) and not any(map(describes_row, types))
+        is_plain &= True not in formulas and all(escaped(name) == name for name in (*inputs, *types))
+        _write_delimited(stream, "," if to == "csv" else "\t", rows, marker, with_marker=not is_plain)
+
+
+def _write_delimited(
+    stream: Any, separator: str, rows: Iterable[Sequence[Any]], marker: Marker, with_marker: bool
+) -> None:
+    """The marker is the name of one more column, whose cells are empty: a spreadsheet keeps that through any edit."""
+    if stream is sys.stdout and hasattr(stream, "buffer"):  # On Windows it would turn each CRLF into CR CRLF.
+        stream.flush()
+        stream = codecs.getwriter(stream.encoding)(stream.buffer, stream.errors)
+    writer = csv.writer(stream, delimiter=separator)
+    writer.writerow([*map(escaped, (*marker.inputs, *marker.types)), *[str(marker)] * with_marker])
+    writer.writerows([*(escaped(as_text(cell)) for cell in row), *[""] * with_marker] for row in rows)
 
 
 def _rows(

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from ..core.document import Document
-from .annotations import kinds, label_studio
+from .annotations import kinds
 from .annotations.cells import with_lists
 from .annotations.span_lists import has_spans, words_key
 from .annotations.tools import TAGS
@@ -15,6 +15,7 @@ from .context import Context
 from .records import (
     DISCONTINUOUS,
     NOT_SPANS,
+    PROVENANCE_KEYS,
     RESERVED_KEYS,
     TEXT_AS_GIVEN,
     BadRecord,
@@ -36,15 +37,19 @@ class TextReader(Reader):
         return next(islice(good, count - 1, None), None) is not None
 
     def _from_rows(self, rows: Rows) -> Iterator[Placed]:
-        self.context.text_key = rows.text_key or "text"
-        parse = _Feed(rows).table_row if rows.names else _Feed(rows).json_record
-        return ((place, attempt(parse, row)) for place, row in rows.items)
+        return feed_records(rows)
 
     def _documents(self, records: Iterator[tuple[str, Record]]) -> Iterator[tuple[str, Document]]:
         for place, record in records:
             document: Any = {"text": record.text, "entities": []}
             yield place, document | record.extras | document
         del self.notes[DISCONTINUOUS], self.notes[NOT_SPANS]  # They are about labels.
+
+
+def feed_records(rows: Rows) -> Iterator[Placed]:
+    rows.context.text_key = rows.text_key or "text"
+    parse = _Feed(rows).table_row if rows.names else _Feed(rows).json_record
+    return ((place, attempt(parse, row)) for place, row in rows.items)
 
 
 class _Feed:
@@ -55,6 +60,7 @@ class _Feed:
         # A row that has only words, or is a labelling tool's task, has its text where that format says.
         self._labelled, self._decode = with_lists(replace(rows, context=Context(rows.context.options)))
         labels = {key for row in rows.sample for key in rows.names if row[key] and _holds_labels(row, key)}
+        labels.update(PROVENANCE_KEYS)
         self._keys = [free_name(f"{key}_input", rows.names) if key in labels else key for key in rows.names]
         rows.context.columns.update(zip(self._keys, rows.names.values(), strict=True))
 
@@ -65,7 +71,7 @@ class _Feed:
     def json_record(self, record: dict[str, Any]) -> Record:
         text_key = self._rows.text_key
         has_words = words_key(record) and not isinstance(record.get(text_key or "text"), str)
-        if has_words or label_studio.recognises(record, self._labelled):
+        if has_words or kinds.holds_text(record, self._labelled):
             parsed = self._read(record)
             text, own = parsed.text, {key: record[key] for key in record if key == text_key and not has_words}
             own |= parsed.extras

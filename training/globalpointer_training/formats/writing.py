@@ -21,7 +21,7 @@ from ..core.outputs import STANDARD_STREAM, Source, open_output
 from .containers import excel
 from .containers.files import suffix_of
 from .options import OUTPUT_FORMATS, WritingOptions
-from .records import Notes, summarise, without
+from .records import PARTLY_LABELLED, Notes, as_text, summarise, without
 from .sources import Reader
 from .table_writing import TABLE_FORMATS, write_table
 from .texts import TextReader
@@ -34,7 +34,12 @@ _BREAKS = regex.compile(r"[\n-\r\x1c-\x1f\x85\u2028\u2029]")
 
 
 def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)  # Data sets may hold dates.
+    try:
+        return json.dumps(value, ensure_ascii=False, allow_nan=False, default=as_text)  # Tables may hold dates.
+    except ValueError:
+        # JSON has no word for either. NaN is a data frame's empty cell, and Infinity is kept as text.
+        words = {"NaN": None, "Infinity": "Infinity", "-Infinity": "-Infinity"}
+        return _json(json.loads(json.dumps(value, default=as_text), parse_constant=words.get))
 
 
 def _json_lines(documents: Iterable[Document], notes: Notes) -> Iterator[str]:
@@ -45,7 +50,8 @@ def _conll(documents: Iterable[Document], notes: Notes) -> Iterator[str]:
     """IOB2 under a `# text =` line. Words are cut at every entity's edges, and the outermost entities are kept."""
     for document in documents:
         text = _BREAKS.sub(" ", document["text"])
-        lines, position = [f"# text = {text}"], 0
+        said = [f"# {key} = {_json(value)}" for key, value in document.items() if key in PARTLY_LABELLED]
+        lines, position = [f"# text = {text}", *said], 0
         for entity in sorted(document["entities"], key=lambda entity: (entity["start"], -entity["end"])):
             words = _WORD.findall(text, entity["start"], entity["end"])
             if entity["start"] < position or not words:
@@ -55,7 +61,7 @@ def _conll(documents: Iterable[Document], notes: Notes) -> Iterator[str]:
             lines += [f"{word}\t{'I' if index else 'B'}-{entity['label']}" for index, word in enumerate(words)]
             position = entity["end"]
         lines += [f"{word}\tO" for word in _WORD.findall(text, position)]
-        if len(document) > 2:
+        if len(document) > 2 + len(said):
             notes["documents lost their extra keys"] += 1
         yield "\n".join(lines) + "\n\n"
 

@@ -20,6 +20,7 @@ from ..core.errors import InputError
 from ..core.outputs import protect_inputs
 from ..core.signatures import group, with_options
 from ..fitting.options import DATA_OPTIONS, ENCODER, OUTPUT_OPTIONS, TrainingOptions
+from ..fitting.sources import keys_about_texts
 from ..fitting.training import train
 from ..formats.documents import DocumentReader
 from ..formats.matching import fold
@@ -65,7 +66,8 @@ def audit(
     if process_count() > 1:
         raise InputError("audit runs in one process. Start it without accelerate launch.")
     options = {"encoder": encoder, "seed": training.seed} | training.given() | settings.given()
-    records = _ranked(DocumentReader(data, reading), folds, options)  # Lazily, so that a bad output fails first.
+    reader = DocumentReader(data, reading, not_types=keys_about_texts(encoder, options))
+    records = _ranked(reader, folds, options)  # Lazily, so that a bad output fails first.
     return list(records) if writing.output is None else write_documents(records, writing.output, to=to)
 
 

@@ -38,8 +38,8 @@ def prelabel(data: Any, terms: Any, *, reading: ReadingOptions, writing: Writing
     if writing.output is None:
         return documents
     write_with_progress(documents, writing, reader, sorted({term.label for term in listed}))
-    if to != "jsonl":
-        logger.info("Correct these labels before training on them. To train with no corrections, write JSON Lines.")
+    if to not in ("jsonl", "label-studio"):
+        logger.info('Each text is marked "incomplete". Set that to false for those whose labels you complete.')
     return None
 
 

@@ -10,5 +10,9 @@ BY_MODEL = {"labelled_by": "model"}
 
 
 def with_provenance(document: Document, keys: dict[str, Any], to: str) -> Any:
-    """Only JSON Lines gets the keys. Other formats are for people to correct, and would bring the keys back."""
-    return without(document, *BY_TERMS) | (keys if to == "jsonl" else {})
+    """Tables and CoNLL say only that they are incomplete, which a person undoes row by row.
+
+    Label Studio gets no key: its tasks come back only once a person has labelled them.
+    """
+    kept = keys if to == "jsonl" else {} if to == "label-studio" else without(keys, "labelled_by")
+    return without(document, *BY_TERMS) | kept

@@ -2,7 +2,6 @@
 
 import heapq
 import logging
-import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from modeling_globalpointer.options import option
+from modeling_globalpointer.pairs import context_of
 from modeling_globalpointer.predictor import Predictor
 
 from ..core.document import Document
@@ -18,15 +18,14 @@ from ..core.errors import InputError
 from ..core.outputs import protect_inputs
 from ..core.signatures import with_options
 from ..fitting.sources import each_source
+from ..formats.annotations.kinds import kind_of
 from ..formats.annotations.span_lists import NO_ANNOTATION
-from ..formats.containers.files import suffix_of
-from ..formats.containers.frames import is_frame
+from ..formats.containers.rows import Rows
 from ..formats.documents import DocumentReader
 from ..formats.matching import fold
 from ..formats.options import ReadingOptions, WritingOptions, claim_revision
-from ..formats.sources import Reader
-from ..formats.table_writing import TABLE_FORMATS
-from ..formats.texts import TextReader
+from ..formats.records import Placed
+from ..formats.texts import feed_records
 from ..formats.writing import output_format, write_with_progress
 from ..runtime.faint_scores import faint_plan
 from ..runtime.loading import Model, load_predictor
@@ -70,10 +69,12 @@ def suggest(
     refuse_shared_stdin(data, *sources)
     predictor = load_predictor(model, run)
     _vectors(predictor, [""])  # A model that gives none is refused before the work.
-    labelled = {_key(document) for source in sources for document in _labelled_in(source, reading)}
-    reader = TextReader(data, reading) if _is_feed(data) else DocumentReader(data, reading, plain_lines=True)
-    shortlist = _most_uncertain(predictor, _unlabelled(reader, labelled), SHORTLIST_PER_PICK * count)
-    shortlist = [item for item in shortlist if _key(item[1]) not in labelled]  # A labelled copy may have come later.
+    context = predictor.context_key
+    labelled = {_key(document, context) for source in sources for document in _labelled_in(source, reading, context)}
+    reader = _Pool(data, reading, plain_lines=True, not_types=[context])
+    shortlist = _most_uncertain(predictor, _unlabelled(reader, labelled, context), SHORTLIST_PER_PICK * count)
+    # A labelled copy may have come later.
+    shortlist = [item for item in shortlist if _key(item[1], context) not in labelled]
     if not shortlist:
         raise InputError(f"{reader.name} holds no text that is not labelled yet.")
     if len(shortlist) < count:
@@ -88,44 +89,49 @@ def suggest(
     return write_with_progress(result, writing, reader, predictor.settings.labels) if is_first_process() else None
 
 
-def _is_feed(data: Any) -> bool:
-    """A feed's columns are its own data and not labels, even where they hold brands."""
-    return suffix_of(data)[1:] in TABLE_FORMATS if isinstance(data, str | os.PathLike) else is_frame(data)
+class _Pool(DocumentReader):
+    """A feed's columns and keys are its own data and not labels, even where they hold brands."""
+
+    def _from_rows(self, rows: Rows) -> Iterator[Placed]:
+        has_labels = self.options.label_columns or any(kind_of(row, rows) for row in rows.sample)
+        return super()._from_rows(rows) if has_labels and not rows.names else feed_records(rows)
 
 
-def _key(document: Document) -> int:
-    return hash(fold(document["text"]))
+def _key(document: Document, context: str | None) -> int:
+    """Under another context, a text may have other entities."""
+    return hash((fold(document["text"]), context_of(document, context)))
 
 
-def _labelled_in(source: Any, reading: ReadingOptions) -> Iterator[Document]:
-    reader = DocumentReader(source, ReadingOptions(text_column=reading.text_column), plain_lines=True)
+def _labelled_in(source: Any, reading: ReadingOptions, context: str | None) -> Iterator[Document]:
+    options = ReadingOptions(text_column=reading.text_column, encoding=reading.encoding)
+    reader = DocumentReader(source, options, plain_lines=True, not_types=[context])
     return (document for document in reader if not document.get("incomplete"))
 
 
-def _unlabelled(reader: Reader, labelled: set[int]) -> Iterator[Document]:
+def _unlabelled(reader: DocumentReader, labelled: set[int], context: str | None) -> Iterator[Document]:
     """The pool's own labelled texts are added to `labelled`."""
     counts: Counter[bool] = Counter()
     for document in tqdm(reader, unit=" texts", disable=None if is_first_process() else True):
         del reader.notes[NO_ANNOTATION]  # In a pool, that is as it should be.
         if document["entities"] and not document.get("incomplete"):
-            labelled.add(_key(document))
-        counts[is_labelled := _key(document) in labelled] += 1
+            labelled.add(_key(document, context))
+        counts[is_labelled := _key(document, context) in labelled] += 1
         if not is_labelled and document["text"].strip():
             yield document
     logger.info(f"Read {counts.total():,} texts, of which {counts[True]:,} are labelled already.")
 
 
 def _most_uncertain(predictor: Predictor, documents: Iterable[Document], size: int) -> list[tuple[float, Document]]:
-    """No two have the same text, and no more than `size` are ever held."""
+    """No two have the same text and context, and no more than `size` are ever held."""
     heap: list[tuple[float, int, Document]] = []
-    held = set()
+    held, context = set(), predictor.context_key
     found = find_entities(predictor, documents, faint_plan(predictor, FAINTEST_SCORE))
     for number, (document, scores) in enumerate(found):
-        if (key := _key(document)) not in held:
+        if (key := _key(document, context)) not in held:
             held.add(key)
             heapq.heappush(heap, (uncertainty(scores), -number, document))
             if len(heap) > size:
-                held.remove(_key(heapq.heappop(heap)[2]))
+                held.remove(_key(heapq.heappop(heap)[2], context))
     return [(score, document) for score, _, document in sorted(heap, reverse=True)]
 
 

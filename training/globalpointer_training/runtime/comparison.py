@@ -49,6 +49,10 @@ def load_guessers(
     return guessers, reading
 
 
+def context_keys(guessers: Iterable[Guesser]) -> list[str | None]:
+    return [guesser.context_key for guesser in guessers if isinstance(guesser, Predictor)]
+
+
 def _is_file(model: Model) -> bool:
     return isinstance(model, str | os.PathLike) and os.path.isfile(model)
 

@@ -15,7 +15,7 @@ from ..core.errors import InputError
 from ..core.signatures import with_options
 from ..formats.documents import DocumentReader
 from ..formats.options import ReadingOptions
-from .comparison import compare_all, load_guessers
+from .comparison import compare_all, context_keys, load_guessers
 from .loading import Model
 from .options import AGAINST, RunOptions
 
@@ -39,7 +39,7 @@ def evaluate(
         data: Any source that `read_documents` takes. The default split is "test".
     """
     guessers, reading = load_guessers([model, against], run, reading)
-    reader = DocumentReader(data, reading, ("test",))
+    reader = DocumentReader(data, reading, ("test",), not_types=context_keys(guessers))
     overall, analysis, difference = Tally(), ErrorAnalysis(), Difference()
     relations = RelationTally()
     groups: dict[str, Tally] = defaultdict(Tally)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ...core.errors import InputError
-from ..containers.files import File, require_utf8
+from ..containers.files import File, require_decoded
 from ..records import MAX_SENTENCE_LINES, NOT_SPANS, BadRecord, Mention, Notes, Placed, Record, attempt, in_format
 from ..words import lay_out
 from .markup import unmark
@@ -113,7 +113,7 @@ class BlockFormat(NamedTuple):
 
     def _record(self, lines: list[str], notes: Notes, header: list[str]) -> Record:
         with in_format(self.name):
-            return self.read_block(list(map(require_utf8, lines)), notes, header)
+            return self.read_block(list(map(require_decoded, lines)), notes, header)
 
 
 PUBTATOR = BlockFormat(

@@ -30,10 +30,11 @@ def read_folder(folder: Path, context: Context) -> Iterator[Placed]:
 
 def _records(files: list[Path], folder: Path, context: Context) -> Iterator[Placed]:
     context.took(text="a .txt file", labels="the offsets in its .ann file", document="such a pair")
-    return ((str(file), attempt(_record, file, folder, context)) for file in files)
+    has_relations = any(re.search(rb"(?m)^R\d", file.read_bytes()) for file in files)
+    return ((str(file), attempt(_record, file, folder, context, has_relations)) for file in files)
 
 
-def _record(file: Path, folder: Path, context: Context) -> Record:
+def _record(file: Path, folder: Path, context: Context, has_relations: bool) -> Record:
     name, notes = file.relative_to(folder).with_suffix("").as_posix(), context.notes
     if not file.with_suffix(".txt").is_file():
         raise BadRecord(f"has no {file.with_suffix('.txt').name} beside it")
@@ -58,7 +59,7 @@ def _record(file: Path, folder: Path, context: Context) -> Record:
     whole = [span for index, span in enumerate(spans) if not gaps[index] or _is_only_wrapped(text, span, gaps[index])]
     if len(whole) < len(spans):
         notes[DISCONTINUOUS] += len(spans) - len(whole)
-    return Record(text, whole, {"id": name}, arrows=arrows)
+    return Record(text, whole, {"id": name}, arrows=arrows if arrows or has_relations else None)
 
 
 def _is_only_wrapped(text: str, span: Mention, gaps: list[tuple[int, int]]) -> bool:

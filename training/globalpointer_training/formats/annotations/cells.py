@@ -1,5 +1,6 @@
 """A table's columns that hold lists: offsets, words or tags."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -8,8 +9,8 @@ from ...core.errors import InputError
 from ..containers.headers import filled
 from ..containers.literals import looks_like_literal, parse_literal
 from ..containers.rows import Rows
-from ..records import BadRecord, as_text, attempt
-from . import label_studio
+from ..records import PREDICTED, BadRecord, as_text, attempt
+from . import kinds
 from .span_lists import has_spans, words_key
 from .tools import LISTS, TAGS, WORDS
 
@@ -20,17 +21,21 @@ def with_lists(rows: Rows) -> tuple[Rows, Callable[[dict[str, Any]], dict[str, A
     """The table with those cells parsed and under the keys that JSON would have, and what does that to one row."""
     if not rows.names:
         return rows, lambda record: record
-    lists = {key for key in rows.names if key != rows.text_key and _holds_lists(key, rows)}
+    others = [key for key, name in rows.names.items() if key != rows.text_key and name not in rows.marker.types]
+    lists = {key for key in others if _holds_lists(key, rows)}
     keys = {key: key for key in rows.names}
     for key, name in rows.names.items():
         if key in lists and _our_name(name) in _LIST_COLUMNS - {*keys.values()}:
             keys[key] = _our_name(name)
+    # If the input had a column "incomplete", the one that `prelabel` added to it counts.
+    if flags := sorted((key for key in keys if re.fullmatch(f"incomplete({PREDICTED})*", key.lower())), key=len):
+        keys |= {key: f"{key}_input" for key in flags} | {flags[-1]: "incomplete"}
 
     def decode(row: dict[str, Any]) -> dict[str, Any]:
         return {keys[key]: _decoded(cell, keys[key], key in lists) for key, cell in row.items()}
 
     sample = [row for each in rows.sample if isinstance(row := attempt(decode, each), dict)]
-    if rows.text_key is None and not any(words_key(row) or label_studio.is_task(row) for row in sample):
+    if rows.text_key is None and not any(words_key(row) or kinds.holds_text(row, rows) for row in sample):
         raise _no_text_column(rows)
     items = (
         (place, attempt(decode, row)) for place, row in rows.items if isinstance(row, BadRecord) or _has_cells(row)
@@ -75,7 +80,8 @@ def _no_text_column(rows: Rows) -> InputError:
         f"{n} {as_text(name)[:40]!r}" for n, name in enumerate([*(first or rows.names).values()][:100], 1)
     )
     problem = "in which no column is obviously the text" if wanted is None else f"with no column {wanted!r}"
+    hint = " If each row holds a word and its tag, pass --format columns." if first else ""
     return InputError(
         f"{rows.source} is a table {problem}. Choose one with --text-column, by its name or number. "
-        f"{'The first row holds' if first else 'The columns are'}: {listed}."
+        f"{'The first row holds' if first else 'The columns are'}: {listed}.{hint}"
     )

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 
 from ...core.errors import InputError
 from ..containers import delimited
-from ..containers.files import File, Line, refuse_unknown, require_utf8
+from ..containers.files import File, Line, refuse_unknown, require_decoded
 from ..containers.headers import obvious_text, plain_name
+from ..containers.literals import parse_literal
 from ..context import once_per_file
-from ..records import MAX_SENTENCE_LINES, BadRecord, Notes, Placed, Record, attempt
+from ..records import MAX_SENTENCE_LINES, PARTLY_LABELLED, BadRecord, Notes, Placed, Record, attempt
 from ..tags import decode
 from ..words import lay_out
 from .layout import Layout, declared_names, find_layout, is_blank, is_metadata, whole_rows
 
-_COMMENT = re.compile(r"# *(text|sent_id) *= ?(.*)")
+_COMMENT = re.compile(r"# *(text|sent_id|incomplete|annotated_labels) *= ?(.*)")
 _NEW_DOCUMENT = re.compile(r"-DOCSTART-|# *(\w+:)?document_id *=")
 _DECLARATION = re.compile(r"\s*(-DOCSTART-|# *(global\.columns|sent_id|text) *=)")
 _NO_SPACE = re.compile("SpaceAfter=No|NoSpaceAfter")
@@ -31,7 +32,7 @@ def is_evident(file: File) -> bool:
 
 def has_tags(file: File) -> bool:
     needs_labels = file.context.needs_labels
-    if not (layout := _layout(file)) or not (needs_labels or layout.names or layout.scheme.marks):
+    if not (layout := _layout(file)) or not (needs_labels or layout.is_beyond_doubt):
         return False
     if not (delimited.has_header(file) and (file.suffix in (".csv", ".tsv") or delimited.fits(file))):
         return needs_labels or file.context.options.text_column is None
@@ -62,7 +63,7 @@ def read(file: File) -> Iterator[Placed]:
         rows, comments, problem = [], {}, None
         for number, text in lines:
             try:
-                if comment := _COMMENT.match(require_utf8(text)):
+                if comment := _COMMENT.match(require_decoded(text)):
                     comments[comment[1]] = comment[2]
                 elif not is_metadata(text) and (fields := _fields(text, layout)):
                     rows.append(fields)
@@ -139,6 +140,7 @@ def _record(rows: list[list[str]], comments: dict[str, str], layout: Layout, not
     if has_misc and not layout.numbered:  # HIPE's coarse and fine columns may agree.
         spans = list({span[:3]: span for span in spans}.values())
     extras = {"id": comments["sent_id"]} if "sent_id" in comments else {}
+    extras |= {key: parse_literal(comments[key]) for key in PARTLY_LABELLED if key in comments}
     return Record(text, spans, extras, words=[bounds[owner] for owner in owners], from_tags=True)
 
 

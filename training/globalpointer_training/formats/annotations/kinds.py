@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..containers.rows import Rows
 from ..records import Record, in_format
-from . import label_studio, span_lists, tagged, tasks
+from . import generated, label_studio, span_lists, tagged, tasks, triples
 
 
 class Kind(NamedTuple):
@@ -19,6 +19,9 @@ _IN_ORDER = {
     "label-studio": Kind(label_studio.recognises, label_studio.read),
     "prodigy": Kind(tasks.is_prodigy, tasks.read_prodigy),
     "uie": Kind(tasks.is_uie, tasks.read_uie),
+    "chat": Kind(generated.is_chat, generated.read_chat),
+    "langextract": Kind(generated.is_langextract, generated.read_langextract),
+    "gplinker": Kind(triples.recognises, triples.read),
     "tags": Kind(tagged.recognises, tagged.read),
     "globalpointer": _SPAN_LISTS,
 }
@@ -32,6 +35,11 @@ def kind_of(record: dict[str, Any], rows: Rows) -> str | None:
         return rows.context.options.format
     names = ["globalpointer"] if rows.fields else _IN_ORDER
     return next((name for name in names if KINDS[name].recognises(record, rows)), None)
+
+
+def holds_text(record: dict[str, Any], rows: Rows) -> bool:
+    """Whether only the record's kind can say where its text is."""
+    return label_studio.recognises(record, rows) or generated.is_chat(record, rows)
 
 
 def read(record: dict[str, Any], rows: Rows) -> Record:

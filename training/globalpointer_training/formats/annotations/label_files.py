@@ -7,20 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from ..containers import delimited
-from ..containers.files import File, open_file, read_whole, require_utf8
+from ..containers.files import File, open_file, read_whole, require_decoded
 from ..context import Context
 from ..records import BadRecord, Mention, Placed, Record, attempt, in_format
 
-_AZURE = re.compile(rb'(?s)\W*\{.{0,4000}"(projectFileVersion|stringIndexType|projectKind)"\s*:')
-_COMPREHEND = re.compile(rb"(?i)\W*file\W+(line\W+)?begin offset\W+end offset\W+type")
+_AZURE = re.compile(r'(?s)\W*\{.{0,4000}"(projectFileVersion|stringIndexType|projectKind)"\s*:')
+_COMPREHEND = re.compile(r"(?i)\W*file\W+(line\W+)?begin offset\W+end offset\W+type")
 
 
 def is_azure(file: File) -> bool:
-    return _AZURE.match(file.magic) is not None
+    return _AZURE.match(file.start) is not None
 
 
 def is_comprehend(file: File) -> bool:
-    return _COMPREHEND.match(file.magic) is not None
+    return _COMPREHEND.match(file.start) is not None
 
 
 def is_label_file(path: Path, context: Context) -> bool:
@@ -86,4 +86,4 @@ def _number(row: dict[str, str], column: str, line: int) -> int:
 
 
 def _record(text: str, spans: list[Mention]) -> Record:
-    return Record(require_utf8(text), spans)
+    return Record(require_decoded(text), spans)

@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 
 from ..containers.rows import Rows
@@ -9,6 +11,7 @@ from ..context import once_per_file
 from ..records import NOT_SPANS, Arrow, BadRecord, Mention, Notes, Record, Task, as_text, first_key, without
 
 _UNANNOTATED = "unannotated or skipped tasks were left out"
+_REJECTED = "tasks whose annotations a review rejected were left out"
 _KINDS = ("labels", "taxonomy", "hypertextlabels", "paragraphlabels")
 _ABOUT_ANNOTATION = ("annotator", "annotation_id", "created_at", "updated_at", "lead_time")
 _LINK = re.compile(r"((https?|s3|gs|azure-blob)://|/data/(upload|local-files)/)\S+")
@@ -53,6 +56,7 @@ def read(record: dict[str, Any], rows: Rows) -> Record:
     rows.context.took(text=f"the field {text_key!r}", labels="Label Studio's regions")
     if data is record:
         is_done = "annotation_id" not in {*rows.keys, *record} or bool(as_text(record.get("annotation_id")) or keys)
+        is_rejected = _is_rejected(record)
         regions = [region for key in keys for region in record[key]]
         empty = [key for key in record if record[key] == []]
         found = Record(data[text_key], [], without(record, text_key, *keys, *empty), task=_task(record, text_key))
@@ -60,18 +64,21 @@ def read(record: dict[str, Any], rows: Rows) -> Record:
         extras = {key: record[key] for key in ("id", "meta") if record.get(key) not in (None, {})}
         stale = ["relations"] * isinstance(data.get("relations"), list)  # They index entities from before the task.
         found = Record(data[text_key], [], extras | without(data, text_key, *stale))
-        done = _annotations(record)
-        is_done = bool(done)
-        if len(done) > 1:
-            notes["further annotations of a task were left out, for its ground truth or its last"] += len(done) - 1
-        results = next((each for each in done if each.get("ground_truth")), done[-1])["result"] if done else []
+        done = [each for each in _annotations(record) if not _is_rejected(each)]
+        is_done = bool(_annotations(record))
+        is_rejected = not done
+        if others := done and len(_annotations(record)) - 1:
+            notes["further annotations of a task were left out, for its ground truth or its newest"] += others
+        chosen = max(reversed(done), key=lambda each: (bool(each.get("ground_truth")), _date(each)), default=None)
+        results = chosen["result"] if chosen else []
         regions = [each["value"] | {"id": each.get("id")} for each in results if _is_region(each.get("value", {}))]
         relations = [result for result in results if result.get("type") == "relation"]
-        found = found._replace(arrows=[arrow for relation in relations for arrow in _arrows(relation, notes)])
+        if relations or _has_relations(rows):
+            found = found._replace(arrows=[arrow for relation in relations for arrow in _arrows(relation, notes)])
         if others := len(results) - len(regions) - len(relations):
             notes[NOT_SPANS] += others
-    if not is_done or not rows.context.reads_labels:
-        return found._replace(rejection=_UNANNOTATED)
+    if not is_done or is_rejected or not rows.context.reads_labels:
+        return found._replace(rejection=_REJECTED if is_done else _UNANNOTATED)
     if _LINK.fullmatch(as_text(found.text)) and not any(region.get("text", "\0") in found.text for region in regions):
         raise BadRecord(f"has the URL {found.text!r:.80} for its text. Put the file's content in its place")
     return found._replace(spans=[span for region in regions for span in _spans(region)])
@@ -90,6 +97,32 @@ def _annotations(record: dict[str, Any]) -> list[dict[str, Any]]:
     return [each for each in annotations if each.get("was_cancelled") is not True and each.get("skipped") is not True]
 
 
+def _is_rejected(annotation: dict[str, Any]) -> bool:
+    """By its last action, or else by its last review. One that was corrected since then counts again."""
+    action, reviews = annotation.get("last_action"), annotation.get("reviews")
+    if action in ("rejected", "accepted", "fixed_and_accepted"):
+        return action == "rejected"
+    if not isinstance(reviews, list) or not reviews:
+        return annotation.get("accepted_state") == "rejected"
+    last = max(reversed(reviews), key=_date)
+    return last.get("accepted") is False and not (action == "updated" and _date(annotation) > _date(last))
+
+
+def _date(item: dict[str, Any]) -> float:
+    """When it last changed, in seconds. Old exports hold that number."""
+    given = item.get("updated_at") or item.get("created_at")
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(as_text(given))
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return given if isinstance(given, int | float) else 0
+
+
+@once_per_file
+def _has_relations(rows: Rows) -> bool:
+    """In a project with relations, a task with none was labelled for them too."""
+    return any("'type': 'relation'" in str(record.get("annotations")) for record in rows.sample)
+
+
 def _minimal_keys(record: dict[str, Any]) -> list[str]:
     """JSON-MIN lists the regions under whatever name the project gave its labels."""
     firsts = {key: value[0] for key, value in record.items() if isinstance(value, list) and value}
@@ -104,7 +137,7 @@ def _task(record: dict[str, Any], text_key: str) -> Task | None:
     """JSON-MIN has a row for each annotation of a task."""
     if "id" not in record or not (number := as_text(record.get("annotation_id"))):
         return None
-    return Task(repr((record["id"], record[text_key])), (as_text(record.get("updated_at")), number.zfill(20)))
+    return Task(repr((record["id"], record[text_key])), (_date(record), number.zfill(20)))
 
 
 def _text_key(data: dict[str, Any], rows: Rows) -> str:

@@ -45,6 +45,7 @@ class Layout:
     in_misc: bool = False  # The tag is one of the features in CoNLL-U's last column.
     spelt_out: bool = False
     is_quoted: bool = True
+    is_beyond_doubt: bool = True  # Titles may end in "B-Ware" or "E-Bike", but tags have an O or an I among them.
     has_tags: bool = True  # Whether the values show it, and not only a column's name.
 
     def split(self, line: str) -> list[str]:
@@ -163,6 +164,7 @@ def _with_separator(sample: Sequence[Line], separator: str) -> Layout | None:
     scheme = Scheme("prefix") if in_misc else find_scheme(values)
     if not tags and not in_misc and scheme.marks:
         scheme = Scheme("", other_is_type="O" in values)
+    marks = {scheme.as_prefixed(value)[:1] for value in values if is_tag(value)}
     is_ragged = not names and tags == list(range(word + 1, width)) and _has_ragged_tags(rows, word, width)
     return Layout(
         separator,
@@ -178,6 +180,7 @@ def _with_separator(sample: Sequence[Line], separator: str) -> Layout | None:
         in_misc=in_misc,
         spelt_out=is_spelt_out([value or " " for value in columns[word]]),
         is_quoted=is_quoted,
+        is_beyond_doubt=bool(names) or in_misc or (bool(scheme.marks) and not marks.isdisjoint("OIM")),
         has_tags="O" in values
         or any(map(_SENTENCE_NAME.fullmatch, names))
         or (bool(scheme.marks) and any(map(is_marked, values))),

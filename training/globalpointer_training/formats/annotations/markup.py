@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..containers import delimited
-from ..containers.files import File, require_utf8
+from ..containers import delimited, xml_feeds
+from ..containers.files import File, require_decoded
 from ..records import MAX_JSON_DEPTH, BadRecord, Mention, Placed, Record, attempt, in_format
 
 _TAG = re.compile(r"<(/?)([^\W\d][\w.:-]*)((?:\s+[\w:-]+=(?:\"[^\"<>]*\"|'[^'<>]*'))*)\s*>")
@@ -31,7 +31,7 @@ def unmark(marked: str, pattern: str, read: Callable[[re.Match[str]], tuple[str,
 
 def has_inline_tags(file: File) -> bool:
     closed = {name for _, text in file.head for slash, name, _ in _TAG.findall(text) if slash}
-    is_other = not file.context.needs_labels or file.start.startswith("<?xml") or delimited.has_header(file)
+    is_other = not file.context.needs_labels or xml_feeds.fits(file) or delimited.has_header(file)
     return bool(closed) and closed.isdisjoint(_HTML) and not is_other
 
 
@@ -41,7 +41,7 @@ def read_inline(file: File) -> Iterator[Placed]:
 
 
 def _inline(line: str) -> Record:
-    first, *rest = _TAG.split(require_utf8(line))
+    first, *rest = _TAG.split(require_decoded(line))
     pieces, spans, opened = [_unescape(first)], [], list[tuple[str, int, str]]()
     length = len(pieces[0])
     for slash, name, attributes, text in zip(*[iter(rest)] * 4, strict=True):

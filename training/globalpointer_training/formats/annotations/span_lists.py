@@ -11,7 +11,20 @@ from ..context import once_per_file
 from ..records import DISCONTINUOUS, NOT_SPANS, Arrow, BadRecord, Mention, Record, first_key, has_item_with, without
 from ..values import Values, values_by_type
 from ..words import lay_out
-from .tools import LABELS, LISTS, OFFSETS, OWN_LABELS, OWN_LISTS, OWN_OFFSETS, QUOTES, VALUES, WORDS, Offsets
+from .answers import CONFIDENCE, parsed, typed_values
+from .tools import (
+    LABELS,
+    LISTS,
+    OFFSETS,
+    OWN_LABELS,
+    OWN_LISTS,
+    OWN_OFFSETS,
+    QUOTES,
+    VALUE_LABELS,
+    VALUES,
+    WORDS,
+    Offsets,
+)
 
 NO_ANNOTATION = 'records have no "entities" or other known annotation, and were read as holding no entity'
 
@@ -104,7 +117,7 @@ def _items(record: dict[str, Any], key: str | None, rows: Rows) -> Any:
         return []
     if "entities" in rows.fields and key.partition(".")[0] not in {*rows.keys, *record} and key not in record:
         raise KeyError(key)
-    items = _as_list(value_at(record, key) or [])
+    items = _as_list(parsed(value_at(record, key)) or [])
     if not isinstance(items, list | dict):
         raise TypeError(f'"{key}" is not a list')
     return items
@@ -131,15 +144,15 @@ def _are_pairs(places: Any) -> bool:
     return isinstance(places, list) and all(isinstance(place, list) and len(place) == 2 for place in places)
 
 
-def _take_arrows(extras: dict[str, Any], is_dygie: bool) -> list[Arrow]:
-    if is_dygie:
-        return [Arrow(row[:2], row[2:4], row[4]) for row in chain.from_iterable(extras.pop("relations", None) or [])]
+def _take_arrows(extras: dict[str, Any], is_dygie: bool) -> list[Arrow] | None:
+    if is_dygie and "relations" in extras:
+        return [Arrow(row[:2], row[2:4], row[4]) for row in chain.from_iterable(extras.pop("relations") or [])]
     if has_item_with(extras, "relations", "from_id", "to_id"):  # doccano
         return [Arrow(r["from_id"], r["to_id"], r[first_key(r, "type", "label")]) for r in extras.pop("relations")]
     if has_item_with(extras, "relations", "head", "tail", "type") and "label" not in extras["relations"][0]:
         # SpERT's relations are ours, but for the name of their label.
         extras["relations"] = [without(each, "type") | {"label": each["type"]} for each in extras["relations"]]
-    return []
+    return None
 
 
 def _is_doccano(key: str | None, items: list[Any]) -> bool:
@@ -167,27 +180,27 @@ def _offsets(item: Mapping[str, Any]) -> Offsets | None:
 def _values(items: Any, rows: Rows) -> Values | None:
     """The entities' texts by type, if they have no offsets."""
     if isinstance(items, dict):
-        return values_by_type("", items)
+        return typed_values("", items)
     texts: dict[str, list[Any]] = {}
     for item in items:
         match item:
-            case [str(value), str(label)]:
+            case [str(value), str(label)] | [str(value), str(label), float()]:
                 pass
             case dict() if "start" not in rows.fields and not any(map(_is_place, item.values(), item)):
-                label_key = rows.fields.get("label") or first_key(item, *LABELS, "attribute")
-                quote_key = rows.fields.get("quote") or first_key(without(item, label_key), *VALUES)
+                label_key = rows.fields.get("label") or first_key(item, *VALUE_LABELS)
+                quote_key = rows.fields.get("quote") or first_key(without(item, label_key), *VALUES, "values")
                 value, label = item[quote_key], item[label_key]
             case _:
                 return None
-        texts.setdefault(label, []).append(value)
+        texts.setdefault(label, []).extend(value if isinstance(value, list) else [value])
     return values_by_type("", texts) if texts else None
 
 
 def _is_place(value: Any, key: str) -> bool:
     """Offsets under unknown names are not to be ignored."""
     return (
-        isinstance(value, list)
-        or (type(value) is int and key not in ("id", *LABELS, *VALUES))
+        (isinstance(value, list) and not all(isinstance(each, str) for each in value))
+        or (type(value) is int and key not in ("id", *LABELS, *VALUES) and not CONFIDENCE.fullmatch(key))
         or (value is not None and any(key in names[:2] for names in OFFSETS if names.end))
     )
 

@@ -9,7 +9,7 @@ from .span_lists import mentions
 
 def is_prodigy(record: dict[str, Any], rows: Rows) -> bool:
     if isinstance(record.get("entities"), list) and "spans" not in record:
-        return False  # One of our documents, with the keys that it had as a task.
+        return record.get("answer") in ("reject", "ignore")  # Else it is one of our documents, and was a task once.
     return "_input_hash" in record or record.get("answer") in ("accept", "reject", "ignore")
 
 
@@ -24,12 +24,14 @@ def read_prodigy(record: dict[str, Any], rows: Rows) -> Record:
             "is a binary task, which judges one span and says nothing of the rest of its text. "
             "Complete such tasks with Prodigy's ner.silver-to-gold, or leave them out with --skip-bad"
         )
+    if answer != "accept":
+        return Record(record["text"], [], rejection="rejected, ignored or unanswered tasks were left out")
+    arrows = [Arrow(_key(r["head_span"]), _key(r["child_span"]), r["label"]) for r in record.get("relations") or []]
     return Record(
         record["text"],
         [span._replace(key=span[:2]) for span in mentions(spans, rows)[0]],
         without(record, "text", "spans", "tokens", "relations"),
-        arrows=[Arrow(_key(r["head_span"]), _key(r["child_span"]), r["label"]) for r in record.get("relations") or []],
-        rejection=None if answer == "accept" else "rejected, ignored or unanswered tasks were left out",
+        arrows=arrows if "relations" in record else None,
     )
 
 

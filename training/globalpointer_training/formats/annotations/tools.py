@@ -31,6 +31,8 @@ LISTS = ("entity_mentions", *OWN_LISTS, "mentions", "ner", "annotation", "Entiti
 WORDS = ("tokenized_text", "tokens", "words", "sentences", "sentence")
 TAGS = ("ner_tags", "ner_tag", "ner", "tags", "labels", "label")
 OWN_LABELS = ("label", "type", "entity_group", "entity_type", "tag")
-LABELS = (*OWN_LABELS, "Type", "displayName", "category", "entity")
+LABELS = (*OWN_LABELS, "tag_name", "Type", "displayName", "category", "entity")
 QUOTES = ("text", "word", "name", "entity", "entity_value", "Text")
-VALUES = (*QUOTES, "value", "span", "mention")
+# Of entities with no offsets.
+VALUES = (*QUOTES, "value", "span", "mention", "attribute_value", "entity_text", "entity_name", "extraction_text")
+VALUE_LABELS = (*LABELS, "attribute", "attribute_name", "class", "extraction_class", "key", "name")

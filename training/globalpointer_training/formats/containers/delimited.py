@@ -4,18 +4,22 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from copy import copy
+from itertools import chain, islice, tee
 from typing import Any, NamedTuple
 
 from ...core.errors import InputError
 from ..context import once_per_file
 from ..records import MAX_RECORD_CHARACTERS, Placed, attempt
 from ..tags import is_marked
-from .files import File, refuse_unknown, require_utf8
+from .files import File, Line, refuse_unknown, require_decoded
 from .headers import filled, is_number, named_header, split_header
 from .rows import Rows, from_cells
 
 _SAMPLE_LINES = 500
 _REGULAR = 0.9
+_LINES_AHEAD = 100
+_STRAY = "rows have a quotation mark that encloses no cell, and was kept as text"
 
 
 class Dialect(NamedTuple):
@@ -85,16 +89,57 @@ def _judge(lines: list[str], separator: str, text_column: str | int | None) -> t
 
 
 def cells(file: File) -> Iterator[Placed]:
+    """Many feeds are written with no quoting, so a title may start with a quotation mark, and another end in inches."""
     dialect = find_dialect(file)
+    [lines] = tee(file.raw_lines(), 1)  # A copy of it reads ahead.
+    reader = dialect.reader((text for _, text in lines), strict=True)
+    while line := next(ahead := copy(lines), None):
+        try:
+            if dialect.is_quoted and '"' in line.text and _has_stray_quote(line.text, ahead, dialect):
+                file.context.notes[_STRAY] += 1
+                row = next(dialect._replace(is_quoted=False).reader([next(lines).text]))
+            else:
+                row = next(reader)
+        except csv.Error as error:
+            raise InputError(
+                f"{file.place(line.number)}: is not valid CSV: {error}. Check its quotation marks."
+            ) from None
+        yield file.place(line.number), attempt(_checked, row, dialect)
 
-    def checked(row: list[str]) -> list[str]:
-        joined = require_utf8(dialect.separator.join(row))
-        return [joined] if dialect.width == 1 else row  # With one column, a spreadsheet has no separator to quote.
 
-    reader, line = dialect.reader((text for _, text in file.raw_lines()), strict=True), 1
+def _checked(row: list[str], dialect: Dialect) -> list[str]:
+    joined = require_decoded(dialect.separator.join(row))
+    return [joined] if dialect.width == 1 else row  # With one column, a spreadsheet has no separator to quote.
+
+
+def _has_stray_quote(first: str, rest: Iterator[Line], dialect: Dialect) -> bool:
+    """Whether a line is a whole row as it stands, and as quoted text would be broken or would swallow other rows."""
+    separator, taken = dialect.separator, list[str]()
+
+    def is_row(text: str) -> bool:
+        return dialect.width == 1 or not text.strip() or text.count(separator) == dialect.width - 1
+
+    def take(text: str) -> str:
+        taken.append(text)
+        return text
+
+    if not is_row(first):
+        return False
     try:
-        for row in reader:
-            yield file.place(line), attempt(checked, row)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{file.place(line)}: is not valid CSV: {error}. Check its quotation marks.") from None
+        next(dialect.reader(map(take, chain([first], (text for _, text in islice(rest, _LINES_AHEAD)))), strict=True))
+        is_valid = True
+    except csv.Error:
+        is_valid = False
+    if (is_valid and len(taken) == 1) or not all(map(is_row, taken)):
+        return False
+    if dialect.width == 1:  # Any line is a row here, so only quoting that is broken tells.
+        return not is_valid and len(taken) <= _LINES_AHEAD
+    if separator in "\t|":
+        return True
+    # The lines of a quoted description may hold just as many commas as a row, but with spaces after them.
+    if is_valid:
+        return re.search(r'\d"', taken[-1]) is not None and f"{separator} " not in taken[-1]
+    return (
+        len(taken) > 1
+        or re.search(rf'(^|{separator})"[^"]*"[^"{separator}]+({separator}|$)', first.rstrip()) is not None
+    )

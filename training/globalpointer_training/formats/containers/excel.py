@@ -8,22 +8,27 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
-from itertools import chain, islice
+from functools import cache
+from itertools import chain, count, islice, takewhile
 from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 from ...core.errors import InputError, import_extra
 from ..context import Context
-from ..records import Placed, as_text
+from ..records import Notes, Placed, as_text, is_day
 from .files import File
 from .headers import HEADER_LINES, filled, named_header, split_header
-from .rows import MARKER, Rows, from_cells
+from .markers import MARKER, Marker, before_types, parse_marker
+from .numbers import Shown, with_format
+from .rows import Rows, from_cells
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 TOO_MANY_ROWS = f"more rows than the {MAX_ROWS - 1:,} that a sheet holds below its header. Write .csv or .parquet"
 
 _MAX_PACKING, _HARMLESS_BYTES = 200, 50_000_000
 _MAX_DIGITS = 15
+_PIECE = 120  # A property holds 255 UTF-16 units.
+_UNCALCULATED = "formulas have no saved result. Open and save the workbook to calculate them"
 _ESCAPE = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_")
 _MOMENTS = {datetime.datetime: "yyyy-mm-dd hh:mm:ss", datetime.date: "yyyy-mm-dd", datetime.time: "hh:mm:ss"}
 _MOMENTS |= {datetime.timedelta: "[h]:mm:ss"}
@@ -43,15 +48,18 @@ def read(file: File) -> Rows:
 
     def rows() -> Iterator[Placed]:
         with _as_workbook(file.name):
-            yield from _rows(sheet, f"{file.name}, sheet {sheet.title!r}", lambda: load(results=True)[sheet.title])
+            name = f"{file.name}, sheet {sheet.title!r}"
+            yield from _rows(sheet, name, lambda: load(results=True)[sheet.title], file.context.notes)
 
     with _as_workbook(file.name):
         _refuse_bomb(stream, file.name)
         book = load()
         sheet = _choose_sheet(book, file.name, file.context)
-    names, cells = split_header(rows(), file.context, is_sheet=True)
-    marker = _read_marker({item.name: item.value for item in book.custom_doc_props}, names)
-    return from_cells(file.name, names, cells, file.context, marker)
+    properties = {item.name: item.value for item in book.custom_doc_props}
+    pieces = takewhile(bool, (properties.get(f"{MARKER} {number}") for number in count(1)))
+    marker = parse_marker("".join(piece[1:-1] for piece in pieces))
+    names, cells = split_header(rows(), file.context, is_sheet=True, text_name=marker.text if marker else None)
+    return from_cells(file.name, names, cells, file.context, marker or _first_marker(properties, names))
 
 
 @contextmanager
@@ -70,11 +78,11 @@ def _refuse_bomb(file: IO[bytes], name: str) -> None:
             raise InputError(f"{name} unpacks to more than the limit of {_MAX_PACKING} times its size.")
 
 
-def _read_marker(properties: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
-    """A property holds 255 characters, so only the first and the last type are named."""
+def _first_marker(properties: Mapping[str, Any], names: list[str]) -> Marker:
+    """The first release named only the first and the last type."""
     text, first, last = (properties.get(f"{MARKER} {part}") for part in ("text", "first type", "last type"))
     types = names[names.index(first) : names.index(last) + 1] if first in names and last in names else []
-    return {"types": types} | ({"text": text} if text in names else {})
+    return before_types(text, types, names)
 
 
 def _choose_sheet(book: Any, name: str, context: Context) -> Any:
@@ -95,67 +103,73 @@ def _choose_sheet(book: Any, name: str, context: Context) -> Any:
     return chosen
 
 
-def _rows(sheet: Any, name: str, with_results: Callable[[], Any]) -> Iterator[Placed]:
-    """A formula gives its saved result, or else its own text. Empty rows at the end are only formatting."""
+def _rows(sheet: Any, name: str, with_results: Callable[[], Any], notes: Notes) -> Iterator[Placed]:
+    """Empty rows at the end are only formatting."""
     results, last_filled = None, 0
     for number, cells in enumerate(sheet.iter_rows(), 1):
         if number > MAX_ROWS:
             raise InputError(f"{name} has more than the limit of {MAX_ROWS:,} rows.")
-        row = [cell.value for cell in cells]
         if results is None and any(cell.data_type == "f" for cell in cells):
             (twin := with_results()).reset_dimensions()
-            results = twin.iter_rows(min_row=number, values_only=True)
-        if results is not None:
-            row = [own if result is None else result for own, result in zip(row, next(results), strict=True)]
+            results = twin.iter_rows(min_row=number)
+        saved = cells if results is None else next(results)
+        row = [_value(cell, result, notes) for cell, result in zip(cells, saved, strict=True)]
         if filled(row):
             yield from ((f"{name}, row {empty}", []) for empty in range(last_filled + 1, number))
-            yield f"{name}, row {number}", list(map(_unescaped, row))
+            yield f"{name}, row {number}", row
             last_filled = number
 
 
-def _unescaped(cell: Any) -> Any:
-    return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), cell) if isinstance(cell, str) else cell
+def _value(cell: Any, result: Any, notes: Notes) -> Any:
+    """A formula gives its saved result. With none it gives its own text, unless it may well have come to "" too."""
+    value = result.value
+    if cell.data_type == "f" and value is None and result.data_type == "n":
+        notes[_UNCALCULATED] += 1
+        formula = str(getattr(cell.value, "text", cell.value))
+        value = None if '""' in formula else formula
+    if isinstance(value, str):
+        return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
+    return value if value is None else with_format(value, cell.number_format)
 
 
-def write(file: IO[bytes], names: list[str], rows: Iterable[Sequence[Any]], marker: Mapping[str, Any]) -> None:
-    xlsxwriter = import_extra("xlsxwriter", "excel")
+def write(file: IO[bytes], rows: Iterable[Sequence[Any]], marker: Marker) -> None:
+    xlsxwriter, names = import_extra("xlsxwriter", "excel"), [*marker.inputs, *marker.types]
     if len(names) > MAX_COLUMNS:
         raise InputError(f"There are more columns than the {MAX_COLUMNS:,} that a sheet holds. Write .csv or .parquet.")
     with (
         TemporaryDirectory() as scratch,
         xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True}) as book,
     ):
-        sheet = book.add_worksheet()
-        formats = {kind: book.add_format({"num_format": code}) for kind, code in (_MOMENTS | {str: "@"}).items()}
+        sheet, line = book.add_worksheet(), str(marker)
+        style = cache(lambda code: book.add_format({"num_format": code}))
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, len(names) - 1, 20)
-        if types := marker["types"]:
-            # A correction such as 007 or 3/4 then stays as it is typed.
-            sheet.set_column(len(names) - len(types), len(names) - 1, 20, formats[str])
-            for part, name in (("text", marker["text"]), ("first type", types[0]), ("last type", types[-1])):
-                book.set_custom_property(f"{MARKER} {part}", name[:255], "text")
+        if marker.types:  # A correction such as 007 or 3/4 then stays as it is typed.
+            sheet.set_column(len(marker.inputs), len(names) - 1, 20, style("@"))
+        for number, start in enumerate(range(0, len(line), _PIECE), 1):
+            book.set_custom_property(f"{MARKER} {number}", f"[{line[start : start + _PIECE]}]", "text")
         for number, row in enumerate(chain([names], rows)):
             if number == MAX_ROWS:
                 raise InputError(f"There are {TOO_MANY_ROWS}.")
             for column, cell in enumerate(row):
-                if _write_cell(sheet, (number, column), cell, formats):
+                if _write_cell(sheet, (number, column), cell, style):
                     raise InputError(
                         f"Row {number + 1:,} has more characters under {names[column]!r} than the "
                         f"{MAX_CELL_CHARACTERS:,} that a cell holds. Write .csv or .parquet."
                     )
 
 
-def _write_cell(sheet: Any, place: tuple[int, int], cell: Any, formats: Mapping[type, Any]) -> Any:
+def _write_cell(sheet: Any, place: tuple[int, int], cell: Any, style: Callable[[str], Any]) -> Any:
     """What Excel would change is written as text. Returns a true value if that is too long."""
     if isinstance(cell, bool):
         return sheet.write_boolean(*place, cell)
+    own = style(cell.number_format) if isinstance(cell, Shown) and vars(cell) else None
     is_number = isinstance(cell, int | float | Decimal) and abs(cell) < 10**_MAX_DIGITS and math.isfinite(cell)
     if is_number and (not isinstance(cell, Decimal) or len(cell.as_tuple().digits) <= _MAX_DIGITS):
-        return sheet.write_number(*place, cell)
+        return sheet.write_number(*place, cell, own)
     kind = next((kind for kind in _MOMENTS if isinstance(cell, kind)), None)
     if kind and getattr(cell, "tzinfo", None) is None and getattr(cell, "year", math.inf) > 1900:
-        is_day = kind is datetime.datetime and cell.time() == datetime.time()
-        return sheet.write_datetime(*place, cell, formats[datetime.date if is_day else kind])
+        return sheet.write_datetime(*place, cell, own or style(_MOMENTS[datetime.date if is_day(cell) else kind]))
     text = as_text(cell)
     if len(text.encode("utf-16-le", "replace")) > 2 * MAX_CELL_CHARACTERS:
         return True

@@ -1,5 +1,6 @@
 """A file that is read once, and whose start can be looked at first, so that a pipe works like any other."""
 
+import codecs
 import gzip
 import io
 import os
@@ -10,6 +11,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any, NamedTuple
@@ -19,10 +21,13 @@ from ..context import Context
 from ..records import MAX_RECORD_CHARACTERS, BadRecord, Placed, Record, attempt
 
 STDIN = "-"
-NOT_UTF8 = "is not UTF-8 text. Save the file as UTF-8 (not UTF-16, a legacy code page or an archive)"
+NOT_DECODED = "is not UTF-8 text, nor in an encoding that --encoding names (such as cp1252, cp932 or gb18030)"
 TOO_LONG = f"is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters for one record"
 
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
+_MARKS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32"}
+_MARKS |= {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+_XML_ENCODING = re.compile(rb"""(?i)<\?xml[^>]* encoding=["'](?!utf)([\w.-]+)""")
 _HEAD_LINES, _HEAD_CHARACTERS, _START_LINES = 5000, 1_000_000, 20
 _MAX_COPIED_BYTES = 2**31
 
@@ -43,9 +48,9 @@ def suffix_of(name: object) -> str:
     return Path(str(name).lower().removesuffix(".gz")).suffix
 
 
-def require_utf8(text: str) -> str:
+def require_decoded(text: str) -> str:
     if _ESCAPED_BYTE.search(text):
-        raise BadRecord(NOT_UTF8)
+        raise BadRecord(NOT_DECODED)
     return text
 
 
@@ -56,22 +61,27 @@ class File:
         self.path, self.name, self.stream, self.context = Path(path), name_of(path), stream, context
         self.suffix = suffix_of(self.name.removesuffix(".txt"))  # Some systems add .txt to any name.
         self.magic: bytes = stream.peek(8)
-        # Line ends stay as they are, since offsets count them. Bytes that are not UTF-8 are left to `require_utf8`.
-        self._text = io.TextIOWrapper(stream, "utf-8-sig", errors="surrogateescape", newline="")
+        marked = next((encoding for mark, encoding in _MARKS.items() if self.magic.startswith(mark)), None)
+        declared = _XML_ENCODING.match(self.magic)
+        encoding = marked or context.options.encoding or (declared[1].decode() if declared else "utf-8")
+        try:  # Line ends stay as they are, since offsets count them. Wrong bytes are left to `require_decoded`.
+            self._text = io.TextIOWrapper(stream, encoding, errors="surrogateescape", newline="")
+        except LookupError:
+            raise BadRecord(f"cannot be read in {encoding!r}, which is no known name for --encoding") from None
 
     def place(self, line_number: int) -> str:
         return f"{self.name}, line {line_number}"
 
     @cached_property
     def _ahead(self) -> deque[str]:
+        if self.magic.startswith(b"\xd0\xcf\x11\xe0"):
+            raise BadRecord("is an .xls file, or a workbook with a password. Save it as .xlsx, with none")
         lines, size = deque[str](), 0
         while len(lines) < _HEAD_LINES and (text := self._text.readline(_HEAD_CHARACTERS - size)):
             lines.append(text)
             size += len(text)
-        if self.magic.startswith(b"\xd0\xcf"):
-            raise InputError(f"{self.name} is an .xls file. Save it as .xlsx.")
-        if self.magic.startswith((b"\xff\xfe", b"\xfe\xff", b"PK\x03\x04")) or self.magic[:100].count(0) > 1:
-            raise InputError(f"{self.name} {NOT_UTF8}.")
+        if self.magic.startswith(b"PK\x03\x04") or "".join(islice(lines, 2))[:100].count("\0") > 1:
+            raise BadRecord(NOT_DECODED)
         return lines
 
     @cached_property
@@ -92,7 +102,7 @@ class File:
         text = self.read(MAX_RECORD_CHARACTERS + 1)
         if len(text) > MAX_RECORD_CHARACTERS:
             raise BadRecord(TOO_LONG)
-        return require_utf8(text)
+        return require_decoded(text)
 
     def raw_lines(self) -> Iterator[Line]:
         """Lines with their ends."""
@@ -133,6 +143,8 @@ def open_file(path: Any, context: Context) -> Iterator[File]:
                 file.stream.close()
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise InputError(f"{name_of(path)} is not a whole gzip file: {error}.") from None
+        except UnicodeError:
+            raise InputError(f"{name_of(path)}: {NOT_DECODED}.") from None
         except BadRecord as error:
             raise InputError(f"{name_of(path)}: {error}.") from None
 
@@ -146,7 +158,7 @@ def read_whole(path: Path, context: Context) -> str:
 
 
 def plain_record(text: str) -> Record:
-    return Record(require_utf8(text), [])
+    return Record(require_decoded(text), [])
 
 
 def read_lines(file: File) -> Iterator[Placed]:
@@ -161,7 +173,7 @@ def refuse_unknown(file: File) -> Iterator[Placed]:
     """A blank file is in every format."""
     for number, text in file.head:
         if _ESCAPED_BYTE.search(text):
-            raise InputError(f"{file.place(number)}: {NOT_UTF8}.")
+            raise InputError(f"{file.place(number)}: {NOT_DECODED}.")
     if any(text.strip() for _, text in file.head):
         raise InputError(
             f"{file.name} is in no known format: it is not JSON, has no column of tags such as B-PER and O, and is no "

@@ -9,6 +9,7 @@ from ...core.errors import InputError
 from ..context import Context
 from ..table_writing import quoted_relations, texts_by_type, type_columns
 from .files import name_of
+from .numbers import from_float32
 from .rows import Rows, from_cells
 
 
@@ -18,9 +19,14 @@ def is_frame(source: Any) -> bool:
 
 def read(frame: Any, context: Context) -> Rows:
     name, rows = name_of(frame), enumerate(frame.itertuples(index=False, name=None), 1)
-    placed = ((f"{name}, row {number}", list(map(_plain, row))) for number, row in rows)
+    are_narrow = [str(kind).lower() == "float32" for kind in frame.dtypes]
+    placed = ((f"{name}, row {number}", list(map(_cell, row, are_narrow))) for number, row in rows)
     context.took(document="a row")
     return from_cells(name, list(map(str, frame.columns)), placed, context)
+
+
+def _cell(cell: Any, is_float32: bool) -> Any:
+    return from_float32(_plain(cell)) if is_float32 else _plain(cell)
 
 
 def _plain(cell: Any) -> Any:

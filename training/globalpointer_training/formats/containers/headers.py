@@ -3,13 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 from ...core.errors import InputError
 from ..context import Context
 from ..records import BadRecord, Placed, as_text, attempt
 from ..spooling import sampled
+from .markers import parse_marker
 
 HEADER_LINES = 10
 
@@ -18,6 +19,13 @@ _TEXT_NAME = re.compile(
     r"|text content|input|utterance|tweet|review|titel|titre|t[ií]tulo|商品名|タイトル|标题|文本"
 )
 _OTHER_NAME = re.compile(r"(\w+ )?(id|sku|tags)|tokens|words|entities|category|price")
+_FIELD_NAME = re.compile(r"[a-z][a-z\d]*([_.#][\w.#]+|\[.*)")  # As in item_sku or color[language_tag=en]#1.value.
+# These describe a row, even where its text happens to repeat them.
+_ABOUT_ROW = re.compile(
+    r"(.* )?(ids?|sku|gtin|ean|upc|asin|index|row|url|link|price|date|categor(y|ies)|merchant|seller|labels?|tags"
+    r"|meta(data)?|intent|language|lang|split|notes?|comments?|input|text|title|description)( \d+)?"
+    r"|(category|merchant) .*|(column|unnamed) \d+|"
+)
 _NUMBER = re.compile(r"[-+]?\d[\d.,:/ -]*")
 
 
@@ -42,6 +50,10 @@ def obvious_text(names: Sequence[str]) -> str | None:
     return find_name(names, "text") or (usual[0] if len(usual) == 1 else None)
 
 
+def describes_row(name: str) -> bool:
+    return _ABOUT_ROW.fullmatch(plain_name(name)) is not None
+
+
 def filled(row: Sequence[Any]) -> list[str]:
     return [text for cell in row if cell is not None and (text := as_text(cell).strip())]
 
@@ -51,21 +63,38 @@ def is_number(cell: Any) -> bool:
 
 
 def named_header(rows: Sequence[Sequence[Any]], text_column: str | int | None) -> int | None:
-    """The first row with a name that we know. Only a title or remarks may stand above it, which are narrower."""
-    wanted = "text" if text_column is None or column_number(text_column) is not None else str(text_column)
+    """The first row with the name that is wanted, or else the first with a name that we know.
+
+    Only a title or remarks may stand above the latter, which are narrower, or the same names in other words.
+    """
+    starts = [filled(row) for row in rows[:HEADER_LINES]]
+    wanted = text_column if isinstance(text_column, str) and column_number(text_column) is None else None
+    for index, names in enumerate(starts):
+        if any(map(parse_marker, names)) or (wanted and len(names) > 1 and find_name(names, wanted)):
+            return index
     widest, alone = 0, None
-    for index, row in enumerate(rows[:HEADER_LINES]):
-        names = filled(row)
-        is_known = any(pattern.fullmatch(plain_name(name)) for name in names for pattern in (_TEXT_NAME, _OTHER_NAME))
-        is_wanted = find_name(names, wanted) is not None
-        if (is_wanted and (wanted == text_column or len(names) > widest)) or (
-            is_known and len(names) > widest and not any(map(is_number, names))
-        ):
+    for index, names in enumerate(starts):
+        is_known = find_name(names, "text") or (any(map(_is_known, names)) and not any(map(is_number, names)))
+        is_stacked = _is_header_too(names) and not any(is_number(name) for above in starts[:index] for name in above)
+        if (is_known and len(names) > widest) or is_stacked or (wanted and find_name(names, wanted)):
             if len(names) > 1:
                 return index
             alone = index if alone is None else alone
         widest = max(widest, len(names))
     return alone
+
+
+def _is_known(name: Any) -> bool:
+    return any(pattern.fullmatch(plain_name(name)) for pattern in (_TEXT_NAME, _OTHER_NAME))
+
+
+def _is_header_too(row: Sequence[Any], above: Sequence[Any] = ()) -> bool:
+    """A marketplace's template names its columns for people in one row, and for programs in the next."""
+    names = filled(row)
+    known, fields = sum(map(_is_known, names)), sum(_FIELD_NAME.fullmatch(name) is not None for name in names)
+    repeats = any(_is_known(name) and _is_known(other) for name, other in zip(row, above, strict=False))
+    is_named = max(known, fields) > 1 if repeats else min(known, fields) > 1
+    return is_named and not any(map(is_number, names))
 
 
 def find_header(rows: Sequence[Sequence[Any]], text_column: str | int | None) -> int | None:
@@ -81,12 +110,16 @@ def find_header(rows: Sequence[Sequence[Any]], text_column: str | int | None) ->
 
 
 def split_header(
-    rows: Iterable[Placed], context: Context, is_sheet: bool = False
+    rows: Iterable[Placed], context: Context, is_sheet: bool = False, text_name: str | None = None
 ) -> tuple[list[str], Iterator[Placed]]:
-    """The names and the rows of a table that may start with a title, a header or neither."""
+    """The names and the rows of a table that may start with a title, a header or neither.
+
+    Args:
+        text_name: The name of the text's column, if the file itself records it.
+    """
     sample, rows = sampled(rows)
     cells: list[Any] = [[] if isinstance(row, BadRecord) else row for _, row in sample]
-    header = find_header(cells, context.options.text_column)
+    header = find_header(cells, text_name or context.options.text_column)
     for place, row in sample[: header or 1]:
         if isinstance(row, BadRecord):
             raise InputError(f"{place}: {row}.")
@@ -101,7 +134,10 @@ def split_header(
         context.took(document="a row below the header")
         if above := sum(bool(filled(row)) for row in cells[:header]):
             context.notes["rows above the header were left out"] += above
-        rows = islice(rows, header + 1, None)
+        below = len(list(takewhile(lambda row: _is_header_too(row, names), cells[header + 1 : HEADER_LINES])))
+        if below:
+            context.notes["rows below the header name the columns again, and were left out"] += below
+        rows = islice(rows, header + 1 + below, None)
     return names, ((place, attempt(_fitted, row, len(names), is_sheet)) for place, row in rows if row or is_sheet)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...core.errors import InputError
 from ...core.hub_names import split_revision
+from .numbers import from_float32
 
 
 def is_saved(folder: Any) -> bool:
@@ -33,9 +34,11 @@ def plain_rows(data: Any) -> Iterable[Any]:
 
 
 def with_names(value: Any, feature: Any) -> Any:
-    """Name each ClassLabel."""
+    """Name each ClassLabel, and give each float32 as it was written."""
     if hasattr(feature, "int2str") and isinstance(value, int) and value >= 0:
         return feature.int2str(value)
+    if getattr(feature, "dtype", None) == "float32":
+        return from_float32(value)
     if isinstance(value, Mapping):
         features = feature if isinstance(feature, dict) else {}
         return {key: with_names(item, features.get(key)) for key, item in value.items()}

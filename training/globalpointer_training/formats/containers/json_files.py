@@ -7,7 +7,7 @@ from typing import Any
 
 from ...core.errors import InputError
 from ..records import MAX_RECORD_CHARACTERS, TOO_DEEP, BadRecord, Placed, attempt, has_item_with
-from .files import TOO_LONG, File, require_utf8
+from .files import TOO_LONG, File, require_decoded
 from .rows import Rows, from_objects
 
 # Narrow enough to leave a title such as "[Sale] boots" to the reader of plain text.
@@ -54,7 +54,7 @@ def _wrapped_records(value: dict[str, Any]) -> list[Any] | None:
 
 def _parsed(line: str) -> Any:
     try:
-        return json.loads(require_utf8(line))
+        return json.loads(require_decoded(line))
     except (ValueError, RecursionError) as error:
         raise BadRecord(_cause(error)) from None
 
@@ -89,7 +89,7 @@ class _Scanner:
         while True:
             try:
                 value, end = json.JSONDecoder().raw_decode(self._buffer, self._position)
-                is_bad = isinstance(checked := attempt(require_utf8, self._advance(end)), BadRecord)
+                is_bad = isinstance(checked := attempt(require_decoded, self._advance(end)), BadRecord)
                 return checked if is_bad else value
             except (ValueError, RecursionError) as error:
                 if isinstance(error, json.JSONDecodeError):

@@ -1,7 +1,8 @@
 """Parquet files, a batch at a time. pyarrow is slow to import, so other formats do without it."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import IO, Any
 
@@ -10,7 +11,9 @@ from ..records import as_text
 from ..spooling import spooled
 from .files import File
 from .hub import with_names
-from .rows import MARKER, Rows, from_cells
+from .markers import MARKER, Marker, before_types
+from .numbers import from_float32
+from .rows import Rows, from_cells
 
 _ROWS_READ, _ROWS_WRITTEN = 256, 4096
 _BUFFER_BYTES = 1 << 20
@@ -31,19 +34,24 @@ def read(file: File) -> Rows:
 
     try:
         table = pyarrow.parquet.ParquetFile(file.seekable(), buffer_size=_BUFFER_BYTES, pre_buffer=False)
-        marker = json.loads((table.schema_arrow.metadata or {}).get(MARKER.encode(), "{}"))
+        said = json.loads((table.schema_arrow.metadata or {}).get(MARKER.encode(), "{}"))
     except (pyarrow.ArrowException, OSError, json.JSONDecodeError) as error:
         raise InputError(f"{file.name} is not a valid Parquet file: {error}") from None
     file.context.schema = table.schema_arrow
     file.context.took(document="a row")
     placed = ((f"{file.name}, row {number}", row) for number, row in enumerate(valid(_rows(table)), 1))
-    return from_cells(file.name, table.schema_arrow.names, placed, file.context, marker)
+    names = table.schema_arrow.names
+    marker = Marker(**said) if "inputs" in said else before_types(said.get("text"), said.get("types", []), names)
+    return from_cells(file.name, names, placed, file.context, marker)
 
 
 def _rows(table: Any) -> Iterator[Sequence[Any]]:
     features = _coded_features(table.schema_arrow)
     for batch in table.iter_batches(_ROWS_READ):
         columns = [column.to_pylist() for column in batch.columns]
+        for index, field in enumerate(batch.schema):
+            if re.search(r"\bfloat\b", kind := str(field.type)) and "double" not in kind:
+                columns[index] = from_float32(columns[index])
         for key in features:
             index = batch.schema.names.index(key)
             columns[index] = [with_names(cell, features[key]) for cell in features.decode_column(columns[index], key)]
@@ -61,13 +69,11 @@ def _coded_features(schema: Any) -> Any:
     return Features({key: kind for key, kind in features if "ClassLabel(" in repr(kind) or "Json(" in repr(kind)})
 
 
-def write(
-    file: IO[bytes], names: list[str], rows: Iterable[Sequence[Any]], marker: Mapping[str, Any], source_schema: Any
-) -> None:
+def write(file: IO[bytes], rows: Iterable[Sequence[Any]], marker: Marker, source_schema: Any) -> None:
     """A column keeps its type in `source_schema`. Without one, it gets the type that all of its cells share."""
     import pyarrow.parquet
 
-    own = names[: len(names) - len(marker["types"])]
+    own = marker.inputs
     known = list(source_schema or [])
     fields: list[Any] = [
         next((known.pop(i) for i, field in enumerate(known) if field.name == name), None) for name in own
@@ -85,8 +91,8 @@ def write(
             if kind in (None, pyarrow.null()):
                 as_texts.add(index)
             fields[index] = pyarrow.field(own[index], pyarrow.string() if index in as_texts else kind)
-    fields += [pyarrow.field(name, pyarrow.list_(pyarrow.string())) for name in marker["types"]]
-    metadata = (getattr(source_schema, "metadata", None) or {}) | {MARKER.encode(): json.dumps(marker)}
+    fields += [pyarrow.field(name, pyarrow.list_(pyarrow.string())) for name in marker.types]
+    metadata = (getattr(source_schema, "metadata", None) or {}) | {MARKER.encode(): json.dumps(marker._asdict())}
     schema, features = pyarrow.schema(fields, metadata), _coded_features(source_schema)
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:
         for columns in blocks:

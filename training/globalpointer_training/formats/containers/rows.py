@@ -1,7 +1,7 @@
 """What every container gives: rows as dicts, and the key of their text."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,10 +12,9 @@ from ..records import MAX_JSON_DEPTH, RESERVED_KEYS, TOO_DEEP, BadRecord, Notes,
 from ..spooling import sampled
 from .headers import column_number, filled, find_name, obvious_text
 from .literals import looks_like_literal, parse_literal
+from .markers import Marker, parse_marker, unescaped
 
 FIELDS = ("text", "words", "entities", "start", "end", "length", "label", "quote")
-# A file that we wrote says under this name which column is the text, and which are the types.
-MARKER = "globalpointer"
 
 _WORD_COLUMNS = ("text", "tokenized_text", "tokens", "words", "sentences", "sentence")
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -29,7 +28,7 @@ class Rows:
     sample: list[dict[str, Any]]  # The first good ones.
     text_key: str | None
     names: Mapping[str, str] = field(default_factory=dict)  # A table's name for each key. JSON has none.
-    marker: Mapping[str, Any] = field(default_factory=dict)
+    marker: Marker = field(default_factory=Marker)
 
     @cached_property
     def keys(self) -> set[str]:
@@ -65,13 +64,19 @@ class Rows:
 
 
 def from_cells(
-    source: str, names: Sequence[str], cells: Iterable[Placed], context: Context, marker: Mapping[str, Any] = {}
+    source: str, names: Sequence[str], cells: Iterable[Placed], context: Context, marker: Marker | None = None
 ) -> Rows:
     """A table, whose rows are lists with a cell for each name."""
     context.has_fixed_columns = True
+    for index, name in enumerate(names):
+        if in_header := parse_marker(name):
+            marker, names = in_header, _as_given(names, index)
+            cells = _without_marker(cells, index)
+            break
+    marker = marker or Marker()
     first, cells = sampled(cells if names else ())
     sample = [row for _, row in first if not isinstance(row, BadRecord)]
-    text = _text_column(names, context.options.text_column, marker.get("text"))
+    text = _text_column(names, context.options.text_column, marker.text)
     if text is not None and names[text].strip().lower() in _WORD_COLUMNS and _are_lists([row[text] for row in sample]):
         text = None
     keys = _keys(names, text)
@@ -82,6 +87,16 @@ def from_cells(
     items = ((place, attempt(keyed, row)) for place, row in cells)
     text_key = None if text is None else keys[text]
     return Rows(source, context, items, list(map(keyed, sample)), text_key, keyed(names), marker)
+
+
+def _without_marker(cells: Iterable[Placed], column: int) -> Iterator[Placed]:
+    return ((place, attempt(_as_given, row, column)) for place, row in cells)
+
+
+def _as_given(row: Sequence[Any], marker_column: int) -> list[Any]:
+    """A row of a CSV that we wrote, as it was before."""
+    kept = [*row[:marker_column], *row[marker_column + 1 :]]
+    return [unescaped(cell) if isinstance(cell, str) else cell for cell in kept]
 
 
 def _text_column(names: Sequence[str], wanted: str | int | None, marked: str | None) -> int | None:
@@ -122,7 +137,7 @@ def from_objects(source: str, values: Iterable[Placed], context: Context) -> Row
         is_ours = context.reads_labels and {"text", "entities"} <= rows.keys
         rows.text_key = find_name(strings, str(wanted)) or ("text" if is_ours else str(wanted))
     else:
-        usual = (key for key in ("source", "data") if key in strings)  # SageMaker's name, and old doccano's.
+        usual = (key for key in ("source", "data", "prompt") if key in strings)  # SageMaker, old doccano, LLMs.
         rows.text_key = "text" if "text" in rows.keys else obvious_text(strings) or next(usual, None)
     return rows
 

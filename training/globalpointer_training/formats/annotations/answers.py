@@ -1,0 +1,106 @@
+"""Values as language models and catalogues wrap them: in a code fence, under a key, with a confidence or a name."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ..containers.literals import looks_like_literal, parse_literal
+from ..records import as_text, first_key, without
+from ..values import Values, values_by_type
+from .tools import VALUE_LABELS, VALUES
+
+CONFIDENCE = re.compile(r"(?i)(.*[_ ])?(conf|confidence|certainty|score|prob|probability|logprob|rank)(_.*|Score)?")
+
+_FENCE = re.compile(r"(?s)```[a-zA-Z]*+\s*+(.*?)```")
+_LISTS = (
+    "entities",
+    "named_entities",
+    "extracted_entities",
+    "extractions",
+    "spans",
+)  # What is beside them is a remark.
+_WRAPPERS = (
+    "attributes",
+    "extracted_attributes",
+    "properties",
+    "labels",
+    "result",
+    "results",
+    "output",
+    "data",
+    "items",
+)
+
+
+def parsed(cell: Any) -> Any:
+    """The JSON that a string holds, also in a code fence with words around it. Anything else stays as it is."""
+    if isinstance(cell, str) and "```" in cell and (fenced := _FENCE.findall(cell)):
+        return parse_literal(fenced[-1]) if looks_like_literal(fenced[-1]) else cell
+    return parse_literal(cell) if looks_like_literal(cell) else cell
+
+
+def has_types(cell: Any) -> bool:
+    """Whether a parsed cell names the types of its values."""
+    if isinstance(cell, Mapping):
+        return _as_item(cell) is None or _label_of(cell) is not None
+    return isinstance(cell, list) and any(_label_of(item) is not None for item in cell[:1])
+
+
+def typed_values(name: str, cell: Any) -> Values:
+    """The values in a cell. Those that name no type are of the type `name`."""
+    cell = parsed(cell)
+    if isinstance(cell, str | None) or not has_types(cell):
+        return values_by_type(name, {name: _bare(cell)})
+    found: dict[str, list[Any]] = {}
+    if isinstance(cell, list) or _as_item(cell) is not None:
+        for item in cell if isinstance(cell, list) else [cell]:
+            value = _bare(item[0] if isinstance(item, list) else item)
+            found.setdefault(_label_of(item) or name, []).extend(value if isinstance(value, list) else [value])
+        return values_by_type(name, found)
+    if key := next((key for key in _LISTS if isinstance(cell.get(key), list | Mapping)), None):
+        return typed_values(name, cell[key] or {})
+    values = Values()
+    for key, item in cell.items():
+        if key in _WRAPPERS and (has_types(item) or item == []):
+            values |= typed_values(name, item or {})
+        elif not (CONFIDENCE.fullmatch(str(key)) and isinstance(item, int | float | None)):
+            values |= values_by_type(name, {key: _bare(item)})
+    return values
+
+
+def _as_item(cell: Mapping[str, Any]) -> str | None:
+    """The key of the value, if the object is about one value. A type may be called "name" or "text" too."""
+    key = first_key(cell, "value", "values", "attribute_value")
+    if key in cell and not isinstance(cell[key], Mapping):
+        return "text" if isinstance(cell.get("text"), str) else key  # Beside a quotation, a value is its normal form.
+    key = first_key(cell, *VALUES)
+    others = [other for other in cell if other != key and other not in ("start", "end")]
+    is_about_it = others and all(CONFIDENCE.fullmatch(str(other)) or other in VALUE_LABELS[:3] for other in others)
+    return key if isinstance(cell.get(key), str) and is_about_it else None
+
+
+def _value_key(item: Mapping[str, Any]) -> str:
+    return _as_item(item) or first_key(item, *VALUES)
+
+
+def _label_of(item: Any) -> str | None:
+    match item:
+        case [str(), str(label)]:
+            return label
+        case Mapping() if (value_key := _value_key(item)) in item:
+            label = item.get(first_key(without(item, value_key), *VALUE_LABELS))
+            return label if isinstance(label, str) else None
+    return None
+
+
+def _bare(value: Any) -> Any:
+    """A value or a list of them, without what is said about each."""
+    match value:
+        case [str(text), float()]:
+            return text
+        case list():
+            return [_bare(item) for item in value]
+        case Mapping() if _as_item(value) or isinstance(value.get(_value_key(value)), str):
+            text, unit = value[_value_key(value)], value.get("unit")
+            return f"{as_text(text)} {unit}" if unit and isinstance(text, int | float) else _bare(text)
+    return value
