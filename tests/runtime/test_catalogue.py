@@ -67,6 +67,12 @@ def test_terms_come_in_any_table(suffix, terms, tmp_path):
     assert list(read_terms(path)) == list(read_terms(terms)) == list(read_terms(frame))
 
 
+def test_terms_in_a_code_page_are_refused_without_advice_that_would_not_help(terms):
+    terms.write_text("term,label\nミロ,BRAND\n", "cp932")
+    with pytest.raises(InputError, match=r"line 2: is not UTF-8 text\. Save a list of terms as UTF-8\.$"):
+        list(read_terms(terms))
+
+
 def test_spacys_patterns_are_terms(tmp_path, warnings_logged):
     patterns = [
         "Harnby Cross",

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..core.errors import InputError
 from ..formats.containers import delimited
-from ..formats.containers.files import name_of, open_file, suffix_of
+from ..formats.containers.files import NOT_DECODED, name_of, open_file, suffix_of
 from ..formats.containers.headers import find_name, split_header
 from ..formats.containers.rows import Rows
 from ..formats.context import Context
@@ -36,12 +36,8 @@ class Term(NamedTuple):
 
 def read_terms(source: Any) -> Iterator[Term]:
     """`source` is a table's file, JSON Lines, a DataFrame or an iterable of dicts."""
-    is_path = isinstance(source, str | os.PathLike)
-    if is_path and (source == "-" or os.path.isdir(source) or not os.path.exists(source)):
-        raise InputError(f"{source}: no such file of terms.")
-    is_delimited = is_path and suffix_of(source) not in (".xlsx", ".parquet", ".json", ".jsonl")
     count = blank = 0
-    for place, cells in _delimited_rows(source) if is_delimited else _other_rows(source):
+    for place, cells in _rows(source):
         text, label, identifier = [as_text(cell).strip() for cell in cells]
         if not fold(text):
             blank += bool(label or identifier)
@@ -59,6 +55,17 @@ def read_terms(source: Any) -> Iterator[Term]:
         raise InputError(f"{name_of(source)} holds no terms. {_NEEDS}.")
     if blank:
         logger.warning(f"{name_of(source)}: {blank:,} rows with no term were left out.")
+
+
+def _rows(source: Any) -> Iterator[Row]:
+    is_path = isinstance(source, str | os.PathLike)
+    if is_path and (source == "-" or os.path.isdir(source) or not os.path.exists(source)):
+        raise InputError(f"{source}: no such file of terms.")
+    is_delimited = is_path and suffix_of(source) not in (".xlsx", ".parquet", ".json", ".jsonl")
+    try:
+        yield from _delimited_rows(source) if is_delimited else _other_rows(source)
+    except InputError as error:  # --encoding describes the texts, which often come from another program than the terms.
+        raise InputError(str(error).replace(NOT_DECODED, "is not UTF-8 text. Save a list of terms as UTF-8")) from None
 
 
 def _delimited_rows(path: Any) -> Iterator[Row]:
