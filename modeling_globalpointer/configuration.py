@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
+from .markets import with_types, without_thresholds
 from .options import InputError
-from .settings import FORMAT_VERSION, Settings, check_format, numbered_labels
+from .settings import FORMAT_VERSION, FORMAT_WITHOUT_MARKETS, Settings, check_format, numbered_labels
 from .workarounds import PipelineRoutes, attention_of
 
 DEFAULT_WINDOW_LENGTH, DEFAULT_CONTEXT_LENGTH = 512, 64
-OWN_SETTINGS = ("id2label", "threshold", "relation_types", "relation_threshold", *Settings.declared())
+OWN_SETTINGS = ("id2label", "threshold", "relation_types", "relation_threshold", "markets", *Settings.declared())
 NEW_MODELS = {"fold_widths": True}  # A saved config that does not name a setting is from before it.
 
 # These encoders number positions from the padding id + 1, so they hold fewer tokens than they declare.
@@ -26,6 +27,7 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
         threshold: The score that an entity must exceed: one number, a list by type id, or a dict by type name.
         relation_types: For each relation's label, the pairs of a head's and a tail's type that it may join.
         relation_threshold: The score that a relation must exceed.
+        markets: For each market's name, a dict that may give it `types` and a `threshold` of its own.
     """
 
     model_type = "globalpointer"
@@ -40,7 +42,7 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_format(self.format_version)
-        self.format_version = FORMAT_VERSION
+        self.format_version = FORMAT_VERSION if self.market or self.markets else FORMAT_WITHOUT_MARKETS
         if self.text_config is None:
             self.text_config = AutoConfig.for_model("bert")
         elif isinstance(self.text_config, dict):
@@ -73,6 +75,8 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
             overrides.setdefault("window_overlap", None)
         if id2label and config_dict.get("relation_types"):
             overrides.setdefault("relation_types", _carry_relations(config_dict["relation_types"], id2label))
+        if markets := config_dict.get("markets"):
+            overrides.setdefault("markets", _carry_markets(markets, id2label, overrides.get("threshold")))
         given = overrides.get("threshold", {} if id2label else None)
         if isinstance(given, Mapping) and "id2label" in config_dict:
             overrides["threshold"] = _carry_threshold(Settings.from_saved(config_dict), id2label, given)
@@ -101,6 +105,12 @@ def _carry_relations(saved: Mapping[str, Any], id2label: Mapping[int, str]) -> d
     """Under new labels, the relations between the types that stay."""
     kept = {label: [pair for pair in pairs if set(pair) <= set(id2label.values())] for label, pairs in saved.items()}
     return {label: pairs for label, pairs in kept.items() if pairs}
+
+
+def _carry_markets(markets: Mapping[str, Any], id2label: Mapping[int, str] | None, threshold: Any) -> dict[str, Any]:
+    """Under new labels, the types that stay. A threshold that was given holds in every market."""
+    markets = with_types(markets, id2label.values()) if id2label else dict(markets)
+    return markets if threshold is None else without_thresholds(markets)
 
 
 def _carry_threshold(saved: Settings, id2label: Mapping[int, str] | None, given: Mapping[str, float]) -> Any:

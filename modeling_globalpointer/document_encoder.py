@@ -63,7 +63,7 @@ class DocumentEncoder:
         texts = documents["text"]
         parts = (documents.get(name) or [None] * len(texts) for name in ("entities", "annotated_labels", "relations"))
         unlearned = 0
-        for (text, context), entities, scope, listed in zip(self._pairs(documents), *parts, strict=True):
+        for (text, context, _), entities, scope, listed in zip(self._pairs(documents), *parts, strict=True):
             gold = spans_of(text, entities or [])
             soft = {
                 spans_of(text, [e])[0]: e[self.soft_key] for e in entities or [] if e.get(self.soft_key) is not None

@@ -10,12 +10,16 @@ from .options import InputError
 
 logger = logging.getLogger(__name__)
 
-CONTEXT = "context"  # A document may hold its context under this key, whatever key the model was trained on.
+# A document may hold these two under these keys, whatever keys the model was trained on.
+CONTEXT, MARKET = "context", "market"
 
 
 class Pair(NamedTuple):
+    """All that decides a text's answer."""
+
     text: str
     context: str = ""
+    market: str = ""
 
 
 class Segment(NamedTuple):
@@ -39,11 +43,15 @@ def context_of(document: Mapping[str, Any], key: str | None) -> str:
     return "" if key is None else _as_text(value_at(document, key)) or _as_text(document.get(CONTEXT))
 
 
-def pair_of(item: Any, key: str | None) -> Pair:
+def market_of(document: Mapping[str, Any], key: str | None) -> str:
+    return "" if key is None else _as_text(value_at(document, key)) or _as_text(document.get(MARKET))
+
+
+def pair_of(item: Any, context_key: str | None, market_key: str | None = None) -> Pair:
     """Of a text or a document."""
     if isinstance(item, str) or not isinstance(item, Mapping):
         return Pair(item)
-    return Pair(item.get("text", item), context_of(item, key))
+    return Pair(item.get("text", item), context_of(item, context_key), market_of(item, market_key))
 
 
 def _as_text(value: Any) -> str:
@@ -82,14 +90,11 @@ class PairTemplate:
         return Segment((*self._opening, *kept, *self._closing), types, len(ids) > len(kept))
 
 
-def pairs_of(items: Iterable[Any], key: str | None, template: PairTemplate | None) -> Iterator[Pair]:
+def pairs_of(items: Iterable[Any], key: str | None, template: PairTemplate | None, market_key: str | None = None) -> Iterator[Pair]:
     """From texts or documents. Contexts that are missing or cut are counted in one warning."""
     total = missing = cut = 0
     for position, item in enumerate(items):
-        if isinstance(item, Pair):  # It has been counted.
-            yield item
-            continue
-        if not isinstance((pair := pair_of(item, key)).text, str):
+        if not isinstance((pair := pair_of(item, key, market_key)).text, str):
             raise TypeError(_no_text(position, item))
         if template:
             total, missing, cut = total + 1, missing + (not pair.context), cut + template(pair.context).is_cut

@@ -24,5 +24,4 @@ class PipelineOptions(PredictionOptions):
         plan = predictor.plan(self, shape)
         if merged.stride is not None:
             plan = plan._replace(cutter=plan.cutter.with_overlap(merged.stride))
-        plan.thresholds.update({label: 1 for label in merged.ignore_labels or () if label in plan.thresholds})
-        return plan, shape
+        return plan.without(merged.ignore_labels) if merged.ignore_labels else plan, shape

@@ -1,7 +1,7 @@
 """The one engine from texts to entities. It needs only NumPy and `tokenizers`."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple, TypeVar
@@ -10,8 +10,9 @@ import numpy as np
 
 from .backend import Backend
 from .batching import Owner, batch_by_length, batch_of, read_ahead
+from .markets import counting_strangers
 from .options import SHARE, InputError, Options, option
-from .pairs import Pair, pairs_of
+from .pairs import Pair, pair_of, pairs_of
 from .relations import Related, links_of, relate
 from .selection import OVERLAPS, select
 from .settings import Settings, Threshold
@@ -51,7 +52,23 @@ class Plan(NamedTuple):
     max_tokens: int
     cutter: WindowCutter
     relation_threshold: float
+    markets: Mapping[str, dict[str, float]]  # The `thresholds` of each market that has its own.
     warns: bool = True  # Of spans that were left out for being too many.
+
+    def thresholds_in(self, market: str) -> dict[str, float]:
+        return self.markets.get(market, self.thresholds)
+
+    def floors(self) -> dict[str, float]:
+        """Each type's lowest threshold in any market, so that texts of all markets can share a batch."""
+        if not self.markets:
+            return self.thresholds
+        everywhere = [self.thresholds, *self.markets.values()]
+        return {label: min(thresholds[label] for thresholds in everywhere) for label in self.thresholds}
+
+    def without(self, labels: Iterable[str]) -> "Plan":
+        unwanted = dict.fromkeys(self.thresholds.keys() & labels, 1.0)
+        markets = {name: thresholds | unwanted for name, thresholds in self.markets.items()}
+        return self._replace(thresholds=self.thresholds | unwanted, markets=markets)
 
 
 class Predictor:
@@ -66,18 +83,13 @@ class Predictor:
         self, backend: Backend, tokenizer: Any, settings: Settings, defaults: PredictionOptions | None = None
     ) -> None:
         self.backend, self.settings, self.defaults = backend, settings, defaults or PredictionOptions()
-        self.cutter, self.context_key = WindowCutter(tokenizer, settings), settings.context
+        self.cutter = WindowCutter(tokenizer, settings)
+        self.context_key, self.market_key = settings.context, settings.market
 
     def plan(self, options: PredictionOptions | None = None, shape: str = "entities") -> Plan:
         own, options = self.defaults, options or PredictionOptions()
-        thresholds = self.settings.thresholds(own.threshold, options.threshold)
-        if (types := own.types if options.types is None else options.types) is not None:
-            wanted = {types} if isinstance(types, str) else set(types)
-            if unknown := sorted(wanted - thresholds.keys()):
-                raise InputError(f"The model has no type {unknown[0]!r}. Its types are {list(thresholds)!r:.500}.")
-            thresholds = {label: value if label in wanted else 1 for label, value in thresholds.items()}
-        return Plan(
-            thresholds,
+        plan = Plan(
+            self.settings.thresholds(own.threshold, options.threshold),
             overlap_for(shape, options.overlap or own.overlap or self.settings.overlap),
             options.batch_size or own.batch_size or BATCH_SIZE,
             options.max_batch_tokens or own.max_batch_tokens or self.backend.batch_tokens,
@@ -85,32 +97,51 @@ class Predictor:
             next(
                 each.relation_threshold for each in (options, own, self.settings) if each.relation_threshold is not None
             ),
+            self.settings.market_thresholds(own.threshold, options.threshold),
         )
+        if (types := own.types if options.types is None else options.types) is None:
+            return plan
+        wanted, labels = {types} if isinstance(types, str) else set(types), plan.thresholds.keys()
+        if unknown := sorted(wanted - labels):
+            raise InputError(f"The model has no type {unknown[0]!r}. Its types are {list(labels)!r:.500}.")
+        return plan.without(labels - wanted)
+
+    def pair(self, item: Any) -> Pair:
+        """What decides the answer to a text or a document."""
+        return pair_of(item, self.context_key, self.market_key)
 
     def pairs(self, items: Iterable[Any]) -> Iterator[Pair]:
-        """What the model reads of each text or document."""
-        return pairs_of(items, self.context_key, self.cutter.template)
+        """The same for each of many. Missing contexts and unknown markets are counted in warnings at the end."""
+        pairs = pairs_of(items, self.context_key, self.cutter.template, self.market_key)
+        return counting_strangers(pairs, self.market_key, self.settings.markets) if self.settings.markets else pairs
 
     def __call__(self, items: Iterable[Any], plan: Plan | None = None) -> Iterator[tuple[str, Scored]]:
         """Stream the text of each text or document with its entities, in order."""
+        return self.answers(self.pairs(items), plan)
+
+    def answers(self, pairs: Iterable[Pair], plan: Plan | None = None) -> Iterator[tuple[str, Scored]]:
         plan = plan or self.plan()
+        floors = plan._replace(thresholds=plan.floors())
         so_far: list[Scored] = []
         memory = None
-        windows = ((pair.text, window) for pair in self.pairs(items) for window in plan.cutter(*pair))
-        for text, window, found in self._in_batches(
-            windows, lambda batch: self.find(batch, plan)[0], plan, self.is_free
+        windows = ((pair, window) for pair in pairs for window in plan.cutter(pair.text, pair.context))
+        for pair, window, found in self._in_batches(
+            windows, lambda batch: self.find(batch, floors)[0], plan, self.is_free
         ):
             if found is None:
-                [found], memory = self.find([window], plan, None if window.is_first else memory)
+                [found], memory = self.find([window], floors, None if window.is_first else memory)
             so_far.append(found)
             if window.is_last:
-                yield text, self.merge(so_far, plan)
+                yield pair.text, self.merge(pair, so_far, plan)
                 so_far = []
 
-    def merge(self, windows: Sequence[Scored], plan: Plan) -> Scored:
+    def merge(self, pair: Pair, windows: Sequence[Scored], plan: Plan) -> Scored:
         """A text's entities from its windows' spans. Relations come last, so that they join only what was chosen."""
         spans = windows[0] if len(windows) == 1 else {span: score for w in windows for span, score in w.items()}
-        chosen = select(spans, plan.thresholds, plan.overlap)
+        thresholds = plan.thresholds_in(pair.market)
+        if plan.markets:
+            spans = {span: score for span, score in spans.items() if score > thresholds[span.label]}
+        chosen = select(spans, thresholds, plan.overlap)
         if not self.settings.relation_types:
             return chosen
         links = (window.links for window in windows if isinstance(window, Related))

@@ -5,10 +5,12 @@ from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, Self
 
+from .markets import check_markets
 from .options import NOT_NEGATIVE, SHARE, InputError, Options, option
 from .selection import OVERLAPS
 
-FORMAT_VERSION = 2  # Format 1 has no stamp.
+# Format 1 has no stamp. A model without markets is saved as format 2, so that more releases can read it.
+FORMAT_VERSION, FORMAT_WITHOUT_MARKETS = 3, 2
 DEFAULT_THRESHOLD = 0.5
 MAX_TYPES, MAX_RELATION_LABELS = 10_000, 500
 
@@ -29,6 +31,7 @@ class ModelSettings(Options):
     max_span_length: int | None = option(None, "the longest entity, in tokens (default: no limit)")
     context: str | None = option(None, "a key or column that the model reads beside each text", metavar="KEY")
     context_length: int | None = option(None, "the most tokens of that (default: a quarter of a window, up to 64)")
+    market: str | None = option(None, "a key or column that holds each text's market", metavar="KEY")
     head_type: str = option("standard", "efficient suits many types", choices=("standard", "efficient"))
     head_size: int = option(64, "the size of a query or key")
     position_encoding: str = option("rope", "relative is Transformer-XL's", choices=("rope", "none", "relative"))
@@ -48,7 +51,8 @@ class Settings(ModelSettings):
     threshold: Threshold = DEFAULT_THRESHOLD
     relation_types: Any = None
     relation_threshold: float = DEFAULT_THRESHOLD
-    format_version: int = FORMAT_VERSION
+    markets: Any = None
+    format_version: int = FORMAT_WITHOUT_MARKETS
 
     @classmethod
     def from_saved(cls, saved: Mapping[str, Any]) -> Self:
@@ -75,12 +79,15 @@ class Settings(ModelSettings):
             raise InputError(f"id2label must have 1 to {MAX_TYPES:,} entity types, not {len(self.id2label or ()):,}.")
         if set(self.id2label) != set(range(len(set(self.id2label.values())))):
             raise InputError("id2label must number distinct labels from 0 with no gaps.")
-        if self.context is not None and (not isinstance(self.context, str) or self.context in ("", "text", "entities")):
-            raise InputError(f"context must name a key beside the text and its entities, not be {self.context!r:.60}.")
+        for name, key in (("context", self.context), ("market", self.market)):
+            if key is not None and (not isinstance(key, str) or key in ("", "text", "entities")):
+                raise InputError(f"{name} must name a key beside the text and its entities, not be {key!r:.60}.")
         if self.context and self.memory_layers:
             raise InputError("A model has a context or memory_layers, but not both.")
         self._check_relations()
+        check_markets(self.markets or {}, self.labels)
         self.thresholds()
+        self.market_thresholds()
 
     def _check_relations(self) -> None:
         if not _is_score(self.relation_threshold):
@@ -113,6 +120,16 @@ class Settings(ModelSettings):
                 )
             per_type = dict(zip(per_type, values, strict=True))
         return per_type
+
+    def market_thresholds(self, *overrides: Threshold | None) -> dict[str, dict[str, float]]:
+        """The same for each market that has types or a threshold of its own. A type that it lacks has 1."""
+        per_market = {}
+        for name, own in (self.markets or {}).items():
+            if own:
+                thresholds = self.thresholds(own.get("threshold"), *overrides)
+                lacking = thresholds.keys() - own.get("types", thresholds)
+                per_market[name] = thresholds | dict.fromkeys(lacking, 1)
+        return per_market
 
 
 def _is_score(value: Any) -> bool:

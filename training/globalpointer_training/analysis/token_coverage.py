@@ -47,7 +47,7 @@ class TokenCoverage:
         for trials in self._trials.values():
             windows: list[Window] = []
             for trial in trials:
-                windows = windows if len(windows) == 1 else list(trial.cutter(*pair))
+                windows = windows if len(windows) == 1 else list(trial.cutter(pair.text, pair.context))
                 trial.add(place, document["text"], gold, windows)
                 trial.add_relations(relations, windows)
 

@@ -115,7 +115,7 @@ def _measure(predictor: Predictor, folder: Path, gold: list[Document]) -> dict[s
     for document, found in find_entities(predictor, gold):
         tally.add([span for span in found if is_annotated(document, span.label)], gold_spans(document))
     start = time.perf_counter()
-    timed = sum(1 for _ in predictor(pair_of(d, predictor.context_key) for d in islice(gold, _TIMED_TEXTS)))
+    timed = sum(1 for _ in predictor.answers(map(predictor.pair, islice(gold, _TIMED_TEXTS))))
     return {
         "f1": tally.scores()["f1"] if tally.gold else None,
         "texts_per_second": timed / (time.perf_counter() - start),

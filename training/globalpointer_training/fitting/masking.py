@@ -84,7 +84,7 @@ class RawWindows:
         return examples
 
     def _training_rows(self, pair: Pair, label: int) -> Iterator[dict[str, np.ndarray]]:
-        for window in self._cutter(*pair):
+        for window in self._cutter(pair.text, pair.context):
             ids, length = np.array(window.input_ids), len(window.input_ids) - len(window.context.input_ids)
             row = {"input_ids": ids, "roles": _roles(pair.text, window)}
             if self._random:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from modeling_globalpointer.pairs import CONTEXT
+from modeling_globalpointer.pairs import CONTEXT, MARKET
 from modeling_globalpointer.predictor import Predictor
 
 from ..core.document import with_predictions
@@ -43,11 +43,11 @@ def result_fields(columns: Sequence[str], text_column: str, with_relations: bool
 def with_entities(predictor: Predictor, batch: Any, text_column: str) -> Any:
     """A table or a record batch with the result's columns, which are null where the text is."""
     fields = result_fields(batch.column_names, text_column, bool(predictor.settings.relation_types))
-    texts, key = batch[text_column].to_pylist(), predictor.context_key
-    wanted = (key, key.partition(".")[0], CONTEXT) if key else ()
-    contexts = {column: batch[column].to_pylist() for column in wanted if column in batch.column_names}
+    texts, keys = batch[text_column].to_pylist(), {CONTEXT: predictor.context_key, MARKET: predictor.market_key}
+    wanted = {name for usual, key in keys.items() if key for name in (key, key.partition(".")[0], usual)}
+    others = {column: batch[column].to_pylist() for column in wanted if column in batch.column_names}
     rows = (row for row, text in enumerate(texts) if text is not None)
-    found = predictor({name: cells[row] for name, cells in contexts.items()} | {"text": texts[row]} for row in rows)
+    found = predictor({name: cells[row] for name, cells in others.items()} | {"text": texts[row]} for row in rows)
     documents = iter([with_predictions({"text": text, "entities": []}, spans) for text, spans in found])
     results: list[Any] = [{} if text is None else next(documents) for text in texts]
     for name, field in fields.items():

@@ -124,7 +124,7 @@ def _write_graphs(model: Any, tokenizer: Any, texts: list[Pair], path: Path, int
         yield None
         return
     cutter = WindowCutter(tokenizer, model.config)
-    windows = [window for pair in texts for window in islice(cutter(*pair), 4)]
+    windows = [window for pair in texts for window in islice(cutter(pair.text, pair.context), 4)]
     windows = windows[:: len(windows) // MAX_CALIBRATION_WINDOWS + 1]
     batches = batch_by_length([len(window.input_ids) for window in windows], 64, 1024)
     # The last batch also ranks the layers, so it should be a full one.
@@ -135,7 +135,7 @@ def _write_graphs(model: Any, tokenizer: Any, texts: list[Pair], path: Path, int
 
 
 def _spans(predictor: Predictor, texts: list[Pair]) -> list[Scored]:
-    return [spans for _, spans in predictor(texts)]
+    return [spans for _, spans in predictor.answers(texts)]
 
 
 def _compare(expected: list[Scored], found: list[Scored]) -> dict[str, Any]:

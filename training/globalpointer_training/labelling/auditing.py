@@ -126,8 +126,8 @@ def _predictions(
     predictor: Predictor, documents: Sequence[Document], numbers: list[int]
 ) -> Iterator[tuple[int, Scored, Scored]]:
     texts = list(predictor.pairs(documents[number] for number in numbers))
-    faint = predictor(texts, faint_plan(predictor, FAINTEST_SCORE))
-    for number, (_, scores), (_, chosen) in zip(numbers, faint, predictor(texts), strict=True):
+    faint = predictor.answers(texts, faint_plan(predictor, FAINTEST_SCORE))
+    for number, (_, scores), (_, chosen) in zip(numbers, faint, predictor.answers(texts), strict=True):
         yield number, scores, chosen
 
 

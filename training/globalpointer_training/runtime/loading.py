@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -30,8 +31,10 @@ def load_predictor(model: Model, options: RunOptions | None = None) -> Predictor
 
         return open_pipeline(folder, options).predictor
     given = options.of_engine()
-    if "threshold" in given:  # A dict changes only the types that it names.
-        given["threshold"] = predictor.settings.thresholds(predictor.defaults.threshold, options.threshold)
+    if isinstance(options.threshold, Mapping) and (earlier := predictor.defaults.threshold) is not None:
+        # A dict changes only the types that it names.
+        earlier = earlier if isinstance(earlier, Mapping) else predictor.settings.thresholds(earlier)
+        given["threshold"] = {**earlier, **options.threshold}
     predictor.defaults = replace(predictor.defaults, **given)
     return configured(predictor, options)
 
@@ -41,6 +44,7 @@ def configured(predictor: Predictor, options: RunOptions) -> Predictor:
     if options.context and predictor.context_key is None:
         raise InputError("--context applies only to a model that was trained with one.")
     predictor.context_key = options.context or predictor.context_key
+    predictor.market_key = options.market or predictor.market_key
     predictor.plan()
     return predictor
 

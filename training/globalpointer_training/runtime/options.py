@@ -15,6 +15,7 @@ class RunOptions(PredictionOptions):
     """Prediction options"""
 
     context: str | None = option(None, "the key or column of each text's context (default: the model's)", metavar="KEY")
+    market: str | None = option(None, "the key or column of each text's market (default: the model's)", metavar="KEY")
     device: str | None = option(None, "such as cpu or cuda:1 (default: a GPU if there is one); exports use the CPU")
     precision: str = PRECISION
 

@@ -36,9 +36,9 @@ def find_entities(
 
 def _shared_out(predictor: Predictor, texts: list[Pair], plan: Plan | None) -> list[Scored]:
     if (count := process_count()) == 1:
-        return [spans for _, spans in predictor(texts, plan)]
+        return [spans for _, spans in predictor.answers(texts, plan)]
     from accelerate.utils import gather_object
 
     own = texts[processes().process_index :: count]
-    shares = gather_object([[spans for _, spans in predictor(own, plan)]])
+    shares = gather_object([[spans for _, spans in predictor.answers(own, plan)]])
     return [shares[index % count][index // count] for index in range(len(texts))]
