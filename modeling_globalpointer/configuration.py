@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
-from .markets import with_types, without_thresholds
+from .markets import with_types
 from .options import InputError
 from .settings import FORMAT_VERSION, FORMAT_WITHOUT_MARKETS, Settings, check_format, numbered_labels
 from .workarounds import PipelineRoutes, attention_of
@@ -75,8 +75,10 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
             overrides.setdefault("window_overlap", None)
         if id2label and config_dict.get("relation_types"):
             overrides.setdefault("relation_types", _carry_relations(config_dict["relation_types"], id2label))
-        if markets := config_dict.get("markets"):
-            overrides.setdefault("markets", _carry_markets(markets, id2label, overrides.get("threshold")))
+        if config_dict.get("markets") and "markets" not in overrides:
+            overrides["markets"] = _carry_markets(
+                Settings.from_saved(config_dict), id2label, overrides.get("threshold")
+            )
         given = overrides.get("threshold", {} if id2label else None)
         if isinstance(given, Mapping) and "id2label" in config_dict:
             overrides["threshold"] = _carry_threshold(Settings.from_saved(config_dict), id2label, given)
@@ -107,10 +109,15 @@ def _carry_relations(saved: Mapping[str, Any], id2label: Mapping[int, str]) -> d
     return {label: pairs for label, pairs in kept.items() if pairs}
 
 
-def _carry_markets(markets: Mapping[str, Any], id2label: Mapping[int, str] | None, threshold: Any) -> dict[str, Any]:
+def _carry_markets(saved: Settings, id2label: Mapping[int, str] | None, threshold: Any) -> dict[str, Any]:
     """Under new labels, the types that stay. A threshold that was given holds in every market."""
-    markets = with_types(markets, id2label.values()) if id2label else dict(markets)
-    return markets if threshold is None else without_thresholds(markets)
+    markets = {name: dict(own) for name, own in saved.markets.items()}
+    for own in (own for own in markets.values() if "threshold" in own):
+        if isinstance(threshold, Mapping):
+            own["threshold"] = saved.thresholds(own["threshold"]) | dict(threshold)
+        elif threshold is not None:
+            del own["threshold"]
+    return with_types(markets, (id2label or saved.id2label).values())
 
 
 def _carry_threshold(saved: Settings, id2label: Mapping[int, str] | None, given: Mapping[str, float]) -> Any:

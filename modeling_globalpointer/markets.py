@@ -41,10 +41,6 @@ def with_types(markets: Markets, labels: Collection[str]) -> dict[str, dict[str,
     return carried
 
 
-def without_thresholds(markets: Markets) -> dict[str, dict[str, Any]]:
-    return {name: {"types": own["types"]} if "types" in own else {} for name, own in markets.items()}
-
-
 def counting_strangers(pairs: Iterable[Pair], key: str | None, markets: Markets) -> Iterator[Pair]:
     """The same pairs. Those whose market is missing or unknown are counted in a warning at the end."""
     counts = Counter[str]()
@@ -57,6 +53,6 @@ def counting_strangers(pairs: Iterable[Pair], key: str | None, markets: Markets)
     if unknown := Counter({name: count for name, count in counts.items() if name not in markets}):
         names = [name for name, _ in unknown.most_common(_NAMES_SHOWN)]
         logger.warning(
-            f"{unknown.total():,} of {total:,} texts have an unknown market, such as {names!r:.200}, and get all types. "
-            f"The model's markets are {list(markets)!r:.300}."
+            f"{unknown.total():,} of {total:,} texts have an unknown market, such as {names!r:.200}, and get all "
+            f"types. The model's markets are {list(markets)!r:.300}."
         )

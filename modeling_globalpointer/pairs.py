@@ -90,7 +90,9 @@ class PairTemplate:
         return Segment((*self._opening, *kept, *self._closing), types, len(ids) > len(kept))
 
 
-def pairs_of(items: Iterable[Any], key: str | None, template: PairTemplate | None, market_key: str | None = None) -> Iterator[Pair]:
+def pairs_of(
+    items: Iterable[Any], key: str | None, template: PairTemplate | None, market_key: str | None = None
+) -> Iterator[Pair]:
     """From texts or documents. Contexts that are missing or cut are counted in one warning."""
     total = missing = cut = 0
     for position, item in enumerate(items):

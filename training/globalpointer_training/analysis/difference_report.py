@@ -16,12 +16,26 @@ def describe_with_difference(scores: dict[str, Any]) -> str:
     for kind in ("fixed", "broken"):
         if counts := Counter(f"{e['text']!r:.60} ({e['label']})" for e in against[f"{kind}_entities"]):
             blocks.append(table([(f"most often {kind}", "count"), *counts.most_common(_ENTITIES_SHOWN)]))
+    blocks += [old_and_new(against)] if against["markets"] else []
     return "\n\n".join([describe_evaluation(scores), *map("\n".join, blocks), _verdict(against)])
 
 
-def _row(name: str, row: dict[str, Any]) -> tuple[Any, ...]:
+def old_and_new(against: dict[str, Any]) -> list[str]:
+    """A table of both F1s, for each market and overall."""
+    rows = [
+        (name, row["texts"], *_percents(row), "worse beyond chance" * row["is_worse"])
+        for name, row in (*against["markets"].items(), ("all", against))
+    ]
+    return table([("market", "texts", "old F1", "new F1", "difference", ""), *rows])
+
+
+def _percents(row: dict[str, Any]) -> tuple[str, ...]:
     old, new, difference = (100 * row[key] for key in ("old_f1", "new_f1", "difference"))
-    return name, f"{old:.2f}", f"{new:.2f}", f"{difference:+.2f}", _interval(row), row["fixed"], row["broken"]
+    return f"{old:.2f}", f"{new:.2f}", f"{difference:+.2f}"
+
+
+def _row(name: str, row: dict[str, Any]) -> tuple[Any, ...]:
+    return name, *_percents(row), _interval(row), row["fixed"], row["broken"]
 
 
 def _interval(row: dict[str, Any]) -> str:
@@ -35,4 +49,5 @@ def _verdict(against: dict[str, Any]) -> str:
         f"The new model is {verdict}: F1 changes by {_interval(against)} (95% paired bootstrap interval).\n"
         f"It fixed {against['fixed']:,} entities and broke {against['broken']:,}. "
         f"It removed {against['wrong_removed']:,} wrong predictions and added {against['wrong_added']:,}."
+        + "".join(f"\nIt is worse beyond chance in {place}." for place in against["worse"])
     )

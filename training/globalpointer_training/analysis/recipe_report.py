@@ -3,14 +3,32 @@
 import json
 from typing import Any
 
-from .reports import describe_scores, table
+from .difference_report import old_and_new
+from .reports import describe_scores, rate_rows, table
 
 _LONGEST_VALUE = 60
 
 
 def describe_training(result: Any) -> str:
     """`train` gives scores or, in a dry run, its recipe."""
-    return describe_scores(result) if isinstance(result, dict) else describe_recipe(result)
+    if not isinstance(result, dict):
+        return describe_recipe(result)
+    blocks = [describe_scores(result)] if "f1" in result else []
+    if "update" in result:
+        blocks.append(_describe_update(result["update"]))
+    elif "markets" in result:
+        blocks.append("\n".join(table(rate_rows("market", result["markets"].items()))))
+    return "\n\n".join(blocks)
+
+
+def _describe_update(update: dict[str, Any]) -> str:
+    lines = [f"New types: {', '.join(update['new_types']) or 'none'}."]
+    lines += [f"Dropped types: {', '.join(update['dropped_types'])}."] * bool(update["dropped_types"])
+    lines.append(
+        f"{update['as_labelled']:,} of {update['texts']:,} training texts now come out as labelled; "
+        f"{update['as_labelled_before']:,} did before."
+    )
+    return "\n".join(lines + (["", *old_and_new(update["against"])] if "against" in update else []))
 
 
 def describe_recipe(recipe: Any) -> str:

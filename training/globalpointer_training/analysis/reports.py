@@ -24,6 +24,7 @@ _FAULTS = {
     "conflicting_texts": "texts repeat an earlier one with other entities",
     "texts_shared_with_eval": "evaluation texts are also in this data, which inflates scores",
     "entities_with_unknown_tokens": "entities hold a token that the vocabulary lacks",
+    "missing_markets": "documents have no market",
     "missing_contexts": "documents have no context, and are read without one",
     "cut_contexts": "contexts are longer than --context-length, and are cut",
 }
@@ -32,6 +33,11 @@ _FAULTS = {
 def describe_data(report: dict[str, Any]) -> str:
     lines = [summarise_data(report), report["interpretation"], ""]
     lines += [*table([("type", "entities"), *report["per_type"].items()]), ""]
+    if "markets" in report:
+        rows = [
+            (name, own["documents"], own["entities"], len(own["per_type"])) for name, own in report["markets"].items()
+        ]
+        lines += [*table([("market", "documents", "entities", "types"), *rows]), ""]
     if report["relations"]:
         lines += [*table([("relation", "count"), *report["per_relation"].items()]), ""]
     lengths = [name for name in ("text_characters", "span_characters", "span_tokens") if name in report]
@@ -109,7 +115,7 @@ def _values(report: dict[str, Any], name: str, meaning: str) -> Iterator[str]:
         yield "\n  ".join([f"{report[name]:,} values {meaning}, such as:", *examples])
 
 
-def _rate_rows(
+def rate_rows(
     heading: str, named: Iterable[tuple[str, dict[str, Any]]], unit: str = "entities"
 ) -> list[tuple[Any, ...]]:
     rows = [(name, *(f"{100 * row[rate]:.2f}" for rate in RATES), row.get("gold", "")) for name, row in named]
@@ -119,7 +125,7 @@ def _rate_rows(
 def score_rows(scores: dict[str, Any], heading: str = "type", unit: str = "entities") -> list[tuple[Any, ...]]:
     """A header, then each type's scores in percent, then the overall ones."""
     macro = {rate: scores[f"macro_{rate}"] for rate in RATES}
-    return _rate_rows(heading, [*scores["per_type"].items(), ("all (macro)", macro), ("all (micro)", scores)], unit)
+    return rate_rows(heading, [*scores["per_type"].items(), ("all (macro)", macro), ("all (micro)", scores)], unit)
 
 
 def describe_scores(scores: dict[str, Any]) -> str:
@@ -134,8 +140,9 @@ def describe_evaluation(scores: dict[str, Any]) -> str:
         [describe_scores(scores)],
         [f"{subject} lies between {100 * low:.2f} and {100 * high:.2f} (95% bootstrap interval)."],
     ]
-    if "by" in scores:
-        blocks.append(table(_rate_rows("group", scores["by"].items())))
+    for heading, key in (("market", "markets"), ("group", "by")):
+        if key in scores:
+            blocks.append(table(rate_rows(heading, scores[key].items())))
     blocks.append(table([("error", "count"), *((kind.replace("_", " "), n) for kind, n in scores["errors"].items())]))
     pairs = [(f"{gold} as {found}", n) for gold, row in scores["confusion"].items() for found, n in row.items()]
     if pairs:
@@ -150,7 +157,10 @@ def describe_tuning(report: dict[str, Any]) -> str:
     threshold = report["threshold"]
     rows = threshold.items() if isinstance(threshold, dict) else [("all", threshold)]
     chosen = table([("type", "threshold"), *((label, f"{value:g}") for label, value in rows)])
-    return "\n".join([*chosen, "", *table(_rate_rows("", [(name, report[name]) for name in ("before", "after")]))])
+    if markets := report.get("markets"):
+        shown = [(name, "by type" if isinstance(value, dict) else f"{value:g}") for name, value in markets.items()]
+        chosen += ["", *table([("market", "threshold"), *shown])]
+    return "\n".join([*chosen, "", *table(rate_rows("", [(name, report[name]) for name in ("before", "after")]))])
 
 
 def describe_adapting(report: dict[str, Any]) -> str:

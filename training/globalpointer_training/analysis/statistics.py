@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-from modeling_globalpointer.pairs import pair_of
+from modeling_globalpointer.pairs import market_of, pair_of
 
 from ..core.document import Document, has_relations
 
@@ -23,8 +23,10 @@ Bounds = tuple[int, int]
 class DataStatistics:
     """Gathers counts one document at a time. Of each text with its context, it keeps two hashes."""
 
-    def __init__(self, context_key: str | None = None) -> None:
-        self._context_key = context_key
+    def __init__(self, context_key: str | None = None, market_key: str | None = None) -> None:
+        self._context_key, self._market_key = context_key, market_key
+        self._markets: Counter[str] = Counter()
+        self._market_types: dict[str, Counter[str]] = defaultdict(Counter)
         self.types: Counter[str] = Counter()
         self._relations: Counter[str] = Counter()
         self._counts: Counter[str] = Counter()
@@ -46,6 +48,9 @@ class DataStatistics:
         self._text_lengths[len(text)] += 1
         self._span_lengths.update(end - start for start, end, _ in entities)
 
+        if market := market_of(document, self._market_key):
+            self._markets[market] += 1
+            self._market_types[market].update(label for _, _, label in entities)
         if labeller := document.get("labelled_by"):
             self._labellers[str(labeller)] += 1
         if is_ours := has_relations(document):
@@ -64,6 +69,7 @@ class DataStatistics:
             "duplicate_texts": int(is_repeated),
             "conflicting_texts": int(self._annotations.setdefault(key, hash(distinct)) != hash(distinct)),
         }
+        found |= {"missing_markets": int(not market)} if self._market_key else {}
         self._counts.update(found)
         for name, count in found.items():
             if count and len(self._examples[name]) < EXAMPLES:
@@ -81,16 +87,21 @@ class DataStatistics:
             **self._counts,
             "labelled_by": dict(self._labellers),
             "examples": dict(self._examples),
-        }
+        } | ({"markets": {name: self._market(name) for name in sorted(self._markets)}} if self._market_key else {})
+
+    def _market(self, name: str) -> dict[str, Any]:
+        types = self._market_types[name]
+        return {"documents": self._markets[name], "entities": types.total(), "per_type": dict(types.most_common())}
 
 
 def inspect(
     documents: Iterable[tuple[str, Document]],
     eval_documents: Iterable[Document],
     coverage: "TokenCoverage | None",
-    context_key: str | None,
+    context_key: str | None = None,
+    market_key: str | None = None,
 ) -> dict[str, Any]:
-    statistics = DataStatistics(context_key)
+    statistics = DataStatistics(context_key, market_key)
     for place, document in documents:
         statistics.add(place, document)
         if coverage:

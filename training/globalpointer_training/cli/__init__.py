@@ -19,7 +19,7 @@ from ..runtime.processes import is_first_process
 from .commands import COMMANDS, Command, resolve
 from .parser import build_parser
 
-USER_ERROR = 2
+FAILED_GATE, USER_ERROR = 1, 2
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,8 +33,11 @@ def run_command(commands: Mapping[str, Command], parsed: Namespace) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with _logging_to_stderr(), _cleaning_up_on_sigterm():
-            _run(command, options)
+            result = _run(command, options)
         sys.stdout.flush()
+        if isinstance(result, dict) and result.get("failed"):
+            print(f"Failed: the new model is worse in {' and in '.join(result['against']['worse'])}.", file=sys.stderr)
+            return FAILED_GATE
     except BrokenPipeError:  # As under `| head`. Python would flush into the closed pipe again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, OSError, FloatingPointError) as error:
@@ -46,19 +49,19 @@ def run_command(commands: Mapping[str, Command], parsed: Namespace) -> int:
     return 0
 
 
-def _run(command: Command, options: dict[str, Any]) -> None:
+def _run(command: Command, options: dict[str, Any]) -> Any:
     as_json, function = options.pop("json", False), resolve(command.function)
     if any(group.kind is WritingOptions for group in groups_of(function)):
         options.setdefault("output", STANDARD_STREAM)
     result = function(**options)
-    if not is_first_process() or result is None:
-        return
-    if as_json:
-        print(json.dumps(result, ensure_ascii=False, indent=2, default=lambda recipe: recipe.as_dict()))
-    elif command.describe:
-        print(resolve(command.describe)(result))
-    elif isinstance(result, str):
-        print(result)
+    if result is not None and is_first_process():
+        if as_json:
+            print(json.dumps(result, ensure_ascii=False, indent=2, default=lambda recipe: recipe.as_dict()))
+        elif command.describe:
+            print(resolve(command.describe)(result))
+        elif isinstance(result, str):
+            print(result)
+    return result
 
 
 class _Formatter(logging.Formatter):

@@ -15,7 +15,16 @@ from .options import DATA_OPTIONS, DEFAULT_ENCODER, TrainingOptions
 from .recipe import choose_adapting_recipe
 from .workspace import workspace
 
-_FINE_TUNING_OPTIONS = (*DATA_OPTIONS, "recipe", "freeze_embeddings", "lora", "lora_rank", "push_to_hub", "private")
+_FINE_TUNING_OPTIONS = (
+    *DATA_OPTIONS,
+    "recipe",
+    "freeze_embeddings",
+    "lora",
+    "lora_rank",
+    "report_to",
+    "push_to_hub",
+    "private",
+)
 
 
 @with_options

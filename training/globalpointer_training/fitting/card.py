@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,10 @@ from modeling_globalpointer.workarounds import replace_card_writer
 
 from ..analysis.reports import score_rows
 from ..analysis.scores import RATES
+from .history import short_name
 
 _TEMPLATE = Path(__file__).with_name("card.jinja")
-_SHOWN_ELSEWHERE = ("encoder", "types", "threshold", "relation_types")
+_SHOWN_ELSEWHERE = ("encoder", "types", "threshold", "relation_types", "markets")
 _TRAINER_SETTINGS = ("num_train_epochs", "learning_rate", "per_device_train_batch_size", "bf16", "fp16", "seed")
 
 
@@ -56,7 +57,7 @@ def model_card(
         metadata,
         str(_TEMPLATE),
         title=_escape(title),
-        teacher=teacher and _escape(Path(teacher).resolve().name if os.path.exists(teacher) else teacher),
+        teacher=teacher and _escape(short_name(teacher)),
         comparison=comparison and _table(comparison),
         encoder=_escape(encoder if is_on_hub else Path(encoder).name),
         name=repr(name).replace("`", r"\x60"),
@@ -69,12 +70,33 @@ def model_card(
         relation_scores=scores
         and "relations" in scores
         and _table(score_rows(scores["relations"], "relation", "relations")),
+        market=config.market and _escape(config.market),
+        markets=config.markets and _table(_market_rows(config, data, scores)),
+        history=(steps := getattr(config, "history", None)) and _table(_history_rows(steps)),
         threshold=_escape(config.threshold),
         settings=_table([("setting", "value"), *settings.items()]),
         versions=", ".join(
             f"{name} {version(name)}" for name in ("globalpointer-transformers", "transformers", "torch")
         ),
     )
+
+
+def _market_rows(config: PreTrainedConfig, data: Mapping[str, Any], scores: Any) -> Iterator[Sequence[Any]]:
+    yield "market", "documents in this training", "types", "threshold", "F1"
+    for name, own in config.markets.items():
+        documents = data.get("markets", {}).get(name, {}).get("documents", 0)
+        f1 = (scores or {}).get("markets", {}).get(name, {}).get("f1")
+        types = ", ".join(own["types"]) if "types" in own else "all"
+        yield name, documents, types, own.get("threshold", "the model's"), "" if f1 is None else f"{100 * f1:.2f}"
+
+
+def _history_rows(steps: list[dict[str, Any]]) -> Iterator[Sequence[Any]]:
+    """A model from before histories were kept has a step that says only that it was trained."""
+    columns = ("action", "from", "data", "documents", "entities", "markets")
+    yield "step", *columns
+    for number, step in enumerate(steps, 1):
+        cells = (step.get(column, "not recorded") for column in columns)
+        yield number, *(", ".join(cell) if isinstance(cell, list) else cell for cell in cells)
 
 
 def _joined(item: tuple[str, list[list[str]]]) -> tuple[str, str]:
@@ -126,6 +148,7 @@ def _escape(value: Any) -> str:
     )
 
 
-def _table(rows: Sequence[Sequence[Any]]) -> str:
+def _table(rows: Iterable[Sequence[Any]]) -> str:
+    rows = list(rows)
     lines = [f"| {' | '.join(map(_escape, row))} |" for row in rows]
     return "\n".join([lines[0], f"|{' --- |' * len(rows[0])}", *lines[1:]])

@@ -22,7 +22,7 @@ def check(
     encoder: str | None = option(None, "find the entities that this encoder's tokens cannot express", metavar="NAME"),
     settings: dict[str, Any] | None = option(None, "any fields of GlobalPointerConfig", flag=None),
     training: TrainingOptions = group("eval_data", "eval_split", "lowercase"),
-    windows: ModelSettings = group(*WINDOW_SETTINGS),
+    windows: ModelSettings = group(*WINDOW_SETTINGS, "market"),
     reading: ReadingOptions,
 ) -> dict[str, Any]:
     """Describe a data set and its faults. The manual lists the report's keys.
@@ -32,15 +32,14 @@ def check(
     """
     encoder, reading = claim_revision(encoder, reading)
     settings = (settings or {}) | windows.given()
-    coverage, context = None, settings.get("context")
+    coverage = None
     if encoder is not None:
         from .survey import Survey
 
-        survey = Survey(encoder, settings, training.lowercase)
-        coverage, context = survey.coverage, survey.config.context
-    not_types = keys_about_texts(encoder, settings)
-    reader = DocumentReader(data, reading, not_types=not_types)
-    report = inspect(reader.with_places(), chain(*held_out_readers(training, reading, not_types)), coverage, context)
+        coverage = Survey(encoder, settings, training.lowercase).coverage
+    keys = keys_about_texts(encoder, settings)
+    reader = DocumentReader(data, reading, not_types=keys)
+    report = inspect(reader.with_places(), chain(*held_out_readers(training, reading, keys)), coverage, *keys)
     values = {"values_not_found": NOT_FOUND, "values_found_twice": FOUND_TWICE}
     return report | {
         "interpretation": reader.interpretation,

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from modeling_globalpointer.options import option
-from modeling_globalpointer.pairs import pair_of
 from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.settings import ModelSettings
 
@@ -27,11 +26,13 @@ from ..runtime.loading import load_predictor
 from ..runtime.model_files import is_export, model_folder
 from ..runtime.options import RunOptions
 from ..runtime.sharding import find_entities
+from .history import extended_history
 from .lessons import Lessons
 from .options import TrainingOptions
 from .recipe import Statistics, choose_student_recipe
+from .scope import without_thresholds
 from .sources import each_source, held_out_readers, keys_about_texts
-from .spool import Spool
+from .spool import labelled_spool
 from .teaching import taught
 from .workspace import workspace
 
@@ -78,16 +79,24 @@ def distill(
         raise InputError(f"{name} is an export, which has no layers to give. Name a student with --encoder.")
     if encoder and layers:
         raise InputError("--layers takes the teacher's own layers, so it does not go with --encoder.")
-    running = RunOptions(precision=training.precision, context=settings.context)
+    running = RunOptions(precision=training.precision, context=settings.context, market=settings.market)
 
     with workspace(output, training.overwrite, [*readers, *eval_readers], folder) as scratch:
         predictor = load_predictor(folder, running)
-        texts = Lessons(Spool(readers, scratch / "train", needs_entities=False), predictor, holds_out=not eval_readers)
-        held_out = Spool(eval_readers, scratch / "eval", training.types_per_file) if eval_readers else None
+        texts = Lessons(
+            labelled_spool(readers, scratch / "train", False, needs_entities=False),
+            predictor,
+            holds_out=not eval_readers,
+        )
+        held_out = labelled_spool(eval_readers, scratch / "eval", training.types_per_file) if eval_readers else None
         if encoder is None:
             save_student(folder, layers, scratch / "student")
         start = encoder or scratch / "student"
-        inherited = {key: getattr(predictor.settings, key) for key in _INHERITED} | {"context": predictor.context_key}
+        inherited = {key: getattr(predictor.settings, key) for key in _INHERITED} | {
+            "context": predictor.context_key,
+            "market": predictor.market_key,
+            "markets": without_thresholds(predictor.settings.markets),
+        }
         survey = Survey(start, inherited | settings.given(), training.lowercase)
         report = survey.check(texts.with_answers(), texts.spool, held_out)
         measured = survey.statistics(training.precision) | {"complete": report["documents"]}
@@ -106,6 +115,7 @@ def distill(
             "teacher": _measure(predictor, folder, gold),
             "student": _measure(load_predictor(scratch / "result", running), scratch / "result", gold),
         }
+        fitted.model.config.history = extended_history(folder, name, texts.spool, report, "distilled")
         run.save(fitted, report, teacher=name, comparison=comparison_rows(result))
     return result
 

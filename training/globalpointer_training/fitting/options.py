@@ -12,7 +12,7 @@ DEFAULT_ENCODER = "microsoft/mdeberta-v3-base"
 ENCODER = option(None, f"an encoder, or a trained model to update (default: {DEFAULT_ENCODER})", metavar="NAME")
 
 DATA_OPTIONS = ("eval_data", "eval_split", "types_per_file")
-OUTPUT_OPTIONS = ("overwrite", "push_to_hub", "private")
+OUTPUT_OPTIONS = ("report_to", "overwrite", "push_to_hub", "private")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +42,12 @@ class TrainingOptions(Options):
     lowercase: bool = LOWERCASE
     seed: int = option(42, "fixes every random choice", range=(0, 2**32 - 1))
 
+    report_to: Any = option(
+        None,
+        "log to one of Trainer's integrations, such as tensorboard or mlflow; may be repeated",
+        metavar="NAME",
+        action="append",
+    )
     overwrite: bool = OVERWRITE
     push_to_hub: str | None = option(None, "upload the model, as in you/model", metavar="REPO")
     private: bool | None = option(None, "make a new repository private", action="store_true")

@@ -52,6 +52,7 @@ class Statistics:
     window_lengths: Mapping[int, int]  # How many windows have each length.
     settings: Choices = field(default_factory=dict)  # The model's, as the encoder and the tokens suggest them.
     is_update: bool = False  # Whether the encoder is a trained model.
+    new_types: tuple[str, ...] = ()  # Those that such a model lacks.
     overlap: str = "all"  # The strictest that the entities obey.
     entities: int = 0
     complete: int = 1  # Documents, of which the `window_lengths` are those of the complete and the incomplete ones.
@@ -66,6 +67,7 @@ class Recipe:
     """How a model is trained. `as_dict()` gives every choice in one flat dict, and `reasons` says why each was made."""
 
     encoder: str
+    update: bool
     recipe: str
     epochs: float
     batch_size: int
@@ -141,6 +143,9 @@ def _recipe(statistics: Statistics, rules: Choices, given: Mapping[str, Any]) ->
         "encoder": Choice(statistics.encoder, "the default"),
         "learning_rate": Choice(_rate(statistics), f"it suits an encoder of width {statistics.hidden_size}"),
         "precision": Choice(statistics.precision, "the quickest that this machine has"),
+        "update": Choice(
+            statistics.is_update, f"it starts from {'a trained model' if statistics.is_update else 'an encoder'}"
+        ),
         "dropout": Choice(True, "the default"),
         "copies": Choice(1, "the default"),
     }

@@ -27,7 +27,7 @@ from .recipe import Recipe
 from .resuming import SaveRegularly, train_or_resume
 from .sharing import create_repository, upload
 from .spool import Spool
-from .trainer import build_trainer
+from .trainer import build_trainer, integrations
 from .windows import encode_windows, token_ids
 
 logger = logging.getLogger(__name__)
@@ -55,6 +55,7 @@ class Run:
     options: TrainingOptions
 
     def __post_init__(self) -> None:
+        self.report_to = integrations(self.options.report_to)
         name = self.options.push_to_hub  # It is made now, to fail early.
         self.repository = name and processes().is_main_process and create_repository(name, self.options.private)
 
@@ -68,7 +69,8 @@ class Run:
         in_use = token_ids(windows) | token_ids(eval_windows or windows) | {self.tokenizer.pad_token_id or 0}
         with only_rows_in_use(model, in_use):
             merge_lora = add_lora(model, recipe.lora_rank) if recipe.lora else None
-            trainer = build_trainer(model, self.tokenizer, windows, eval_windows, recipe, self.output / UNFINISHED_RUN)
+            checkpoints, report_to = self.output / UNFINISHED_RUN, self.report_to if data else ()
+            trainer = build_trainer(model, self.tokenizer, windows, eval_windows, recipe, checkpoints, report_to)
             if data:
                 identity = recipe.as_dict() | data | {"evaluation data": held_out and held_out.digest}
                 train_or_resume(trainer, self.output, identity, self.options.overwrite)

@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING
 from modeling_globalpointer.predictor import PredictionOptions, Predictor
 
 from ..core.document import Document, with_types
-from ..runtime.loading import load_predictor
-from ..runtime.options import RunOptions
 from .recipe import LIST_THRESHOLD, Recipe, most_marked_documents
 from .spool import Spool
 from .teaching import filled_in, unlabelled
@@ -23,7 +21,7 @@ Documents = Callable[[], Iterable[Document]]
 
 
 def self_taught(
-    run: "Run", recipe: Recipe, labelled: Documents, raw: Spool, listed: Collection[str]
+    run: "Run", recipe: Recipe, labelled: Documents, raw: Spool, listed: Collection[str], old: Predictor | None
 ) -> Iterator[Document]:
     """The final model's documents. `listed` are the types that only the incomplete ones can teach."""
 
@@ -35,7 +33,8 @@ def self_taught(
         lessons = (with_types(document, listed) | {"annotated_labels": sorted(listed)} for document in marked)
         teacher = _first_model(run, recipe.first_model, chain(those(incomplete=False), lessons), listed)
     else:
-        teacher = load_predictor(run.start, RunOptions(precision=recipe.precision))
+        assert old, "Only an update can have nothing for a first model to learn."
+        teacher = old
     sure = (document for _ in range(recipe.copies) for document in those(incomplete=False))
     return chain(sure, filled_in(teacher, chain(those(incomplete=True), map(unlabelled, raw))))
 

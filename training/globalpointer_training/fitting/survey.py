@@ -43,7 +43,7 @@ class Survey:
         """Log the data's faults, and return its report. The config then has the tokens and windows that suit it."""
         logger.info("\n".join(spool.interpretations))
         context = self.config.context
-        report = inspect(documents, held_out or [], self.coverage, context)
+        report = inspect(documents, held_out or [], self.coverage, context, self.config.market)
         if report.get("missing_contexts") == report["documents"] and context != read_config(self.start).get("context"):
             raise InputError(f"No document of {spool.name} has a context under the key {context!r}.")
         suited = {name: report[name] for name in _SUITED.keys() & self._open}
@@ -78,6 +78,7 @@ class Survey:
         choices |= {name: Choice(getattr(self.config, name), _SUITED[name]) for name in _SUITED.keys() & self._open}
         return choices | {
             "types": Choice(self.config.labels, "all that it is to know"),
+            "markets": Choice(self.config.markets, "each with any types and threshold of its own"),
             "relation_types": Choice(self.config.relation_types, "the pairs of types that each relation joins"),
         }
 

@@ -22,31 +22,41 @@ _FAINTEST = 4  # A span whose logit is this far below its threshold gets the tar
 _NEAR_CERTAIN = 1e-9
 
 
-def taught(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Document]:
-    """Each document with soft targets for the types that it was not labelled for. The teacher's threshold becomes 1/2.
+def taught(teacher: Predictor, documents: Iterable[Document], is_same_model: bool = False) -> Iterator[Document]:
+    """Each document with soft targets for the types that it was not labelled for.
 
+    For a student, the teacher's threshold becomes 1/2. The same model gets targets that hold its scores in place.
     An `incomplete` document keeps its entities, and gets soft targets for all that does not clash with them.
     """
-    plan = sure = teacher.plan()
-    centres = {label: _logit(threshold) for label, threshold in plan.thresholds.items() if threshold < 1}
-    floors = {label: float(sigmoid(np.array(centre - _FAINTEST))) for label, centre in centres.items()}
-    plan = plan._replace(thresholds=plan.thresholds | floors, overlap="all", warns=False)
+    sure = teacher.plan()
+    markets = {name: _lowered(thresholds) for name, thresholds in sure.markets.items()}
+    plan = sure._replace(thresholds=_lowered(sure.thresholds), markets=markets, overlap="all", warns=False)
+
+    def thresholds_of(document: Document) -> dict[str, float]:
+        return {label: value for label, value in sure.thresholds_in(teacher.pair(document).market).items() if value < 1}
 
     def is_open(document: Document) -> bool:
         lacks_relations = teacher.settings.relation_types and gold_relations("a document", document) is None
-        lacks_types = not all(is_annotated(document, label) for label in plan.thresholds)
+        lacks_types = not all(is_annotated(document, label) for label in thresholds_of(document))
         return bool(lacks_types or lacks_relations or document.get("incomplete"))
 
     for document, scores in asked(teacher, documents, is_open, plan):
-        spans = list(_open_spans(document, scores, teacher.settings.overlap))
-        targets = sigmoid(np.array([_logit(scores[span]) - centres[span.label] for span in spans])).tolist()
+        thresholds = thresholds_of(document)
+        spans = {span: scores[span] for span in _open_spans(document, scores, teacher.settings.overlap)}
+        # The loss is least where a span's logit is half that of its target.
+        logits = [2 * _logit(p) if is_same_model else _logit(p) - _logit(thresholds[s.label]) for s, p in spans.items()]
+        targets = sigmoid(np.array(logits)).tolist()
         soft = [span._asdict() | {SOFT_TARGET: target} for span, target in zip(spans, targets, strict=True)]
+        passing = {span: score for span, score in spans.items() if score > thresholds[span.label]}
+        chosen = select(passing, thresholds, sure.overlap) if isinstance(scores, Related) else passing
         annotated = document.get("annotated_labels")
-        passing = {span: scores[span] for span, target in zip(spans, targets, strict=True) if target > 0.5}
-        chosen = select(passing, sure.thresholds, sure.overlap) if isinstance(scores, Related) else passing
         yield _extended(document, soft, scores, chosen) | {
-            "annotated_labels": None if annotated is None else [*annotated, *centres]
+            "annotated_labels": None if annotated is None else [*annotated, *thresholds]
         }
+
+
+def _lowered(thresholds: dict[str, float]) -> dict[str, float]:
+    return {label: float(sigmoid(_logit(value) - _FAINTEST)) if value < 1 else 1 for label, value in thresholds.items()}
 
 
 def filled_in(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Document]:
@@ -54,8 +64,12 @@ def filled_in(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Doc
     plan = teacher.plan()
     for document, scores in find_entities(teacher, documents, plan._replace(overlap="all")):
         spans = {span: scores[span] for span in _open_spans(document, scores, plan.overlap)}
-        chosen = select(spans, plan.thresholds, plan.overlap)
-        yield _extended(document, [span._asdict() for span in chosen], scores, chosen) | {"annotated_labels": None}
+        thresholds = plan.thresholds_in(teacher.pair(document).market)
+        chosen = select(spans, thresholds, plan.overlap)
+        labels = {*(document.get("annotated_labels") or ()), *(label for label in thresholds if thresholds[label] < 1)}
+        yield _extended(document, [span._asdict() for span in chosen], scores, chosen) | {
+            "annotated_labels": sorted(labels)
+        }
 
 
 def asked(

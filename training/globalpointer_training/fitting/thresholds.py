@@ -2,33 +2,37 @@
 
 import json
 import logging
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from modeling_globalpointer.options import SHARE, option
-from modeling_globalpointer.predictor import PredictionOptions
+from modeling_globalpointer.predictor import PredictionOptions, Predictor
 from modeling_globalpointer.selection import select
+from modeling_globalpointer.settings import Settings
 
 from ..analysis.scores import Tally
 from ..analysis.verdicts import Judged
 from ..core.errors import InputError
 from ..core.model_folders import CONFIG
 from ..core.outputs import Source, open_output
-from ..core.signatures import with_options
+from ..core.signatures import group, with_options
 from ..formats.documents import DocumentReader
 from ..formats.options import DEV_SPLITS, ReadingOptions, claim_revision
+from ..formats.records import without
 from ..runtime.comparison import compare
 from ..runtime.loading import load_predictor
 from ..runtime.model_files import read_config
+from ..runtime.options import RunOptions
 from ..runtime.processes import is_first_process
 
 logger = logging.getLogger(__name__)
 
 # Even steps of the logit, as a high precision may need a threshold very near 1.
 CANDIDATES = (1 / (1 + np.exp(-np.arange(-16, 41) / 4))).round(6).tolist()
-MIN_ENTITIES_PER_TYPE = 100  # With fewer, a threshold of a type's own would fit noise.
+ENOUGH_ENTITIES = 100  # With fewer, a type's or a market's own threshold would fit noise.
 
 
 @with_options
@@ -41,6 +45,7 @@ def tune(
     save: bool = option(
         True, "write the threshold into the config; the flag turns that off", flag="--no-save", action="store_false"
     ),
+    run: RunOptions = group("context", "market"),
     reading: ReadingOptions,
 ) -> dict[str, Any]:
     """Choose the threshold with the best F1 on held-out data, and write it into the model's config.
@@ -50,37 +55,69 @@ def tune(
         data: Any source that `read_documents` takes. The default split is "validation" or "dev".
 
     Returns:
-        `threshold`, and the scores on `data` from `before` and `after`.
+        `threshold`, those of any `markets` with enough entities, and the scores on `data` from `before` and `after`.
     """
     model, reading = claim_revision(model, reading)
     if save and not Path(model).is_dir():
         raise InputError(f"{model} is no folder, so its config cannot be changed. Download it, or pass --no-save.")
-    predictor = load_predictor(model)
-    reader = DocumentReader(data, reading, DEV_SPLITS, not_types=[predictor.context_key])
+    predictor = load_predictor(model, run)
+    reader = DocumentReader(data, reading, DEV_SPLITS, not_types=[predictor.context_key, predictor.market_key])
     settings = predictor.settings
     # From the predictions at a low threshold, those at any higher one follow.
-    lowest = PredictionOptions(threshold=min(CANDIDATES[0], *settings.thresholds().values()), overlap="all")
+    lowest = PredictionOptions(threshold=min(CANDIDATES[0], *predictor.plan().floors().values()), overlap="all")
     texts = list(compare(predictor, reader, predictor.plan(lowest)))
     if not any(text.gold for text in texts):
         raise InputError(f"{reader.name} holds no entities, so there is nothing to tune on.")
 
-    sweep = {value: _scores(texts, settings, value) for value in CANDIDATES}
-    overall = _choose(sweep, min_precision)
-    if overall is None:
-        best = max(scores["precision"] for scores in sweep.values())
+    threshold = _best_threshold(texts, predictor, per_type, min_precision)
+    if threshold is None:
+        best = max(_scores(texts, predictor, value)["precision"] for value in CANDIDATES)
         raise InputError(f"No threshold gives a precision of {min_precision} on {reader.name}. The best is {best:.4f}.")
-    threshold: Any = _per_type(sweep, overall, min_precision, settings) if per_type else overall
+    tuned = {"threshold": threshold}
+    if settings.markets:
+        tuned["markets"] = _tuned_markets(texts, predictor, per_type, min_precision)
     if save and is_first_process():
         with open_output(Path(model) / CONFIG) as file:
-            file.write(json.dumps(read_config(model) | {"threshold": threshold}, indent=2) + "\n")
-    return {"threshold": threshold, "before": _scores(texts, settings), "after": _scores(texts, settings, threshold)}
+            file.write(json.dumps(read_config(model) | tuned, indent=2) + "\n")
+
+    before = _scores(texts, predictor)
+    predictor.settings = Settings.from_saved(read_config(model) | tuned)
+    own = {name: market["threshold"] for name, market in tuned.get("markets", {}).items() if "threshold" in market}
+    return (
+        tuned | ({"markets": own} if settings.markets else {}) | {"before": before, "after": _scores(texts, predictor)}
+    )
 
 
-def _scores(texts: list[Judged], settings: Any, threshold: Any = None) -> dict[str, Any]:
-    tally, thresholds = Tally(), settings.thresholds(threshold)
+def _best_threshold(texts: list[Judged], predictor: Predictor, per_type: bool, min_precision: float | None) -> Any:
+    sweep = {value: _scores(texts, predictor, value) for value in CANDIDATES}
+    overall = _choose(sweep, min_precision)
+    return _per_type(sweep, overall, min_precision, predictor.settings) if overall and per_type else overall
+
+
+def _tuned_markets(
+    texts: list[Judged], predictor: Predictor, per_type: bool, min_precision: float | None
+) -> dict[str, dict[str, Any]]:
+    """A market with too few entities takes the overall threshold. One that the data lacks stays as it was."""
+    markets, own_texts = dict(predictor.settings.markets), defaultdict(list)
     for text in texts:
+        own_texts[predictor.pair(text.document).market].append(text)
+    for name in sorted(markets.keys() & own_texts):
+        markets[name] = without(markets[name], "threshold")
+        if sum(len(text.gold) for text in own_texts[name]) < ENOUGH_ENTITIES:
+            continue
+        if threshold := _best_threshold(own_texts[name], predictor, per_type, min_precision):
+            markets[name]["threshold"] = threshold
+        else:
+            logger.warning(f"No threshold gives {name!r} a precision of {min_precision}, so it keeps the overall one.")
+    return markets
+
+
+def _scores(texts: list[Judged], predictor: Predictor, threshold: Any = None) -> dict[str, Any]:
+    tally, plan = Tally(), predictor.plan(PredictionOptions(threshold=threshold))
+    for text in texts:
+        thresholds = plan.thresholds_in(predictor.pair(text.document).market)
         passing = {span: score for span, score in text.predicted.items() if score > thresholds[span.label]}
-        tally.add(select(passing, thresholds, settings.overlap).keys(), text.gold)
+        tally.add(select(passing, thresholds, plan.overlap).keys(), text.gold)
     return tally.scores()
 
 
@@ -96,7 +133,7 @@ def _per_type(
 ) -> dict[str, float]:
     thresholds = dict.fromkeys(config.id2label.values(), overall)
     for label, row in sweep[overall]["per_type"].items():
-        if label not in thresholds or row["gold"] < MIN_ENTITIES_PER_TYPE:
+        if label not in thresholds or row["gold"] < ENOUGH_ENTITIES:
             continue
         rows = {value: scores["per_type"][label] for value, scores in sweep.items()}
         if min_precision is None:

@@ -1,16 +1,19 @@
 """A recipe as arguments for the stock `Trainer`."""
 
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from datasets import Dataset
 from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer, TrainingArguments
+from transformers.integrations import TensorBoardCallback, get_reporting_integration_callbacks
 from transformers.trainer_callback import PrinterCallback
 
 from modeling_globalpointer import DataCollatorForGlobalPointer
 
+from ..core.errors import InputError
 from ..runtime.devices import gpus_of_process
 from ..runtime.processes import processes
 from .batches import LengthBatches, join_batches
@@ -44,6 +47,7 @@ def build_trainer(
     eval_windows: Dataset | None,
     recipe: Recipe,
     checkpoints: Path,
+    report_to: Sequence[str] = (),
 ) -> Trainer:
     """For a GlobalPointer model. It keeps the epoch that does best on `eval_windows`."""
     if recipe.freeze_embeddings:
@@ -66,7 +70,7 @@ def build_trainer(
         windows,
         recipe,
         checkpoints,
-        evaluation,
+        evaluation | {"report_to": list(report_to)},
         eval_dataset=eval_windows,
         data_collator=lambda items: collate(join_batches(items)),
         compute_metrics=SpanMetrics(model.config),
@@ -79,13 +83,13 @@ def make_trainer(
     windows: Dataset,
     recipe: Recipe,
     checkpoints: Path,
-    evaluation: dict[str, Any],
+    keywords: dict[str, Any],
     **parts: Any,
 ) -> Trainer:
     """The weights that are not `pretrained` get the head's rate.
 
     Args:
-        evaluation: More keywords for `TrainingArguments`.
+        keywords: More keywords for `TrainingArguments`.
         parts: More keywords for `Trainer`.
     """
     gpus = gpus_of_process()
@@ -108,8 +112,7 @@ def make_trainer(
         save_total_limit=2,
         remove_unused_columns=False,
         disable_tqdm=True,
-        report_to="none",
-        **evaluation,
+        **{"report_to": "none"} | keywords,
     )
     trainer = Trainer(
         model,
@@ -120,7 +123,23 @@ def make_trainer(
         **parts,
     )
     trainer.remove_callback(PrinterCallback)  # It prints to stdout, which is for results.
+    for callback in trainer.callback_handler.callbacks:
+        if isinstance(callback, TensorBoardCallback):  # Its default lies among the checkpoints, which go at the end.
+            callback.logging_dir = callback.logging_dir or str(
+                checkpoints.parent / "runs" / time.strftime("%Y%m%d-%H%M%S")
+            )
     return trainer
+
+
+def integrations(names: str | Sequence[str] | None) -> list[str]:
+    """Trainer's integrations, checked before any work."""
+    wanted = [name for name in ([names] if isinstance(names, str) else names or ()) if name != "none"]
+    try:
+        for callback in get_reporting_integration_callbacks(wanted):
+            callback()
+    except (ImportError, RuntimeError, ValueError) as error:
+        raise InputError(f"Cannot report to {', '.join(wanted)}: {error}") from None
+    return wanted
 
 
 def _optimizer(model: PreTrainedModel, pretrained: Collection[Any], recipe: Recipe) -> torch.optim.Optimizer:

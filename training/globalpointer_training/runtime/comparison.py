@@ -44,13 +44,20 @@ def load_guessers(
             _predictions_reader(model, reading.text_column) if _is_file(model) else load_predictor(model, run)
         )
     if not any(isinstance(guesser, Predictor) for guesser in guessers):
-        for name in sorted(run.given()):
+        for name in sorted(run.given().keys() - {"market"}):
             raise InputError(f"--{name.replace('_', '-')} applies only to a model.")
     return guessers, reading
 
 
-def context_keys(guessers: Iterable[Guesser]) -> list[str | None]:
-    return [guesser.context_key for guesser in guessers if isinstance(guesser, Predictor)]
+def keys_of(guessers: Sequence[Guesser], run: RunOptions) -> list[str | None]:
+    """The keys of a text's context and market. They are never types."""
+    contexts = [guesser.context_key for guesser in guessers if isinstance(guesser, Predictor)]
+    return [*contexts, market_key_of(guessers, run)]
+
+
+def market_key_of(guessers: Iterable[Guesser], run: RunOptions) -> str | None:
+    keys = [run.market, *(guesser.market_key for guesser in guessers if isinstance(guesser, Predictor))]
+    return next(filter(None, keys), None)
 
 
 def _is_file(model: Model) -> bool:

@@ -5,9 +5,11 @@ from collections import defaultdict
 from typing import Any
 
 from modeling_globalpointer.options import option
+from modeling_globalpointer.pairs import MARKET, market_of
 
 from ..analysis.difference import Difference
 from ..analysis.error_analysis import ErrorAnalysis
+from ..analysis.gate import Gate
 from ..analysis.groups import NO_GROUP, group_of
 from ..analysis.relation_scores import RelationTally
 from ..analysis.scores import Tally
@@ -15,7 +17,7 @@ from ..core.errors import InputError
 from ..core.signatures import with_options
 from ..formats.documents import DocumentReader
 from ..formats.options import ReadingOptions
-from .comparison import compare_all, context_keys, load_guessers
+from .comparison import compare_all, keys_of, load_guessers, market_key_of
 from .loading import Model
 from .options import AGAINST, RunOptions
 
@@ -28,6 +30,7 @@ def evaluate(
     data: Any,
     *,
     against: Model | None = AGAINST,
+    fail_if_worse: bool = option(False, "exit with 1 if it is worse than OLD beyond chance, overall or in a market"),
     by: str | None = option(None, "also score each value of this key, such as market or meta.language", metavar="KEY"),
     run: RunOptions,
     reading: ReadingOptions,
@@ -38,25 +41,41 @@ def evaluate(
         model: A model's or an export's folder or name, a pipeline, or a file of any system's predictions.
         data: Any source that `read_documents` takes. The default split is "test".
     """
+    if fail_if_worse and against is None:
+        raise InputError("--fail-if-worse needs an older model to compare with. Give it with --against.")
     guessers, reading = load_guessers([model, against], run, reading)
-    reader = DocumentReader(data, reading, ("test",), not_types=context_keys(guessers))
+    reader = DocumentReader(data, reading, ("test",), not_types=keys_of(guessers, run))
     overall, analysis, difference = Tally(), ErrorAnalysis(), Difference()
     relations = RelationTally()
+    market_key = market_key_of(guessers, run)
+    gate = Gate(market_key or by or MARKET)
     groups: dict[str, Tally] = defaultdict(Tally)
+    markets: dict[str, Tally] = defaultdict(Tally)
     for place, (judged, *old) in compare_all(guessers, reader):
         overall.add(judged.predicted.keys(), judged.gold)
         analysis.add(judged)
         relations.add_text(place, judged)
         if old:
             difference.add(place, judged, *old)
+            gate.add(judged, *old)
+        if market_key:
+            markets[market_of(judged.document, market_key) or NO_GROUP].add(judged.predicted.keys(), judged.gold)
         if by:
             groups[group_of(judged.document, by)].add(judged.predicted.keys(), judged.gold)
     if not overall.gold:
         raise InputError(f"{reader.name} holds no entities, so there is nothing to score.")
     if list(groups) == [NO_GROUP]:
         raise InputError(f"No document of {reader.name} has the key {by!r}.")
-    per_group = {"by": {name: groups[name].scores() for name in sorted(groups)}} if by else {}
-    compared = {} if against is None else {"against": difference.report()}
+    if run.market and list(markets) == [NO_GROUP]:
+        raise InputError(f"No document of {reader.name} has a market under the key {run.market!r}.")
+    per_group = {
+        key: {name: tallies[name].scores() for name in sorted(tallies)}
+        for key, tallies in (("by", groups), ("markets", markets))
+        if tallies
+    }
+    compared: dict[str, Any] = {} if against is None else {"against": difference.report() | gate.report()}
+    if fail_if_worse:
+        compared["failed"] = bool(compared["against"]["worse"])
     related = {"relations": relations.scores()} if relations.is_scored else {}
     if relations.is_predicted and not related:
         logger.warning(f"{reader.name} holds no relations, so the predicted ones are not scored.")

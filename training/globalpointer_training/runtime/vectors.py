@@ -93,7 +93,9 @@ def write_vectors(rows: Iterable[Row], output: Source) -> None:
 
 def _placed_windows(results: Iterable[tuple[Pair, Scored]], predictor: Predictor) -> Iterator[tuple[_Place, Window]]:
     for number, (pair, found) in enumerate(results):
-        for window, placements in place_entities(predictor.cutter(pair.text, pair.context), sorted(found, key=outer_first), None):
+        for window, placements in place_entities(
+            predictor.cutter(pair.text, pair.context), sorted(found, key=outer_first), None
+        ):
             yield _Place(number, pair.text, placements), window
 
 

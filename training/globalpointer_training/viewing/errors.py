@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from modeling_globalpointer.pairs import pair_of
 from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.relations import Related, Relation
 from modeling_globalpointer.spans import Scored, Span
@@ -43,12 +42,12 @@ def _faint_scores(guesser: Guesser, texts: list[Judged], golds: list[Relations |
     if not isinstance(guesser, Predictor):
         return {}
     missing = {
-        index: pair_of(text.document, guesser.context_key)
+        index: guesser.pair(text.document)
         for index, (text, gold) in enumerate(zip(texts, golds, strict=True))
         if set(text.gold) - text.predicted.keys() or set(gold or ()) - set(text.relations or ())
     }
     plan = faint_plan(guesser, _FAINTEST_SCORE)._replace(relation_threshold=_FAINTEST_SCORE)
-    return {index: spans for index, (_, spans) in zip(missing, guesser(missing.values(), plan), strict=True)}
+    return {index: spans for index, (_, spans) in zip(missing, guesser.answers(missing.values(), plan), strict=True)}
 
 
 def _mark_entities(sheet: Sheet, text: Judged, faint: Scored | None) -> dict[Span, int]:

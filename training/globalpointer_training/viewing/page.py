@@ -17,7 +17,7 @@ from ..core.signatures import with_options
 from ..formats.annotations.span_lists import NO_ANNOTATION
 from ..formats.documents import DocumentReader
 from ..formats.options import ReadingOptions
-from ..runtime.comparison import Guesser, Placed, context_keys, load_guessers, side_by_side
+from ..runtime.comparison import Guesser, Placed, keys_of, load_guessers, market_key_of, side_by_side
 from ..runtime.options import AGAINST, RunOptions
 from .errors import error_sheets
 from .keys import filter_groups
@@ -77,13 +77,13 @@ def view(
     if model is None and against is not None:
         raise InputError("--against needs the new model too. Give it with --model.")
     guessers, reading = load_guessers([model, against], run, reading)
-    reader = DocumentReader(data, reading, ("test", "train"), plain_lines=True, not_types=context_keys(guessers))
+    reader = DocumentReader(data, reading, ("test", "train"), plain_lines=True, not_types=keys_of(guessers, run))
     documents = list(islice(reader.with_places(), MAX_DOCUMENTS + 1))
     if len(documents) > MAX_DOCUMENTS:
         raise InputError(f"{reader.name} has more documents than the limit of {MAX_DOCUMENTS:,} for one page.")
     if reader.suspicion:
         logger.warning(reader.suspicion)
-    result = make_page(guessers, documents, reader, market=None)
+    result = make_page(guessers, documents, reader, market_key_of(guessers, run))
     if output is not None:
         result.save(output)
     return result

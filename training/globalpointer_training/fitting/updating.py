@@ -1,0 +1,60 @@
+"""Training on from a finished model: holding what the new data is silent on, and saying what changed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from modeling_globalpointer.predictor import Predictor
+
+from ..analysis.gate import Gate
+from ..analysis.groups import NO_GROUP
+from ..analysis.scores import Tally
+from ..core.document import Document, gold_spans, is_annotated
+from ..runtime.comparison import side_by_side
+from ..runtime.sharding import find_entities
+from .spool import Spool
+from .teaching import taught
+
+MOST_TEXTS_CHECKED = 2000
+
+
+def held_to_old_answers(old: Predictor, documents: Spool) -> Iterator[Document]:
+    """With no loss of its own, a type or relation is forgotten as the encoder moves. So the old model labels it."""
+    complete = (document for document in documents if not document.get("incomplete"))
+    incomplete = (document for document in documents if document.get("incomplete"))  # A first model fills those in.
+    return chain(taught(old, complete, is_same_model=True), incomplete if documents.incomplete else ())
+
+
+def describe_changes(old: Predictor, new: Predictor, documents: Spool, held_out: Spool | None) -> dict[str, Any]:
+    """The new types, how many training texts come out as labelled, and on held-out data the old F1 beside the new."""
+    step = -(-documents.count // MOST_TEXTS_CHECKED)
+    checked = list(islice(documents, 0, None, step))
+    changes = {
+        "new_types": [label for label in new.settings.labels if label not in old.settings.labels],
+        "dropped_types": [label for label in old.settings.labels if label not in new.settings.labels],
+        "texts": len(checked),
+        "as_labelled": _count_as_labelled(new, checked),
+        "as_labelled_before": _count_as_labelled(old, checked),
+    }
+    if held_out is None:
+        return changes
+    gate = Gate(new.market_key)
+    for _, (ours, theirs) in side_by_side([new, old], held_out.with_places(), held_out.name):
+        gate.add(ours, theirs)
+    return changes | {"against": gate.report()}
+
+
+def scores_per_market(predictor: Predictor, held_out: Spool) -> dict[str, Any]:
+    tallies: dict[str, Tally] = defaultdict(Tally)
+    for _, [judged] in side_by_side([predictor], held_out.with_places(), held_out.name):
+        tallies[predictor.pair(judged.document).market or NO_GROUP].add(judged.predicted.keys(), judged.gold)
+    return {name: tallies[name].scores() for name in sorted(tallies)}
+
+
+def _count_as_labelled(predictor: Predictor, documents: Iterable[Document]) -> int:
+    count = 0
+    for document, found in find_entities(predictor, documents):
+        gold, ruled_on = set(gold_spans(document)), {span for span in found if is_annotated(document, span.label)}
+        count += gold <= ruled_on if document.get("incomplete") else gold == ruled_on
+    return count
