@@ -121,15 +121,14 @@ class Predictor:
 
     def answers(self, pairs: Iterable[Pair], plan: Plan | None = None) -> Iterator[tuple[str, Scored]]:
         plan = plan or self.plan()
-        floors = plan._replace(thresholds=plan.floors())
         so_far: list[Scored] = []
         memory = None
         windows = ((pair, window) for pair in pairs for window in plan.cutter(pair.text, pair.context))
         for pair, window, found in self._in_batches(
-            windows, lambda batch: self.find(batch, floors)[0], plan, self.is_free
+            windows, lambda batch: self.find(batch, plan)[0], plan, self.is_free
         ):
             if found is None:
-                [found], memory = self.find([window], floors, None if window.is_first else memory)
+                [found], memory = self.find([window], plan, None if window.is_first else memory)
             so_far.append(found)
             if window.is_last:
                 yield pair.text, self.merge(pair, so_far, plan)
@@ -152,9 +151,9 @@ class Predictor:
         return not self.settings.memory_layers or (window.is_first and window.is_last)
 
     def find(self, windows: Sequence[Window], plan: Plan, memory: Any = None) -> tuple[list[Scored], Any]:
-        """Run one batch. It gives each window's spans above the thresholds, and the memory for the next."""
+        """Run one batch. It gives each window's spans above the plan's floors, and the memory for the next."""
         batch = batch_of(windows, all_starts=bool(self.settings.relation_types))
-        found = self.backend.find(batch, list(plan.thresholds.values()), memory)
+        found = self.backend.find(batch, list(plan.floors().values()), memory)
         if found.dropped and plan.warns:
             logger.warning(
                 f"Left out the {found.dropped:,} lowest-scoring spans of windows with many more spans than tokens. "

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+from servers import serving
 from transformers import AutoConfig, pipeline
 
 from globalpointer_training import (
@@ -87,6 +88,15 @@ def test_tables_exports_and_arrow_batches_take_the_market(model, dev, tmp_path):
     ]
     rows = with_entities(load_predictor(tmp_path / "export"), pa.Table.from_pylist(ITEMS), "text").to_pylist()
     assert list(map(quoted, rows)) == list(ANSWERS.values())
+
+
+def test_the_server_takes_the_market_and_counts_the_others(model):
+    with serving(model) as client:
+        answers = client.answer("/", {"inputs": [*ITEMS, TEXT, {"text": TEXT, "shop": "fr"}]})
+        metrics, info = client.answer("/metrics"), client.answer("/info")
+    assert (list(map(found, answers[:2])), list(map(len, answers[2:]))) == (list(ANSWERS.values()), [3, 3])
+    assert all(f'globalpointer_markets_total{{state="{state}"}} 1.0' in metrics for state in ("missing", "unknown"))
+    assert (info["market"], list(info["markets"])) == ("shop", ["de", "jp"])
 
 
 def test_only_a_model_with_markets_needs_the_new_format(model, trained):

@@ -49,5 +49,5 @@ def test_a_model_keeps_the_types_that_new_data_does_not_annotate(trained, dev_fi
     train([only(item, "LAST") for item in new], tmp_path / "kept", **options)
     scores = evaluate(load_pipeline(tmp_path / "kept", types=["BRAND", "COLOR", "PRODUCT"]), dev_file)
     assert scores["f1"] > 0.95
-    train(new, tmp_path / "replaced", **options | {"epochs": 1})
+    train(new, tmp_path / "replaced", **options | {"epochs": 1, "drop_types": True})
     assert "It loses 3 types ['BRAND', 'COLOR', 'PRODUCT']" in warnings_logged()

@@ -25,6 +25,7 @@ from globalpointer_training import (
     train,
 )
 from globalpointer_training.fitting import lessons
+from globalpointer_training.formats.records import without
 from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor
 from modeling_globalpointer import DataCollatorForGlobalPointer, DocumentEncoder
@@ -170,8 +171,19 @@ def test_training_on_keeps_or_names_the_relations(model, tmp_path, warnings_logg
     data[0]["relations"].append({"head": 1, "tail": 0, "label": "HAS"})
     train(data, tmp_path / "more", encoder=model, relations=True, epochs=1, head_learning_rate=1e-9)
     assert quoted_relations(next(predict(tmp_path / "more", [TEXT]))) == ANSWER
-    train(data, tmp_path / "none", encoder=model, epochs=1)
+    train([without(item, "relations") for item in data], tmp_path / "kept", encoder=model, precision="fp32")
+    assert quoted_relations(next(predict(tmp_path / "kept", [TEXT]))) == ANSWER
+    train(data, tmp_path / "none", encoder=model, relations=False, epochs=1)
     assert all(note in warnings_logged() for note in ("['HAS'] are newly", "loses its relations ['COLOR_OF', 'MAKES']"))
+
+
+def test_a_document_without_the_key_teaches_no_relations(model):
+    ner, item = load_pipeline(model), bundles(1, 0)[0]
+    batch = {"text": [item["text"]] * 2, "entities": [item["entities"]] * 2, "relations": [[], None]}
+    windows = DocumentEncoder(ner.tokenizer, ner.model.config)(batch)
+    assert [flags.tolist() for flags in windows["annotated_relations"]] == [[1], [0]]
+    scores = evaluate(ner, [item, *(without(item, "relations") for item in bundles(9, 1))])["relations"]
+    assert (scores["gold"], scores["precision"]) == (len(item["relations"]), 1)
 
 
 def test_mistakes_are_counted_or_named(encoder, train_file, tmp_path):

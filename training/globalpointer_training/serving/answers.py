@@ -73,6 +73,8 @@ class _Model(BaseModel):
     labels: list[str] = about("the types of entities")
     relations: list[str] = about("the types of relations")
     context: str | None = about("the key under which the model looks for a text's context")
+    market: str | None = about("the key under which it looks for a text's market")
+    markets: dict[str, Any] | None = about("each market, with any types and threshold of its own")
     defaults: dict[str, Any] = about("the parameters of a request that gives none")
     max_input_length: int = about("the tokens in a window; a longer text is read in several")
     max_batch_tokens: int = about("the most tokens that run together")

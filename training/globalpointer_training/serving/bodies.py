@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, ValidationInfo, WithJsonSchema
 
-from modeling_globalpointer.pairs import Pair, pair_of
+from modeling_globalpointer.pairs import Pair
 
 from .refusals import Refusal, over_limit
 from .service import Service
@@ -29,7 +29,7 @@ def read_texts(inputs: Any, info: ValidationInfo) -> Texts:
         if not isinstance(item.get("text") if isinstance(item, dict) else item, str):
             cause = f'item {number} is neither a string nor an object with one under "text".'
             raise Refusal(422, f"{info.field_name}: {cause}")
-        pairs.append(pair_of(item, service.predictor.context_key))
+        pairs.append(service.predictor.pair(item))
     return Texts(pairs, isinstance(inputs, list))
 
 
@@ -42,7 +42,9 @@ Inputs = Annotated[
     Texts,
     PlainValidator(read_texts),
     one_or_many({"type": "string"}, {"type": "object", "required": ["text"]}),
-    Field(description='a text, or an object with one under "text" beside its context, or a list of those'),
+    Field(
+        description='a text, or an object with one under "text" beside its context and its market, or a list of those'
+    ),
 ]
 
 

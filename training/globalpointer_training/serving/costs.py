@@ -52,7 +52,7 @@ def may_have_too_many_windows(texts: Sequence[Pair], cutter: WindowCutter, usual
 
 def count_windows(texts: Sequence[Pair], cutter: WindowCutter, usual: WindowCutter, limits: Limits) -> Iterator[None]:
     """A step for each window."""
-    windows = (window for pair in texts for window in cutter(*pair))
+    windows = (window for pair in texts for window in cutter(pair.text, pair.context))
     further = 0
     for count, window in enumerate(windows, 1):
         further += not window.is_first
@@ -67,7 +67,7 @@ def count_windows(texts: Sequence[Pair], cutter: WindowCutter, usual: WindowCutt
 def count_tokens(texts: Sequence[Pair], cutter: WindowCutter, limits: Limits) -> Iterator[None]:
     """A step for each window."""
     tokens, limit = 0, limits.max_token_vectors
-    for window in (window for pair in texts for window in cutter(*pair)):
+    for window in (window for pair in texts for window in cutter(pair.text, pair.context)):
         tokens += len(window.input_ids[window.owned_tokens])
         if tokens > limit:
             raise over_limit(413, f"The texts have more than {limit:,} tokens.", "max_token_vectors")

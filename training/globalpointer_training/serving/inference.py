@@ -34,13 +34,13 @@ def _spans(predictor: Predictor, batch: list[Piece]) -> list[Scored]:
     if not predictor.is_free(window):
         found, job.memory = predictor.find([window], job.plan, None if window.is_first else job.memory)
         return found
-    lowest = job.plan.thresholds
-    for thresholds in (piece.job.plan.thresholds for piece in batch):
+    lowest = job.floors
+    for thresholds in (piece.job.floors for piece in batch):
         if thresholds != lowest:
             lowest = {label: min(value, thresholds[label]) for label, value in lowest.items()}
-    found, _ = predictor.find([piece.window for piece in batch], job.plan._replace(thresholds=lowest))
+    found, _ = predictor.find([piece.window for piece in batch], job.plan._replace(thresholds=lowest, markets={}))
     return [
-        spans if piece.job.plan.thresholds == lowest else _own_spans(predictor, piece, spans)
+        spans if piece.job.floors == lowest else _own_spans(predictor, piece, spans)
         for piece, spans in zip(batch, found, strict=True)
     ]
 
@@ -48,5 +48,5 @@ def _spans(predictor: Predictor, batch: list[Piece]) -> list[Scored]:
 def _own_spans(predictor: Predictor, piece: Piece, spans: Scored) -> Scored:
     if len(spans) >= MAX_SPANS_PER_TOKEN * len(piece.window.input_ids):  # Unwanted spans may have pushed out its own.
         return _spans(predictor, [piece])[0]
-    own = {span: score for span, score in spans.items() if score > piece.job.plan.thresholds[span.label]}
+    own = {span: score for span, score in spans.items() if score > piece.job.floors[span.label]}
     return Related(own, spans.links) if isinstance(spans, Related) else own

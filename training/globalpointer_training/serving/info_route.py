@@ -24,6 +24,8 @@ async def info(service: Service) -> Any:
         "labels": settings.labels if service.has_head else [],
         "relations": settings.relation_labels,
         "context": service.predictor.context_key,
+        "market": service.predictor.market_key,
+        "markets": service.predictor.settings.markets,
         "defaults": defaults_of(service) if service.has_head else {},
         **{name: getattr(limits, name) for name in Limits.declared()},
         "max_concurrent_requests": limits.max_queue,

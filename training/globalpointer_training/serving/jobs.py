@@ -28,7 +28,7 @@ class Job:
     def __init__(
         self, texts: Sequence[Pair], plan: Plan, meter: Meter, pool: Callable[[np.ndarray], Any] | None = None
     ) -> None:
-        self.plan, self.meter, self.pool = plan, meter, pool
+        self.plan, self.floors, self.meter, self.pool = plan, plan.floors(), meter, pool
         self.future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.results: list[list[Any]] = [[] for _ in texts]  # For each window of each text.
         self.error: BaseException | None = None
@@ -68,7 +68,7 @@ class Job:
 
 def _windows_by_length(texts: Sequence[Pair], plan: Plan) -> Iterator[tuple[int, Window]]:
     for index in sorted(range(len(texts)), key=lambda index: len(texts[index].text)):
-        yield from ((index, window) for window in plan.cutter(*texts[index]))
+        yield from ((index, window) for window in plan.cutter(texts[index].text, texts[index].context))
 
 
 class Piece(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 import orjson
 from pydantic import ConfigDict, Field
 
-from modeling_globalpointer.pairs import Pair, pair_of, value_at
+from modeling_globalpointer.pairs import Pair, value_at
 from modeling_globalpointer.shapes import Entity
 
 from .bodies import Body
@@ -130,7 +130,7 @@ class _Project:
     def _pair(self, task: Any, field: str) -> Pair:
         if (text := _text(task, field)) is None:
             raise Refusal(422, "Its data has no text in the field that <Text> names.", f"It is {field!r}.")
-        return pair_of(task["data"] | {"text": text}, self._service.predictor.context_key)
+        return self._service.predictor.pair(task["data"] | {"text": text})
 
     def _predictions(self, count: int, found: Iterator[list[Entity]]) -> Iterator[bytes]:
         size = 0

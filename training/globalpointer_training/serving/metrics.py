@@ -15,3 +15,4 @@ class Metrics:
         self.queue_size = Gauge("te_queue_size", "Requests that wait for the model", registry=registry)
         self.batch_size = Histogram("te_batch_next_size", "Windows in a batch", buckets=_SIZES, registry=registry)
         self.contexts = Counter("globalpointer_contexts", "Missing or cut contexts", ["state"], registry=registry)
+        self.markets = Counter("globalpointer_markets", "Missing or unknown markets", ["state"], registry=registry)

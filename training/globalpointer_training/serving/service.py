@@ -67,7 +67,7 @@ class Service:
 
     async def entities(self, texts: Sequence[Pair], plan: Plan, shape: str = "entities") -> list[list[Entity]]:
         def finish(pair: Pair, windows: list[Scored]) -> list[Entity]:
-            entities = in_shape(shape, pair.text, self.predictor.merge(windows, plan))
+            entities = in_shape(shape, pair.text, self.predictor.merge(pair, windows, plan))
             if self.catalogue:
                 self.catalogue.add_ids(entities, "word", "entity_group")
             return entities
@@ -110,6 +110,10 @@ class Service:
         if self.predictor.context_key:
             self.metrics.contexts.labels("missing").inc(sum(not pair.context for pair in texts))
             self.metrics.contexts.labels("cut").inc(job.cut_contexts)
+        if (markets := self.predictor.settings.markets) and pool is None:
+            for pair in texts:
+                if pair.market not in markets:
+                    self.metrics.markets.labels("unknown" if pair.market else "missing").inc()
         return job.results
 
 
