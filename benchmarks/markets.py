@@ -32,6 +32,7 @@ from harness import (
 LANGUAGES = ("en", "zh", "tr", "ar", "de", "ja", "da")
 IN_TURN = ("zh", "tr", "ar", "de", "ja")
 ENGLISH_SENTENCES, VALID_SENTENCES, LABELS, CORRECTIONS = 3000, 300, 100, 60
+AT_ONCE_EPOCHS = 6  # The default for that data.
 SHOPS, SHOP_EPOCHS = ("jd-titles", "queryner"), 3
 
 Scores = dict[str, float]
@@ -81,7 +82,10 @@ def one_language(output: Path, split: str) -> list[Any]:
 def at_once(output: Path, split: str, power: float = 1) -> Scores:
     copies = round((ENGLISH_SENTENCES / LABELS) ** (1 - power))
     documents = english() + copies * [item for language in IN_TURN for item in xsid(language, "labels")]
-    return language_scores(train_once(documents, output / f"at-once-{copies}", encoder=MULTILINGUAL), split)
+    epochs = round(AT_ONCE_EPOCHS * (ENGLISH_SENTENCES + LABELS * len(IN_TURN)) / len(documents))  # As many steps.
+    return language_scores(
+        train_once(documents, output / f"at-once-{copies}", encoder=MULTILINGUAL, epochs=epochs), split
+    )
 
 
 def in_turn(output: Path, split: str) -> list[Any]:

@@ -184,6 +184,7 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
         gold = None if targets is None else Gold(targets, candidates, annotated_types, relation_targets, linkable)
         recalled = (memory, None) if earlier_input_ids is None else self.memory.recall(self.backbone, earlier_input_ids)
 
+        loss: Tensor | None
         if gold and self.training:
             scores, loss = score_with_aids(self, partial(self._score, recalled=recalled), inputs, gold, context_mask)
             self._record_longest_span(candidates)

@@ -34,10 +34,8 @@ def describe_data(report: dict[str, Any]) -> str:
     lines = [summarise_data(report), report["interpretation"], ""]
     lines += [*table([("type", "entities"), *report["per_type"].items()]), ""]
     if "markets" in report:
-        rows = [
-            (name, own["documents"], own["entities"], len(own["per_type"])) for name, own in report["markets"].items()
-        ]
-        lines += [*table([("market", "documents", "entities", "types"), *rows]), ""]
+        sizes = [(name, m["documents"], m["entities"], len(m["per_type"])) for name, m in report["markets"].items()]
+        lines += [*table([("market", "documents", "entities", "types"), *sizes]), ""]
     if report["relations"]:
         lines += [*table([("relation", "count"), *report["per_relation"].items()]), ""]
     lengths = [name for name in ("text_characters", "span_characters", "span_tokens") if name in report]

@@ -94,8 +94,8 @@ def _groups(signature: inspect.Signature) -> list[Group]:
                 Group(name, kind, {n: kind.declared()[n] for n in only or kind.declared() if n not in without})
             )
     if own:
-        kind = make_dataclass("OwnOptions", own, bases=(Options,))
-        groups.insert(0, Group(None, kind, kind.declared()))
+        made: Any = make_dataclass("OwnOptions", own, bases=(Options,))
+        groups.insert(0, Group(None, made, made.declared()))
     return groups
 
 

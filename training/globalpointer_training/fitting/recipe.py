@@ -172,7 +172,7 @@ def _schedule(
     statistics: Statistics, documents: int, batch_size: int = _DEFAULTS.batch_size, least_epochs: int = LEAST_EPOCHS
 ) -> Choices:
     """For this many documents like those that were measured. A small set needs more passes to move the encoder."""
-    lengths = np.repeat(*zip(*sorted(statistics.window_lengths.items()), strict=True))
+    lengths = np.sort(np.repeat(list(statistics.window_lengths), list(statistics.window_lengths.values())))
     windows = max(1, round(len(lengths) * documents / (statistics.complete + statistics.incomplete)))
     lengths = lengths[np.arange(windows) * len(lengths) // windows]
     is_few = windows < FEW_WINDOWS

@@ -78,7 +78,9 @@ def export(
         add_standalone_code(draft)
         # Scales are chosen on every other text. With the rest, the agreement shows how they hold on new ones.
         for float_layers in _write_graphs(original.model, tokenizer, texts[::2], draft / GRAPH, int8):
-            report = _compare(expected, _spans(load_export(draft), texts)) | {"float32_layers": float_layers}
+            report: dict[str, Any] = _compare(expected, _spans(load_export(draft), texts)) | {
+                "float32_layers": float_layers
+            }
             if report["agreement"] >= min_agreement:
                 return report
             if int8:
