@@ -26,10 +26,11 @@ def adapt(data: Any, output: str | PathLike[str], *, encoder: str | None = None,
     accumulation_steps: int = 1, learning_rate: float | None = None, head_learning_rate: float = 0.001,
     gradient_checkpointing: bool = False, precision: str = 'auto', lowercase: bool = False, seed: int = 42,
     overwrite: bool = False, window_length: int | None = None, split_tokens: bool | None = None,
-    fold_widths: bool | None = None, format: str | None = None, text_column: str | int | None = None,
-    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
-    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
-    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> dict[str, Any]: ...
+    fold_widths: bool | None = None, format: str | None = None, encoding: str | None = None,
+    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
+    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
+    revision: str | None = None, offsets: str | None = None, ends: str | None = None,
+    skip_bad: bool = False) -> dict[str, Any]: ...
 
 def audit(data: Any, *, encoder: str | None = None, folds: int = 3, to: str = 'jsonl', recipe: str = 'fast',
     epochs: int | float | None = None, batch_size: int | None = None, max_batch_tokens: int = 2048,
@@ -41,25 +42,27 @@ def audit(data: Any, *, encoder: str | None = None, folds: int = 3, to: str = 'j
     context_length: int | None = None, market: str | None = None, head_type: str = 'standard', head_size: int = 64,
     position_encoding: str = 'rope', overlap: str | None = None, memory_layers: int = 0, adversarial_noise: float = 0.0,
     token_loss: float | None = None, nested_margin: float | None = None, context_dropout: float = 0.15,
-    format: str | None = None, text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None,
-    empty_cells: str = 'absent', field_names: str | Mapping[str, str] | None = None, split: str | None = None,
-    subset: str | None = None, revision: str | None = None, offsets: str | None = None, ends: str | None = None,
-    skip_bad: bool = False, output: str | PathLike[str] | None = None) -> Any: ...
+    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
+    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
+    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
+    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
+    output: str | PathLike[str] | None = None) -> Any: ...
 
 def check(data: Any, *, encoder: str | None = None, settings: dict[str, Any] | None = None, eval_data: Any = None,
     eval_split: str | None = None, lowercase: bool = False, window_length: int | None = None,
     split_tokens: bool | None = None, fold_widths: bool | None = None, window_overlap: int | None = None,
     max_span_length: int | None = None, context: str | None = None, context_length: int | None = None,
-    market: str | None = None, format: str | None = None, text_column: str | int | None = None,
-    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
-    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
-    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> dict[str, Any]: ...
-
-def convert(data: Any, output: str | PathLike[str] | None = None, *, format: str | None = None,
+    market: str | None = None, format: str | None = None, encoding: str | None = None,
     text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
     field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
-    revision: str | None = None, offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
-    to: str | None = None) -> None: ...
+    revision: str | None = None, offsets: str | None = None, ends: str | None = None,
+    skip_bad: bool = False) -> dict[str, Any]: ...
+
+def convert(data: Any, output: str | PathLike[str] | None = None, *, format: str | None = None,
+    encoding: str | None = None, text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None,
+    empty_cells: str = 'absent', field_names: str | Mapping[str, str] | None = None, split: str | None = None,
+    subset: str | None = None, revision: str | None = None, offsets: str | None = None, ends: str | None = None,
+    skip_bad: bool = False, to: str | None = None) -> None: ...
 
 def distill(teacher: str | PathLike[str], data: Any, output: str | PathLike[str], *, layers: int | None = None,
     encoder: str | None = None, eval_data: Any = None, eval_split: str | None = None, types_per_file: bool = False,
@@ -73,42 +76,44 @@ def distill(teacher: str | PathLike[str], data: Any, output: str | PathLike[str]
     context_length: int | None = None, market: str | None = None, head_type: str = 'standard', head_size: int = 64,
     position_encoding: str = 'rope', overlap: str | None = None, memory_layers: int = 0, adversarial_noise: float = 0.0,
     token_loss: float | None = None, nested_margin: float | None = None, context_dropout: float = 0.15,
-    format: str | None = None, text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None,
-    empty_cells: str = 'absent', field_names: str | Mapping[str, str] | None = None, split: str | None = None,
-    subset: str | None = None, revision: str | None = None, offsets: str | None = None, ends: str | None = None,
-    skip_bad: bool = False) -> dict[str, Any]: ...
+    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
+    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
+    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
+    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> dict[str, Any]: ...
 
 def embed(model: str | PathLike[str], data: Any, *, output: str | PathLike[str] | None = None, per: str = 'text',
     pooling: str = 'mean', normalize: bool = False, context: str | None = None, device: str | None = None,
-    format: str | None = None, text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None,
-    empty_cells: str = 'absent', field_names: str | Mapping[str, str] | None = None, split: str | None = None,
-    subset: str | None = None, revision: str | None = None, offsets: str | None = None, ends: str | None = None,
-    skip_bad: bool = False) -> Any: ...
+    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
+    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
+    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
+    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> Any: ...
 
 def evaluate(model: Any, data: Any, *, against: Any | None = None, fail_if_worse: bool = False, by: str | None = None,
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,
     types: Iterable[str] | None = None, relation_threshold: float | None = None, batch_size: int | None = None,
     max_batch_tokens: int | None = None, context: str | None = None, market: str | None = None,
-    device: str | None = None, precision: str = 'auto', format: str | None = None, text_column: str | int | None = None,
-    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
-    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
-    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> dict[str, Any]: ...
+    device: str | None = None, precision: str = 'auto', format: str | None = None, encoding: str | None = None,
+    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
+    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
+    revision: str | None = None, offsets: str | None = None, ends: str | None = None,
+    skip_bad: bool = False) -> dict[str, Any]: ...
 
 def export(model: str | PathLike[str], data: Any, output: str | PathLike[str], *, int8: bool = False,
     trim_vocabulary: bool = False, min_agreement: float | None = None, overwrite: bool = False,
-    format: str | None = None, text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None,
-    empty_cells: str = 'absent', field_names: str | Mapping[str, str] | None = None, split: str | None = None,
-    subset: str | None = None, revision: str | None = None, offsets: str | None = None, ends: str | None = None,
-    skip_bad: bool = False) -> dict[str, Any]: ...
+    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
+    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
+    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
+    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> dict[str, Any]: ...
 
 def import_model(weights: str | PathLike[str], output: str | PathLike[str], *, encoder: Any = None, labels: Any = None,
     position_encoding: str = 'rope', lowercase: bool = False, revision: str | None = None,
     overwrite: bool = False) -> None: ...
 
-def load_documents(source: Any, *, format: str | None = None, text_column: str | int | None = None,
-    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
-    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
-    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> Dataset: ...
+def load_documents(source: Any, *, format: str | None = None, encoding: str | None = None,
+    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
+    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
+    revision: str | None = None, offsets: str | None = None, ends: str | None = None,
+    skip_bad: bool = False) -> Dataset: ...
 
 def load_pipeline(model: str | PathLike[str], *, revision: str | None = None,
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,
@@ -120,10 +125,10 @@ def predict(model: Any, data: Any, *, shape: str = 'entities', threshold: float 
     float] | None = None, overlap: str | None = None, types: Iterable[str] | None = None,
     relation_threshold: float | None = None, batch_size: int | None = None, max_batch_tokens: int | None = None,
     context: str | None = None, market: str | None = None, device: str | None = None, precision: str = 'auto',
-    terms: Any = None, min_similarity: float = 0.8, format: str | None = None, text_column: str | int | None = None,
-    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
-    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
-    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
+    terms: Any = None, min_similarity: float = 0.8, format: str | None = None, encoding: str | None = None,
+    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
+    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
+    revision: str | None = None, offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
     output: str | PathLike[str] | None = None, to: str | None = None) -> Any: ...
 
 def predict_on_spark(model: str | PathLike[str], frame: Any, text_column: str = 'text', *, revision: str | None = None,
@@ -132,16 +137,17 @@ def predict_on_spark(model: str | PathLike[str], frame: Any, text_column: str = 
     max_batch_tokens: int | None = None, context: str | None = None, market: str | None = None,
     device: str | None = None, precision: str = 'auto') -> Any: ...
 
-def prelabel(data: Any, terms: Any, *, format: str | None = None, text_column: str | int | None = None,
-    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
-    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
-    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
+def prelabel(data: Any, terms: Any, *, format: str | None = None, encoding: str | None = None,
+    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
+    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
+    revision: str | None = None, offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
     output: str | PathLike[str] | None = None, to: str | None = None) -> Any: ...
 
-def read_documents(source: Any, *, format: str | None = None, text_column: str | int | None = None,
-    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
-    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
-    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> Iterator[Document]: ...
+def read_documents(source: Any, *, format: str | None = None, encoding: str | None = None,
+    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
+    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
+    revision: str | None = None, offsets: str | None = None, ends: str | None = None,
+    skip_bad: bool = False) -> Iterator[Document]: ...
 
 def serve(model: str | PathLike[str], *, host: str = '127.0.0.1', port: int = 8000, revision: str | None = None,
     max_body_bytes: int = 2000000, max_label_studio_bytes: int = 32000000, max_texts: int = 1024,
@@ -157,10 +163,10 @@ def suggest(model: Any, data: Any, *, count: int = 50, labelled: Any = None,
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,
     types: Iterable[str] | None = None, relation_threshold: float | None = None, batch_size: int | None = None,
     max_batch_tokens: int | None = None, context: str | None = None, market: str | None = None,
-    device: str | None = None, precision: str = 'auto', format: str | None = None, text_column: str | int | None = None,
-    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
-    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
-    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
+    device: str | None = None, precision: str = 'auto', format: str | None = None, encoding: str | None = None,
+    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
+    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
+    revision: str | None = None, offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
     output: str | PathLike[str] | None = None, to: str | None = None) -> Any: ...
 
 def train(data: Any, output: str | PathLike[str] | None = None, *, encoder: str | None = None, unlabelled: Any = None,
@@ -176,23 +182,23 @@ def train(data: Any, output: str | PathLike[str] | None = None, *, encoder: str 
     context_length: int | None = None, market: str | None = None, head_type: str = 'standard', head_size: int = 64,
     position_encoding: str = 'rope', overlap: str | None = None, memory_layers: int = 0, adversarial_noise: float = 0.0,
     token_loss: float | None = None, nested_margin: float | None = None, context_dropout: float = 0.15,
-    format: str | None = None, text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None,
-    empty_cells: str = 'absent', field_names: str | Mapping[str, str] | None = None, split: str | None = None,
-    subset: str | None = None, revision: str | None = None, offsets: str | None = None, ends: str | None = None,
-    skip_bad: bool = False) -> Any: ...
+    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
+    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
+    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
+    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> Any: ...
 
 def tune(model: str | PathLike[str], data: Any, *, per_type: bool = False, min_precision: float | None = None,
     save: bool = True, context: str | None = None, market: str | None = None, format: str | None = None,
-    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
-    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
-    revision: str | None = None, offsets: str | None = None, ends: str | None = None,
+    encoding: str | None = None, text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None,
+    empty_cells: str = 'absent', field_names: str | Mapping[str, str] | None = None, split: str | None = None,
+    subset: str | None = None, revision: str | None = None, offsets: str | None = None, ends: str | None = None,
     skip_bad: bool = False) -> dict[str, Any]: ...
 
 def view(data: Any, model: Any = None, *, output: str | PathLike[str] | None = None, against: Any = None,
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,
     types: Iterable[str] | None = None, relation_threshold: float | None = None, batch_size: int | None = None,
     max_batch_tokens: int | None = None, context: str | None = None, market: str | None = None,
-    device: str | None = None, precision: str = 'auto', format: str | None = None, text_column: str | int | None = None,
-    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
-    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
-    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> Page: ...
+    device: str | None = None, precision: str = 'auto', format: str | None = None, encoding: str | None = None,
+    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
+    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
+    revision: str | None = None, offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> Page: ...
