@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -13,11 +14,15 @@ from pathlib import Path
 import pytest
 from servers import LABEL_CONFIG, Client, serving
 
+from processes import TESTS
+
 pytestmark = pytest.mark.slow
 
 TOKEN, KEY = "a-token-for-tests", "sésame"
+MANUAL = (TESTS.parent / "docs/other-tools.md").read_text("utf-8")
 SETTINGS = {
-    "ML_BLOCK_LOCAL_IP": "false",
+    # The manual's own settings, which let it reach a backend on 127.0.0.1.
+    **dict(re.findall(r"^export (\w+_BANNED_SUBNETS)=(.+)", MANUAL, re.MULTILINE)),
     # It must reach nothing but loopback.
     "COLLECT_ANALYTICS": "false",
     "LATEST_VERSION_CHECK": "false",
@@ -111,12 +116,8 @@ def test_it_asks_again_only_when_the_answers_may_have_changed(label_studio, expo
     assert retrieve(trained) == (4, ["Colour", "PRODUCT", "BRAND"])
 
 
-@pytest.mark.parametrize(
-    "titles",
-    [["red Acme boots"] * 1025, ["red Acme boots" + " free shipping today" * 200] * 500],
-    ids=["1,025 short tasks", "500 of 4 kB"],
-)
-def test_it_stores_a_whole_large_batch(label_studio, exported, titles):
+def test_it_stores_a_batch_of_more_than_1024_tasks_and_2_megabytes(label_studio, exported):
+    titles = ["red Acme boots"] * 525 + ["red Acme boots" + " free shipping today" * 200] * 500
     with serving(exported, KEY) as server:
         predictions = label_studio.retrieve(label_studio.project(titles, server.port))
     assert len({prediction["task"] for prediction in predictions}) == len(predictions) == len(titles)

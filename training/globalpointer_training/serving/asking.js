@@ -59,7 +59,7 @@ function troubleWith({ status }, answer, key) {
     return new Trouble(message, { passes: status >= 500 || [200, 408, 429].includes(status) });
   }
   if (status === 401) {
-    const message = key ? "That API key is wrong. Correct it in the box above." : "This server needs an API key. Enter it in the box above.";
+    const message = key ? "That API key is wrong. Correct it in the box at the top." : "This server needs an API key. Enter it in the box at the top.";
     return new Trouble(message, { concernsKey: true });
   }
   if (status === 429) return new Trouble("The server is busy with other requests.", { passes: true });

@@ -28,7 +28,7 @@ _LONGEST_SILENCE = 10  # In seconds. After 100, Label Studio gives up and stores
 _BYTES_A_VALUE = 16  # Tasks have more than this. A body of tiny values would take seconds to parse.
 
 _CONFIG = '<View><Labels name="l" toName="t"><Label value="BRAND"/></Labels><Text name="t" value="$text"/></View>'
-_LABEL_CONFIG = "the project's labelling interface, as XML"
+_LABEL_CONFIG = "the project's labelling interface, as XML; the example needs a model with the type BRAND"
 
 
 class SetupRequest(Body):
