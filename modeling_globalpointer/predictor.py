@@ -8,12 +8,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from .answers import Answer
 from .backend import Backend
 from .batching import Owner, batch_by_length, batch_of, read_ahead
 from .markets import counting_strangers
 from .options import SHARE, InputError, Options, option
 from .pairs import Pair, pair_of, pairs_of
 from .relations import Related, links_of, relate
+from .rulings import FORCED_SCORE, Rules, overruled
 from .selection import OVERLAPS, select
 from .settings import Settings, Threshold
 from .shapes import overlap_for
@@ -54,6 +56,7 @@ class Plan(NamedTuple):
     relation_threshold: float
     markets: Mapping[str, dict[str, float]]  # The `thresholds` of each market that has its own.
     warns: bool = True  # Of spans that were left out for being too many.
+    rules: Rules | None = None
 
     def thresholds_in(self, market: str) -> dict[str, float]:
         return self.markets.get(market, self.thresholds)
@@ -64,6 +67,10 @@ class Plan(NamedTuple):
             return self.thresholds
         everywhere = [self.thresholds, *self.markets.values()]
         return {label: min(thresholds[label] for thresholds in everywhere) for label in self.thresholds}
+
+    def bare(self) -> "Plan":
+        """For the model's own scores: all spans above the thresholds, with no selection and no further step."""
+        return self._replace(overlap="all", rules=None)
 
     def without(self, labels: Iterable[str]) -> "Plan":
         unwanted = dict.fromkeys(self.thresholds.keys() & labels, 1.0)
@@ -85,6 +92,8 @@ class Predictor:
         self.backend, self.settings, self.defaults = backend, settings, defaults or PredictionOptions()
         self.cutter = WindowCutter(tokenizer, settings)
         self.context_key, self.market_key = settings.context, settings.market
+        # This step needs other libraries than a checkpoint may ask for, so it is handed in.
+        self.rules: Rules | None = None
 
     def plan(self, options: PredictionOptions | None = None, shape: str = "entities") -> Plan:
         own, options = self.defaults, options or PredictionOptions()
@@ -98,6 +107,7 @@ class Predictor:
                 each.relation_threshold for each in (options, own, self.settings) if each.relation_threshold is not None
             ),
             self.settings.market_thresholds(own.threshold, options.threshold),
+            rules=self.rules,
         )
         if (types := own.types if options.types is None else options.types) is None:
             return plan
@@ -140,11 +150,19 @@ class Predictor:
         thresholds = plan.thresholds_in(pair.market)
         if plan.markets:
             spans = {span: score for span, score in spans.items() if score > thresholds[span.label]}
+        if ruling := plan.rules and plan.rules(pair):
+            spans = overruled(spans, ruling, thresholds, plan.overlap)
         chosen = select(spans, thresholds, plan.overlap)
-        if not self.settings.relation_types:
+        if relation_types := self.settings.relation_types:
+            links = (window.links for window in windows if isinstance(window, Related))
+            chosen = relate(chosen, links, relation_types, plan.relation_threshold)
+        if not ruling:
             return chosen
-        links = (window.links for window in windows if isinstance(window, Related))
-        return relate(chosen, links, self.settings.relation_types, plan.relation_threshold)
+        answer = chosen if isinstance(chosen, Answer) else Answer(chosen)
+        for span, rule in ruling.forced.items():
+            if answer.get(span) == FORCED_SCORE:
+                answer.entity_keys[span]["rule"] = rule
+        return answer
 
     def is_free(self, window: Window) -> bool:
         """Whether it may run in any batch. With memory, the windows of a long text run one after another."""

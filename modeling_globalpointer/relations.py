@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .answers import Answer
 from .spans import Scored, Span, outer_first, sigmoid, spans_of
 from .windows import Window
 
@@ -33,7 +34,7 @@ class Link(NamedTuple):
     label: str
 
 
-class Related(Scored):
+class Related(Answer):
     """The entities of a model with relations. A window's have the logits of `links`, and a text's have `relations`."""
 
     def __init__(self, spans: Any = (), links: Any = (), relations: Any = ()) -> None:

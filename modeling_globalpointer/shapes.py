@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from .answers import Answer
 from .relations import Related, numbered
 from .spans import Scored, outer_first
 
@@ -24,7 +25,11 @@ def overlap_for(shape: str, overlap: str) -> str:
 
 def in_shape(shape: str, text: str, spans: Scored, describe: Describe = stock_entity) -> list[Entity]:
     """They come in order of start, the longer first."""
-    entities = [describe(text, *span, spans[span]) for span in sorted(spans, key=outer_first)]
+    ordered = sorted(spans, key=outer_first)
+    entities = [describe(text, *span, spans[span]) for span in ordered]
+    if isinstance(spans, Answer):
+        for span, entity in zip(ordered, entities, strict=True):
+            entity |= spans.entity_keys.get(span, {})
     if isinstance(spans, Related) and describe is stock_entity:  # A document has a list of its own for relations.
         for index, entity in enumerate(entities):
             entity |= {"index": index, "relations": []}

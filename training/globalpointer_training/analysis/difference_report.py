@@ -3,21 +3,26 @@
 from collections import Counter
 from typing import Any
 
+from .answer_reports import describe_rules
 from .reports import describe_evaluation, table
 
 _ENTITIES_SHOWN = 5
 
 
 def describe_with_difference(scores: dict[str, Any]) -> str:
-    if (against := scores.get("against")) is None:
-        return describe_evaluation(scores)
+    parts = {"rules": describe_rules, "against": _describe_difference}
+    further = [describe(scores[key]) for key, describe in parts.items() if key in scores]
+    return "\n\n".join([describe_evaluation(scores), *further])
+
+
+def _describe_difference(against: dict[str, Any]) -> str:
     rows = [_row(name, row) for name, row in (*against["per_type"].items(), ("all (micro)", against))]
     blocks = [table([("type", "old F1", "new F1", "difference", "95% interval", "fixed", "broken"), *rows])]
     for kind in ("fixed", "broken"):
         if counts := Counter(f"{e['text']!r:.60} ({e['label']})" for e in against[f"{kind}_entities"]):
             blocks.append(table([(f"most often {kind}", "count"), *counts.most_common(_ENTITIES_SHOWN)]))
     blocks += [old_and_new(against)] if against["markets"] else []
-    return "\n\n".join([describe_evaluation(scores), *map("\n".join, blocks), _verdict(against)])
+    return "\n\n".join([*map("\n".join, blocks), _verdict(against)])
 
 
 def old_and_new(against: dict[str, Any]) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
+from modeling_globalpointer.answers import Answer
 from modeling_globalpointer.relations import Related, Relation, is_relation, numbered, relations_of
 from modeling_globalpointer.shapes import Entity, in_shape
 from modeling_globalpointer.spans import Scored, Span, spans_of
@@ -102,7 +103,15 @@ def with_predictions(document: Document, spans: Scored, shape: str = "entities")
     """The document with these entities in place of its own. Another shape than "entities" is added under its name."""
     kept = {key: value for key, value in document.items() if key not in _ABOUT_ENTITIES}
     shaped = {name: in_shape(name, document["text"], spans, _entity) for name in ("entities", shape)}
-    return cast(Document, kept | shaped | ({"relations": numbered(spans)} if isinstance(spans, Related) else {}))
+    predicted = cast(Document, kept | shaped | ({"relations": numbered(spans)} if isinstance(spans, Related) else {}))
+    return with_keys(predicted, spans.text_keys) if isinstance(spans, Answer) else predicted
+
+
+def with_keys(document: Document, keys: Mapping[str, Any]) -> Document:
+    """With more keys. What the input held under such a name is kept under another."""
+    own: Any = document
+    displaced = {f"{key}_input": own[key] for key in keys if key in own and f"{key}_input" not in own}
+    return own | displaced | dict(keys)
 
 
 def _entity(text: str, start: int, end: int, label: str | None, score: float | None) -> Entity:

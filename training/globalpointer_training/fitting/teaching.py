@@ -30,7 +30,7 @@ def taught(teacher: Predictor, documents: Iterable[Document], is_same_model: boo
     """
     sure = teacher.plan()
     markets = {name: _lowered(thresholds) for name, thresholds in sure.markets.items()}
-    plan = sure._replace(thresholds=_lowered(sure.thresholds), markets=markets, overlap="all", warns=False)
+    plan = sure.bare()._replace(thresholds=_lowered(sure.thresholds), markets=markets, warns=False)
 
     def thresholds_of(document: Document) -> dict[str, float]:
         return {label: value for label, value in sure.thresholds_in(teacher.pair(document).market).items() if value < 1}
@@ -62,7 +62,7 @@ def _lowered(thresholds: dict[str, float]) -> dict[str, float]:
 def filled_in(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Document]:
     """The same with the teacher's entities as sure ones. A student of the teacher's own size learns more from those."""
     plan = teacher.plan()
-    for document, scores in find_entities(teacher, documents, plan._replace(overlap="all")):
+    for document, scores in find_entities(teacher, documents, plan.bare()):
         spans = {span: scores[span] for span in _open_spans(document, scores, plan.overlap)}
         thresholds = plan.thresholds_in(teacher.pair(document).market)
         chosen = select(spans, thresholds, plan.overlap)

@@ -51,6 +51,10 @@ class TermFinder(Generic[Term]):
         self._terms = [tuple(by_key[key]) for key in keys]
         self._automaton = AhoCorasick(keys, store_patterns=False, implementation=Implementation.NoncontiguousNFA)
 
+    def spelt_alike(self) -> Iterator[tuple[Term, ...]]:
+        """Each group of several terms that are found in the same places."""
+        return (terms for terms in self._terms if len(terms) > 1)
+
     def find_all(self, text: str) -> list[Hit[Term]]:
         """Every place where a term stands, also where they overlap, in the text's order."""
         hits = list(self._hits(text))

@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from modeling_globalpointer.pairs import CONTEXT, MARKET
-from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.predictor import Plan, Predictor
+from modeling_globalpointer.settings import Settings
 
 from ..core.document import with_predictions
 from ..core.errors import InputError
@@ -32,17 +33,24 @@ def load_on_cores(model: Source, options: RunOptions, cores: float) -> Predictor
     return predictor
 
 
-def result_fields(columns: Sequence[str], text_column: str, with_relations: bool) -> dict[str, pa.Field]:
-    """The column that each key of a document goes to."""
+def result_fields(
+    columns: Sequence[str], text_column: str, settings: Settings, steps: Plan | RunOptions
+) -> dict[str, pa.Field]:
+    """The column that each key of a document goes to. A schema must be known before there is any answer."""
     if text_column not in columns:
         raise InputError(f"There is no column {text_column!r}. Give text_column one of {list(columns)!r:.300}.")
-    kinds = {"entities": ENTITIES} | ({"relations": RELATIONS} if with_relations else {})
+    entity = dict(_ENTITY)
+    if steps.rules is not None:
+        entity["rule"] = pa.string()
+    kinds = {"entities": pa.list_(pa.struct(entity))}
+    if settings.relation_types:
+        kinds["relations"] = RELATIONS
     return {key: pa.field(free_name(key, columns, PREDICTED), kind) for key, kind in kinds.items()}
 
 
 def with_entities(predictor: Predictor, batch: Any, text_column: str) -> Any:
     """A table or a record batch with the result's columns, which are null where the text is."""
-    fields = result_fields(batch.column_names, text_column, bool(predictor.settings.relation_types))
+    fields = result_fields(batch.column_names, text_column, predictor.settings, predictor.plan())
     texts, keys = batch[text_column].to_pylist(), {CONTEXT: predictor.context_key, MARKET: predictor.market_key}
     wanted = {name for usual, key in keys.items() if key for name in (key, key.partition(".")[0], usual)}
     others = {column: batch[column].to_pylist() for column in wanted if column in batch.column_names}

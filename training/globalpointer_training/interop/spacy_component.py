@@ -10,6 +10,7 @@ from typing import Any
 from spacy.language import Language
 from spacy.tokens import Doc, SpanGroup
 
+from modeling_globalpointer.answers import Answer
 from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.relations import Related, numbered
 from modeling_globalpointer.spans import Scored, outer_first
@@ -20,12 +21,13 @@ from ..runtime.model_files import model_folder
 from ..runtime.options import RunOptions
 
 _SAVED_MODEL, _SAVED_NAME = "model", "name.txt"
+_OPTIONS = ("overlap", "threshold", "types", "device", "rules")
 
 
 class GlobalPointerComponent:
     """Fills `doc.spans[spans_key]`, and `doc.ents` if the overlap is "flat".
 
-    Scores and relations go into the group's `attrs`. A model with a context finds it in `doc.user_data`.
+    Scores, relations and further keys go into the group's `attrs`. A model with a context finds it in `doc.user_data`.
 
     Args:
         is_saved: Whether `from_disk` will bring the model, so that nothing is loaded under its name before that.
@@ -84,6 +86,8 @@ class GlobalPointerComponent:
             _split_token_at(doc, edge)
         spans: Any = [doc.char_span(*span) for span in found]
         attrs: dict[str, Any] = {"scores": [scores[span] for span in found]}
+        if isinstance(scores, Answer):
+            attrs |= {"details": [scores.entity_keys.get(span, {}) for span in found]} | scores.text_keys
         if isinstance(scores, Related):
             attrs["relations"] = numbered(scores)
         doc.spans[self._spans_key] = SpanGroup(doc, name=self._spans_key, spans=spans, attrs=attrs)
@@ -104,7 +108,7 @@ def _split_token_at(doc: Doc, character: int) -> None:
 
 @Language.factory(
     "globalpointer",
-    default_config={"spans_key": "sc", "overlap": None, "threshold": None, "types": None, "device": None},
+    default_config={"spans_key": "sc", **dict.fromkeys(_OPTIONS)},
     assigns=["doc.spans", "doc.ents"],
     retokenizes=True,
 )
@@ -117,8 +121,9 @@ def make_component(
     threshold: float | None,
     types: list[str] | None,
     device: str | None,
+    rules: str | None,
 ) -> GlobalPointerComponent:
     # `spacy.load` gives the saved meta to the pipeline before it makes the components. `nlp.meta` would overwrite it.
     is_saved = nlp.path is None and name in getattr(nlp, "_meta", {}).get("components", ())
-    options = {"overlap": overlap, "threshold": threshold, "types": types, "device": device}
+    options = dict(zip(_OPTIONS, (overlap, threshold, types, device, rules), strict=True))
     return GlobalPointerComponent(model, spans_key, is_saved, **options)

@@ -3,13 +3,14 @@
 import os
 import uuid
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 
 from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.settings import Settings
 
 from ..core.errors import InputError, import_extra
 from ..core.hub_names import at_revision
@@ -34,11 +35,12 @@ def predict_on_spark(
     from pyspark.sql.types import StringType, StructField, StructType
 
     model = at_revision(model, revision)
-    with_relations = bool(read_config(model).get("relation_types"))
-    fields = result_fields(frame.columns, text_column, with_relations).values()
+    fields = result_fields(frame.columns, text_column, Settings.from_saved(read_config(model)), run).values()
     added = [StructField(each.name, from_arrow_type(each.type)) for each in fields]
     if not isinstance(kind := frame.schema[text_column].dataType, StringType):
         raise InputError(f"The column {text_column!r} holds {kind.simpleString()}, not texts.")
+    if isinstance(run.rules, str | os.PathLike):
+        run = replace(run, rules=os.path.abspath(run.rules))
     call = _Call(os.path.abspath(model) if os.path.exists(model) else model, run)
 
     def predict(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -26,10 +26,12 @@ _TO_SERVE = (
     *("httptools", "orjson<4", "prometheus-client", "pydantic>=2.10,<3", "starlette<2", "uvicorn"),
     "uvloop; sys_platform != 'win32'",
 )
+_FOR_OPTIONS = ("# Only for --rules:", "ahocorasick-rs", "google-re2")
 
 
 def add_standalone_code(folder: Path) -> None:
     requirements = [*(f"{name}~={version(name)}" for name in _PINNED), *_TO_PREDICT, "# Only to serve:", *_TO_SERVE]
+    requirements += _FOR_OPTIONS
     (folder / REQUIREMENTS).write_text("\n".join(requirements) + "\n")
     (folder / MAIN).write_bytes(_ENTRY_POINT.read_bytes())
     for name, content in _carried_files():

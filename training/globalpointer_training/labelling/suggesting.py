@@ -65,7 +65,7 @@ def suggest(
     """
     model, reading = claim_revision(model, reading)
     sources = each_source(labelled)
-    protect_inputs(writing.output, data, *sources, model=model)
+    protect_inputs(writing.output, data, *sources, run.rules, model=model)
     refuse_shared_stdin(data, *sources)
     predictor = load_predictor(model, run)
     _vectors(predictor, [""])  # A model that gives none is refused before the work.

@@ -20,6 +20,7 @@ from ..formats.options import ReadingOptions
 from .comparison import compare_all, keys_of, load_guessers, market_key_of
 from .loading import Model
 from .options import AGAINST, RunOptions
+from .rule_effects import rule_effects
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +52,10 @@ def evaluate(
     gate = Gate(market_key or by or MARKET)
     groups: dict[str, Tally] = defaultdict(Tally)
     markets: dict[str, Tally] = defaultdict(Tally)
-    for place, (judged, *old) in compare_all(guessers, reader):
+    effects = rule_effects(guessers[0])
+    for place, (judged, *old) in compare_all([*guessers, effects.unruled] if effects else guessers, reader):
+        if effects:
+            effects.add(judged, old.pop())
         overall.add(judged.predicted.keys(), judged.gold)
         analysis.add(judged)
         relations.add_text(place, judged)
@@ -71,12 +75,13 @@ def evaluate(
     per_group = {
         key: {name: tallies[name].scores() for name in sorted(tallies)}
         for key, tallies in (("by", groups), ("markets", markets))
-        if tallies
+        if tallies.keys() - {NO_GROUP}
     }
     compared: dict[str, Any] = {} if against is None else {"against": difference.report() | gate.report()}
     if fail_if_worse:
         compared["failed"] = bool(compared["against"]["worse"])
+    ruled = {"rules": effects.report()} if effects else {}
     related = {"relations": relations.scores()} if relations.is_scored else {}
     if relations.is_predicted and not related:
         logger.warning(f"{reader.name} holds no relations, so the predicted ones are not scored.")
-    return overall.scores() | analysis.report() | related | per_group | compared
+    return overall.scores() | analysis.report() | related | per_group | ruled | compared

@@ -5,4 +5,4 @@ from modeling_globalpointer.predictor import Plan, PredictionOptions, Predictor
 
 def faint_plan(predictor: Predictor, faintest: float) -> Plan:
     """If a window has too many such spans, its faintest are left out with no warning, as no entity is lost."""
-    return predictor.plan(PredictionOptions(threshold=faintest, overlap="all"))._replace(warns=False)
+    return predictor.plan(PredictionOptions(threshold=faintest)).bare()._replace(warns=False)

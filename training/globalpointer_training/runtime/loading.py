@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from modeling_globalpointer.pairs import MARKET
 from modeling_globalpointer.predictor import PredictionOptions, Predictor
 from modeling_globalpointer.settings import Settings
 
@@ -45,8 +46,19 @@ def configured(predictor: Predictor, options: RunOptions) -> Predictor:
         raise InputError("--context applies only to a model that was trained with one.")
     predictor.context_key = options.context or predictor.context_key
     predictor.market_key = options.market or predictor.market_key
+    if options.rules is not None:
+        use_rules(predictor, options.rules)
     predictor.plan()
     return predictor
+
+
+def use_rules(predictor: Predictor, source: Any) -> None:
+    """If they cannot be read, the predictor stays as it was."""
+    from .rules import RuleBook
+
+    predictor.rules = rules = RuleBook(source, predictor.settings)
+    if rules.has_markets:
+        predictor.market_key = predictor.market_key or MARKET
 
 
 def _predictor_of(pipeline: Any) -> Predictor:

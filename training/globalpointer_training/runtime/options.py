@@ -16,6 +16,7 @@ class RunOptions(PredictionOptions):
 
     context: str | None = option(None, "the key or column of each text's context (default: the model's)", metavar="KEY")
     market: str | None = option(None, "the key or column of each text's market (default: the model's)", metavar="KEY")
+    rules: Any = option(None, "a table of terms or patterns that are forced or forbidden as entities", metavar="FILE")
     device: str | None = option(None, "such as cpu or cuda:1 (default: a GPU if there is one); exports use the CPU")
     precision: str = PRECISION
 

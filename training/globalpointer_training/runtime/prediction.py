@@ -14,9 +14,11 @@ from ..core.outputs import protect_inputs
 from ..core.signatures import with_options
 from ..formats.containers.frames import as_frame, is_frame
 from ..formats.options import ReadingOptions, WritingOptions, claim_revision
+from ..formats.table_writing import TABLE_FORMATS
 from ..formats.texts import TextReader
 from ..formats.writing import output_format, write_with_progress
 from .catalogue import load_catalogue
+from .columns import column_names, with_columns
 from .loading import Model, load_predictor
 from .options import CatalogueOptions, RunOptions
 from .processes import is_first_process, refuse_shared_stdin
@@ -45,16 +47,21 @@ def predict(
         data: Any source that `read_documents` takes, a file of one text a line, or an iterable of texts.
     """
     model, reading = claim_revision(model, reading)
-    protect_inputs(writing.output, data, ids.terms, model=model)
+    protect_inputs(writing.output, data, ids.terms, run.rules, model=model)
     refuse_shared_stdin(data)
     predictor = load_predictor(model, run)
     reader, labels = TextReader(data, reading, ("test",)), list(_wanted_types(predictor))
     documents = predicted(predictor, reader, shape)
     if catalogue := load_catalogue(ids, predictor.settings.labels):
         documents = catalogue.with_ids(documents, output_format(writing))
+    plan = predictor.plan()
+    if writing.output is None and is_frame(data):
+        documents = with_columns(documents, plan, as_lists=True)
+        return as_frame(data, documents, labels, bool(predictor.settings.relation_types), column_names(plan))
     if writing.output is None:
-        with_relations = bool(predictor.settings.relation_types)
-        return as_frame(data, documents, labels, with_relations) if is_frame(data) else documents
+        return documents
+    if (to := output_format(writing)) in TABLE_FORMATS:
+        documents = with_columns(documents, plan, as_lists=to == "parquet")
     return (
         write_with_progress(documents, writing, reader, labels) if is_first_process() else deque(documents, 0).clear()
     )

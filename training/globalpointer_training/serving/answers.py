@@ -39,6 +39,7 @@ class Entity(BaseModel):
     children: list["Entity"] = only('with the shape "tree": the entities inside it')
     id: str | None = only("with --terms: the id of the nearest term, or null if none is near")
     similarity: float | None = only("with --terms: how near that term is, from 0 to 1")
+    rule: str = only("with --rules: the rule that forced it")
     index: int = only("with relations: its number among the text's entities")
     relations: list[Relation] = only("with relations: those that start from it")
 
@@ -75,6 +76,7 @@ class _Model(BaseModel):
     context: str | None = about("the key under which the model looks for a text's context")
     market: str | None = about("the key under which it looks for a text's market")
     markets: dict[str, Any] | None = about("each market, with any types and threshold of its own")
+    rules: dict[str, Any] | None = about("with --rules: the count in force, and the error if the file is now broken")
     defaults: dict[str, Any] = about("the parameters of a request that gives none")
     max_input_length: int = about("the tokens in a window; a longer text is read in several")
     max_batch_tokens: int = about("the most tokens that run together")

@@ -26,6 +26,7 @@ async def info(service: Service) -> Any:
         "context": service.predictor.context_key,
         "market": service.predictor.market_key,
         "markets": service.predictor.settings.markets,
+        "rules": service.watcher and service.watcher.status(),
         "defaults": defaults_of(service) if service.has_head else {},
         **{name: getattr(limits, name) for name in Limits.declared()},
         "max_concurrent_requests": limits.max_queue,

@@ -5,6 +5,7 @@ import logging
 import os
 import socket
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,6 +21,7 @@ from ..runtime.model_files import is_trained, model_folder
 from ..runtime.options import CatalogueOptions, RunOptions
 from .options import API_KEY_VARIABLE, Limits
 from .quiet_log import quiet_log
+from .rule_watcher import RuleWatcher
 from .versions import digest, model_version
 
 if TYPE_CHECKING:
@@ -64,8 +66,10 @@ def serve(
 
 
 def load_service(model: Source, limits: Limits, run: RunOptions, ids: CatalogueOptions) -> "Service":
+    watched = run.rules if isinstance(run.rules, str | os.PathLike) else None
+    run = replace(run, rules=None) if watched else run
     # Taken from the arguments, so that the model's version also covers those that are added later.
-    options = [value for name, value in locals().items() if name not in ("model", "limits")]
+    options = [value for name, value in locals().items() if name not in ("model", "limits", "watched")]
     from .service import Service
 
     name = Path(model).resolve().name if os.path.exists(model) else str(model)  # Clients need not know its path.
@@ -73,7 +77,8 @@ def load_service(model: Source, limits: Limits, run: RunOptions, ids: CatalogueO
         folder = model_folder(model)
         predictor = load_predictor(folder, run)
         catalogue = load_catalogue(ids, predictor.settings.labels)
-        return Service(predictor, limits, name, model_version(folder, options), catalogue=catalogue)
+        watcher = RuleWatcher(predictor, watched) if watched else None
+        return Service(predictor, limits, name, model_version(folder, options), catalogue=catalogue, watcher=watcher)
     from ..runtime.pipelines import load_bare_encoder
 
     predictor = load_bare_encoder(model, run.device, run.context)

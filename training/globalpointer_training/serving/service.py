@@ -22,6 +22,8 @@ from .jobs import Job
 from .metrics import Metrics
 from .options import Limits
 from .refusals import Refusal
+from .rule_watcher import RuleWatcher
+from .versions import digest
 
 _FEW_SPANS = 200  # Selecting among more would keep the event loop from other requests.
 
@@ -33,6 +35,7 @@ class Service:
         version: It changes when the answers may.
         has_head: False for a bare encoder.
         catalogue: It gives the entities their ids.
+        watcher: It keeps the predictor's rules in step with their file.
     """
 
     def __init__(
@@ -43,9 +46,11 @@ class Service:
         version: str,
         has_head: bool = True,
         catalogue: Catalogue | None = None,
+        watcher: RuleWatcher | None = None,
     ) -> None:
-        self.predictor, self.plan, self.limits, self.catalogue = predictor, predictor.plan(), limits, catalogue
-        self.name, self.version, self.has_head = name, version, has_head
+        self.predictor, self.limits, self.catalogue = predictor, limits, catalogue
+        self.name, self._first_version, self.has_head, self.watcher = name, version, has_head, watcher
+        self._follow_rules()
         self.waiting, self.metrics, self.admission = 0, Metrics(), Admission(limits)
         self.metrics.queue_size.set_function(lambda: self.waiting)
         self.batcher = Batcher(predictor, self.metrics.batch_size.observe)
@@ -55,10 +60,17 @@ class Service:
     async def running(self) -> AsyncIterator[None]:
         self.batcher.start()
         self.chores.start()
+        watching = self.watcher and asyncio.create_task(self.watcher.watch(self._follow_rules))
         yield
+        if watching:
+            watching.cancel()
         await asyncio.sleep(0)  # Requests that were cancelled for lack of time say so first.
         self.chores.stop()
         self.batcher.stop()
+
+    def _follow_rules(self) -> None:
+        self.plan = self.predictor.plan()
+        self.version = digest(self._first_version, self.watcher.rules()) if self.watcher else self._first_version
 
     def report(self, refusal: Refusal, refused: str) -> None:
         self.metrics.failures.labels(refusal.error_type).inc()

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ...core.document import Document
 from ...core.errors import InputError
 from ..context import Context
 from ..table_writing import quoted_relations, texts_by_type, type_columns
@@ -38,14 +37,21 @@ def _plain(cell: Any) -> Any:
     return None if sys.modules["pandas"].isna(cell) is True else cell
 
 
-def as_frame(frame: Any, documents: Iterable[Document], labels: Sequence[str], with_relations: bool = False) -> Any:
-    """A copy of `frame` with a column of lists for each type. `documents` has one for each of its rows."""
+def as_frame(
+    frame: Any, documents: Iterable[Any], labels: Sequence[str], with_relations: bool = False, keys: Sequence[str] = ()
+) -> Any:
+    """A copy of `frame` with a column of lists for each type, and one for each of the documents' `keys`.
+
+    `documents` has one for each of its rows.
+    """
     pandas = sys.modules["pandas"]
-    labels, found = [*labels, *["relations"] * with_relations], list[dict[str, Any]]()
+    labels, found, further = [*labels, *["relations"] * with_relations], list[dict[str, Any]](), []
     for document in documents:
         found.append(texts_by_type(document) | ({"relations": quoted_relations(document)} if with_relations else {}))
+        further.append([document[key] for key in keys])
     if len(found) != len(frame):
         raise InputError(f"The data frame has {len(frame):,} rows, but they gave {len(found):,} documents.")
     names = type_columns(labels, list(map(str, frame.columns)))
     columns = {name: [row.get(label, []) for row in found] for name, label in zip(names, labels, strict=True)}
-    return pandas.concat([frame, pandas.DataFrame(columns, frame.index, dtype=object)], axis=1)
+    others = pandas.DataFrame(further, frame.index, type_columns(keys, [*map(str, frame.columns), *names]))
+    return pandas.concat([frame, pandas.DataFrame(columns, frame.index, dtype=object), *[others] * bool(keys)], axis=1)

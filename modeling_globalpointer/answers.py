@@ -1,0 +1,15 @@
+"""A text's entities, with all that the engine's steps say about them."""
+
+from collections import defaultdict
+from typing import Any
+
+from .spans import Scored, Span
+
+
+class Answer(Scored):
+    """A step adds its keys here, and every way out shows them with no code of its own."""
+
+    def __init__(self, spans: Any = ()) -> None:
+        super().__init__(spans)
+        self.entity_keys: dict[Span, dict[str, Any]] = defaultdict(dict)
+        self.text_keys: dict[str, Any] = {}

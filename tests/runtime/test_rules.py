@@ -1,0 +1,152 @@
+import csv
+import json
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+from globalpointer_training import InputError, evaluate, load_pipeline, predict
+from globalpointer_training.interop.arrow_batches import with_entities
+from globalpointer_training.runtime.loading import load_predictor
+from globalpointer_training.runtime.options import RunOptions
+from scripted import engine, entities
+from toys import document, found, write_jsonl
+
+TEXT = "red Acme boots"
+SCORES = {("red", "COLOR"): 0.9, ("Acme", "BRAND"): 0.9, ("Acme", "PRODUCT"): 0.6, ("Acme boots", "PRODUCT"): 0.8}
+
+
+def rule(action, label, term=None, **others):
+    return {"term": term, "pattern": None, "label": label, "action": action, "market": None} | others
+
+
+def ruled(rules, text=TEXT, scores=SCORES, **options):
+    return found(entities(engine(rules=rules, **options), text, scores))
+
+
+@pytest.mark.parametrize(
+    ("overlap", "others"),
+    [
+        ("flat", []),
+        ("nested", [("Acme", "BRAND"), ("Acme", "PRODUCT"), ("red", "COLOR")]),
+        ("all", [("Acme", "BRAND"), ("Acme", "PRODUCT"), ("Acme boots", "PRODUCT"), ("red", "COLOR")]),
+    ],
+)
+def test_a_forced_span_displaces_what_conflicts_with_it(overlap, others):
+    assert ruled([rule("force", "BRAND", "RED ACME")], overlap=overlap) == sorted([("red Acme", "BRAND"), *others])
+
+
+def test_a_forced_span_has_no_other_type_and_names_its_rule():
+    [red, *others] = entities(engine(rules=[rule("force", "BRAND", "red")]), TEXT, SCORES)
+    assert (red["entity_group"], red["score"], red["rule"]) == ("BRAND", 1, "row 1: red")
+    assert [("rule" in entity, entity["start"]) for entity in others] == [(False, 4)] * 3
+
+
+def test_a_forbidden_span_lets_the_next_best_reading_through():
+    assert ruled([rule("forbid", "BRAND", "Acme")], overlap="flat") == [("Acme boots", "PRODUCT"), ("red", "COLOR")]
+    assert ruled([rule("forbid", None, "Acme")]) == [("Acme boots", "PRODUCT"), ("red", "COLOR")]
+
+
+def test_of_two_forced_spans_that_conflict_the_longer_holds():
+    rules = [rule("force", "BRAND", "red Acme"), rule("force", "PRODUCT", "Acme boots")]
+    assert ruled(rules, overlap="flat") == [("Acme boots", "PRODUCT"), ("red", "COLOR")]
+
+
+def test_a_type_that_is_not_wanted_is_not_forced():
+    assert ruled([rule("force", "BRAND", "red")], types=["COLOR"]) == [("red", "COLOR")]
+
+
+def test_a_markets_rule_and_a_term_are_exceptions_to_more_general_rules():
+    rules = [rule("force", "BRAND", pattern=r"\b[A-Z]\w+"), rule("forbid", "BRAND", "Acme", market="de")]
+    assert ruled(rules, {"text": "Acme Tamsa", "market": "de"}, {}) == [("Tamsa", "BRAND")]
+    assert ruled(rules, {"text": "Acme Tamsa", "market": "fr"}, {}) == [("Acme", "BRAND"), ("Tamsa", "BRAND")]
+    assert ruled([rule("forbid", "BRAND", pattern=r"\w+"), rule("force", "BRAND", "red")]) == [
+        ("Acme", "PRODUCT"),
+        ("Acme boots", "PRODUCT"),
+        ("red", "BRAND"),
+    ]
+
+
+def test_patterns_count_characters_and_take_linear_time():
+    rules = [rule("force", "PRODUCT", pattern=r"Größe (?P<entity>\d+)"), rule("force", "BRAND", pattern="(a+)+$|x*")]
+    assert ruled(rules, "😀\ud800 Größe 42 " + "a" * 5000 + "!", {}) == [("42", "PRODUCT")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("Acme,,BRAND,force\n,(a,BRAND,force", r"line 3: RE2 cannot read the pattern '\(a' \(missing \)"),
+        (",(?<=a)b,BRAND,force", "line 2: RE2 cannot read"),
+        ("Acme,,MAKER,force", "line 2: the model has no type 'MAKER'"),
+        ("Acme,,,force", "line 2: the model has no type ''"),
+        ("Acme,,BRAND,keep", "line 2: the action is 'keep'"),
+        ("Acme,a+,BRAND,force", "line 2: a rule has either a term or a pattern"),
+        ("ACME,,BRAND,forbid\nAcme,,BRAND,force", "line 2: it forbids 'ACME' as BRAND, which contradicts line 3"),
+        ("500ml,,BRAND,force\n500 ml,,COLOR,force", "line 3: it forces '500 ml' as COLOR, which contradicts line 2"),
+        (",a+,BRAND,force\n,a+,,forbid", "line 3: it forbids 'a\\+' as any type"),
+    ],
+)
+def test_a_bad_rule_is_named_by_its_row(rows, message, tmp_path):
+    (tmp_path / "rules.csv").write_text(f"term,pattern,label,action\n{rows}\n")
+    with pytest.raises(InputError, match=f"rules.csv, {message}"):
+        engine(rules=tmp_path / "rules.csv")
+
+
+@pytest.mark.parametrize("content", ["", "Acme,BRAND,force\n", "term,label\nAcme,BRAND\n"])
+def test_a_file_without_the_columns_is_refused(content, tmp_path):
+    (tmp_path / "rules.csv").write_text(content)
+    with pytest.raises(InputError, match=r"rules\.csv"):
+        engine(rules=tmp_path / "rules.csv")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "jsonl"])
+def test_rules_come_in_any_kind_of_table(suffix, tmp_path):
+    frame, path = (
+        pd.DataFrame({"Pattern": ["red|re{1,2}d|x;y"], "Label": ["BRAND"], "Action": ["Force"]}),
+        tmp_path / f"r.{suffix}",
+    )
+    if suffix == "jsonl":
+        frame.to_json(path, orient="records", lines=True)
+    else:
+        getattr(frame, {"xlsx": "to_excel"}.get(suffix, f"to_{suffix}"))(path, index=False)
+    assert ruled(path, "red", {}) == [("red", "BRAND")]
+
+
+@pytest.fixture
+def rules_file(tmp_path):
+    path = tmp_path / "rules.csv"
+    path.write_text("term,label,action\ncheap,COLOR,force\nTamsa,BRAND,forbid\nred,COLOR,force\nOslo,BRAND,force\n")
+    return path
+
+
+def test_every_way_out_has_the_rules(trained, exported, rules_file, tmp_path, cli):
+    text, name = "cheap blue Tamsa hat", "line 2: cheap"
+    expected = [("Tamsa hat", "PRODUCT"), ("blue", "COLOR"), ("cheap", "COLOR")]
+    for model in (trained, exported):
+        assert found(load_pipeline(model, rules=rules_file)(text)) == expected
+    predictor = load_predictor(exported, RunOptions(rules=rules_file))
+    [row] = with_entities(predictor, pa.table({"text": [text]}), "text").to_pylist()
+    assert [entity["rule"] for entity in row["entities"]] == [name, None, None]
+    assert predict(exported, pd.DataFrame({"text": ["hat", text]}), rules=rules_file)["rules"].tolist() == [[], [name]]
+
+    (tmp_path / "feed.csv").write_text(f"title,rules\nhat,mine\n{text},too\n")
+    out = cli("predict", exported, tmp_path / "feed.csv", "--rules", rules_file, "--to", "csv").out
+    assert [(row["rules"], row["rules_input"]) for row in csv.DictReader(out.splitlines())] == [
+        ("", "mine"),
+        (name, "too"),
+    ]
+    assert cli("predict", exported, tmp_path / "feed.csv", "--rules", rules_file, "--output", rules_file).code == 2
+
+
+def test_evaluate_says_what_each_rule_did(exported, rules_file, tmp_path, cli):
+    labels = ("cheap", "COLOR"), ("red", "COLOR"), ("Tamsa", "BRAND"), ("Tamsa hat", "PRODUCT")
+    data = write_jsonl(tmp_path / "test.jsonl", [document("cheap red Tamsa hat", *labels)])
+    report = evaluate(exported, data, rules=rules_file)["rules"]
+    assert [(row["rule"], row["matches"], row["fixed"], row["broken"]) for row in report["fired"]] == [
+        ("line 2: cheap", 1, 1, 0),
+        ("line 3: Tamsa", 1, 0, 1),
+        ("line 4: red", 1, 0, 0),
+    ]
+    assert [row["rule"] for row in report["never_fired"]] == ["line 5: Oslo"]
+    assert "never fired: 1\n  line 5: Oslo (force BRAND)" in cli("evaluate", exported, data, "--rules", rules_file).out
+    assert json.loads(cli("evaluate", exported, data, "--rules", rules_file, "--json").out)["rules"] == report

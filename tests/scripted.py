@@ -1,0 +1,32 @@
+"""The engine on scores that a test dictates."""
+
+from globalpointer_training.runtime.loading import load_predictor
+from globalpointer_training.runtime.options import RunOptions
+from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.settings import Settings
+from modeling_globalpointer.shapes import in_shape
+from modeling_globalpointer.spans import Span
+from toys import LABELS, make_tokenizer
+
+
+class NoNetwork:
+    batch_tokens, map = 99, map
+
+
+def engine(settings=None, **options):
+    settings = {"id2label": LABELS, "window_length": 64, "window_overlap": 16, "split_tokens": True} | (settings or {})
+    predictor = Predictor(NoNetwork(), make_tokenizer(), Settings(**settings))
+    return load_predictor(predictor, RunOptions.parse(options))
+
+
+def answer(predictor, document, scores):
+    """`scores` has a score for each (quotation, type)."""
+    pair = predictor.pair(document)
+    spans = {Span(at := pair.text.index(part), at + len(part), label): s for (part, label), s in scores.items()}
+    plan = predictor.plan()
+    floors = plan.floors()
+    return predictor.merge(pair, [{span: s for span, s in spans.items() if s > floors[span.label]}], plan)
+
+
+def entities(predictor, document, scores):
+    return in_shape("entities", predictor.pair(document).text, answer(predictor, document, scores))
