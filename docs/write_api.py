@@ -94,9 +94,9 @@ def stub() -> str:
 def _stub_of(name: str, function: Any) -> str:
     signature = re.sub(r"\b(?:[a-z_]+\.)+(?=[A-Z])", "", str(inspect.signature(function)))
     signature = re.sub(r"Optional\[Any\]", "Any", signature)
-    unbroken = re.sub(r"(?<!,) ", "\0", f"def {name}{signature}:")  # Lines break only after a comma.
+    unbroken = re.sub(r"(?<!,) ", "\0", f"def {name}{signature}: ...")  # Lines break only after a comma.
     lines = textwrap.fill(unbroken, 120, subsequent_indent=" " * 4, break_long_words=False, break_on_hyphens=False)
-    return "\n" + lines.replace("\0", " ") + " ..."
+    return "\n" + lines.replace("\0", " ")
 
 
 if __name__ == "__main__":
