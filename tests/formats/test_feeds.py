@@ -149,6 +149,16 @@ def test_stray_quotes_join_no_rows(titles, separator, save):
     assert texts(save("a.csv", "".join(separator.join(row) + "\n" for row in rows))) == titles
 
 
+def test_stray_quotes_join_no_cells(save):
+    assert texts(save("a.tsv", 'title\tsize\tprice\n"Summit tent\t12"\t3\n')) == ['"Summit tent']
+
+
+def test_a_csv_of_ours_survives_an_edit_of_its_header_and_the_loss_of_its_last_commas(save):
+    marker = "GlobalPointer:text=title&types=BRAND+COLOR&input=title+maker"
+    reader = DocumentReader(save("a.csv", f"Title, Maker ,BRAND ,COLOR,{marker}\nAcme hat,Acme,Acme\n"))
+    assert (list(map(quoted, reader)), reader.types) == ([[("Acme", "BRAND")]], {"BRAND", "COLOR"})
+
+
 @given(titles=st.lists(st.text('ab ",\n', min_size=1).filter(str.strip), min_size=1, max_size=4))
 def test_rightly_quoted_cells_stay_whole(titles, tmp_path_factory):
     table = io.StringIO()

@@ -125,12 +125,14 @@ def _has_stray_quote(first: str, rest: Iterator[Line], dialect: Dialect) -> bool
 
     if not is_row(first):
         return False
+    lines = chain([first], (text for _, text in islice(rest, _LINES_AHEAD)))
     try:
-        next(dialect.reader(map(take, chain([first], (text for _, text in islice(rest, _LINES_AHEAD)))), strict=True))
-        is_valid = True
+        row = next(dialect.reader(map(take, lines), strict=True))
     except csv.Error:
-        is_valid = False
-    if (is_valid and len(taken) == 1) or not all(map(is_row, taken)):
+        row = None
+    if (is_valid := row is not None) and len(taken) == 1:
+        return separator in "\t|" and len(row) < dialect.width
+    if not all(map(is_row, taken)):
         return False
     if dialect.width == 1:  # Any line is a row here, so only quoting that is broken tells.
         return not is_valid and len(taken) <= _LINES_AHEAD

@@ -138,10 +138,12 @@ def split_header(
         if below:
             context.notes["rows below the header name the columns again, and were left out"] += below
         rows = islice(rows, header + 1 + below, None)
-    return names, ((place, attempt(_fitted, row, len(names), is_sheet)) for place, row in rows if row or is_sheet)
+    # A sheet has no cells after a row's last value, and a spreadsheet may leave them out of a CSV of ours too.
+    may_be_short, empty = is_sheet or any(map(parse_marker, names)), None if is_sheet else ""
 
+    def fitted(row: list[Any]) -> list[Any]:
+        if filled(row[len(names) :]) or (len(row) < len(names) and filled(row) and not may_be_short):
+            raise BadRecord(f"has {len(row)} columns where the header has {len(names)}")
+        return row if len(row) == len(names) else [*row, *[empty] * len(names)][: len(names)]
 
-def _fitted(row: list[Any], width: int, is_sheet: bool) -> list[Any]:
-    if filled(row[width:]) or (len(row) < width and filled(row) and not is_sheet):
-        raise BadRecord(f"has {len(row)} columns where the header has {width}")
-    return row if len(row) == width else [*row, *[None if is_sheet else ""] * width][:width]
+    return names, ((place, attempt(fitted, row)) for place, row in rows if row or is_sheet)

@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 
 MARKER = "globalpointer"
 
-_PARTS = re.compile(rf"{MARKER}:text=([^&]*)&types=([^&]*)&input=([^&]*)")
+_PARTS = re.compile(rf"(?i){MARKER}:text=([^&]*)&types=([^&]*)&input=([^&]*)")
 _SPECIAL = re.compile(r'[%&+,;|"\x00-\x1f]|(?<!\w) | (?!\w)')
 _FORMULA = re.compile(r"'*\s*[=+@-]")
 _NUMBER = re.compile(r"\s*[-+](\d+([.,]\d+)*|[.,]\d+)([eE][-+]?\d+)?%?\s*")
@@ -19,6 +19,16 @@ class Marker(NamedTuple):
     text: str | None = None
     types: Sequence[str] = ()
     inputs: Sequence[str] = ()
+
+    def among(self, names: Sequence[str]) -> "Marker":
+        """With the table's names as they are now: an edit may have changed their case or the spaces around them."""
+
+        def now(recorded: Sequence[str], others: Sequence[str]) -> list[str]:
+            loose, taken = {name.strip().casefold() for name in recorded}, {*others} - {*recorded}
+            return [name for name in names if name.strip().casefold() in loose and name not in taken]
+
+        types = now(self.types, self.inputs)
+        return Marker(self.text, types, now(self.inputs, types))
 
     def __str__(self) -> str:
         """One line with no separator of any CSV in it."""

@@ -73,7 +73,7 @@ def from_cells(
             marker, names = in_header, _as_given(names, index)
             cells = _without_marker(cells, index)
             break
-    marker = marker or Marker()
+    marker = (marker or Marker()).among(names)
     first, cells = sampled(cells if names else ())
     sample = [row for _, row in first if not isinstance(row, BadRecord)]
     text = _text_column(names, context.options.text_column, marker.text)
