@@ -49,6 +49,11 @@ def test_a_key_for_each_type_may_hold_a_confidence():
     assert read(first, second) == ([FOUND, []], {"brand", "color"})
 
 
+@pytest.mark.parametrize("types", [("name", "type"), ("brand", "value")])
+def test_a_type_may_be_named_like_a_part_of_an_answer(types):
+    assert read({"text": TEXT, "output": dict(zip(types, ("Acme", "boots"), strict=True))})[1] == set(types)
+
+
 def test_an_answer_that_was_cut_off_is_no_text_without_entities():
     records = [{"text": TEXT, "response": json.dumps(PLAIN)[:end]} for end in (None, None, 20)]
     with pytest.raises(InputError, match="row 3: has no JSON under 'response'"):

@@ -86,7 +86,7 @@ def _write_delimited(
     """The marker is the name of one more column, whose cells are empty: a spreadsheet keeps that through any edit."""
     if stream is sys.stdout and hasattr(stream, "buffer"):  # On Windows it would turn each CRLF into CR CRLF.
         stream.flush()
-        stream = codecs.getwriter(stream.encoding)(stream.buffer, stream.errors)
+        stream = codecs.getwriter(stream.encoding)(stream.buffer, stream.errors or "strict")
     writer = csv.writer(stream, delimiter=separator)
     writer.writerow([*map(escaped, (*marker.inputs, *marker.types)), *[str(marker)] * with_marker])
     writer.writerows([*(escaped(as_text(cell)) for cell in row), *[""] * with_marker] for row in rows)

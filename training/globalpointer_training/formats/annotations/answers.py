@@ -30,6 +30,8 @@ _WRAPPERS = (
     "data",
     "items",
 )
+_PLAIN_VALUES = ("value", "values", "attribute_value")
+_REMARKS = ("value", "unit", "start", "end", "source", "evidence", "reason", "reasoning", "normalized", "section_name")
 
 
 def parsed(cell: Any) -> Any:
@@ -42,17 +44,19 @@ def parsed(cell: Any) -> Any:
 def has_types(cell: Any) -> bool:
     """Whether a parsed cell names the types of its values."""
     if isinstance(cell, Mapping):
-        return _as_item(cell) is None or _label_of(cell) is not None
+        return not _is_one_value(cell) or _label_of(cell) is not None
     return isinstance(cell, list) and any(_label_of(item) is not None for item in cell[:1])
 
 
 def typed_values(name: str, cell: Any) -> Values:
     """The values in a cell. Those that name no type are of the type `name`."""
     cell = parsed(cell)
-    if isinstance(cell, str | None) or not has_types(cell):
+    if cell is None or isinstance(cell, str):  # As nearly all cells of a table are.
+        return values_by_type(name, cell)
+    if not has_types(cell):
         return values_by_type(name, {name: _bare(cell)})
     found: dict[str, list[Any]] = {}
-    if isinstance(cell, list) or _as_item(cell) is not None:
+    if isinstance(cell, list) or _is_one_value(cell):
         for item in cell if isinstance(cell, list) else [cell]:
             value = _bare(item[0] if isinstance(item, list) else item)
             found.setdefault(_label_of(item) or name, []).extend(value if isinstance(value, list) else [value])
@@ -68,19 +72,19 @@ def typed_values(name: str, cell: Any) -> Values:
     return values
 
 
-def _as_item(cell: Mapping[str, Any]) -> str | None:
-    """The key of the value, if the object is about one value. A type may be called "name" or "text" too."""
-    key = first_key(cell, "value", "values", "attribute_value")
-    if key in cell and not isinstance(cell[key], Mapping):
-        return "text" if isinstance(cell.get("text"), str) else key  # Beside a quotation, a value is its normal form.
-    key = first_key(cell, *VALUES)
-    others = [other for other in cell if other != key and other not in ("start", "end")]
-    is_about_it = others and all(CONFIDENCE.fullmatch(str(other)) or other in VALUE_LABELS[:3] for other in others)
-    return key if isinstance(cell.get(key), str) and is_about_it else None
+def _is_one_value(cell: Mapping[str, Any]) -> bool:
+    """Whether an object is about one value. It may instead list types that are called "name", "type" or "value"."""
+    key = _value_key(cell)
+    if key not in cell or isinstance(cell[key], Mapping):
+        return False
+    has_confidence = any(CONFIDENCE.fullmatch(str(other)) for other in cell)
+    is_all_about_it = all(other in (key, *VALUE_LABELS, *_REMARKS) or CONFIDENCE.fullmatch(str(other)) for other in cell)
+    return (has_confidence or is_all_about_it) if key in _PLAIN_VALUES else (has_confidence and is_all_about_it)
 
 
 def _value_key(item: Mapping[str, Any]) -> str:
-    return _as_item(item) or first_key(item, *VALUES)
+    """Beside a quotation, a "value" is its normal form."""
+    return "text" if isinstance(item.get("text"), str) else first_key(item, *_PLAIN_VALUES, *VALUES)
 
 
 def _label_of(item: Any) -> str | None:
@@ -88,8 +92,8 @@ def _label_of(item: Any) -> str | None:
         case [str(), str(label)]:
             return label
         case Mapping() if (value_key := _value_key(item)) in item:
-            label = item.get(first_key(without(item, value_key), *VALUE_LABELS))
-            return label if isinstance(label, str) else None
+            named = item.get(first_key(without(item, value_key), *VALUE_LABELS))
+            return named if isinstance(named, str) else None
     return None
 
 
@@ -100,7 +104,7 @@ def _bare(value: Any) -> Any:
             return text
         case list():
             return [_bare(item) for item in value]
-        case Mapping() if _as_item(value) or isinstance(value.get(_value_key(value)), str):
+        case Mapping() if _is_one_value(value) or isinstance(value.get(_value_key(value)), str):
             text, unit = value[_value_key(value)], value.get("unit")
             return f"{as_text(text)} {unit}" if unit and isinstance(text, int | float) else _bare(text)
     return value

@@ -46,7 +46,7 @@ def with_lists(rows: Rows) -> tuple[Rows, Callable[[dict[str, Any]], dict[str, A
 
 
 def _has_cells(row: dict[str, Any]) -> bool:
-    return bool(filled(list(row.values())))
+    return any(as_text(cell).strip() for cell in row.values())
 
 
 def _our_name(name: str) -> str:

@@ -66,10 +66,12 @@ def read_langextract(record: dict[str, Any], rows: Rows) -> Record:
     spans, quotes = [], dict[str, list[str]]()
     for item in items:
         label, quote, place = item["extraction_class"], item["extraction_text"], item.get("char_interval") or {}
-        if None not in (start := place.get("start_pos"), end := place.get("end_pos")):
+        start, end = place.get("start_pos"), place.get("end_pos")
+        if start is not None and end is not None:
             is_loose = item.get("alignment_status") not in (None, "match_exact")
             quote = text[start:end] if is_loose or text[start:end].lower() == quote.lower() else quote
-            spans.append(Mention(start, end, label, quote, {"attributes": a} if (a := item.get("attributes")) else {}))
+            attributes = {"attributes": item["attributes"]} if item.get("attributes") else {}
+            spans.append(Mention(start, end, label, quote, attributes))
         quotes.setdefault(label, []).append(quote)
     if len(spans) < len(items):
         return Record(text, [], extras, values=values_by_type("", quotes))

@@ -56,7 +56,7 @@ def read(file: File) -> Rows:
         book = load()
         sheet = _choose_sheet(book, file.name, file.context)
     properties = {item.name: item.value for item in book.custom_doc_props}
-    pieces = takewhile(bool, (properties.get(f"{MARKER} {number}") for number in count(1)))
+    pieces = takewhile(bool, (properties.get(f"{MARKER} {number}", "") for number in count(1)))
     marker = parse_marker("".join(piece[1:-1] for piece in pieces))
     names, cells = split_header(rows(), file.context, is_sheet=True, text_name=marker.text if marker else None)
     return from_cells(file.name, names, cells, file.context, marker or _first_marker(properties, names))

@@ -69,7 +69,7 @@ def _name(tag: str) -> str:
 
 def _cells(item: Element) -> dict[str, Any]:
     """An element that is repeated gives a list, and one with elements in it an object. Attributes are cells too."""
-    found = defaultdict(list, {name: [value] for name, value in item.items()})
+    found: dict[str, list[Any]] = defaultdict(list, {name: [value] for name, value in item.items()})
     for child in item:
         is_object = len(child) and not (child.text or "").strip() and child.get("type") != "xhtml"
         found[child.tag].append(_cells(child) if is_object else "".join(child.itertext()).strip())
