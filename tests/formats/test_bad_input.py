@@ -82,7 +82,7 @@ def test_shifted_offsets_name_the_option_that_mends_them(option, tmp_path, cli, 
     path = write_jsonl(tmp_path / "data.jsonl", [SHIFTED[option]] * 3)
     assert option in cli("check", path).out
     assert option in cli("convert", path).err
-    for command in (["train", path, "--output", tmp_path / "out"], ["evaluate", trained, path]):
+    for command in (["train", path, "--encoder", trained, "--output", tmp_path / "out"], ["evaluate", trained, path]):
         code, _, err = cli(*command)
         assert (code, option in err) == (2, True)
     code, out, err = cli("convert", path, *option.split())

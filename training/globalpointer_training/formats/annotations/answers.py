@@ -78,7 +78,9 @@ def _is_one_value(cell: Mapping[str, Any]) -> bool:
     if key not in cell or isinstance(cell[key], Mapping):
         return False
     has_confidence = any(CONFIDENCE.fullmatch(str(other)) for other in cell)
-    is_all_about_it = all(other in (key, *VALUE_LABELS, *_REMARKS) or CONFIDENCE.fullmatch(str(other)) for other in cell)
+    is_all_about_it = all(
+        other in (key, *VALUE_LABELS, *_REMARKS) or CONFIDENCE.fullmatch(str(other)) for other in cell
+    )
     return (has_confidence or is_all_about_it) if key in _PLAIN_VALUES else (has_confidence and is_all_about_it)
 
 

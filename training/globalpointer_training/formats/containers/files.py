@@ -61,6 +61,7 @@ class File:
         self.path, self.name, self.stream, self.context = Path(path), name_of(path), stream, context
         self.suffix = suffix_of(self.name.removesuffix(".txt"))  # Some systems add .txt to any name.
         self.magic: bytes = stream.peek(8)
+        self._ahead: deque[str] = deque()
         marked = next((encoding for mark, encoding in _MARKS.items() if self.magic.startswith(mark)), None)
         declared = _XML_ENCODING.match(self.magic)
         encoding = marked or context.options.encoding or (declared[1].decode() if declared else "utf-8")
@@ -72,26 +73,26 @@ class File:
     def place(self, line_number: int) -> str:
         return f"{self.name}, line {line_number}"
 
-    @cached_property
-    def _ahead(self) -> deque[str]:
+    def _peek(self, count: int) -> list[Line]:
         if self.magic.startswith(b"\xd0\xcf\x11\xe0"):
             raise BadRecord("is an .xls file, or a workbook with a password. Save it as .xlsx, with none")
-        lines, size = deque[str](), 0
-        while len(lines) < _HEAD_LINES and (text := self._text.readline(_HEAD_CHARACTERS - size)):
-            lines.append(text)
+        size = sum(map(len, self._ahead))
+        while len(self._ahead) < count and (text := self._text.readline(_HEAD_CHARACTERS - size)):
+            self._ahead.append(text)
             size += len(text)
-        if self.magic.startswith(b"PK\x03\x04") or "".join(islice(lines, 2))[:100].count("\0") > 1:
+        if self.magic.startswith(b"PK\x03\x04") or "".join(islice(self._ahead, 2))[:100].count("\0") > 1:
             raise BadRecord(NOT_DECODED)
-        return lines
+        return [Line(number, text.rstrip("\r\n")) for number, text in enumerate(islice(self._ahead, count), 1)]
 
     @cached_property
     def head(self) -> list[Line]:
         """The first lines, with no line ends. The last may be cut short."""
-        return [Line(number, text.rstrip("\r\n")) for number, text in enumerate(self._ahead, 1)]
+        return self._peek(_HEAD_LINES)
 
     @cached_property
     def start(self) -> str:
-        return "\n".join(text for _, text in self.head[:_START_LINES])
+        """The first few lines, for a format's signature."""
+        return "\n".join(text for _, text in self._peek(_START_LINES))
 
     def read(self, size: int) -> str:
         ahead = "".join(self._ahead)
