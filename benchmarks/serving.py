@@ -138,7 +138,8 @@ def hostile(run: argparse.Namespace) -> None:
             loads[f"the same, beside {STALLED_CLIENTS} stalled and {COSTLY_CLIENTS} costly clients"] = honest.result()
             counts = sorted(outcomes.items())
             process.terminate()
-            stopping = seconds(process.wait)
+            start, status = time.perf_counter(), process.wait()
+            stopping = time.perf_counter() - start
 
     first = next(iter(loads.values()))[0]
     rows = [
@@ -152,7 +153,7 @@ def hostile(run: argparse.Namespace) -> None:
     peaks = ", ".join(f"{part.max():.0f}" for part in np.array_split(np.array(memory), 9))
     print(f"Memory was {before:.0f} MB before they came. Its peak in each ninth of the run was {peaks} MB.")
     print(f"The slowest of {len(waits)} calls of /health took {max(waits):.2f} s.")
-    print(f"The server exited {stopping:.1f} s after SIGTERM.\n")
+    print(f"The server exited {stopping:.1f} s after SIGTERM, with status {int(status)}.\n")
 
 
 def overhead(run: argparse.Namespace) -> None:

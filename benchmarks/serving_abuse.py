@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from itertools import cycle, islice
 from threading import Event, Thread
 from typing import Any
+from urllib.request import urlopen
 
 STALLED_CLIENTS, COSTLY_CLIENTS = 304, 4
 
@@ -22,13 +23,13 @@ def post(body: dict[str, Any], path: str = "/") -> bytes:
     return head + content
 
 
-def hostile_requests(texts: list[str]) -> list[tuple[str, bytes, float]]:
-    """For each client: its name, what it sends, and the seconds until it reads."""
+def hostile_requests(texts: list[str], window: int) -> list[tuple[str, bytes, float]]:
+    """For each client: its name, what it sends, and the seconds for which it leaves an answer unread."""
     text, everything = " ".join(islice(cycle(texts), 100_000)), {"threshold": 0, "overlap": "all"}
     stalls = {"nothing": b"", "half its headers": b"POST / HTTP/1.1\r\nHost:"}
     stalls["half a body of 1 MB"] = post({"inputs": " " * 1_000_000})[:500_000]
     costly = {
-        "a stride near the window's length": {"inputs": text[:5000], "parameters": {"stride": 508}},
+        "a stride near the window's length": {"inputs": text[:5000], "parameters": {"stride": window - 4}},
         "250 kB at a threshold of 0": {"inputs": text[:250_000], "parameters": everything},
         "2 MB of blanks at a threshold of 0": {"inputs": ("boots" + " " * 7900) * 250, "parameters": everything},
         "a text of 250 kB": {"inputs": text[:250_000]},
@@ -45,6 +46,8 @@ def abusing(port: int, texts: list[str]) -> Iterator[Counter[tuple[str, str]]]:
     """Each client comes back whenever it is answered or dropped. It yields the count of each client's outcomes."""
     outcomes: Counter[tuple[str, str]] = Counter()
     is_over = Event()
+    with urlopen(f"http://127.0.0.1:{port}/info") as info:
+        window = json.load(info)["max_input_length"]
 
     async def client(name: str, request: bytes, deaf_seconds: float) -> None:
         while True:
@@ -52,7 +55,7 @@ def abusing(port: int, texts: list[str]) -> Iterator[Counter[tuple[str, str]]]:
             await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
 
     async def clients() -> None:
-        tasks = [asyncio.create_task(client(*each)) for each in hostile_requests(texts)]
+        tasks = [asyncio.create_task(client(*each)) for each in hostile_requests(texts, window)]
         await asyncio.to_thread(is_over.wait)
         for task in tasks:
             task.cancel()
@@ -70,8 +73,10 @@ async def attempt(port: int, request: bytes, deaf_seconds: float) -> str:
     loop, reply = asyncio.get_running_loop(), bytearray()
     with socket.socket() as connection, suppress(ConnectionError):
         connection.setblocking(False)
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**16)  # Or the kernel would read for it.
         await loop.sock_connect(connection, ("127.0.0.1", port))
         await loop.sock_sendall(connection, request)
+        reply += await loop.sock_recv(connection, 1)
         await asyncio.sleep(deaf_seconds)
         while chunk := await loop.sock_recv(connection, 2**18):
             reply += chunk

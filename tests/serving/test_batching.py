@@ -1,10 +1,18 @@
 """The queue and the batcher. A gate before the model lets each test decide what is waiting when it runs."""
 
+import asyncio
+from collections import Counter
+
 import pytest
 import torch
 from servers import Gate, approximately, receive, serving, wait_until
 
 from globalpointer_training import load_pipeline
+from globalpointer_training.serving.admission import Holding
+from globalpointer_training.serving.batcher import Batcher
+from globalpointer_training.serving.costs import Meter
+from globalpointer_training.serving.jobs import Job
+from modeling_globalpointer.pairs import Pair
 from toys import found, make_model, queries
 
 TEXT = "buy red Acme boots"
@@ -51,19 +59,31 @@ def test_a_long_text_and_short_ones_take_turns(gate):
     assert len(gate.batches) > 10
 
 
-def test_a_long_text_gets_no_more_of_the_model_than_a_client_with_short_ones(gate):
-    [long] = gate.queue_up({"inputs": LONG_TEXT})
-    title, waiting = "red Acme hat " * 6, []  # It has 20 tokens.
-    for count in range(1, 61):  # The next is always there before the model is free.
-        waiting.append(gate.server.send("/", {"inputs": title}))
-        wait_until(lambda: gate.server.service.batcher.queue.qsize() == 1)
-        while sum(batch.count(20) for batch in gate.batches) < count:
-            before = len(gate.batches)
-            gate.passes.release()
-            wait_until(lambda before=before: len(gate.batches) > before)
-    assert 2 <= gate.batches.count([512]) <= 4
-    gate.open()
-    assert {receive(connection)[0] for connection in [long, *waiting]} == {200}
+@pytest.mark.parametrize(("long_texts", "shares"), [(1, 1), (10, 2)])
+def test_long_texts_together_get_at_most_two_clients_shares(server, monkeypatch, long_texts, shares):
+    service, tokens = server.service, Counter()
+    batcher = Batcher(service.predictor, lambda _: None)
+
+    def infer(_, batch):
+        for piece in batch:
+            tokens[piece.job.meter.characters > 100] += len(piece.window.input_ids)
+            piece.settle({})
+
+    def ask(text):
+        meter = Meter([Pair(text)], service.limits, Holding(service.admission))
+        batcher.queue.put(Job([Pair(text)], service.plan, meter))
+
+    async def eight_clients_with_short_texts():
+        for _ in range(long_texts):
+            ask(LONG_TEXT * 3)
+        for _ in range(600):
+            for _ in range(8):
+                ask("red Acme hat " * 6)
+            batcher._run_round()
+
+    monkeypatch.setattr("globalpointer_training.serving.batcher.infer", infer)
+    asyncio.run(eight_clients_with_short_texts())
+    assert tokens[True] / (tokens[False] / 8) == pytest.approx(shares, rel=0.25)
 
 
 def test_a_full_queue_refuses_at_once_and_stays_healthy(gate, server):

@@ -179,7 +179,7 @@ def test_the_bytes_held_for_requests_are_limited_and_given_back(server, monkeypa
     [
         (LONG_TEXT[:4000], {"stride": 509}, "smaller stride", 0),
         ("a " * 900_000, {}, "--max-windows", 0),
-        (LONG_TEXT * 7, {"threshold": 0, "overlap": "all"}, "--max-answer-bytes", 62),
+        (LONG_TEXT * 7, {"threshold": 0, "overlap": "all"}, "--max-answer-bytes", 4),
         (("boots" + " " * 7900) * 250, {"threshold": 0, "overlap": "all"}, "--max-answer-bytes", 1),
     ],
     ids=["stride", "windows", "many entities", "long entities"],
@@ -229,6 +229,30 @@ def test_on_sigterm_it_finishes_what_it_accepted_and_has_logged_little(exported,
     assert not any(word in log for word in ("sesame", "Acme", " torch\n", " transformers\n", "Traceback"))
     lines = ["Invalid JSON", "Invalid HTTP", "lowest-scoring", "not valid XML"]
     assert list(map(log.count, lines)) == [LINES_A_MINUTE] * 3 + [1]
+
+
+ENDLESS_BATCH = """
+import sys
+from globalpointer_training.cli import main
+from globalpointer_training.runtime.onnx_backend import OnnxBackend
+from globalpointer_training.serving import server
+
+def find(*arguments, once=OnnxBackend.find):
+    print("Running", flush=True)
+    while True:
+        once(*arguments)
+
+OnnxBackend.find, server.SECONDS_TO_FINISH = find, 0.1
+sys.exit(main(sys.argv[3:]))
+"""
+
+
+def test_it_exits_cleanly_in_the_middle_of_a_batch(exported):
+    with serving_in_a_process(exported, python=["-c", ENDLESS_BATCH]) as server:
+        connection = server.send("/", {"inputs": LONG_TEXT})
+        assert server.process.stdout.readline() == "Running\n"
+        server.process.terminate()
+        assert (receive(connection)[0], server.process.wait(60)) == (503, 0)
 
 
 def test_the_log_opens_again_after_a_minute():

@@ -1,8 +1,8 @@
 """The one thread that runs the model, on whatever is in the queue.
 
 Every job gets an equal share of the model's tokens, so a long one neither holds up the others nor starves. A clock
-counts the tokens that each job has been entitled to, and a job's turn comes when the clock has caught up with what the
-job has used. A round of turns is cut into batches by length.
+counts the tokens that a share has come to, and a job's turn comes when the clock has caught up with what the job has
+used. A round of turns is cut into batches by length.
 """
 
 import asyncio
@@ -18,7 +18,8 @@ from .jobs import Job, Piece
 
 _TURNS_IN_A_ROUND = 4  # Of long jobs. Short ones use little of their turn, so many more fit.
 _CREDIT = 1 / 32  # As a share of a full batch. A job that needs no more than this runs at once.
-_SECONDS_TO_ASK_AGAIN, _SECONDS_TO_STOP = 0.003, 1.5
+_SHARES_OF_LONG_JOBS = 2  # All that need several turns divide these, or one client could take many by sending many.
+_SECONDS_TO_ASK_AGAIN, _SECONDS_TO_STOP = 0.003, 1.0
 _MAX_PADDING = 1 / 32  # As a share of a full batch. More would cost more than another call of the model.
 
 
@@ -29,6 +30,7 @@ class Batcher:
         self.queue: SimpleQueue[Job | None] = SimpleQueue()
         self._thread = Thread(target=self._work, name="batcher", daemon=True)
         self._jobs: list[Job] = []
+        self._long_jobs = 0
         self._clock, self._is_stopped, self._has_answered = 0.0, False, False
 
     def start(self) -> None:
@@ -38,6 +40,10 @@ class Batcher:
         self._is_stopped = True
         self.queue.put(None)
         self._thread.join(_SECONDS_TO_STOP)
+
+    @property
+    def is_running(self) -> bool:
+        return self._thread.is_alive()
 
     def _work(self) -> None:
         while not self._is_stopped:
@@ -50,8 +56,10 @@ class Batcher:
                 self._on_batch(len(batch))
                 infer(self._predictor, batch)
                 self._announce([job for job in {piece.job for piece in batch} if job.is_finished])
-        self._clock += sum(map(_length, pieces)) / max(len(self._jobs) + self.queue.qsize(), 1)
+        shares = len(self._jobs) + self.queue.qsize() - max(self._long_jobs - _SHARES_OF_LONG_JOBS, 0)
+        self._clock += sum(map(_length, pieces)) / max(shares, 1)
         self._jobs = [job for job in self._jobs if job.is_wanted and job.uncut_texts]
+        self._long_jobs = sum(map(self._is_long, self._jobs))
 
     def _take_turns(self) -> list[Piece]:
         self._admit(wait=0 if self._jobs else None)
@@ -73,9 +81,17 @@ class Batcher:
     def _admit(self, wait: float | None) -> None:
         with suppress(Empty):
             while job := self.queue.get(timeout=wait):
-                job.due = self._clock + job.first_cost(self._turn_tokens)
                 self._jobs.append(job)
-                wait = 0
+                self._long_jobs += self._is_long(job)
+                job.due, wait = self._clock, 0
+                self._charge(job, job.reading_cost + min(job.guessed_tokens, self._turn_tokens))
+
+    def _is_long(self, job: Job) -> bool:
+        return job.reading_cost + job.guessed_tokens > self._turn_tokens
+
+    def _charge(self, job: Job, tokens: float) -> None:
+        share = min(_SHARES_OF_LONG_JOBS / self._long_jobs, 1) if self._is_long(job) else 1
+        job.due += tokens / share
 
     def _due_jobs(self) -> list[Job]:
         latest = self._clock + _CREDIT * self._plan.max_tokens
@@ -88,7 +104,7 @@ class Batcher:
             job.error = error
             self._announce([job])
             return []
-        job.due += sum(map(_length, turn))
+        self._charge(job, sum(map(_length, turn)))
         return turn
 
     def _announce(self, jobs: list[Job]) -> None:

@@ -11,6 +11,8 @@ from .service import Service
 
 Strings = Annotated[list[str], Field(fail_fast=True)]
 
+_BYTES_A_VALUE, _VALUES_ALWAYS_TAKEN, _VALUES_IN_A_CONTAINERS_TIME = 8, 1_000_000, 4
+
 
 class Texts:
     """Not a dataclass, whose fields pydantic would put into the API's description."""
@@ -55,6 +57,7 @@ class Body(BaseModel):
 
     @classmethod
     def parse(cls, content: bytearray, service: Service) -> Self:
+        _check_values(content, service, cls.size_limit)
         try:
             return cls.from_json(content, service)
         except ValidationError as error:
@@ -69,6 +72,14 @@ class Body(BaseModel):
     @classmethod
     def from_json(cls, content: bytearray, service: Service) -> Self:
         return cls.model_validate_json(content, context=service)
+
+
+def _check_values(content: bytearray, service: Service, option: str) -> None:
+    """No other request moves while one is parsed, and a body of tiny values would take seconds."""
+    containers = content.count(b"[") + content.count(b"{")
+    limit = max(getattr(service.limits, option) // _BYTES_A_VALUE, _VALUES_ALWAYS_TAKEN)
+    if content.count(b",") + _VALUES_IN_A_CONTAINERS_TIME * containers > limit:
+        raise over_limit(413, "The body has too many commas and brackets.", option)
 
 
 def _describe(fault: Any) -> str:

@@ -17,7 +17,8 @@ from typing import Any, NamedTuple, TypeVar
 Result = TypeVar("Result")
 
 _SLICE_SECONDS, _LONGEST_REST = 0.005, 2.0
-_LEAST_REST = 0.1  # As a share of the slice. The event loop needs it to answer /health.
+_LEAST_REST = 0.1  # As a share of the slice.
+_LONG_SLICE_SECONDS = 0.05  # It may have kept the event loop out all along, which then gets as much time.
 
 
 class _Chore(NamedTuple):
@@ -54,12 +55,13 @@ class Chores:
 
     def _work(self) -> None:
         while chore := self._queue.get():
-            start, chores = time.perf_counter(), 1 + self._queue.qsize()
+            start, chores = time.thread_time(), 1 + self._queue.qsize()
             with suppress(InvalidStateError):  # It was cancelled during its last slice.
                 self._advance(chore, until=start + _SLICE_SECONDS)
             del chore
-            share = max(self._count_short_requests() / chores, _LEAST_REST)
-            time.sleep(min((time.perf_counter() - start) * share, _LONGEST_REST))
+            taken = time.thread_time() - start
+            share = max(self._count_short_requests() / chores, 1 if taken > _LONG_SLICE_SECONDS else _LEAST_REST)
+            time.sleep(min(taken * share, _LONGEST_REST))
 
     def _advance(self, chore: _Chore, until: float) -> None:
         if chore.future.cancelled():
@@ -67,7 +69,7 @@ class Chores:
         try:
             for result in chore.steps:
                 chore.results.append(result)
-                if time.perf_counter() > until and len(chore.results) != chore.length:
+                if time.thread_time() > until and len(chore.results) != chore.length:
                     self._queue.put(chore)
                     return
         except BaseException as error:  # A panic in the tokenizer's Rust is no `Exception`.

@@ -17,7 +17,7 @@ from .refusals import Refusal, over_limit
 SLOWEST_BYTES_A_SECOND = 10_000
 MAX_HEAD_BYTES, MAX_HEADERS, MAX_PIPELINED = 65_536, 100, 16
 
-_SECONDS_BETWEEN_CHECKS = 0.25
+_CHECKS_IN_A_TIMEOUT, _SECONDS_TO_CLOSE = 10, 0.25
 
 
 class Connections:
@@ -58,7 +58,7 @@ class Connection(HttpToolsProtocol):
         self._is_in_body = False
         self._unanswered: list[Any] = []
         self._restart_clock()
-        self._timer = self.loop.call_later(_SECONDS_BETWEEN_CHECKS, self._check)
+        self._check_later()
         self.peers.admit(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -119,13 +119,16 @@ class Connection(HttpToolsProtocol):
         if is_half_sent and not has_unsent and not self.transport.is_closing():
             self.transport.write(_as_response(refusal))
             self.transport.close()
-            self.loop.call_later(_SECONDS_BETWEEN_CHECKS, self.transport.abort)
+            self.loop.call_later(_SECONDS_TO_CLOSE, self.transport.abort)
         else:
             self.transport.abort()
         self._forget()
 
+    def _check_later(self) -> None:
+        self._timer = self.loop.call_later(self.peers.limits.client_timeout / _CHECKS_IN_A_TIMEOUT, self._check)
+
     def _check(self) -> None:
-        self._timer = self.loop.call_later(_SECONDS_BETWEEN_CHECKS, self._check)
+        self._check_later()
         if not self.awaits_client:
             self._restart_clock()
         self._recount()

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from modeling_globalpointer.alignment import NO_EDGE
 from modeling_globalpointer.pairs import Pair
-from modeling_globalpointer.windows import WindowCutter
+from modeling_globalpointer.windows import Window, WindowCutter
 
 from .admission import Holding
 from .options import Limits
@@ -15,27 +16,44 @@ from .refusals import Refusal, over_limit
 # Windows that advance by less than a quarter of the usual step multiply the work, so a request may have few of them.
 _LEAST_STEP, _CROWDED_WINDOWS = 1 / 4, 16
 _LEAST_ENTITY_BYTES, _LEAST_NUMBER_BYTES = 64, 10  # In JSON, beside an entity's own text.
+_FLOOD, _WINDOWS_TO_JUDGE_BY = 2, 4  # No real text has this many entities for each token, window after window.
 
 
 class Meter:
-    """Counts one request's windows, and the bytes that its answer is bound to have."""
+    """Counts one request's windows, and the bytes that its answer will have."""
 
-    def __init__(self, limits: Limits, holding: Holding) -> None:
-        self._limits, self._holding, self._windows = limits, holding, 0
+    def __init__(self, texts: Sequence[Pair], limits: Limits, holding: Holding) -> None:
+        self.characters, self._limits, self._holding = sum(len(pair.text) for pair in texts), limits, holding
+        self._windows = self._flooded_windows = self._flooded_characters = 0
+        self._is_all_flooded = True
 
     def add_window(self) -> None:
         self._windows += 1
         if self._windows > self._limits.max_windows:
             raise _too_many_windows(self._limits)
 
-    def add_result(self, result: Any) -> None:
+    def add_result(self, window: Window, result: Any) -> None:
         """Spans count before any are selected, since all of them are held until then."""
         if isinstance(result, dict):
-            size = sum(_LEAST_ENTITY_BYTES + span.end - span.start for span in result)
-        else:
-            size = _LEAST_NUMBER_BYTES * result.size if isinstance(result, np.ndarray) else 0
+            self._add(sum(_LEAST_ENTITY_BYTES + span.end - span.start for span in result))
+            self._foresee(window, len(result))
+        elif isinstance(result, np.ndarray):
+            self._add(_LEAST_NUMBER_BYTES * result.size)
+
+    def _add(self, size: int) -> None:
         check_answer(self._holding.bytes + size, self._limits)
         self._holding.add(size)
+
+    def _foresee(self, window: Window, spans: int) -> None:
+        """A threshold near 0 floods every window alike, so the first few show what the rest would bring."""
+        self._is_all_flooded &= spans > _FLOOD * len(window.input_ids)
+        if self._is_all_flooded:
+            self._flooded_windows += 1
+            first = next((start for start in window.starts if start != NO_EDGE), window.owned_until)
+            self._flooded_characters += max(window.owned_until - first, 1)
+            if self._flooded_windows >= _WINDOWS_TO_JUDGE_BY:
+                foreseen = self._holding.bytes * self.characters // self._flooded_characters
+                check_answer(foreseen // 2, self._limits)  # The half allows for texts that thin out.
 
 
 def check_answer(size: int, limits: Limits) -> None:

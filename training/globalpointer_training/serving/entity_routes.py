@@ -3,15 +3,17 @@
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic import ConfigDict, Field, create_model
+from pydantic import ConfigDict, Field, create_model, field_validator
 
 from modeling_globalpointer.pipeline_options import PipelineOptions
+from modeling_globalpointer.settings import MAX_TYPES
 
 from ..core.errors import InputError
 from .bodies import Body, Inputs, Strings
 from .refusals import Refusal
 from .service import Service
 
+_MAX_NAME_CHARACTERS = 2000
 _NO_EFFECT = dict.fromkeys(["batch_size", "max_batch_tokens"], "has no effect, as the server makes its own batches")
 
 
@@ -33,6 +35,16 @@ class EntityRequest(Body):
 
     inputs: Inputs
     parameters: Parameters | None = Field(None, description="the pipeline's options")
+
+    @field_validator("parameters", mode="before")
+    @classmethod
+    def _check_size(cls, parameters: Any) -> Any:
+        """It would take seconds to describe what is wrong with each of a million names or values."""
+        if isinstance(parameters, dict):
+            sizes = (len(value) for value in parameters.values() if isinstance(value, list | dict))
+            if sum(map(len, parameters)) > _MAX_NAME_CHARACTERS or any(size > MAX_TYPES for size in sizes):
+                raise Refusal(413, f"parameters has too many names, or more than {MAX_TYPES:,} values under one.")
+        return parameters
 
 
 async def find_entities(service: Service, request: EntityRequest) -> Any:

@@ -36,7 +36,8 @@ class Job:
         self.due = 0.0  # When its next turn is, by the batcher's clock.
         self.cut_contexts = 0
         self.uncut_texts, self.pending_windows = len(texts), 0
-        self._characters = sum(len(pair.text) for pair in texts)
+        self.guessed_tokens = len(texts) + meter.characters / _CHARACTERS_A_TOKEN
+        self.reading_cost = meter.characters / _CHARACTERS_READ_IN_A_TOKENS_TIME
         self._windows = _windows_by_length(texts, plan)
 
     @property
@@ -47,11 +48,6 @@ class Job:
     def is_wanted(self) -> bool:
         """The future is cancelled when the client hangs up."""
         return self.error is None and not self.future.done()
-
-    def first_cost(self, turn_tokens: float) -> float:
-        """A guess at what its first turn takes, in tokens."""
-        reading = self._characters / _CHARACTERS_READ_IN_A_TOKENS_TIME
-        return reading + min(self._characters / _CHARACTERS_A_TOKEN + len(self.results), turn_tokens)
 
     def turn(self, tokens: float) -> Iterator["Piece"]:
         """Its next windows, of about this many tokens in all. A text is tokenized only as far as that needs."""
@@ -81,6 +77,6 @@ class Piece(NamedTuple):
         self.job.results[self.text][self.place] = result
         self.job.pending_windows -= 1
         try:
-            self.job.meter.add_result(result)
+            self.job.meter.add_result(self.window, result)
         except Refusal as refusal:
             self.job.error = refusal

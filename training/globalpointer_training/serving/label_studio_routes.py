@@ -16,7 +16,7 @@ from modeling_globalpointer.shapes import Entity
 from .bodies import Body
 from .costs import check_answer
 from .label_config import read_controls
-from .refusals import Refusal, as_refusal, over_limit
+from .refusals import Refusal, as_refusal
 from .service import Service
 from .versions import digest
 
@@ -25,7 +25,6 @@ logger = logging.getLogger(__name__)
 _UNNAMED_FIELD = "$undefined$"  # Where Label Studio keeps the lines of a plain text file.
 _TASKS_AT_ONCE, _CHARACTERS_AT_ONCE = 256, 50_000
 _LONGEST_SILENCE = 10  # In seconds. After 100, Label Studio gives up and stores nothing.
-_BYTES_A_VALUE = 16  # Tasks have more than this. A body of tiny values would take seconds to parse.
 
 _CONFIG = '<View><Labels name="l" toName="t"><Label value="BRAND"/></Labels><Text name="t" value="$text"/></View>'
 _LABEL_CONFIG = "the project's labelling interface, as XML; the example needs a model with the type BRAND"
@@ -49,9 +48,6 @@ class PredictRequest(Body):
     @classmethod
     def from_json(cls, content: bytearray, service: Service) -> Self:
         """With Python's parser, since pydantic's would refuse all tasks for half an emoji in one."""
-        limit = service.limits.max_label_studio_bytes // _BYTES_A_VALUE
-        if sum(map(content.count, (b",", b"[", b"{"))) > limit:
-            raise over_limit(413, f"The body has more than {limit:,} commas and brackets.", cls.size_limit)
         try:
             parsed = json.loads(content, object_hook=_without_results)
         except (ValueError, RecursionError) as error:

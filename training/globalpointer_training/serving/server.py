@@ -1,9 +1,11 @@
 """From a model's name to a server that listens."""
 
+import atexit
 import gc
 import logging
 import os
 import socket
+import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -55,14 +57,18 @@ def serve(
     """
     for module in ("httptools", "orjson", "prometheus_client", "pydantic", "starlette", "uvicorn"):
         import_extra(module, "serve")
-    server = make_server(load_service(at_revision(model, revision), limits, run, ids), os.environ.get(API_KEY_VARIABLE))
+    service = load_service(at_revision(model, revision), limits, run, ids)
+    server = make_server(service, os.environ.get(API_KEY_VARIABLE))
     _allow_open_files(limits.max_connections + _SPARE_FILES)
     gc.freeze()  # Or each full collection would stop every request while it walks the libraries' objects.
+    sys.setswitchinterval(0.0005)  # The event loop waits this long for a busy thread, at every read and write.
     # uvicorn raises the signal again once it has stopped, but a server that is told to stop has not failed.
     with listen(host, port) as listener, quiet_log(), suppress(KeyboardInterrupt):
         address = f"[{host}]" if ":" in host else host
         logger.info(f"Serving {model} on http://{address}:{listener.getsockname()[1]}")
         server.run([listener])
+    if service.batcher.is_running:
+        atexit.register(_exit_under, service)
 
 
 def load_service(model: Source, limits: Limits, run: RunOptions, ids: CatalogueOptions) -> "Service":
@@ -113,6 +119,13 @@ def listen(host: str, port: int) -> socket.socket:
     with suppress(AttributeError, OSError):  # Without it, the kernel holds megabytes for a client that does not read.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MAX_UNSENT_BYTES)
     return listener
+
+
+def _exit_under(service: "Service") -> None:
+    """A batch cannot be interrupted, and an orderly exit would free the model from under it and crash."""
+    if service.batcher.is_running:
+        sys.stdout.flush()
+        os._exit(0)
 
 
 def _allow_open_files(count: int) -> None:

@@ -111,7 +111,7 @@ class Service:
             return []
         if may_have_too_many_windows(texts, plan.cutter, self.plan.cutter, self.limits):
             await self.chores.collect(count_windows(texts, plan.cutter, self.plan.cutter, self.limits))
-        self.batcher.queue.put(job := Job(texts, plan, Meter(self.limits, holding), pool))
+        self.batcher.queue.put(job := Job(texts, plan, Meter(texts, self.limits, holding), pool))
         self.waiting += 1
         try:
             await job.future
