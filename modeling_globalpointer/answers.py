@@ -4,12 +4,20 @@ from collections import defaultdict
 from typing import Any
 
 from .spans import Scored, Span
+from .words import WordScores
 
 
 class Answer(Scored):
     """A step adds its keys here, and every way out shows them with no code of its own."""
 
+    words: WordScores | None = None  # Only a window's spans have these, and only for a cover.
+    alternatives: list[tuple[float, "Answer"]] | None = None  # The best readings, each after its probability.
+
     def __init__(self, spans: Any = ()) -> None:
         super().__init__(spans)
         self.entity_keys: dict[Span, dict[str, Any]] = defaultdict(dict)
         self.text_keys: dict[str, Any] = {}
+
+
+def as_answer(spans: Scored) -> Answer:
+    return spans if isinstance(spans, Answer) else Answer(spans)

@@ -19,6 +19,7 @@ class Found(NamedTuple):
     dropped: int  # How many more were above the threshold.
     memory: Any = None  # What the next window of the same text takes.
     links: "Found | None" = None  # Rows of window, 2 × label + edge, and the head's and the tail's character.
+    asked_logits: np.ndarray | None = None  # B×m×T, of the batch's `asked_spans`.
 
 
 class Backend(Protocol):

@@ -22,6 +22,7 @@ class Batch(NamedTuple):
     end_mask: np.ndarray
     offset_mapping: np.ndarray  # B×n×2
     token_type_ids: np.ndarray | None = None  # Only if a window has a context.
+    asked_spans: np.ndarray | None = None  # B×m×2. Only if a window lists its words.
 
 
 def read_ahead(
@@ -66,7 +67,8 @@ def batch_of(windows: Sequence[Window], all_starts: bool = False) -> Batch:
     attended = (ids != NO_EDGE).astype(np.int64)
     offsets = np.stack([pad([w.all_starts for w in windows], NO_EDGE) if all_starts else starts, ends], axis=-1)
     types = pad(list(map(token_types, windows)), 0) if any(window.context.input_ids for window in windows) else None
-    return Batch(ids * attended, attended, starts != NO_EDGE, ends != NO_EDGE, offsets, types)
+    words = pad([w.words or () for w in windows], 0, 2) if any(window.words for window in windows) else None
+    return Batch(ids * attended, attended, starts != NO_EDGE, ends != NO_EDGE, offsets, types, words)
 
 
 def token_types(window: Window) -> list[int]:

@@ -7,7 +7,7 @@ from transformers import AutoConfig, PreTrainedConfig
 
 from .markets import with_types
 from .options import InputError
-from .settings import FORMAT_VERSION, FORMAT_WITHOUT_MARKETS, Settings, check_format, numbered_labels
+from .settings import FORMAT_VERSION, PLAIN_FORMAT, Settings, check_format, numbered_labels
 from .workarounds import PipelineRoutes, attention_of
 
 DEFAULT_WINDOW_LENGTH, DEFAULT_CONTEXT_LENGTH = 512, 64
@@ -42,7 +42,7 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_format(self.format_version)
-        self.format_version = FORMAT_VERSION if self.market or self.markets else FORMAT_WITHOUT_MARKETS
+        self.format_version = FORMAT_VERSION if self.market or self.markets or self.overlap == "cover" else PLAIN_FORMAT
         if self.text_config is None:
             self.text_config = AutoConfig.for_model("bert")
         elif isinstance(self.text_config, dict):

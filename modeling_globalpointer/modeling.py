@@ -46,6 +46,7 @@ class GlobalPointerOutput(ModelOutput):
         memory: With `memory_layers`, in eval mode, what the next window of each text takes as its `memory`.
         hidden_states: The encoder's, on request.
         attentions: The encoder's, on request.
+        asked_logits: With `asked_spans`, their B×m×T logits.
     """
 
     loss: Tensor | None = None
@@ -58,6 +59,7 @@ class GlobalPointerOutput(ModelOutput):
     memory: Tensor | None = None
     hidden_states: tuple[Tensor, ...] | None = None
     attentions: tuple[Tensor, ...] | None = None
+    asked_logits: Tensor | None = None
 
 
 class AutoModelForGlobalPointerNER(PreTrainedModel):
@@ -149,6 +151,7 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
         context_mask: Tensor | None = None,
         memory: Tensor | None = None,
         earlier_input_ids: Tensor | None = None,
+        asked_spans: Tensor | None = None,
         threshold: Threshold | None = None,
         output_logits: bool | None = None,
         return_dict: bool | None = None,
@@ -168,6 +171,7 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             context_mask: B×n, true at the tokens that a context adds. Training hides a share of the contexts.
             memory: With `memory_layers`, the output of that name for the window before.
             earlier_input_ids: In its place, the B×k×n windows before, oldest first, and −100 where there is none.
+            asked_spans: B×m×2 rows of (first token, last token), to be scored whatever the threshold.
             threshold: Replaces the config's. A dict changes only the types that it names.
             output_logits: Whether to return the grid of scores. By default, only without `span_targets`.
             kwargs: Go to the encoder.
@@ -203,6 +207,7 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             **decoded,
             hidden_states=scores.encoded.hidden_states,
             attentions=scores.encoded.attentions,
+            asked_logits=None if asked_spans is None else scores.spans.at(asked_spans),
         )
         return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
 

@@ -25,6 +25,11 @@ def option(default: Any, help: str, **facts: Any) -> Any:
     return field(default=default, metadata={"help": help, **facts})
 
 
+def split_names(names: str) -> list[str]:
+    """From a flag's value, such as "A,B"."""
+    return [name.strip() for name in names.split(",")]
+
+
 class Options:
     """The base of a dataclass of options."""
 

@@ -7,7 +7,7 @@ from transformers import Pipeline
 
 from .pipeline_options import PipelineOptions
 from .predictor import Predictor
-from .shapes import Entity, in_shape
+from .shapes import Entity, Form
 from .spans import Scored
 from .torch_backend import TorchBackend
 
@@ -17,6 +17,7 @@ class GlobalPointerPipeline(Pipeline):
 
     A text gives a list of entities, and a list of texts gives a list of those. Any other iterable gives an iterator,
     which has a length if the input has one. In place of a text, a dict may hold `text` and the model's context.
+    With `details=True`, a text gives a dict of its `entities` and any `confidence` and `alternatives`.
     """
 
     _load_tokenizer = True
@@ -35,8 +36,8 @@ class GlobalPointerPipeline(Pipeline):
         return {}, {}, {}
 
     def __call__(self, inputs: Any, batch_size: int | None = None, num_workers: Any = None, **kwargs: Any) -> Any:
-        plan, shape = PipelineOptions.parse(kwargs | {"batch_size": batch_size}).plan(self.predictor, self.options)
-        results = (self.postprocess(outputs, shape) for outputs in self.predictor(self.preprocess(inputs), plan))
+        plan, form = PipelineOptions.parse(kwargs | {"batch_size": batch_size}).plan(self.predictor, self.options)
+        results = (self.postprocess(outputs, *form) for outputs in self.predictor(self.preprocess(inputs), plan))
         if _is_one(inputs):
             return next(results)
         if isinstance(inputs, list | tuple):
@@ -57,8 +58,8 @@ class GlobalPointerPipeline(Pipeline):
     def _forward(self, texts: Iterable[str]) -> tuple[str, Scored]:
         return next(self.predictor(texts))
 
-    def postprocess(self, outputs: tuple[str, Scored], shape: str = "entities") -> list[Entity]:
-        return in_shape(shape, *outputs)
+    def postprocess(self, outputs: tuple[str, Scored], shape: str = "entities", details: bool = False) -> Any:
+        return Form(shape, details).of(*outputs)
 
 
 def _is_one(inputs: Any) -> bool:

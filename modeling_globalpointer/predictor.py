@@ -1,81 +1,33 @@
 """The one engine from texts to entities. It needs only NumPy and `tokenizers`."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from .answers import Answer
-from .backend import Backend
+from .answers import as_answer
+from .backend import MAX_SPANS_PER_TOKEN, Backend
 from .batching import Owner, batch_by_length, batch_of, read_ahead
 from .markets import counting_strangers
-from .options import SHARE, InputError, Options, option
+from .merging import merge
+from .options import InputError
 from .pairs import Pair, pair_of, pairs_of
-from .relations import Related, links_of, relate
-from .rulings import FORCED_SCORE, Rules, overruled
-from .selection import OVERLAPS, select
-from .settings import Settings, Threshold
+from .plan import BATCH_SIZE
+from .plan import Plan as Plan
+from .plan import PredictionOptions as PredictionOptions
+from .relations import Related, links_of
+from .rulings import Rules
+from .settings import Settings
 from .shapes import overlap_for
 from .spans import Scored, Span, sigmoid
 from .windows import Window, WindowCutter
+from .words import WordScores
 
 logger = logging.getLogger(__name__)
 
-BATCH_SIZE = 64
-
 Result = TypeVar("Result")
-
-
-@dataclass(frozen=True, kw_only=True)
-class PredictionOptions(Options):
-    """Prediction options"""
-
-    threshold: Threshold | None = option(None, "the score to exceed (default: the model's)", metavar="X")
-    overlap: str | None = option(
-        None, "nested: no entities cross; flat: none overlap (default: the model's)", choices=OVERLAPS
-    )
-    types: Iterable[str] | None = option(
-        None, "find only these types", metavar="A,B", parse=lambda names: [name.strip() for name in names.split(",")]
-    )
-    relation_threshold: float | None = option(None, "a relation's score to exceed (default: the model's)", range=SHARE)
-    batch_size: int | None = option(None, f"the most windows in a batch (default: {BATCH_SIZE})")
-    max_batch_tokens: int | None = option(None, "the most tokens in a batch (default: as suits the device)")
-
-
-class Plan(NamedTuple):
-    """Options with every choice made."""
-
-    thresholds: dict[str, float]  # No score exceeds 1, which the types that are not wanted have.
-    overlap: str
-    batch_size: int
-    max_tokens: int
-    cutter: WindowCutter
-    relation_threshold: float
-    markets: Mapping[str, dict[str, float]]  # The `thresholds` of each market that has its own.
-    warns: bool = True  # Of spans that were left out for being too many.
-    rules: Rules | None = None
-
-    def thresholds_in(self, market: str) -> dict[str, float]:
-        return self.markets.get(market, self.thresholds)
-
-    def floors(self) -> dict[str, float]:
-        """Each type's lowest threshold in any market, so that texts of all markets can share a batch."""
-        if not self.markets:
-            return self.thresholds
-        everywhere = [self.thresholds, *self.markets.values()]
-        return {label: min(thresholds[label] for thresholds in everywhere) for label in self.thresholds}
-
-    def bare(self) -> "Plan":
-        """For the model's own scores: all spans above the thresholds, with no selection and no further step."""
-        return self._replace(overlap="all", rules=None)
-
-    def without(self, labels: Iterable[str]) -> "Plan":
-        unwanted = dict.fromkeys(self.thresholds.keys() & labels, 1.0)
-        markets = {name: thresholds | unwanted for name, thresholds in self.markets.items()}
-        return self._replace(thresholds=self.thresholds | unwanted, markets=markets)
 
 
 class Predictor:
@@ -97,17 +49,19 @@ class Predictor:
 
     def plan(self, options: PredictionOptions | None = None, shape: str = "entities") -> Plan:
         own, options = self.defaults, options or PredictionOptions()
+        overlap = overlap_for(shape, options.overlap or own.overlap or self.settings.overlap)
         plan = Plan(
             self.settings.thresholds(own.threshold, options.threshold),
-            overlap_for(shape, options.overlap or own.overlap or self.settings.overlap),
+            overlap,
             options.batch_size or own.batch_size or BATCH_SIZE,
             options.max_batch_tokens or own.max_batch_tokens or self.backend.batch_tokens,
-            self.cutter,
+            self.cutter.with_words() if overlap == "cover" else self.cutter,
             next(
                 each.relation_threshold for each in (options, own, self.settings) if each.relation_threshold is not None
             ),
             self.settings.market_thresholds(own.threshold, options.threshold),
             rules=self.rules,
+            alternatives=(own.alternatives if options.alternatives is None else options.alternatives) or 0,
         )
         if (types := own.types if options.types is None else options.types) is None:
             return plan
@@ -145,24 +99,8 @@ class Predictor:
                 so_far = []
 
     def merge(self, pair: Pair, windows: Sequence[Scored], plan: Plan) -> Scored:
-        """A text's entities from its windows' spans. Relations come last, so that they join only what was chosen."""
-        spans = windows[0] if len(windows) == 1 else {span: score for w in windows for span, score in w.items()}
-        thresholds = plan.thresholds_in(pair.market)
-        if plan.markets:
-            spans = {span: score for span, score in spans.items() if score > thresholds[span.label]}
-        if ruling := plan.rules and plan.rules(pair):
-            spans = overruled(spans, ruling, thresholds, plan.overlap)
-        chosen = select(spans, thresholds, plan.overlap)
-        if relation_types := self.settings.relation_types:
-            links = (window.links for window in windows if isinstance(window, Related))
-            chosen = relate(chosen, links, relation_types, plan.relation_threshold)
-        if not ruling:
-            return chosen
-        answer = chosen if isinstance(chosen, Answer) else Answer(chosen)
-        for span, rule in ruling.forced.items():
-            if answer.get(span) == FORCED_SCORE:
-                answer.entity_keys[span]["rule"] = rule
-        return answer
+        """A text's answer, from what `find` gave for its windows."""
+        return merge(pair, windows, plan, self.settings.relation_types)
 
     def is_free(self, window: Window) -> bool:
         """Whether it may run in any batch. With memory, the windows of a long text run one after another."""
@@ -172,21 +110,26 @@ class Predictor:
         """Run one batch. It gives each window's spans above the plan's floors, and the memory for the next."""
         batch = batch_of(windows, all_starts=bool(self.settings.relation_types))
         found = self.backend.find(batch, list(plan.floors().values()), memory)
-        if found.dropped and plan.warns:
+        by_type = np.argsort(found.spans[:, 1], kind="stable")
+        labels, results = list(plan.thresholds), [Scored() for _ in windows]
+        rows, scores = found.spans[by_type].tolist(), sigmoid(found.logits[by_type]).tolist()
+        for (number, kind, start, end), score in zip(rows, scores, strict=True):
+            results[number][Span(start, end, labels[kind])] = score
+        if found.dropped and plan.warns and _may_lack_entities(windows, results, plan):
             logger.warning(
                 f"Left out the {found.dropped:,} lowest-scoring spans of windows with many more spans than tokens. "
                 "Is the model untrained, or the threshold very low?"
             )
-        by_type = np.argsort(found.spans[:, 1], kind="stable")
-        labels, results = list(plan.thresholds), [Scored() for _ in windows]
-        rows, scores = found.spans[by_type].tolist(), sigmoid(found.logits[by_type]).tolist()
-        for (window, kind, start, end), score in zip(rows, scores, strict=True):
-            results[window][Span(start, end, labels[kind])] = score
         if found.links:
             names = self.settings.relation_labels
             for number, spans in enumerate(results):
                 own = found.links.spans[:, 0] == number
                 results[number] = Related(spans, links_of(found.links.spans[own, 1:], found.links.logits[own], names))
+        for number, window in enumerate(windows):
+            if window.words and found.asked_logits is not None:
+                bounds = [(window.starts[first], window.ends[last]) for first, last in window.words]
+                results[number] = worded = as_answer(results[number])
+                worded.words = WordScores(bounds, found.asked_logits[number, : len(bounds)])
         return results, found.memory
 
     def vectors(self, windows: Iterable[tuple[Owner, Window]]) -> Iterator[tuple[Owner, Window, Any]]:
@@ -210,3 +153,14 @@ class Predictor:
             outputs = self.backend.map(run, [[buffer[index][1] for index in batch] for batch in batches])
             results = dict(zip(chain.from_iterable(batches), chain.from_iterable(outputs), strict=True))
             yield from ((owner, window, results.pop(index, None)) for index, (owner, window) in enumerate(buffer))
+
+
+def _may_lack_entities(windows: Sequence[Window], found: Sequence[Scored], plan: Plan) -> bool:
+    """Whether the spans that were too many may have been above a threshold, and not only faint ones."""
+    if plan.faintest == 1:
+        return True
+    lowest = min(plan.bare().floors().values())
+    full = (
+        spans for w, spans in zip(windows, found, strict=True) if len(spans) >= MAX_SPANS_PER_TOKEN * len(w.input_ids)
+    )
+    return any(min(spans.values()) > lowest for spans in full)

@@ -57,6 +57,12 @@ class SpanScores(NamedTuple):
     def is_shared(self) -> bool:
         return self.query.shape[1] == 1
 
+    def at(self, spans: Tensor) -> Tensor:
+        """The B×m×T scores of B×m×2 spans, each a first and a last token."""
+        text, (first, last) = torch.arange(len(spans), device=spans.device)[:, None], spans.unbind(-1)
+        products = (self.query[text, :, first] * self.key[text, :, last]).sum(-1)
+        return products + self.start_bias[text, :, first] + self.end_bias[text, :, last]
+
     def grid(self, candidates: Candidates) -> Tensor:
         """All B×T×n×n scores, with the lowest finite value outside the candidates."""
         with torch.autocast(self.query.device.type, enabled=False):

@@ -1,13 +1,17 @@
-"""The best set of spans that do not cross, or do not overlap at all."""
+"""The best set of spans that do not cross, that do not overlap at all, or that also leave no word over."""
 
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import accumulate
 from typing import Any, NamedTuple
 
-from .spans import Scored, Span
+from .spans import Scored, Span, logit
 
-OVERLAPS = ("all", "nested", "flat")
+OVERLAPS = ("all", "nested", "flat", "cover")  # Each is stricter than the one before.
+OVERLAP_HELP = "nested: no entities cross; flat: none overlap; cover: nor is any word left over"
+FLAT_OVERLAPS = ("flat", "cover")
+DECISIVE = 1e4  # As log-odds, it outweighs all that scores can add up to nearby.
 
 Bounds = tuple[int, int]
 
@@ -20,24 +24,42 @@ class _Choice(NamedTuple):
     parts: tuple[Any, ...] = ()
 
 
-def select(spans: Scored, thresholds: Mapping[str, float], overlap: str) -> Scored:
+def select(spans: Scored, thresholds: Mapping[str, float], overlap: str, text: str = "") -> Scored:
     """Of the spans above their type's threshold, the allowed set with the highest sum of score − threshold.
 
     "nested" keeps or drops all types of one span together, and "flat" keeps only the one with the widest margin.
+    "cover" takes spans of any score, and gives the flat set with the highest sum of `log_odds` in `text`.
     """
-    if overlap == "all" or len(spans) < 2:
+    if overlap == "cover":
+        margin = log_odds(spans, thresholds, text).__getitem__
+    elif overlap == "all" or len(spans) < 2:
         return spans
-
-    def margin(span: Span) -> float:
-        return spans[span] - thresholds[span.label]
+    else:
+        margin = {span: score - thresholds[span.label] for span, score in spans.items()}.__getitem__
 
     groups: dict[Bounds, list[Span]] = defaultdict(list)
     for span in spans:
         groups[span[:2]].append(span)
-    if overlap == "flat":
+    if overlap in FLAT_OVERLAPS:
         groups = {bounds: [max(group, key=margin)] for bounds, group in groups.items()}
     margins = {bounds: sum(map(margin, group)) for bounds, group in groups.items()}
     return {span: spans[span] for bounds in _members(_best(margins, overlap == "nested")) for span in groups[bounds]}
+
+
+def chosen_among(candidates: Scored, thresholds: Mapping[str, float], overlap: str, text: str) -> Scored:
+    """The same from spans of any score."""
+    if overlap != "cover":
+        candidates = {span: score for span, score in candidates.items() if score > thresholds[span.label]}
+    return select(candidates, thresholds, overlap, text)
+
+
+def log_odds(spans: Scored, thresholds: Mapping[str, float], to_cover: str = "") -> dict[Span, float]:
+    """Of each span, against its threshold. Each letter or digit of `to_cover` that it holds adds a decisive amount."""
+    letters = list(accumulate(map(str.isalnum, to_cover), initial=0))
+    odds = {span: logit(score) - logit(thresholds[span.label]) for span, score in spans.items()}
+    if not to_cover:
+        return odds
+    return {span: value + DECISIVE * (letters[span.end] - letters[span.start]) for span, value in odds.items()}
 
 
 def _best(margins: dict[Bounds, float], may_nest: bool) -> _Choice:

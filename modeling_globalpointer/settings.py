@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from .markets import check_markets
 from .options import NOT_NEGATIVE, SHARE, InputError, Options, option
-from .selection import OVERLAPS
+from .selection import OVERLAP_HELP, OVERLAPS
 
-# Format 1 has no stamp. A model without markets is saved as format 2, so that more releases can read it.
-FORMAT_VERSION, FORMAT_WITHOUT_MARKETS = 3, 2
+# Format 1 has no stamp. A model with no markets and no cover is saved as format 2, which more releases read.
+FORMAT_VERSION, PLAIN_FORMAT = 3, 2
 DEFAULT_THRESHOLD = 0.5
 MAX_TYPES, MAX_RELATION_LABELS = 10_000, 500
 
@@ -35,9 +35,7 @@ class ModelSettings(Options):
     head_type: str = option("standard", "efficient suits many types", choices=("standard", "efficient"))
     head_size: int = option(64, "the size of a query or key")
     position_encoding: str = option("rope", "relative is Transformer-XL's", choices=("rope", "none", "relative"))
-    overlap: str = option(
-        "all", "nested: no entities cross; flat: none overlap (default: as in the data, or all)", choices=OVERLAPS
-    )
+    overlap: str = option("all", f"{OVERLAP_HELP} (default: as in the data, or all)", choices=OVERLAPS)
     memory_layers: int = option(0, "let a window read the N before it", range=(0, 16))
     adversarial_noise: float = option(0.0, "how far an adversary moves a text's word embeddings", range=(0, 10))
     token_loss: float = option(0.0, "the weight of a loss on tokens' types (default: 1 if few labels)", range=(0, 100))
@@ -52,7 +50,7 @@ class Settings(ModelSettings):
     relation_types: Any = None
     relation_threshold: float = DEFAULT_THRESHOLD
     markets: Any = None
-    format_version: int = FORMAT_WITHOUT_MARKETS
+    format_version: int = PLAIN_FORMAT
 
     @classmethod
     def from_saved(cls, saved: Mapping[str, Any]) -> Self:

@@ -1,10 +1,11 @@
 """A text's entities as a list, as segments of the text, or as a tree."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from .answers import Answer
 from .relations import Related, numbered
+from .selection import FLAT_OVERLAPS
 from .spans import Scored, outer_first
 
 SHAPES = ("entities", "segments", "tree")
@@ -20,7 +21,9 @@ def stock_entity(text: str, start: int, end: int, label: str | None, score: floa
 
 def overlap_for(shape: str, overlap: str) -> str:
     """The overlap that a shape can hold, if it cannot hold the one that was asked for."""
-    return "flat" if shape == "segments" else "nested" if (shape, overlap) == ("tree", "all") else overlap
+    if shape == "segments" and overlap not in FLAT_OVERLAPS:
+        return "flat"
+    return "nested" if (shape, overlap) == ("tree", "all") else overlap
 
 
 def in_shape(shape: str, text: str, spans: Scored, describe: Describe = stock_entity) -> list[Entity]:
@@ -38,6 +41,30 @@ def in_shape(shape: str, text: str, spans: Scored, describe: Describe = stock_en
     if shape == "segments":
         return _as_segments(text, entities, describe)
     return _as_tree(entities) if shape == "tree" else entities
+
+
+def text_keys(text: str, spans: Scored, describe: Describe = stock_entity) -> dict[str, Any]:
+    """What an answer says about the text as a whole."""
+    if not isinstance(spans, Answer):
+        return {}
+    if spans.alternatives is None:
+        return spans.text_keys
+    readings = [
+        {"probability": probability, "entities": in_shape("entities", text, reading, describe)}
+        for probability, reading in spans.alternatives
+    ]
+    return spans.text_keys | {"alternatives": readings}
+
+
+class Form(NamedTuple):
+    """How the pipeline and the server give a text's answer. Hugging Face's clients expect a plain list."""
+
+    shape: str = "entities"
+    details: bool = False
+
+    def of(self, text: str, spans: Scored) -> Any:
+        entities = in_shape(self.shape, text, spans)
+        return {"entities": entities, **text_keys(text, spans)} if self.details else entities
 
 
 def _as_segments(text: str, entities: list[Entity], describe: Describe) -> list[Entity]:

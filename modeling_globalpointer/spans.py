@@ -1,5 +1,6 @@
 """Labelled spans of characters, as they are learned, found and scored."""
 
+import math
 import unicodedata
 from collections.abc import Iterable, Mapping
 from numbers import Integral
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 PADDING = -100  # In rows of spans. It is what Trainer pads with when it joins batches.
+_LEAST_SCORE = 1e-30
 
 
 class Span(NamedTuple):
@@ -21,6 +23,11 @@ Scored = dict[Span, float]
 
 def sigmoid(logits: Any) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -np.asarray(logits, np.float64)))
+
+
+def logit(score: float) -> float:
+    """It stays finite for 0 and 1."""
+    return math.log((score + _LEAST_SCORE) / (1 - score + _LEAST_SCORE))
 
 
 def outer_first(span: Span) -> tuple[int, int]:

@@ -31,7 +31,8 @@ class TorchBackend:
         output = self._run(self.model, batch._asdict(), memory=memory, threshold=thresholds, output_logits=False)
         links = Found(*_unpadded(output.links, output.link_logits), 0) if "links" in output else None
         spans, logits = _unpadded(output.spans, output.span_logits)
-        return Found(spans, logits, int(output.dropped_spans.sum()), output.memory, links)
+        asked = None if batch.asked_spans is None else output.asked_logits.cpu().numpy()
+        return Found(spans, logits, int(output.dropped_spans.sum()), output.memory, links, asked)
 
     def vectors(self, batch: Batch) -> np.ndarray:
         inputs = {name: getattr(batch, name) for name in ("input_ids", "attention_mask", "token_type_ids")}

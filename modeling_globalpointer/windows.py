@@ -2,7 +2,7 @@
 
 import copy
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from .alignment import NO_EDGE, Aligner, Token
 from .options import InputError
 from .pairs import PairTemplate, Segment
 from .spans import Span
+from .words import find_words
 
 PAST_WINDOW = "runs past its window"
 
@@ -24,6 +25,7 @@ class Window(NamedTuple):
     is_last: bool
     all_starts: list[int]  # Also those that other windows own, as a relation may lead there.
     context: Segment = Segment()  # Its tokens are the last of `input_ids`.
+    words: Sequence[tuple[int, int]] | None = None  # Only for a cover: the first and last token of each.
 
 
 class WindowCutter:
@@ -36,6 +38,7 @@ class WindowCutter:
             raise InputError("memory_layers needs a tokenizer that closes each text with one special token.")
         has_context = getattr(settings, "context", None) is not None
         self.template = PairTemplate(self._aligner, settings.context_length) if has_context else None
+        self._finds_words = False
         self._lay_out(settings.window_length, settings.window_overlap)
 
     def with_overlap(self, overlap: int, length: int | None = None) -> "WindowCutter":
@@ -44,6 +47,12 @@ class WindowCutter:
         cutter._lay_out(length or self.length, overlap)
         if self._has_memory and length is None and cutter.step != self.step:
             raise InputError("A model with memory takes no other stride than its window_overlap.")
+        return cutter
+
+    def with_words(self, is_on: bool = True) -> "WindowCutter":
+        """A cutter whose windows list their words."""
+        cutter = copy.copy(self)
+        cutter._finds_words = is_on
         return cutter
 
     def _lay_out(self, length: int, overlap: int) -> None:
@@ -62,10 +71,13 @@ class WindowCutter:
 
     def __call__(self, text: str, context: str = "") -> Iterator[Window]:
         """Yield at least one window, even for an empty text."""
+        windows = self._windows(text)
+        if self._finds_words:
+            windows = (w._replace(words=find_words(text, w.all_starts, w.ends, w.starts)) for w in windows)
         if not (context and self.template):
-            return self._windows(text)
+            return windows
         segment = self.template(context)
-        return (_followed_by(segment, window) for window in self._windows(text))
+        return (_followed_by(segment, window) for window in windows)
 
     def _windows(self, text: str) -> Iterator[Window]:
         stream = self._aligner(text)

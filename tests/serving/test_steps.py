@@ -1,7 +1,8 @@
 """Rules, quantities, confidence and alternatives over HTTP."""
 
-from servers import serving, wait_until
+from servers import Gate, approximately, receive, serving, wait_until
 
+from globalpointer_training import load_pipeline
 from toys import found
 
 HEADER = "term,label,action\n"
@@ -32,3 +33,22 @@ def test_an_edited_file_of_rules_is_read_and_a_broken_one_is_not(exported, tmp_p
 
         path.write_text(HEADER)
         wait_until(lambda: label_of_cheap() is None)
+
+
+def test_covers_and_alternatives_share_a_batch_with_plain_requests(exported, monkeypatch):
+    text, ner = "cheap red Acme hat", load_pipeline(exported, alternatives=2)
+    asked = [
+        {},
+        {"overlap": "cover"},
+        {"threshold": 0.00001},
+        {"details": True},
+        {"overlap": "cover", "alternatives": 4},
+    ]
+    with serving(exported, alternatives=2) as client:
+        gate = Gate(client, monkeypatch)
+        connections = gate.queue_up({"inputs": text}, *({"inputs": text, "parameters": each} for each in asked))
+        gate.open()
+        plain, *replies = [receive(connection)[1] for connection in connections]
+    assert (plain, len(gate.batches[1])) == (approximately(ner(text)["entities"]), len(asked))
+    assert replies == [approximately(ner(text, **{"details": "alternatives" in each} | each)) for each in asked]
+    assert [len(reply["alternatives"]) for reply in replies[3:]] == [2, 4]

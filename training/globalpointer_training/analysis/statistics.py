@@ -14,7 +14,7 @@ from ..core.document import Document, has_relations
 if TYPE_CHECKING:
     from .token_coverage import TokenCoverage
 
-EXAMPLES = 20
+EXAMPLES = ENOUGH_TO_TELL = 20
 RARE = 0.01  # Overlaps in fewer of the entities than this bring a model more wrong spans than right ones.
 
 Bounds = tuple[int, int]
@@ -132,6 +132,18 @@ def overlap_of(report: dict[str, Any]) -> str:
         return "all"
     others = report["nested_entities"] + report["spans_with_several_types"]
     return "nested" if crossing + others > RARE * report["entities"] else "flat"
+
+
+def covered_share(documents: Iterable[Document], market_key: str | None) -> float | None:
+    """The share of texts whose entities hold every letter and digit, in the market where that is lowest."""
+    markets: dict[str, Counter[bool]] = defaultdict(Counter)
+    for document in documents:
+        left_over = list(document["text"])
+        for entity in document["entities"]:
+            left_over[entity["start"] : entity["end"]] = " " * (entity["end"] - entity["start"])
+        markets[market_of(document, market_key)][not any(map(str.isalnum, left_over))] += 1
+    telling = (counts for counts in markets.values() if counts.total() >= ENOUGH_TO_TELL)
+    return min((counts[True] / counts.total() for counts in telling), default=None)
 
 
 def nesting_depths(spans: Iterable[Bounds]) -> dict[Bounds, int]:

@@ -5,7 +5,7 @@ from typing import Any, NotRequired, TypedDict, cast
 
 from modeling_globalpointer.answers import Answer
 from modeling_globalpointer.relations import Related, Relation, is_relation, numbered, relations_of
-from modeling_globalpointer.shapes import Entity, in_shape
+from modeling_globalpointer.shapes import Entity, in_shape, text_keys
 from modeling_globalpointer.spans import Scored, Span, spans_of
 
 from .errors import InputError
@@ -104,7 +104,7 @@ def with_predictions(document: Document, spans: Scored, shape: str = "entities")
     kept = {key: value for key, value in document.items() if key not in _ABOUT_ENTITIES}
     shaped = {name: in_shape(name, document["text"], spans, _entity) for name in ("entities", shape)}
     predicted = cast(Document, kept | shaped | ({"relations": numbered(spans)} if isinstance(spans, Related) else {}))
-    return with_keys(predicted, spans.text_keys) if isinstance(spans, Answer) else predicted
+    return with_keys(predicted, text_keys(document["text"], spans, _entity)) if isinstance(spans, Answer) else predicted
 
 
 def with_keys(document: Document, keys: Mapping[str, Any]) -> Document:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from modeling_globalpointer.selection import OVERLAPS
 from modeling_globalpointer.settings import Settings
 
-from ..analysis.statistics import inspect, overlap_of
+from ..analysis.statistics import covered_share, inspect, overlap_of
 from ..core.document import Document
 from ..core.model_folders import CONFIG
 from ..core.outputs import Source
@@ -82,6 +82,7 @@ class Material:
             "new_types": tuple(label for label in self._types if self.old and label not in self.old.labels),
             # Types that were labelled apart may overlap all the same.
             "overlap": overlap_of(telling) if 2 * partly_labelled <= documents.count else "all",
+            "covered": covered_share(filter(self._is_wholly_labelled, documents), self.market_key),
             "entities": report["entities"],
             "complete": documents.count - documents.incomplete,
             "incomplete": documents.incomplete,
@@ -92,6 +93,9 @@ class Material:
 
     def _complete_entities(self) -> Counter[str]:
         return Counter(entity["label"] for d in self.documents if not d.get("incomplete") for entity in d["entities"])
+
+    def _is_wholly_labelled(self, document: Document) -> bool:
+        return not (document.get("incomplete") or self._is_partly_labelled(document))
 
     def _is_partly_labelled(self, document: Document) -> bool:
         """Whether it was labelled for less than its market, or than its only file, has."""
@@ -112,7 +116,7 @@ class Material:
         if report["relations"] and not self._relations:
             logger.info(f"The data has {report['relations']:,} relations, which only --relations learns.")
         kept = self._wishes.settings.get("overlap", self.old.overlap if self.old else "all")
-        if OVERLAPS.index(needed := overlap_of(report)) < OVERLAPS.index(kept):
+        if (needed := overlap_of(report)) != "flat" and OVERLAPS.index(needed) < OVERLAPS.index(kept):
             logger.warning(
                 f"These entities overlap more than {kept!r} allows. --overlap {needed} would let all be found."
             )

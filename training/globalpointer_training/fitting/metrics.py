@@ -40,9 +40,9 @@ class SpanMetrics:
     """`compute_metrics` for the stock `Trainer`.
 
     It gives `precision`, `recall` and `f1`, their means over types as `macro_f1` and so on, and each type's as
-    `f1_BRAND` and so on. The config's `overlap` is applied within each window. With relations it adds `relation_f1`
-    and so on, which count a relation as missed if its ends belong to different windows, and `joint_f1`, the mean of
-    both F1s.
+    `f1_BRAND` and so on. The config's `overlap` is applied within each window, with "flat" in place of "cover".
+    With relations it adds `relation_f1` and so on, which count a relation as missed if its ends belong to different
+    windows, and `joint_f1`, the mean of both F1s.
     """
 
     def __init__(self, config: PreTrainedConfig) -> None:
@@ -62,9 +62,10 @@ class SpanMetrics:
         if dropped.any():
             logger.warning(f"Left out {dropped.sum():,} low-scoring spans of windows with many more spans than tokens.")
         thresholds, chosen = self.config.thresholds(), []
+        overlap = "flat" if self.config.overlap == "cover" else self.config.overlap
         for rows, scores in zip(spans, sigmoid(logits), strict=True):
             scored = dict(zip(self._spans(rows), scores[rows[:, 0] != PADDING].tolist(), strict=True))
-            chosen.append(select(scored, thresholds, self.config.overlap))
+            chosen.append(select(scored, thresholds, overlap))
         predicted = [[span._asdict() for span in spans] for spans in chosen]
         entities = (rows[(rows[:, 3:] == PADDING).all(1), :3] for rows in evaluation.label_ids)
         gold = [[span._asdict() for span in self._spans(rows)] for rows in entities]

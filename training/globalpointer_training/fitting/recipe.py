@@ -19,6 +19,7 @@ LEAST_EPOCHS, MAX_EPOCHS, MIN_STEPS = 6, 60, 600
 FEW_WINDOWS, ENOUGH_ENTITIES = 500, 4000
 BASE_LEARNING_RATE, BASE_WIDTH, MAX_LEARNING_RATE = 4e-5, 768, 1e-3
 NESTED_MARGIN, ADVERSARIAL_NOISE = 2.0, 0.25
+COVERED_TEXTS = 0.9
 # Without flat selection, a low threshold also lets in the variants of each entity.
 _LOWEST_LOGIT = {"flat": -3.0, "nested": -1.5, "all": -1.5}
 
@@ -54,6 +55,7 @@ class Statistics:
     is_update: bool = False  # Whether the encoder is a trained model.
     new_types: tuple[str, ...] = ()  # Those that such a model lacks.
     overlap: str = "all"  # The strictest that the entities obey.
+    covered: float | None = None  # The share of texts whose entities leave no word over, if enough texts tell.
     entities: int = 0
     complete: int = 1  # Documents, of which the `window_lengths` are those of the complete and the incomplete ones.
     incomplete: int = 0
@@ -198,11 +200,21 @@ def _model(statistics: Statistics) -> Choices:
         "adversarial_noise": Choice(0.0, "the fast recipe"),
     }
     if statistics.is_update:
-        return aids | {"token_loss": Choice(0.0, "a trained model needs none")}
-    return aids | {
-        "overlap": Choice(statistics.overlap, "the strictest that the entities obey"),
-        "threshold": Choice(_threshold(statistics.entities, statistics.overlap), f"{count} to be sure of new ones"),
-    }
+        return aids | {"token_loss": Choice(0.0, "a trained model needs none")} | _overlap(statistics)
+    threshold = Choice(_threshold(statistics.entities, statistics.overlap), f"{count} to be sure of new ones")
+    return aids | _overlap(statistics) | {"threshold": threshold}
+
+
+def _overlap(statistics: Statistics) -> Choices:
+    """A trained model keeps its own, unless it would put entities on the words that the new labels leave over."""
+    covered = statistics.covered
+    why = f"the entities leave no word over in {covered or 0:.0%} of the texts"
+    if statistics.is_update:
+        had_cover = "overlap" in statistics.settings and statistics.settings["overlap"].value == "cover"
+        return {"overlap": Choice("flat", why)} if had_cover and covered is not None and covered < 0.5 else {}
+    if statistics.overlap == "flat" and (covered or 0) >= COVERED_TEXTS:
+        return {"overlap": Choice("cover", why)}
+    return {"overlap": Choice(statistics.overlap, "the strictest that the entities obey")}
 
 
 def _threshold(entities: int, overlap: str) -> float:

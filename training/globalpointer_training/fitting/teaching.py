@@ -8,7 +8,7 @@ from tqdm.auto import tqdm
 
 from modeling_globalpointer.predictor import Plan, Predictor
 from modeling_globalpointer.relations import Related
-from modeling_globalpointer.selection import select
+from modeling_globalpointer.selection import FLAT_OVERLAPS, select
 from modeling_globalpointer.shapes import Entity
 from modeling_globalpointer.spans import Scored, Span, sigmoid, spans_of
 
@@ -105,7 +105,7 @@ def _open_spans(document: Document, scores: Scored, overlap: str) -> Iterator[Sp
     marks = spans_of(document["text"], [entity for entity in document["entities"] if SOFT_TARGET not in entity])
 
     def clashes(span: Span, mark: Span) -> bool:
-        may_nest = overlap != "flat" and span.label != mark.label and span[:2] != mark[:2]
+        may_nest = overlap not in FLAT_OVERLAPS and span.label != mark.label and span[:2] != mark[:2]
         return span.start < mark.end and mark.start < span.end and not may_nest
 
     for span in scores:

@@ -10,7 +10,7 @@ import numpy as np
 
 from modeling_globalpointer.options import SHARE, option
 from modeling_globalpointer.predictor import PredictionOptions, Predictor
-from modeling_globalpointer.selection import select
+from modeling_globalpointer.selection import chosen_among
 from modeling_globalpointer.settings import Settings
 
 from ..analysis.scores import Tally
@@ -23,6 +23,7 @@ from ..formats.documents import DocumentReader
 from ..formats.options import DEV_SPLITS, ReadingOptions, claim_revision
 from ..formats.records import without
 from ..runtime.comparison import compare
+from ..runtime.faint_scores import faint_plan
 from ..runtime.loading import load_predictor
 from ..runtime.model_files import read_config
 from ..runtime.options import RunOptions
@@ -64,8 +65,9 @@ def tune(
     reader = DocumentReader(data, reading, DEV_SPLITS, not_types=[predictor.context_key, predictor.market_key])
     settings = predictor.settings
     # From the predictions at a low threshold, those at any higher one follow.
-    lowest = PredictionOptions(threshold=min(CANDIDATES[0], *predictor.plan().floors().values()), overlap="all")
-    texts = list(compare(predictor, reader, predictor.plan(lowest)))
+    plan = predictor.plan()
+    faint = faint_plan(predictor, min(CANDIDATES[0], *plan.floors().values()))
+    texts = list(compare(predictor, reader, faint._replace(cutter=plan.cutter)))
     if not any(text.gold for text in texts):
         raise InputError(f"{reader.name} holds no entities, so there is nothing to tune on.")
 
@@ -115,9 +117,9 @@ def _tuned_markets(
 def _scores(texts: list[Judged], predictor: Predictor, threshold: Any = None) -> dict[str, Any]:
     tally, plan = Tally(), predictor.plan(PredictionOptions(threshold=threshold))
     for text in texts:
-        thresholds = plan.thresholds_in(predictor.pair(text.document).market)
-        passing = {span: score for span, score in text.predicted.items() if score > thresholds[span.label]}
-        tally.add(select(passing, thresholds, plan.overlap).keys(), text.gold)
+        pair = predictor.pair(text.document)
+        chosen = chosen_among(text.predicted, plan.thresholds_in(pair.market), plan.overlap, pair.text)
+        tally.add(chosen.keys(), text.gold)
     return tally.scores()
 
 

@@ -22,7 +22,7 @@ from .options import DEFAULT_ENCODER, ENCODER, TrainingOptions
 from .recipe import Recipe, Statistics, choose_recipe
 from .self_training import self_taught
 from .sources import each_source, held_out_readers, keys_about_texts
-from .updating import describe_changes, held_to_old_answers, scores_per_market
+from .updating import describe_changes, held_to_old_answers, scores_of, scores_per_market
 from .workspace import workspace
 
 logger = logging.getLogger(__name__)
@@ -99,7 +99,10 @@ def _run(run: Any, recipe: Recipe, material: Material, report: dict[str, Any]) -
         report["labelled_by"]["model"] = report["labelled_by"].get("model", 0) + raw.count
     fitted = run.fit(recipe, lessons, {"data": documents.digest, "raw texts": raw.digest})
 
-    new, result = run.predictor(fitted), fitted.scores
+    new = run.predictor(fitted)
+    if fitted.scores and material.held_out and new.settings.overlap == "cover":  # The Trainer sees no words to cover.
+        fitted = fitted._replace(scores=fitted.scores | scores_of(new, material.held_out))
+    result = fitted.scores
     if result and material.held_out and new.market_key:
         result["markets"] = scores_per_market(new, material.held_out)
     if old:

@@ -45,6 +45,13 @@ def describe_changes(old: Predictor, new: Predictor, documents: Spool, held_out:
     return changes | {"against": gate.report()}
 
 
+def scores_of(predictor: Predictor, held_out: Spool) -> dict[str, Any]:
+    tally = Tally()
+    for _, [judged] in side_by_side([predictor], held_out.with_places(), held_out.name):
+        tally.add(judged.predicted.keys(), judged.gold)
+    return tally.scores()
+
+
 def scores_per_market(predictor: Predictor, held_out: Spool) -> dict[str, Any]:
     tallies: dict[str, Tally] = defaultdict(Tally)
     for _, [judged] in side_by_side([predictor], held_out.with_places(), held_out.name):

@@ -45,6 +45,8 @@ def result_fields(
     kinds = {"entities": pa.list_(pa.struct(entity))}
     if settings.relation_types:
         kinds["relations"] = RELATIONS
+    if steps.alternatives:
+        kinds["alternatives"] = pa.list_(pa.struct({"probability": pa.float64(), "entities": kinds["entities"]}))
     return {key: pa.field(free_name(key, columns, PREDICTED), kind) for key, kind in kinds.items()}
 
 

@@ -13,6 +13,8 @@ from spacy.tokens import Doc, SpanGroup
 from modeling_globalpointer.answers import Answer
 from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.relations import Related, numbered
+from modeling_globalpointer.selection import FLAT_OVERLAPS
+from modeling_globalpointer.shapes import text_keys
 from modeling_globalpointer.spans import Scored, outer_first
 
 from ..core.model_folders import files_that_run, replacing_model
@@ -21,11 +23,11 @@ from ..runtime.model_files import model_folder
 from ..runtime.options import RunOptions
 
 _SAVED_MODEL, _SAVED_NAME = "model", "name.txt"
-_OPTIONS = ("overlap", "threshold", "types", "device", "rules")
+_OPTIONS = ("overlap", "threshold", "types", "device", "rules", "alternatives")
 
 
 class GlobalPointerComponent:
-    """Fills `doc.spans[spans_key]`, and `doc.ents` if the overlap is "flat".
+    """Fills `doc.spans[spans_key]`, and `doc.ents` if the overlap is "flat" or "cover".
 
     Scores, relations and further keys go into the group's `attrs`. A model with a context finds it in `doc.user_data`.
 
@@ -87,11 +89,12 @@ class GlobalPointerComponent:
         spans: Any = [doc.char_span(*span) for span in found]
         attrs: dict[str, Any] = {"scores": [scores[span] for span in found]}
         if isinstance(scores, Answer):
-            attrs |= {"details": [scores.entity_keys.get(span, {}) for span in found]} | scores.text_keys
+            attrs |= {"details": [scores.entity_keys.get(span, {}) for span in found]}
+            attrs |= text_keys(doc.text, scores)
         if isinstance(scores, Related):
             attrs["relations"] = numbered(scores)
         doc.spans[self._spans_key] = SpanGroup(doc, name=self._spans_key, spans=spans, attrs=attrs)
-        if self._predictor.plan().overlap == "flat":
+        if self._predictor.plan().overlap in FLAT_OVERLAPS:
             doc.ents = spans
         return doc
 
@@ -122,8 +125,9 @@ def make_component(
     types: list[str] | None,
     device: str | None,
     rules: str | None,
+    alternatives: int | None,
 ) -> GlobalPointerComponent:
     # `spacy.load` gives the saved meta to the pipeline before it makes the components. `nlp.meta` would overwrite it.
     is_saved = nlp.path is None and name in getattr(nlp, "_meta", {}).get("components", ())
-    options = dict(zip(_OPTIONS, (overlap, threshold, types, device, rules), strict=True))
+    options = dict(zip(_OPTIONS, (overlap, threshold, types, device, rules, alternatives), strict=True))
     return GlobalPointerComponent(model, spans_key, is_saved, **options)

@@ -44,7 +44,15 @@ def decode(
         if (np.bincount(spans[:, 0], minlength=len(limits)) > limits).any():
             spans, logits = _best_of_each(spans, logits, limits)
     spans[:, 2:] = batch.offset_mapping[spans[:, :1], spans[:, 2:], [0, 1]]
-    return Found(spans, logits, found - len(spans))
+    asked = None if batch.asked_spans is None else _scores_at(factors, batch.asked_spans)
+    return Found(spans, logits, found - len(spans), asked_logits=asked)
+
+
+def _scores_at(factors: Sequence[np.ndarray], spans: np.ndarray) -> np.ndarray:
+    query, key, start_bias, end_bias = factors
+    text, first, last = np.arange(len(spans))[:, None], spans[..., 0], spans[..., 1]
+    products = np.vecdot(query[text, :, first], key[text, :, last])
+    return products + start_bias[text, :, first] + end_bias[text, :, last]
 
 
 def with_links(found: Found, factors: Sequence[np.ndarray], batch: Batch) -> Found:

@@ -20,7 +20,7 @@ def with_columns(documents: Iterable[Document], plan: Plan, as_lists: bool) -> I
 
 def column_names(plan: Plan) -> list[str]:
     """All that the plan's steps add to a table."""
-    return list(_lists({"text": "", "entities": []}, plan))
+    return [*_lists({"text": "", "entities": []}, plan), *["alternatives"] * bool(plan.alternatives)]
 
 
 def _lists(document: Document, plan: Plan) -> dict[str, list[Any]]:

@@ -70,7 +70,9 @@ class OnnxBackend:
         each = [self._find(window, thresholds) for window in _one_by_one(batch)]
         spans = [found.spans + np.array([row, 0, 0, 0]) for row, found in enumerate(each)]
         logits = [found.logits for found in each]
-        return Found(np.concatenate(spans), np.concatenate(logits), sum(found.dropped for found in each))
+        asked = [found.asked_logits for found in each if found.asked_logits is not None]
+        joined = Found(np.concatenate(spans), np.concatenate(logits), sum(found.dropped for found in each))
+        return joined._replace(asked_logits=np.concatenate(asked)) if asked else joined
 
     def _find(self, batch: Batch, thresholds: Sequence[float]) -> Found:
         limits = [limit for limit in (self.config.max_span_length, self._longest_trained_span) if limit]
@@ -110,7 +112,8 @@ def graph_inputs(batch: Batch, names: Iterable[str]) -> dict[str, np.ndarray]:
 def _one_by_one(batch: Batch) -> Iterator[Batch]:
     """Each window as a batch of its own, without its padding."""
     for row, length in enumerate(batch.attention_mask.sum(1).clip(min=1)):
-        yield Batch._make(None if array is None else array[row : row + 1, :length] for array in batch)
+        window = Batch._make(None if array is None else array[row : row + 1, :length] for array in batch)
+        yield window if batch.asked_spans is None else window._replace(asked_spans=batch.asked_spans[row : row + 1])
 
 
 def _open(path: Path, threads: int) -> Any:

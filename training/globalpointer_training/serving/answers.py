@@ -44,8 +44,20 @@ class Entity(BaseModel):
     relations: list[Relation] = only("with relations: those that start from it")
 
 
+class Reading(BaseModel):
+    probability: float = about("its share of the odds of all readings")
+    entities: list[Entity]
+
+
+class Details(BaseModel):
+    """A text's answer, if the parameters ask for details or for alternatives."""
+
+    entities: list[Entity]
+    alternatives: list[Reading] = only("with alternatives: the best readings, in order")
+
+
 Entities = Annotated[
-    list[Entity] | list[list[Entity]],
+    list[Entity] | list[list[Entity]] | Details | list[Details],
     Field(examples=[[{"entity_group": "BRAND", "score": 0.98, "word": "Acme", "start": 4, "end": 8}]]),
 ]
 Vectors = list[list[float]]

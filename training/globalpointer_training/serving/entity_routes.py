@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, create_model, field_validator
 
 from modeling_globalpointer.pipeline_options import PipelineOptions
 from modeling_globalpointer.settings import MAX_TYPES
+from modeling_globalpointer.shapes import Form
 
 from ..core.errors import InputError
 from .bodies import Body, Inputs, Strings
@@ -49,11 +50,11 @@ class EntityRequest(Body):
 
 async def find_entities(service: Service, request: EntityRequest) -> Any:
     """Finds entities. A text gives a list of them in order of start, and a list of texts gives a list of those."""
-    plan, shape = service.plan, "entities"
+    plan, form = service.plan, Form()
     if request.parameters:
         try:
-            plan, shape = PipelineOptions.parse(dict(request.parameters)).plan(service.predictor)
+            plan, form = PipelineOptions.parse(dict(request.parameters)).plan(service.predictor)
         except (InputError, TypeError, OverflowError) as error:
             raise Refusal(422, "A parameter is unknown, or has a wrong value.", str(error)) from None
-    found = await service.entities(request.inputs.pairs, plan, shape)
+    found = await service.entities(request.inputs.pairs, plan, form)
     return found if request.inputs.is_list else found[0]

@@ -2,7 +2,6 @@
 
 from modeling_globalpointer.backend import MAX_SPANS_PER_TOKEN
 from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.relations import Related
 from modeling_globalpointer.spans import Scored
 
 from .jobs import Piece
@@ -38,7 +37,9 @@ def _spans(predictor: Predictor, batch: list[Piece]) -> list[Scored]:
     for thresholds in (piece.job.floors for piece in batch):
         if thresholds != lowest:
             lowest = {label: min(value, thresholds[label]) for label, value in lowest.items()}
-    found, _ = predictor.find([piece.window for piece in batch], job.plan._replace(thresholds=lowest, markets={}))
+    warns = all(piece.job.plan.faintest == 1 for piece in batch)
+    shared = job.plan.bare()._replace(thresholds=lowest, markets={}, warns=warns)
+    found, _ = predictor.find([piece.window for piece in batch], shared)
     return [
         spans if piece.job.floors == lowest else _own_spans(predictor, piece, spans)
         for piece, spans in zip(batch, found, strict=True)
@@ -48,5 +49,6 @@ def _spans(predictor: Predictor, batch: list[Piece]) -> list[Scored]:
 def _own_spans(predictor: Predictor, piece: Piece, spans: Scored) -> Scored:
     if len(spans) >= MAX_SPANS_PER_TOKEN * len(piece.window.input_ids):  # Unwanted spans may have pushed out its own.
         return _spans(predictor, [piece])[0]
-    own = {span: score for span, score in spans.items() if score > piece.job.floors[span.label]}
-    return Related(own, spans.links) if isinstance(spans, Related) else own
+    for span in [span for span, score in spans.items() if score <= piece.job.floors[span.label]]:
+        del spans[span]
+    return spans

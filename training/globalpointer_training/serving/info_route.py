@@ -42,10 +42,10 @@ async def info(service: Service) -> Any:
 
 def defaults_of(service: Service) -> dict[str, Any]:
     """The parameters that a request gets if it gives none, whether a flag or the model sets them."""
-    predictor = service.predictor
-    defaults: dict[str, Any] = {"shape": "entities"}
+    predictor, plan = service.predictor, service.predictor.plan()
+    defaults: dict[str, Any] = {"shape": "entities", "details": False}
     for name in PipelineOptions.declared():
-        values = (getattr(source, name, None) for source in (service.plan, predictor.defaults, predictor.settings))
+        values = (getattr(source, name, None) for source in (plan, predictor.defaults, predictor.settings))
         if (value := next((value for value in values if value is not None), None)) is not None:
             is_list = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
             defaults[name] = list(value) if is_list else value

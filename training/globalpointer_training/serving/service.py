@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from modeling_globalpointer.pairs import Pair
+from modeling_globalpointer.pipeline_options import PipelineOptions
 from modeling_globalpointer.predictor import Plan, Predictor
-from modeling_globalpointer.shapes import Entity, in_shape
+from modeling_globalpointer.shapes import Form
 from modeling_globalpointer.spans import Scored
 
 from ..core.errors import InputError
@@ -26,6 +27,7 @@ from .rule_watcher import RuleWatcher
 from .versions import digest
 
 _FEW_SPANS = 200  # Selecting among more would keep the event loop from other requests.
+_PLAIN = Form()
 
 
 class Service:
@@ -69,7 +71,7 @@ class Service:
         self.batcher.stop()
 
     def _follow_rules(self) -> None:
-        self.plan = self.predictor.plan()
+        self.plan, _ = PipelineOptions().plan(self.predictor)
         self.version = digest(self._first_version, self.watcher.rules()) if self.watcher else self._first_version
 
     def report(self, refusal: Refusal, refused: str) -> None:
@@ -77,17 +79,17 @@ class Service:
         refusal.log(refused)
         refusal.__traceback__ = None  # It is in a cycle with the whole request, which would stay in memory for long.
 
-    async def entities(self, texts: Sequence[Pair], plan: Plan, shape: str = "entities") -> list[list[Entity]]:
-        def finish(pair: Pair, windows: list[Scored]) -> list[Entity]:
-            entities = in_shape(shape, pair.text, self.predictor.merge(pair, windows, plan))
+    async def entities(self, texts: Sequence[Pair], plan: Plan, form: Form = _PLAIN) -> list[Any]:
+        def finish(pair: Pair, windows: list[Scored]) -> Any:
+            reply = form.of(pair.text, self.predictor.merge(pair, windows, plan))
             if self.catalogue:
-                self.catalogue.add_ids(entities, "word", "entity_group")
-            return entities
+                self.catalogue.add_ids(reply["entities"] if form.details else reply, "word", "entity_group")
+            return reply
 
         with Holding(self.admission) as holding:
             found = await self._run(texts, plan, holding)
             answers = map(finish, texts, found)
-            if sum(len(window) for windows in found for window in windows) > _FEW_SPANS:
+            if sum(len(window) for windows in found for window in windows) * (1 + plan.alternatives) > _FEW_SPANS:
                 return await self.chores.collect(answers, len(texts))
             return await asyncio.to_thread(lambda: list(answers)) if self.catalogue else list(answers)
 
