@@ -96,7 +96,7 @@ def unreliable(count, seed):
 @pytest.fixture(scope="module")
 def doubtful(tmp_path_factory, encoder):
     folder = tmp_path_factory.mktemp("doubtful")
-    train(unreliable(600, seed=0), folder, encoder=encoder, epochs=4, **QUICK)
+    train(unreliable(600, seed=0), folder, encoder=encoder, epochs=4, threshold=0.5, **QUICK)
     return folder
 
 
@@ -104,7 +104,7 @@ def doubtful(tmp_path_factory, encoder):
 def test_tune_saves_a_threshold_that_gives_the_scores_it_reports(
     options, doubtful, dev_file, tmp_path, cli, monkeypatch
 ):
-    monkeypatch.setattr(thresholds, "MIN_ENTITIES_PER_TYPE", 40)
+    monkeypatch.setattr(thresholds, "ENOUGH_ENTITIES", 40)
     model = shutil.copytree(doubtful, tmp_path / "model")
     before = evaluate(model, dev_file)["f1"]
     report = json.loads(cli("tune", model, dev_file, "--json", *options).out)

@@ -90,13 +90,13 @@ def embed(model: str | PathLike[str], data: Any, *, output: str | PathLike[str] 
 
 def evaluate(model: Any, data: Any, *, against: Any | None = None, fail_if_worse: bool = False, by: str | None = None,
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,
-    types: Iterable[str] | None = None, relation_threshold: float | None = None, batch_size: int | None = None,
-    max_batch_tokens: int | None = None, context: str | None = None, market: str | None = None, rules: Any = None,
-    device: str | None = None, precision: str = 'auto', format: str | None = None, encoding: str | None = None,
-    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
-    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
-    revision: str | None = None, offsets: str | None = None, ends: str | None = None,
-    skip_bad: bool = False) -> dict[str, Any]: ...
+    types: Iterable[str] | None = None, alternatives: int | None = None, relation_threshold: float | None = None,
+    batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
+    market: str | None = None, rules: Any = None, device: str | None = None, precision: str = 'auto',
+    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
+    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
+    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
+    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> dict[str, Any]: ...
 
 def export(model: str | PathLike[str], data: Any, output: str | PathLike[str], *, int8: bool = False,
     trim_vocabulary: bool = False, min_agreement: float | None = None, overwrite: bool = False,
@@ -117,25 +117,27 @@ def load_documents(source: Any, *, format: str | None = None, encoding: str | No
 
 def load_pipeline(model: str | PathLike[str], *, revision: str | None = None,
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,
-    types: Iterable[str] | None = None, relation_threshold: float | None = None, batch_size: int | None = None,
-    max_batch_tokens: int | None = None, context: str | None = None, market: str | None = None, rules: Any = None,
-    device: str | None = None, precision: str = 'auto') -> GlobalPointerPipeline: ...
+    types: Iterable[str] | None = None, alternatives: int | None = None, relation_threshold: float | None = None,
+    batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
+    market: str | None = None, rules: Any = None, device: str | None = None,
+    precision: str = 'auto') -> GlobalPointerPipeline: ...
 
 def predict(model: Any, data: Any, *, shape: str = 'entities', threshold: float | Sequence[float] | Mapping[str,
     float] | None = None, overlap: str | None = None, types: Iterable[str] | None = None,
-    relation_threshold: float | None = None, batch_size: int | None = None, max_batch_tokens: int | None = None,
-    context: str | None = None, market: str | None = None, rules: Any = None, device: str | None = None,
-    precision: str = 'auto', terms: Any = None, min_similarity: float = 0.8, format: str | None = None,
-    encoding: str | None = None, text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None,
-    empty_cells: str = 'absent', field_names: str | Mapping[str, str] | None = None, split: str | None = None,
-    subset: str | None = None, revision: str | None = None, offsets: str | None = None, ends: str | None = None,
-    skip_bad: bool = False, output: str | PathLike[str] | None = None, to: str | None = None) -> Any: ...
+    alternatives: int | None = None, relation_threshold: float | None = None, batch_size: int | None = None,
+    max_batch_tokens: int | None = None, context: str | None = None, market: str | None = None, rules: Any = None,
+    device: str | None = None, precision: str = 'auto', terms: Any = None, min_similarity: float = 0.8,
+    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
+    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
+    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
+    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
+    output: str | PathLike[str] | None = None, to: str | None = None) -> Any: ...
 
 def predict_on_spark(model: str | PathLike[str], frame: Any, text_column: str = 'text', *, revision: str | None = None,
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,
-    types: Iterable[str] | None = None, relation_threshold: float | None = None, batch_size: int | None = None,
-    max_batch_tokens: int | None = None, context: str | None = None, market: str | None = None, rules: Any = None,
-    device: str | None = None, precision: str = 'auto') -> Any: ...
+    types: Iterable[str] | None = None, alternatives: int | None = None, relation_threshold: float | None = None,
+    batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
+    market: str | None = None, rules: Any = None, device: str | None = None, precision: str = 'auto') -> Any: ...
 
 def prelabel(data: Any, terms: Any, *, format: str | None = None, encoding: str | None = None,
     text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
@@ -154,19 +156,20 @@ def serve(model: str | PathLike[str], *, host: str = '127.0.0.1', port: int = 80
     max_windows: int = 2048, max_token_vectors: int = 16384, max_answer_bytes: int = 16000000, max_queue: int = 512,
     max_held_bytes: int = 64000000, max_connections: int = 1000, max_buffered_bytes: int = 128000000,
     client_timeout: float = 15.0, threshold: float | Sequence[float] | Mapping[str, float] | None = None,
-    overlap: str | None = None, types: Iterable[str] | None = None, relation_threshold: float | None = None,
-    batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
-    market: str | None = None, rules: Any = None, device: str | None = None, precision: str = 'auto', terms: Any = None,
-    min_similarity: float = 0.8) -> None: ...
+    overlap: str | None = None, types: Iterable[str] | None = None, alternatives: int | None = None,
+    relation_threshold: float | None = None, batch_size: int | None = None, max_batch_tokens: int | None = None,
+    context: str | None = None, market: str | None = None, rules: Any = None, device: str | None = None,
+    precision: str = 'auto', terms: Any = None, min_similarity: float = 0.8) -> None: ...
 
 def suggest(model: Any, data: Any, *, count: int = 50, labelled: Any = None,
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,
-    types: Iterable[str] | None = None, relation_threshold: float | None = None, batch_size: int | None = None,
-    max_batch_tokens: int | None = None, context: str | None = None, market: str | None = None, rules: Any = None,
-    device: str | None = None, precision: str = 'auto', format: str | None = None, encoding: str | None = None,
-    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
-    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
-    revision: str | None = None, offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
+    types: Iterable[str] | None = None, alternatives: int | None = None, relation_threshold: float | None = None,
+    batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
+    market: str | None = None, rules: Any = None, device: str | None = None, precision: str = 'auto',
+    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
+    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
+    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
+    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
     output: str | PathLike[str] | None = None, to: str | None = None) -> Any: ...
 
 def train(data: Any, output: str | PathLike[str] | None = None, *, encoder: str | None = None, unlabelled: Any = None,
@@ -196,10 +199,10 @@ def tune(model: str | PathLike[str], data: Any, *, per_type: bool = False, min_p
 
 def view(data: Any, model: Any = None, *, output: str | PathLike[str] | None = None, against: Any = None,
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,
-    types: Iterable[str] | None = None, relation_threshold: float | None = None, batch_size: int | None = None,
-    max_batch_tokens: int | None = None, context: str | None = None, market: str | None = None, rules: Any = None,
-    device: str | None = None, precision: str = 'auto', format: str | None = None, encoding: str | None = None,
-    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
-    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
-    revision: str | None = None, offsets: str | None = None, ends: str | None = None,
-    skip_bad: bool = False) -> Page: ...
+    types: Iterable[str] | None = None, alternatives: int | None = None, relation_threshold: float | None = None,
+    batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
+    market: str | None = None, rules: Any = None, device: str | None = None, precision: str = 'auto',
+    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
+    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
+    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
+    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> Page: ...
