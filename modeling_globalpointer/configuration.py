@@ -11,7 +11,15 @@ from .settings import FORMAT_VERSION, PLAIN_FORMAT, Settings, check_format, numb
 from .workarounds import PipelineRoutes, attention_of
 
 DEFAULT_WINDOW_LENGTH, DEFAULT_CONTEXT_LENGTH = 512, 64
-OWN_SETTINGS = ("id2label", "threshold", "relation_types", "relation_threshold", "markets", *Settings.declared())
+OWN_SETTINGS = (
+    "id2label",
+    "threshold",
+    "relation_types",
+    "relation_threshold",
+    "markets",
+    "calibration",
+    *Settings.declared(),
+)
 NEW_MODELS = {"fold_widths": True}  # A saved config that does not name a setting is from before it.
 
 # These encoders number positions from the padding id + 1, so they hold fewer tokens than they declare.
@@ -28,6 +36,7 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
         relation_types: For each relation's label, the pairs of a head's and a tail's type that it may join.
         relation_threshold: The score that a relation must exceed.
         markets: For each market's name, a dict that may give it `types` and a `threshold` of its own.
+        calibration: What `tune` fitted, to give entities a `probability` and texts a `confidence`.
     """
 
     model_type = "globalpointer"

@@ -135,6 +135,7 @@ def _replace_head(model: PreTrainedModel, wanted: PreTrainedConfig) -> None:
     for name in ("id2label", *_HEAD_SETTINGS):
         setattr(config, name, getattr(wanted, name))
     config.label2id = {label: index for index, label in config.id2label.items()}
+    model._drop_calibration()
     model.head = head = model._new_head().apply(model._init_weights).to(old_head.qk.weight).eval()
     head.start_from_prior()
 

@@ -1,8 +1,10 @@
 """From the spans of a text's windows to its answer: rules, selection, relations, and then what is said about those."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+from typing import Any
 
 from .answers import Answer
+from .confidence import evidence_of, fit_for
 from .pairs import Pair
 from .plan import Plan
 from .readings import best_readings
@@ -22,11 +24,13 @@ def merge(pair: Pair, windows: Sequence[Scored], plan: Plan, relation_types: Rel
     if relation_types:
         links = (window.links for window in windows if isinstance(window, Related))
         chosen = relate(chosen, links, relation_types, plan.relation_threshold)
-    if not (ruling or plan.alternatives):
+    if not (ruling or plan.alternatives or plan.calibration):
         return chosen
 
     forced = {span: rule for span, rule in ruling.forced.items() if chosen.get(span) == FORCED_SCORE} if ruling else {}
     answer = _described(chosen, forced)
+    if plan.calibration:
+        _add_chances(answer, candidates, forced, fit_for(plan.calibration, pair.market))
     if plan.alternatives:
         odds = log_odds(candidates, thresholds, pair.text if plan.overlap == "cover" else "")
         odds |= {span: odds[span] + DECISIVE for span in forced}
@@ -46,6 +50,15 @@ def _candidates(windows: Sequence[Scored], plan: Plan, thresholds: dict[str, flo
     if words := [window.words for window in windows if isinstance(window, Answer) and window.words]:
         spans = word_spans(words, thresholds, ruling.forbidden if ruling else ()) | spans
     return overruled(spans, ruling, thresholds, plan.overlap) if ruling else spans
+
+
+def _add_chances(answer: Answer, candidates: Scored, forced: Container[Span], fit: Mapping[str, Any]) -> None:
+    evidence = evidence_of(answer, candidates)
+    estimates = zip(answer, evidence.probabilities(fit["entity_weights"]), strict=True)
+    probabilities = {span: 1.0 if span in forced else probability for span, probability in estimates}
+    for span, probability in probabilities.items():
+        answer.entity_keys[span]["probability"] = probability
+    answer.text_keys["confidence"] = evidence.confidence(fit["text_weights"], probabilities.values())
 
 
 def _described(spans: Scored, forced: Mapping[Span, str]) -> Answer:

@@ -192,6 +192,7 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
         if gold and self.training:
             scores, loss = score_with_aids(self, partial(self._score, recalled=recalled), inputs, gold, context_mask)
             self._record_longest_span(candidates)
+            self._drop_calibration()
         else:
             scores = self._score(inputs, recalled)
             loss = gold.loss(scores) if gold else None
@@ -221,6 +222,15 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             states, kept = self.memory(states, inputs["attention_mask"].bool(), *recalled)
         links = self.relation_head(states) if self.relation_head else None
         return Scores(encoded, states, self.head(states), links, kept)
+
+    @torch.compiler.disable
+    def _drop_calibration(self) -> None:
+        """It holds only for the weights that it was fitted on."""
+        if self.config.calibration:
+            logger.warning(
+                "The model's calibration is dropped, as its weights change. `globalpointer tune` fits a new one."
+            )
+            self.config.calibration = None
 
     @torch.compiler.disable
     def _record_longest_span(self, candidates: Candidates) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .confidence import FAINTEST_RIVAL, Calibration
 from .options import SHARE, Options, option, split_names
 from .readings import MAX_ALTERNATIVES
 from .rulings import Rules
@@ -41,11 +42,14 @@ class Plan(NamedTuple):
     warns: bool = True  # Of spans that were left out for being too many.
     rules: Rules | None = None
     alternatives: int = 0
+    calibration: Calibration | None = None
 
     @property
     def faintest(self) -> float:
         """The steps need the spans above this score, whatever the thresholds. It is 1 if they need none."""
-        return FAINTEST_READING if self.alternatives or self.overlap == "cover" else 1
+        if self.alternatives or self.overlap == "cover":
+            return FAINTEST_READING
+        return FAINTEST_RIVAL if self.calibration else 1
 
     def thresholds_in(self, market: str) -> dict[str, float]:
         return self.markets.get(market, self.thresholds)

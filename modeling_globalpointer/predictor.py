@@ -61,6 +61,7 @@ class Predictor:
             ),
             self.settings.market_thresholds(own.threshold, options.threshold),
             rules=self.rules,
+            calibration=self.settings.calibration,
             alternatives=(own.alternatives if options.alternatives is None else options.alternatives) or 0,
         )
         if (types := own.types if options.types is None else options.types) is None:

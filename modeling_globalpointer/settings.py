@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, Self
 
+from .confidence import check_calibration
 from .markets import check_markets
 from .options import NOT_NEGATIVE, SHARE, InputError, Options, option
 from .selection import OVERLAP_HELP, OVERLAPS
@@ -50,6 +51,7 @@ class Settings(ModelSettings):
     relation_types: Any = None
     relation_threshold: float = DEFAULT_THRESHOLD
     markets: Any = None
+    calibration: Any = None
     format_version: int = PLAIN_FORMAT
 
     @classmethod
@@ -84,6 +86,8 @@ class Settings(ModelSettings):
             raise InputError("A model has a context or memory_layers, but not both.")
         self._check_relations()
         check_markets(self.markets or {}, self.labels)
+        if self.calibration is not None:
+            check_calibration(self.calibration)
         self.thresholds()
         self.market_thresholds()
 

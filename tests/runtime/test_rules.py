@@ -131,7 +131,7 @@ def test_every_way_out_has_the_rules(trained, exported, rules_file, tmp_path, cl
 
     (tmp_path / "feed.csv").write_text(f"title,rules\nhat,mine\n{text},too\n")
     out = cli("predict", exported, tmp_path / "feed.csv", "--rules", rules_file, "--to", "csv").out
-    assert [(row["rules"], row["rules_input"]) for row in csv.DictReader(out.splitlines())] == [
+    assert [(row["rules_predicted"], row["rules"]) for row in csv.DictReader(out.splitlines())] == [
         ("", "mine"),
         (name, "too"),
     ]

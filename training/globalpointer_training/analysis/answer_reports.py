@@ -8,6 +8,21 @@ from .verdicts import CHANGES
 _RULES_SHOWN = 50
 
 
+def describe_calibration(report: dict[str, Any]) -> str:
+    errors = (("A text's confidence", report["text_error"]), ("An entity's probability", report["entity_error"]))
+    lines = [f"{name} is {error:.3f} off the true rate on average." for name, error in errors if error is not None]
+    rows = [
+        (
+            f"{row['accuracy']:.0%}",
+            row["texts"],
+            f"{row['share']:.1%}",
+            f"{row['min_confidence']:.4f}" if row["texts"] else "",
+        )
+        for row in report["accepted"]
+    ]
+    return "\n".join([*lines, "", *table([("accuracy", "texts to accept unread", "share", "from confidence"), *rows])])
+
+
 def describe_rules(report: dict[str, Any]) -> str:
     """Those that did the most harm come first."""
     fired = sorted(report["fired"], key=lambda row: (-row["broken"] - row["wrong_added"], -row["fixed"]))

@@ -3,14 +3,14 @@
 from collections import Counter
 from typing import Any
 
-from .answer_reports import describe_rules
+from .answer_reports import describe_calibration, describe_rules
 from .reports import describe_evaluation, table
 
 _ENTITIES_SHOWN = 5
 
 
 def describe_with_difference(scores: dict[str, Any]) -> str:
-    parts = {"rules": describe_rules, "against": _describe_difference}
+    parts = {"calibration": describe_calibration, "rules": describe_rules, "against": _describe_difference}
     further = [describe(scores[key]) for key, describe in parts.items() if key in scores]
     return "\n\n".join([describe_evaluation(scores), *further])
 

@@ -138,6 +138,8 @@ def describe_evaluation(scores: dict[str, Any]) -> str:
         [describe_scores(scores)],
         [f"{subject} lies between {100 * low:.2f} and {100 * high:.2f} (95% bootstrap interval)."],
     ]
+    if scores["wholly_right"] is not None:
+        blocks[-1].append(f"{scores['wholly_right']:.1%} of the texts are wholly right.")
     for heading, key in (("market", "markets"), ("group", "by")):
         if key in scores:
             blocks.append(table(rate_rows(heading, scores[key].items())))
@@ -158,7 +160,13 @@ def describe_tuning(report: dict[str, Any]) -> str:
     if markets := report.get("markets"):
         shown = [(name, "by type" if isinstance(value, dict) else f"{value:g}") for name, value in markets.items()]
         chosen += ["", *table([("market", "threshold"), *shown])]
-    return "\n".join([*chosen, "", *table(rate_rows("", [(name, report[name]) for name in ("before", "after")]))])
+    lines = [*chosen, "", *table(rate_rows("", [(name, report[name]) for name in ("before", "after")]))]
+    if calibration := report["calibration"]:
+        lines += [
+            "",
+            f"Entities' probability and texts' confidence are calibrated on {calibration['overall']['texts']:,} texts.",
+        ]
+    return "\n".join(lines)
 
 
 def describe_adapting(report: dict[str, Any]) -> str:
@@ -171,10 +179,15 @@ def describe_adapting(report: dict[str, Any]) -> str:
 
 
 def describe_export(report: dict[str, Any]) -> str:
-    return (
+    lines = [
         f"Agreement with the original: {report['agreement']:.2%} on {report['texts']:,} texts "
         f"({report['exported']:,} entities for its {report['original']:,})."
-    )
+    ]
+    if (calibration := report.get("calibration")) and calibration["kept"]:
+        lines.append(
+            f"It keeps the calibration, as a text's confidence moves by {calibration['shift']:.3f} on average."
+        )
+    return "\n".join(lines)
 
 
 def table(rows: Sequence[Sequence[Any]], justify: Callable[[str, int], str] = str.rjust) -> list[str]:

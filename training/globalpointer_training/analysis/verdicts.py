@@ -19,6 +19,7 @@ class Judged(NamedTuple):
     predicted: dict[Span, Any]  # With their scores, where a file has them.
     relations: dict[Relation, Any] | None = None  # The predicted ones, if the system gives any.
     entities: Sequence[Entity] = ()  # The predictions as they are written out, with all their keys.
+    confidence: Any = None
 
 
 class Verdict(NamedTuple):

@@ -57,7 +57,7 @@ COMMANDS = {
         True,
     ),
     "tune": Command(
-        "Choose the threshold on held-out data, and save it in the model's config.",
+        "Choose the threshold and fit a calibration on held-out data, and save both in the model's config.",
         "fitting.thresholds:tune",
         [_MODEL, _DATA],
         "analysis.reports:describe_tuning",

@@ -107,10 +107,14 @@ def with_predictions(document: Document, spans: Scored, shape: str = "entities")
     return with_keys(predicted, text_keys(document["text"], spans, _entity)) if isinstance(spans, Answer) else predicted
 
 
+def displaced_key(key: str) -> str:
+    return f"{key}_input"
+
+
 def with_keys(document: Document, keys: Mapping[str, Any]) -> Document:
     """With more keys. What the input held under such a name is kept under another."""
     own: Any = document
-    displaced = {f"{key}_input": own[key] for key in keys if key in own and f"{key}_input" not in own}
+    displaced = {displaced_key(key): own[key] for key in keys if key in own and displaced_key(key) not in own}
     return own | displaced | dict(keys)
 
 

@@ -26,6 +26,7 @@ from ..runtime.loading import load_predictor
 from ..runtime.model_files import is_export, model_folder
 from ..runtime.options import RunOptions
 from ..runtime.sharding import find_entities
+from .calibration import NOT_CARRIED
 from .history import extended_history
 from .lessons import Lessons
 from .options import TrainingOptions
@@ -117,6 +118,8 @@ def distill(
         }
         fitted.model.config.history = extended_history(folder, name, texts.spool, report, "distilled")
         run.save(fitted, report, teacher=name, comparison=comparison_rows(result))
+        if predictor.settings.calibration:
+            logger.warning(NOT_CARRIED)
     return result
 
 

@@ -103,7 +103,7 @@ class Run:
 
 
 def _prepared_model(start: Source, recipe: Recipe) -> PreTrainedModel:
-    model = load_model(start, **recipe.config())
+    model = load_model(start, **recipe.config(), calibration=None)
     for module in model.modules():
         if isinstance(module, nn.Dropout) and not recipe.dropout:
             module.p = 0

@@ -28,6 +28,7 @@ from ..runtime.loading import load_predictor
 from ..runtime.model_files import read_config
 from ..runtime.options import RunOptions
 from ..runtime.processes import is_first_process
+from .calibration import calibrate
 
 logger = logging.getLogger(__name__)
 
@@ -44,19 +45,20 @@ def tune(
     per_type: bool = option(False, "give each type with at least 100 entities a threshold of its own"),
     min_precision: float | None = option(None, "seek the best recall at this precision, not the best F1", range=SHARE),
     save: bool = option(
-        True, "write the threshold into the config; the flag turns that off", flag="--no-save", action="store_false"
+        True, "write the result into the config; the flag turns that off", flag="--no-save", action="store_false"
     ),
     run: RunOptions = group("context", "market"),
     reading: ReadingOptions,
 ) -> dict[str, Any]:
-    """Choose the threshold with the best F1 on held-out data, and write it into the model's config.
+    """Choose the threshold with the best F1 on held-out data, fit a calibration, and write both into the config.
 
     Args:
         model: The folder of a trained or exported model.
         data: Any source that `read_documents` takes. The default split is "validation" or "dev".
 
     Returns:
-        `threshold`, those of any `markets` with enough entities, and the scores on `data` from `before` and `after`.
+        `threshold`, those of any `markets` with enough entities, the scores on `data` from `before` and `after`,
+        and the `calibration`.
     """
     model, reading = claim_revision(model, reading)
     if save and not Path(model).is_dir():
@@ -78,16 +80,16 @@ def tune(
     tuned = {"threshold": threshold}
     if settings.markets:
         tuned["markets"] = _tuned_markets(texts, predictor, per_type, min_precision)
-    if save and is_first_process():
-        with open_output(Path(model) / CONFIG) as file:
-            file.write(json.dumps(read_config(model) | tuned, indent=2) + "\n")
-
     before = _scores(texts, predictor)
     predictor.settings = Settings.from_saved(read_config(model) | tuned)
-    own = {name: market["threshold"] for name, market in tuned.get("markets", {}).items() if "threshold" in market}
-    return (
-        tuned | ({"markets": own} if settings.markets else {}) | {"before": before, "after": _scores(texts, predictor)}
-    )
+    calibration = calibrate(predictor, texts)
+    if save and is_first_process():
+        with open_output(Path(model) / CONFIG) as file:
+            file.write(json.dumps(read_config(model) | tuned | {"calibration": calibration}, indent=2) + "\n")
+
+    if settings.markets:
+        tuned["markets"] = {name: own["threshold"] for name, own in tuned["markets"].items() if "threshold" in own}
+    return tuned | {"before": before, "after": _scores(texts, predictor), "calibration": calibration}
 
 
 def _best_threshold(texts: list[Judged], predictor: Predictor, per_type: bool, min_precision: float | None) -> Any:

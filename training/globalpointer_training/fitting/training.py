@@ -16,6 +16,7 @@ from ..formats.options import ReadingOptions, claim_revision
 from ..formats.texts import TextReader
 from ..runtime.loading import load_predictor
 from ..runtime.options import RunOptions
+from .calibration import NOT_CARRIED
 from .history import extended_history
 from .material import Material, Wishes
 from .options import DEFAULT_ENCODER, ENCODER, TrainingOptions
@@ -112,4 +113,6 @@ def _run(run: Any, recipe: Recipe, material: Material, report: dict[str, Any]) -
         run.start, run.start, documents, report, "updated" if old else "trained"
     )
     run.save(fitted, report)
+    if material.old and material.old.calibration:
+        logger.warning(NOT_CARRIED)
     return result

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any, TextIO
 
-from ..core.document import Document, has_relations
+from ..core.document import Document, displaced_key, has_relations
 from .containers import excel, parquet
 from .containers.headers import describes_row
 from .containers.markers import Marker, escaped
@@ -62,8 +62,10 @@ def write_table(
     elif first:
         look(first[0])
     columns = {} if context.text_key in context.columns else {"text": "text"}
-    columns |= context.columns
-    added = (key for key in keys if key not in {*context.columns, *_NOT_COLUMNS})
+    for key, name in context.columns.items():  # A column keeps its cells, also where an answer has taken its key.
+        is_displaced = displaced_key(key) in keys and displaced_key(key) not in context.columns
+        columns[displaced_key(key) if is_displaced else key] = name
+    added = [key for key in keys if key not in {*columns, *_NOT_COLUMNS}]
     columns |= {key: free_name(key, columns.values(), PREDICTED) for key in added}
     types = [*(labels or []), *sorted(found.difference(labels or []))]
     inputs = list(columns.values())

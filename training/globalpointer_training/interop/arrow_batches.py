@@ -42,9 +42,13 @@ def result_fields(
     entity = dict(_ENTITY)
     if steps.rules is not None:
         entity["rule"] = pa.string()
+    if settings.calibration:
+        entity["probability"] = pa.float64()
     kinds = {"entities": pa.list_(pa.struct(entity))}
     if settings.relation_types:
         kinds["relations"] = RELATIONS
+    if settings.calibration:
+        kinds["confidence"] = pa.float64()
     if steps.alternatives:
         kinds["alternatives"] = pa.list_(pa.struct({"probability": pa.float64(), "entities": kinds["entities"]}))
     return {key: pa.field(free_name(key, columns, PREDICTED), kind) for key, kind in kinds.items()}

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from modeling_globalpointer.batching import batch_by_length, batch_of
@@ -20,6 +21,7 @@ from ..core.errors import InputError, import_extra
 from ..core.model_folders import GRAPH, WEIGHTS, claimed_folder, replacing_model
 from ..core.outputs import Source
 from ..core.signatures import OVERWRITE, with_options
+from ..fitting.calibration import NOT_CARRIED
 from ..formats.options import ReadingOptions, claim_revision
 from ..formats.texts import TextReader
 from ..runtime.model_files import is_export, model_folder
@@ -29,6 +31,7 @@ from .standalone import add_standalone_code
 logger = logging.getLogger(__name__)
 
 MIN_AGREEMENT, MIN_SMALL_AGREEMENT = 0.995, 0.95
+MAX_CONFIDENCE_SHIFT = 0.03
 MAX_TEXTS, MAX_CALIBRATION_WINDOWS = 1000, 256
 FLOAT32_SHARES = (0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1)
 
@@ -56,7 +59,7 @@ def export(
 
     Returns:
         `agreement`, the number of `texts`, the entities found by the `original` and the `exported` model, and the
-        `float32_layers` that int8 had to leave.
+        `float32_layers` that int8 had to leave. For a calibrated model, `calibration` says whether that was `kept`.
     """
     model, reading = claim_revision(model, reading)
     if Path(output, WEIGHTS).exists():
@@ -78,10 +81,11 @@ def export(
         add_standalone_code(draft)
         # Scales are chosen on every other text. With the rest, the agreement shows how they hold on new ones.
         for float_layers in _write_graphs(original.model, tokenizer, texts[::2], draft / GRAPH, int8):
-            report: dict[str, Any] = _compare(expected, _spans(load_export(draft), texts)) | {
-                "float32_layers": float_layers
-            }
+            found = _spans(load_export(draft), texts)
+            report: dict[str, Any] = _compare(expected, found) | {"float32_layers": float_layers}
             if report["agreement"] >= min_agreement:
+                if original.model.config.calibration:
+                    report["calibration"] = _settle_calibration(original.model.config, expected, found, draft)
                 return report
             if int8:
                 logger.info(f"Agreement is {report['agreement']:.2%} with {float_layers} linear layers in float32.")
@@ -134,6 +138,17 @@ def _write_graphs(model: Any, tokenizer: Any, texts: list[Pair], path: Path, int
     for count in sorted({math.ceil(share * len(quantizer.layers)) for share in FLOAT32_SHARES}):
         path.write_bytes(quantizer.quantized(quantizer.layers[:count]).SerializeToString())
         yield count
+
+
+def _settle_calibration(config: Any, expected: list[Any], found: list[Any], folder: Path) -> dict[str, Any]:
+    """The export keeps it only if its texts' confidences are near the original's."""
+    pairs = zip(expected, found, strict=True)
+    shift = fmean(abs(one.text_keys["confidence"] - other.text_keys["confidence"]) for one, other in pairs)
+    if shift > MAX_CONFIDENCE_SHIFT:
+        config.calibration = None
+        config.save_pretrained(folder)
+        logger.warning(f"The export moves a text's confidence by {shift:.3f} on average. {NOT_CARRIED}")
+    return {"shift": shift, "kept": shift <= MAX_CONFIDENCE_SHIFT}
 
 
 def _spans(predictor: Predictor, texts: list[Pair]) -> list[Scored]:

@@ -1,12 +1,17 @@
 """Which texts would teach a model most."""
 
+import math
+
 import numpy as np
 
+from modeling_globalpointer.answers import Answer
 from modeling_globalpointer.spans import Scored
 
 
 def uncertainty(scores: Scored) -> float:
-    """The sum of the spans' entropies: what a text's labels would tell the model."""
+    """What a text's labels would tell the model: by its confidence if it has one, or else by its spans' entropies."""
+    if isinstance(scores, Answer) and "confidence" in scores.text_keys:
+        return -math.log(scores.text_keys["confidence"])
     chances = np.fromiter(scores.values(), float).clip(1e-9, 1 - 1e-9)
     return float(-(chances * np.log(chances) + (1 - chances) * np.log1p(-chances)).sum())
 

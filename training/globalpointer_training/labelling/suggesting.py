@@ -125,7 +125,8 @@ def _most_uncertain(predictor: Predictor, documents: Iterable[Document], size: i
     """No two have the same text and context, and no more than `size` are ever held."""
     heap: list[tuple[float, int, Document]] = []
     held, context = set(), predictor.context_key
-    found = find_entities(predictor, documents, faint_plan(predictor, FAINTEST_SCORE))
+    plan = predictor.plan() if predictor.settings.calibration else faint_plan(predictor, FAINTEST_SCORE)
+    found = find_entities(predictor, documents, plan)
     for number, (document, scores) in enumerate(found):
         if (key := _key(document, context)) not in held:
             held.add(key)

@@ -20,7 +20,8 @@ def with_columns(documents: Iterable[Document], plan: Plan, as_lists: bool) -> I
 
 def column_names(plan: Plan) -> list[str]:
     """All that the plan's steps add to a table."""
-    return [*_lists({"text": "", "entities": []}, plan), *["alternatives"] * bool(plan.alternatives)]
+    of_text = [key for key, step in (("confidence", plan.calibration), ("alternatives", plan.alternatives)) if step]
+    return [*of_text, *_lists({"text": "", "entities": []}, plan)]
 
 
 def _lists(document: Document, plan: Plan) -> dict[str, list[Any]]:

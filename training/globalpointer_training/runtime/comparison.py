@@ -119,7 +119,9 @@ def _judged(guesser: Guesser, documents: Iterable[Placed], name: str, plan: Plan
             relations = {
                 r: score for r, score in found.relations.items() if r.head in predicted and r.tail in predicted
             }
-        yield Judged(document, gold, predicted, relations, written["entities"])
+        # A model's answer keeps the document's own keys, and one of those may have this name.
+        said: Any = getattr(found, "text_keys", {}) if isinstance(guesser, Predictor) else written
+        yield Judged(document, gold, predicted, relations, written["entities"], said.get("confidence"))
     known = guesser.settings.labels if isinstance(guesser, Predictor) else types
     if unknown := {label: count for label, count in types.items() if label not in known}:
         logger.warning(f"{name}: the model lacks these types, which count as missed: {unknown}.")

@@ -12,6 +12,7 @@ from ..analysis.error_analysis import ErrorAnalysis
 from ..analysis.gate import Gate
 from ..analysis.groups import NO_GROUP, group_of
 from ..analysis.relation_scores import RelationTally
+from ..analysis.reliability import Reliability
 from ..analysis.scores import Tally
 from ..core.errors import InputError
 from ..core.signatures import with_options
@@ -47,7 +48,7 @@ def evaluate(
     guessers, reading = load_guessers([model, against], run, reading)
     reader = DocumentReader(data, reading, ("test",), not_types=keys_of(guessers, run))
     overall, analysis, difference = Tally(), ErrorAnalysis(), Difference()
-    relations = RelationTally()
+    relations, reliability = RelationTally(), Reliability()
     market_key = market_key_of(guessers, run)
     gate = Gate(market_key or by or MARKET)
     groups: dict[str, Tally] = defaultdict(Tally)
@@ -58,6 +59,7 @@ def evaluate(
             effects.add(judged, old.pop())
         overall.add(judged.predicted.keys(), judged.gold)
         analysis.add(judged)
+        reliability.add(judged)
         relations.add_text(place, judged)
         if old:
             difference.add(place, judged, *old)
@@ -84,4 +86,4 @@ def evaluate(
     related = {"relations": relations.scores()} if relations.is_scored else {}
     if relations.is_predicted and not related:
         logger.warning(f"{reader.name} holds no relations, so the predicted ones are not scored.")
-    return overall.scores() | analysis.report() | related | per_group | ruled | compared
+    return overall.scores() | analysis.report() | reliability.report() | related | per_group | ruled | compared

@@ -1,6 +1,7 @@
 """From whatever a user calls a model to a `Predictor`. Only a PyTorch model imports torch."""
 
 import copy
+import logging
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,6 +15,8 @@ from ..core.errors import InputError
 from .model_files import is_export, model_folder
 from .onnx_backend import load_export
 from .options import RunOptions
+
+logger = logging.getLogger(__name__)
 
 Model = Any  # A folder, a name on the Hub, a pipeline or a `Predictor`.
 
@@ -49,7 +52,16 @@ def configured(predictor: Predictor, options: RunOptions) -> Predictor:
     if options.rules is not None:
         use_rules(predictor, options.rules)
     predictor.plan()
+    if predictor.settings.calibration and not is_as_tuned(predictor, options):
+        logger.warning("The calibration is for the model's own threshold and overlap, and may not hold for these.")
     return predictor
+
+
+def is_as_tuned(predictor: Predictor, options: RunOptions, shape: str = "entities") -> bool:
+    """Whether it selects entities as it did when its calibration was fitted."""
+    calibration, defaults = predictor.settings.calibration, predictor.defaults
+    is_changed = options.threshold is not None or defaults.threshold is not None
+    return bool(calibration) and not is_changed and predictor.plan(shape=shape).overlap == calibration["overlap"]
 
 
 def use_rules(predictor: Predictor, source: Any) -> None:

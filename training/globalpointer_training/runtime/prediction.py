@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from modeling_globalpointer.answers import Answer
 from modeling_globalpointer.options import option
 from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.shapes import SHAPES
@@ -19,7 +20,8 @@ from ..formats.texts import TextReader
 from ..formats.writing import output_format, write_with_progress
 from .catalogue import load_catalogue
 from .columns import column_names, with_columns
-from .loading import Model, load_predictor
+from .drift import Drift
+from .loading import Model, is_as_tuned, load_predictor
 from .options import CatalogueOptions, RunOptions
 from .processes import is_first_process, refuse_shared_stdin
 from .sharding import find_entities
@@ -51,7 +53,8 @@ def predict(
     refuse_shared_stdin(data)
     predictor = load_predictor(model, run)
     reader, labels = TextReader(data, reading, ("test",)), list(_wanted_types(predictor))
-    documents = predicted(predictor, reader, shape)
+    is_comparable = is_as_tuned(predictor, run, shape) and labels == predictor.settings.labels
+    documents = predicted(predictor, reader, shape, watches=is_comparable)
     if catalogue := load_catalogue(ids, predictor.settings.labels):
         documents = catalogue.with_ids(documents, output_format(writing))
     plan = predictor.plan()
@@ -73,11 +76,19 @@ def _wanted_types(predictor: Predictor) -> Iterable[str]:
     return (label for label in predictor.settings.labels if label in wanted)
 
 
-def predicted(predictor: Predictor, documents: Iterable[Document], shape: str = "entities") -> Iterator[Document]:
-    with_relations = 0
-    for document, spans in find_entities(predictor, documents, predictor.plan(shape=shape)):
+def predicted(
+    predictor: Predictor, documents: Iterable[Document], shape: str = "entities", watches: bool = False
+) -> Iterator[Document]:
+    """With `watches`, it warns at the end if the documents are unlike those that the model was tuned on."""
+    plan, with_relations = predictor.plan(shape=shape), 0
+    drift = Drift(plan.calibration) if watches and plan.calibration else None
+    for document, spans in find_entities(predictor, documents, plan):
         with_relations += bool(document.get("relations")) and not predictor.settings.relation_types
+        if drift and isinstance(spans, Answer):
+            drift.add(predictor.pair(document), spans)
         yield with_predictions(document, spans, shape)
+    for warning in drift.warnings() if drift else ():
+        logger.warning(warning)
     if with_relations:
         logger.warning(
             f"The relations of {with_relations:,} documents were left out, with the entities that they join."

@@ -39,6 +39,7 @@ class Entity(BaseModel):
     children: list["Entity"] = only('with the shape "tree": the entities inside it')
     id: str | None = only("with --terms: the id of the nearest term, or null if none is near")
     similarity: float | None = only("with --terms: how near that term is, from 0 to 1")
+    probability: float = only("with a calibrated model: the chance that it is right")
     rule: str = only("with --rules: the rule that forced it")
     index: int = only("with relations: its number among the text's entities")
     relations: list[Relation] = only("with relations: those that start from it")
@@ -53,6 +54,7 @@ class Details(BaseModel):
     """A text's answer, if the parameters ask for details or for alternatives."""
 
     entities: list[Entity]
+    confidence: float = only("with a calibrated model: the chance that the whole answer is right")
     alternatives: list[Reading] = only("with alternatives: the best readings, in order")
 
 

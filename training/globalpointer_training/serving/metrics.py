@@ -1,13 +1,20 @@
 """What /metrics reports, under names like those of Text Embeddings Inference."""
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, Summary
+
+from modeling_globalpointer.answers import Answer
+from modeling_globalpointer.confidence import Calibration
+from modeling_globalpointer.pairs import Pair
+
+from ..runtime.drift import figures_of, watched_market
 
 _SECONDS = [0.001 * 2**power for power in range(16)]
 _SIZES = [2**power for power in range(11)]
+_FIGURES = {"confidence": "Texts' confidence", "entities": "Entities per text"}
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, calibration: Calibration | None = None) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self.duration = Histogram("te_request_duration", "Seconds to an answer", buckets=_SECONDS, registry=registry)
@@ -16,3 +23,20 @@ class Metrics:
         self.batch_size = Histogram("te_batch_next_size", "Windows in a batch", buckets=_SIZES, registry=registry)
         self.contexts = Counter("globalpointer_contexts", "Missing or cut contexts", ["state"], registry=registry)
         self.markets = Counter("globalpointer_markets", "Missing or unknown markets", ["state"], registry=registry)
+        self._calibration, self._figures = calibration, dict[str, Summary]()
+        if calibration:
+            self._add_figures(calibration)
+
+    def _add_figures(self, calibration: Calibration) -> None:
+        for name, meaning in _FIGURES.items():
+            self._figures[name] = Summary(f"globalpointer_{name}", meaning, ["market"], registry=self.registry)
+            labels = ["market", "statistic"]
+            usual = Gauge(f"globalpointer_usual_{name}", f"{meaning} in tuning", labels, registry=self.registry)
+            for market, fit in {"": calibration["overall"], **calibration["markets"]}.items():
+                for statistic, value in zip(("mean", "deviation"), fit["usual"][name], strict=True):
+                    usual.labels(market, statistic).set(value)
+
+    def observe(self, pair: Pair, answer: Answer) -> None:
+        if self._calibration and pair.text.strip():
+            for name, value in figures_of(answer).items():
+                self._figures[name].labels(watched_market(self._calibration, pair)).observe(value)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from modeling_globalpointer.answers import Answer
 from modeling_globalpointer.pairs import Pair
 from modeling_globalpointer.pipeline_options import PipelineOptions
 from modeling_globalpointer.predictor import Plan, Predictor
@@ -53,7 +54,7 @@ class Service:
         self.predictor, self.limits, self.catalogue = predictor, limits, catalogue
         self.name, self._first_version, self.has_head, self.watcher = name, version, has_head, watcher
         self._follow_rules()
-        self.waiting, self.metrics, self.admission = 0, Metrics(), Admission(limits)
+        self.waiting, self.metrics, self.admission = 0, Metrics(self.plan.calibration), Admission(limits)
         self.metrics.queue_size.set_function(lambda: self.waiting)
         self.batcher = Batcher(predictor, self.metrics.batch_size.observe)
         self.chores = Chores(lambda: self.admission.short_requests)
@@ -81,7 +82,9 @@ class Service:
 
     async def entities(self, texts: Sequence[Pair], plan: Plan, form: Form = _PLAIN) -> list[Any]:
         def finish(pair: Pair, windows: list[Scored]) -> Any:
-            reply = form.of(pair.text, self.predictor.merge(pair, windows, plan))
+            if isinstance(answer := self.predictor.merge(pair, windows, plan), Answer):
+                self.metrics.observe(pair, answer)
+            reply = form.of(pair.text, answer)
             if self.catalogue:
                 self.catalogue.add_ids(reply["entities"] if form.details else reply, "word", "entity_group")
             return reply

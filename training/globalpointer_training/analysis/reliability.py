@@ -1,0 +1,66 @@
+"""How often whole answers are right, and whether probabilities and confidences say so."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from modeling_globalpointer.spans import spans_of
+
+from .verdicts import Judged
+
+BINS = 10
+ACCURACIES = (0.9, 0.95)
+
+Outcomes = Sequence[tuple[float, bool]]  # Each chance that was given, beside whether the answer was right.
+
+
+class Reliability:
+    def __init__(self) -> None:
+        self._texts = self._right = 0
+        self._of_entities: list[tuple[float, bool]] = []
+        self._of_texts: list[tuple[float, bool]] = []
+
+    def add(self, text: Judged) -> None:
+        if text.document.get("incomplete"):  # Its labels cannot tell.
+            return
+        gold = set(text.gold)
+        self._texts += 1
+        self._right += (is_right := text.predicted.keys() == gold)
+        if _is_chance(text.confidence):
+            self._of_texts.append((text.confidence, is_right))
+        for entity in text.entities:
+            if _is_chance(entity.get("probability")):
+                [span] = spans_of(text.document["text"], [entity])
+                self._of_entities += [(entity["probability"], span in gold)] * (span in text.predicted)
+
+    def report(self) -> dict[str, Any]:
+        report = {"wholly_right": self._right / self._texts if self._texts else None}
+        if not self._of_texts:
+            return report
+        errors = {"entity_error": calibration_error(self._of_entities), "text_error": calibration_error(self._of_texts)}
+        return report | {"calibration": errors | {"accepted": [accepted(self._of_texts, each) for each in ACCURACIES]}}
+
+
+def _is_chance(value: Any) -> bool:
+    """A file of predictions may hold anything under these keys."""
+    return isinstance(value, float | int) and 0 <= value <= 1
+
+
+def calibration_error(outcomes: Outcomes) -> float | None:
+    """How far a chance is from the true rate in its tenth of the scale, on average."""
+    if not outcomes:
+        return None
+    chances, are_right = np.array(outcomes).T
+    bins = np.minimum(chances * BINS, BINS - 1).astype(int)
+    return float(np.abs(np.bincount(bins, chances - are_right)).sum() / len(outcomes))
+
+
+def accepted(outcomes: Outcomes, accuracy: float) -> dict[str, Any]:
+    """The most texts, from the surest down, of which this share is right."""
+    chances, are_right = np.array(sorted(outcomes, reverse=True)).T
+    is_accurate = are_right.cumsum() / np.arange(1, len(outcomes) + 1) >= accuracy
+    is_last_of_equals = np.append(chances[1:] < chances[:-1], True)
+    count = int(np.flatnonzero(is_accurate & is_last_of_equals).max(initial=-1)) + 1
+    least = float(chances[count - 1]) if count else None
+    return {"accuracy": accuracy, "texts": count, "share": count / len(outcomes), "min_confidence": least}
