@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -61,7 +62,14 @@ class LabelStudio(Client):
 
 
 @pytest.fixture(scope="module")
-def label_studio(tmp_path_factory):
+def data_folder():
+    """In memory if that can be, since it waits for the disk several times for each prediction that it stores."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as folder:
+        yield folder
+
+
+@pytest.fixture(scope="module")
+def label_studio(tmp_path_factory, data_folder):
     folder, port = tmp_path_factory.mktemp("label-studio"), free_port()
     alone = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     environment = Path(os.environ.get("GLOBALPOINTER_LABEL_STUDIO") or folder / "venv")
@@ -69,7 +77,7 @@ def label_studio(tmp_path_factory):
         uv = [sys.executable, "-m", "uv", "--quiet"]
         subprocess.run([*uv, "venv", "--python", sys.executable, environment], check=True, env=alone)
         subprocess.run([*uv, "pip", "install", "--python", environment, "label-studio==1.23.*"], check=True, env=alone)
-    command = [environment / "bin/label-studio", "start", "--no-browser", "--data-dir", folder / "data"]
+    command = [environment / "bin/label-studio", "start", "--no-browser", "--data-dir", data_folder]
     command += ["--internal-host", "127.0.0.1", "--port", str(port), "--enable-legacy-api-token"]
     command += ["--username", "user@example.com", "--password", "a-password-for-tests", "--user-token", TOKEN]
     settings = alone | SETTINGS | {"XDG_DATA_HOME": str(folder), "XDG_CONFIG_HOME": str(folder)}
