@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 from servers import serving
 
-from globalpointer_training import read_documents, write_documents
+from globalpointer_training import evaluate, read_documents, write_documents
 from globalpointer_training.cli.parser import build_parser
 from loopback_hub import LOOPBACK_ONLY, Hub
 from processes import python
-from toys import queries, quoted, write_jsonl
+from toys import make_model, queries, quoted, write_jsonl
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "model_card.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -57,7 +57,14 @@ def run_page(encoder, tmp_path):
 
 def test_the_readme(run_page, tmp_path):
     assert '"label": "BRAND"' in run_page("README.md")
-    assert (tmp_path / "out/model.safetensors").exists()
+    assert evaluate(tmp_path / "out", queries(20, 1), precision="fp32")["f1"] > 0.5  # What the stock Trainer made.
+
+
+@pytest.mark.parametrize("kind", ["deberta-v2", "bert"])
+def test_the_lora_example(kind):
+    [(_, code)], names = blocks("docs/training.md", "python"), {"model": make_model(kind)}
+    exec(code, names)
+    assert sum("lora_A" in name for name, _ in names["model"].named_parameters()) == 2
 
 
 @pytest.mark.slow
