@@ -33,7 +33,7 @@ LANGUAGES = ("en", "zh", "tr", "ar", "de", "ja", "da")
 IN_TURN = ("zh", "tr", "ar", "de", "ja")
 ENGLISH_SENTENCES, VALID_SENTENCES, LABELS, CORRECTIONS = 3000, 300, 100, 60
 AT_ONCE_EPOCHS = 6  # The default for that data.
-SHOPS, SHOP_EPOCHS = ("jd-titles", "queryner"), 3
+SHOPS, SHOP_OPTIONS = ("jd-titles", "queryner"), {"encoder": MULTILINGUAL, "epochs": 3, "overlap": "flat"}
 
 Scores = dict[str, float]
 
@@ -112,8 +112,7 @@ def joint_model(output: Path) -> Path:
     files = [output / f"{name}.jsonl" for name in SHOPS]
     for name, file in zip(SHOPS, files, strict=True):
         write_documents(shop(name, "train"), file)
-    options = {"encoder": MULTILINGUAL, "epochs": SHOP_EPOCHS, "market": "market", "types_per_file": True}
-    return train_once(files, output / "shops", **options)
+    return train_once(files, output / "shops", market="market", types_per_file=True, **SHOP_OPTIONS)
 
 
 def shop_scores(model: Path, split: str, names: tuple[str, ...] = SHOPS) -> Scores:
@@ -126,7 +125,7 @@ def shop_scores(model: Path, split: str, names: tuple[str, ...] = SHOPS) -> Scor
 def shops(output: Path, split: str) -> list[Any]:
     joint, own = joint_model(output), {}
     for name in SHOPS:
-        model = train_once(shop(name, "train"), output / name, encoder=MULTILINGUAL, epochs=SHOP_EPOCHS)
+        model = train_once(shop(name, "train"), output / name, **SHOP_OPTIONS)
         own |= shop_scores(model, split, (name,))
     strays = []
     for name in SHOPS:

@@ -22,7 +22,7 @@ Source = str | os.PathLike[str]
 Loaded = tuple[PreTrainedModel, dict[str, Any]]
 
 _HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
-_HEAD_SETTINGS = ("head_type", "head_size", "position_encoding")
+HEAD_SETTINGS = ("head_type", "head_size", "position_encoding")
 _OWN_WEIGHTS = ("head.", "memory.", "relation_head.")
 
 
@@ -83,7 +83,7 @@ def load_checkpoint(
         wanted, kwargs = GlobalPointerConfig.from_pretrained(wanted or source, return_unused_kwargs=True, **kwargs)
         kwargs |= shared
     as_saved = copy.deepcopy(wanted)
-    for name in ("id2label", "label2id", "memory_layers", "relation_types", "token_loss", *_HEAD_SETTINGS):
+    for name in ("id2label", "label2id", "memory_layers", "relation_types", "token_loss", *HEAD_SETTINGS):
         setattr(as_saved, name, getattr(stored, name))
     model, info = load(source, config=as_saved, output_loading_info=True, **kwargs | {"ignore_mismatched_sizes": True})
     for name, found, expected in sorted(info["mismatched_keys"]):
@@ -96,7 +96,7 @@ def load_checkpoint(
     if unused := sorted(key for key in info["unexpected_keys"] if key.startswith(_OWN_WEIGHTS)):
         raise OSError(f"{os.path.join(source, 'config.json')} does not fit the weights: it leaves {unused[0]} unused.")
 
-    if any(getattr(wanted, name) != getattr(stored, name) for name in ("id2label", *_HEAD_SETTINGS)):
+    if any(getattr(wanted, name) != getattr(stored, name) for name in ("id2label", *HEAD_SETTINGS)):
         _replace_head(model, wanted)
     if wanted.memory_layers != stored.memory_layers:
         _resize_memory(model, wanted.memory_layers)
@@ -131,8 +131,8 @@ def _replace_relation_head(model: PreTrainedModel, old_labels: list[str]) -> Non
 
 def _replace_head(model: PreTrainedModel, wanted: PreTrainedConfig) -> None:
     config, old_head, old_ids = model.config, model.head, model.config.label2id
-    same_kind = all(getattr(wanted, name) == getattr(config, name) for name in _HEAD_SETTINGS)
-    for name in ("id2label", *_HEAD_SETTINGS):
+    same_kind = all(getattr(wanted, name) == getattr(config, name) for name in HEAD_SETTINGS)
+    for name in ("id2label", *HEAD_SETTINGS):
         setattr(config, name, getattr(wanted, name))
     config.label2id = {label: index for index, label in config.id2label.items()}
     model._drop_calibration()

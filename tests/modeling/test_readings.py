@@ -135,6 +135,6 @@ def test_train_chooses_a_cover_if_the_labels_are_one(encoder, tmp_path):
     def overlap(documents, **options):
         return train(documents, dry_run=True, **options).as_dict()["overlap"]
 
-    assert overlap(gappy, encoder=encoder) == overlap(gappy, encoder=str(model)) == "flat"
+    assert overlap(gappy, encoder=encoder) == "flat"
     assert overlap(covered * 20 + gappy, encoder=encoder, market="market") == "flat"
-    assert overlap(covered[:3], encoder=str(model)) == "cover"
+    assert overlap(gappy, encoder=str(model)) == "cover"  # An update keeps it.

@@ -40,12 +40,12 @@ def describe_recipe(recipe: Any) -> str:
 
 def summarise_recipe(recipe: Any) -> str:
     """The choices that the data and the encoder decided most."""
-    threshold = recipe.settings["threshold"]
+    threshold, verb = recipe.settings["threshold"], "Updating" if recipe.update else "Training"
     thresholds = (
         f"the threshold is {threshold:g}" if isinstance(threshold, float | int) else "each type keeps its threshold"
     )
     return (
-        f"Training for {recipe.epochs:g} epochs, in batches of up to {recipe.batch_size} and at a rate of "
+        f"{verb} for {recipe.epochs:g} epochs, in batches of up to {recipe.batch_size} and at a rate of "
         f"{recipe.learning_rate:g}. The model's overlap is {recipe.settings['overlap']!r}, and {thresholds}."
     )
 

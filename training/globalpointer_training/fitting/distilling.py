@@ -33,7 +33,7 @@ from .options import TrainingOptions
 from .recipe import Statistics, choose_student_recipe
 from .scope import without_thresholds
 from .sources import each_source, held_out_readers, keys_about_texts
-from .spool import labelled_spool
+from .spool import labelled_spool, with_entities
 from .teaching import taught
 from .workspace import workspace
 
@@ -85,11 +85,15 @@ def distill(
     with workspace(output, training.overwrite, [*readers, *eval_readers], folder) as scratch:
         predictor = load_predictor(folder, running)
         texts = Lessons(
-            labelled_spool(readers, scratch / "train", False, needs_entities=False),
+            labelled_spool(readers, scratch / "train", False),
             predictor,
             holds_out=not eval_readers,
         )
-        held_out = labelled_spool(eval_readers, scratch / "eval", training.types_per_file) if eval_readers else None
+        held_out = (
+            with_entities(labelled_spool(eval_readers, scratch / "eval", training.types_per_file))
+            if eval_readers
+            else None
+        )
         if encoder is None:
             save_student(folder, layers, scratch / "student")
         start = encoder or scratch / "student"

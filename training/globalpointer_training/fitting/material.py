@@ -16,7 +16,7 @@ from ..core.outputs import Source
 from ..runtime.model_files import is_trained, loading, read_config
 from . import scope
 from .sources import apply_corrections
-from .spool import Spool, labelled_spool
+from .spool import Spool, labelled_spool, with_entities
 
 logger = logging.getLogger(__name__)
 
@@ -40,15 +40,18 @@ class Material:
         wishes: Wishes,
         scratch: Path,
     ) -> None:
-        self._wishes, per_file = wishes, wishes.types_per_file
+        self._wishes, self.scratch, per_file = wishes, scratch, wishes.types_per_file
+        self.documents = documents = labelled_spool(readers, scratch / "train", per_file)
+        self.held_out = (
+            with_entities(labelled_spool(eval_readers, scratch / "eval", per_file)) if eval_readers else None
+        )
+        self.raw = Spool(raw_readers, scratch / "raw")
         saved = read_config(start) if is_trained(start) else {}
         with loading(start, CONFIG):
             self.old = old = Settings.from_saved(saved) if saved else None
+        if not (old and documents.count):  # A correction may well say that a text has no entity.
+            with_entities(documents)
         self.context_key, self.market_key = ((saved | wishes.settings).get(name) for name in ("context", "market"))
-        # A correction may well say that a text has no entity.
-        self.documents = documents = labelled_spool(readers, scratch / "train", per_file, needs_entities=not old)
-        self.held_out = labelled_spool(eval_readers, scratch / "eval", per_file) if eval_readers else None
-        self.raw = Spool(raw_readers, scratch / "raw")
 
         self._types = scope.choose_types(documents, old, wishes.drop_types)
         self._markets = scope.choose_markets(documents, self.market_key, old, self._types, per_file)
@@ -77,12 +80,15 @@ class Material:
             telling = inspect(((place, d) for place, d in documents.with_places() if not d.get("incomplete")), [], None)
         partly_labelled = sum(map(self._is_partly_labelled, documents))
         self._note_what_is_not_learned(report, partly_labelled)
+        covered = covered_share(filter(self._is_wholly_labelled, documents), self.market_key)
+        if self._overlap_kept() == "cover" and covered is not None and covered < 0.5:
+            logger.warning("These labels leave words over, but the overlap 'cover' labels all. Pass --overlap flat.")
         return {
             "is_update": self.old is not None,
             "new_types": tuple(label for label in self._types if self.old and label not in self.old.labels),
             # Types that were labelled apart may overlap all the same.
             "overlap": overlap_of(telling) if 2 * partly_labelled <= documents.count else "all",
-            "covered": covered_share(filter(self._is_wholly_labelled, documents), self.market_key),
+            "covered": covered,
             "entities": report["entities"],
             "complete": documents.count - documents.incomplete,
             "incomplete": documents.incomplete,
@@ -90,6 +96,9 @@ class Material:
             "complete_entities": self._complete_entities().total(),
             "listed_types": self.listed_types(),
         }
+
+    def _overlap_kept(self) -> str:
+        return self._wishes.settings.get("overlap", self.old.overlap if self.old else "all")
 
     def _complete_entities(self) -> Counter[str]:
         return Counter(entity["label"] for d in self.documents if not d.get("incomplete") for entity in d["entities"])
@@ -115,7 +124,7 @@ class Material:
             )
         if report["relations"] and not self._relations:
             logger.info(f"The data has {report['relations']:,} relations, which only --relations learns.")
-        kept = self._wishes.settings.get("overlap", self.old.overlap if self.old else "all")
+        kept = self._overlap_kept()
         if (needed := overlap_of(report)) != "flat" and OVERLAPS.index(needed) < OVERLAPS.index(kept):
             logger.warning(
                 f"These entities overlap more than {kept!r} allows. --overlap {needed} would let all be found."

@@ -28,6 +28,10 @@ LIST_STEPS, LIST_THRESHOLD = 200, 0.1
 FINAL_EPOCHS, FINAL_STEPS = 2, 300
 _LABELLED_SHARE, _MOST_COPIES = 0.25, 20
 
+# A trained model learns a correction in few steps, and forgets more the further it moves.
+UPDATE_STEPS, UPDATE_RATE_FACTOR, AVERAGING = 100, 0.75, 0.75
+FEWEST_REHEARSED, MOST_REHEARSED = 8, 256
+
 STUDENT_EPOCHS, STUDENT_BATCH_SIZE, STUDENT_RATE_FACTOR = 3, 128, 3
 ADAPTING_EPOCHS = 3
 
@@ -70,6 +74,8 @@ class Recipe:
 
     encoder: str
     update: bool
+    averaging: float
+    rehearsed_texts: int  # Made-up ones in each epoch, on which an update is held to the old answers.
     recipe: str
     epochs: float
     batch_size: int
@@ -148,6 +154,8 @@ def _recipe(statistics: Statistics, rules: Choices, given: Mapping[str, Any]) ->
         "update": Choice(
             statistics.is_update, f"it starts from {'a trained model' if statistics.is_update else 'an encoder'}"
         ),
+        "averaging": Choice(0.0, "only an update has old weights"),
+        "rehearsed_texts": Choice(0, "only an update has old answers"),
         "dropout": Choice(True, "the default"),
         "copies": Choice(1, "the default"),
     }
@@ -179,12 +187,13 @@ def _schedule(
     lengths = lengths[np.arange(windows) * len(lengths) // windows]
     is_few = windows < FEW_WINDOWS
     batch_size, most_epochs = (batch_size // 2, MAX_EPOCHS // 2) if is_few else (batch_size, MAX_EPOCHS)
+    steps = UPDATE_STEPS if statistics.is_update and not statistics.new_types else MIN_STEPS
     batches = sum(1 for _ in batch_by_length(lengths, batch_size, _DEFAULTS.max_batch_tokens))
-    epochs = min(most_epochs, math.ceil(MIN_STEPS / math.ceil(batches / statistics.devices)))
+    epochs = min(most_epochs, math.ceil(steps / math.ceil(batches / statistics.devices)))
     size = f"{windows:,} windows are {'few' if is_few else 'enough'}"
-    steps = f"{windows:,} windows need that many to approach {MIN_STEPS} steps"
+    need = f"{windows:,} windows need that many to approach {steps} steps"
     return {
-        "epochs": Choice(epochs, steps) if epochs > least_epochs else Choice(least_epochs, "the default"),
+        "epochs": Choice(epochs, need) if epochs > least_epochs else Choice(least_epochs, "the default"),
         "batch_size": Choice(batch_size, f"{size} for larger batches" if is_few else "the default"),
         "freeze_embeddings": Choice(is_few, f"{size} to learn them from"),
     }
@@ -200,21 +209,26 @@ def _model(statistics: Statistics) -> Choices:
         "adversarial_noise": Choice(0.0, "the fast recipe"),
     }
     if statistics.is_update:
-        return aids | {"token_loss": Choice(0.0, "a trained model needs none")} | _overlap(statistics)
+        return aids | _update(statistics)
     threshold = Choice(_threshold(statistics.entities, statistics.overlap), f"{count} to be sure of new ones")
     return aids | _overlap(statistics) | {"threshold": threshold}
 
 
 def _overlap(statistics: Statistics) -> Choices:
-    """A trained model keeps its own, unless it would put entities on the words that the new labels leave over."""
-    covered = statistics.covered
-    why = f"the entities leave no word over in {covered or 0:.0%} of the texts"
-    if statistics.is_update:
-        had_cover = "overlap" in statistics.settings and statistics.settings["overlap"].value == "cover"
-        return {"overlap": Choice("flat", why)} if had_cover and covered is not None and covered < 0.5 else {}
-    if statistics.overlap == "flat" and (covered or 0) >= COVERED_TEXTS:
-        return {"overlap": Choice("cover", why)}
+    if statistics.overlap == "flat" and (covered := statistics.covered or 0) >= COVERED_TEXTS:
+        return {"overlap": Choice("cover", f"the entities leave no word over in {covered:.0%} of the texts")}
     return {"overlap": Choice(statistics.overlap, "the strictest that the entities obey")}
+
+
+def _update(statistics: Statistics) -> Choices:
+    """The overlap and the thresholds are not among these: they stay as the old model has them."""
+    rehearsed = min(MOST_REHEARSED, max(FEWEST_REHEARSED, (statistics.complete + statistics.incomplete) // 2))
+    return {
+        "token_loss": Choice(0.0, "a trained model needs none"),
+        "learning_rate": Choice(_rate(statistics, UPDATE_RATE_FACTOR), "an update takes smaller steps"),
+        "averaging": Choice(AVERAGING, "each step is averaged with the old weights, so that the model forgets little"),
+        "rehearsed_texts": Choice(rehearsed, "on these made-up texts, it is held to its old answers"),
+    }
 
 
 def _threshold(entities: int, overlap: str) -> float:

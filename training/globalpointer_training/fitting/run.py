@@ -1,23 +1,27 @@
 """From a recipe and documents to a saved model, through the stock `Trainer`."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from datasets import concatenate_datasets
 from torch import nn
 from transformers import EvalPrediction, PreTrainedModel, PreTrainedTokenizerBase, Trainer, set_seed
 
 from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.settings import Settings
 from modeling_globalpointer.torch_backend import TorchBackend
 
 from ..core.document import Document
 from ..core.model_folders import UNFINISHED_RUN, replacing_model
 from ..core.outputs import Source
 from ..runtime.devices import HALF_DTYPES
+from ..runtime.model_files import read_config
 from ..runtime.pretrained import load_model, quietly, save_model
 from ..runtime.processes import processes
+from .batches import NO_ROTATION, Rotation
 from .card import model_card
 from .embeddings import only_rows_in_use
 from .lora import add_lora
@@ -44,6 +48,7 @@ class Run:
     """
     Args:
         start: The encoder or the model whose weights it starts from.
+        rehearsed: Texts of which each epoch of an update takes the next few.
         options: They say where the model goes. All else is in the recipe.
     """
 
@@ -53,6 +58,7 @@ class Run:
     output: Path
     scratch: Path
     options: TrainingOptions
+    rehearsed: Sequence[Document] = ()
 
     def __post_init__(self) -> None:
         self.report_to = integrations(self.options.report_to)
@@ -65,12 +71,19 @@ class Run:
         set_seed(recipe.seed)
         model, held_out = _prepared_model(self.start, recipe), self.held_out if data else None
         windows = encode_windows(documents, self.tokenizer, model.config, self.scratch)
+        rotation = NO_ROTATION
+        if self.rehearsed:
+            more = encode_windows(self.rehearsed, self.tokenizer, model.config, self.scratch)
+            windows, rotation = concatenate_datasets([windows, more]), Rotation(len(more), recipe.rehearsed_texts)
         eval_windows = held_out and encode_windows(held_out, self.tokenizer, model.config, self.scratch)
         in_use = token_ids(windows) | token_ids(eval_windows or windows) | {self.tokenizer.pad_token_id or 0}
         with only_rows_in_use(model, in_use):
             merge_lora = add_lora(model, recipe.lora_rank) if recipe.lora else None
+            old = Settings.from_saved(read_config(self.start)) if recipe.update else None
             checkpoints, report_to = self.output / UNFINISHED_RUN, self.report_to if data else ()
-            trainer = build_trainer(model, self.tokenizer, windows, eval_windows, recipe, checkpoints, report_to)
+            trainer = build_trainer(
+                model, self.tokenizer, windows, eval_windows, recipe, checkpoints, report_to, old, rotation
+            )
             if data:
                 identity = recipe.as_dict() | data | {"evaluation data": held_out and held_out.digest}
                 train_or_resume(trainer, self.output, identity, self.options.overwrite)

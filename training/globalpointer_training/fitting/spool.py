@@ -57,15 +57,19 @@ class Spool:
         return (document for _, document in self.with_places())
 
 
-def labelled_spool(readers: Sequence[Any], path: Path, types_per_file: bool, needs_entities: bool = True) -> Spool:
+def labelled_spool(readers: Sequence[Any], path: Path, types_per_file: bool) -> Spool:
     """With `types_per_file`, a document with no `annotated_labels` was labelled only for its reader's types."""
     spool = Spool(readers, path)
     for reader in readers:
         reader.refuse_suspect_offsets()
-    if not any(spool.types) and (needs_entities or not spool.count):
-        raise InputError(f"{readers[0].name} holds no entities, so there is nothing to learn or to score.")
     if types_per_file:
         spool.revise(lambda number, document: labelled_for(document, spool.types[number]))
+    return spool
+
+
+def with_entities(spool: Spool) -> Spool:
+    if not any(spool.types):
+        raise InputError(f"{spool.name} holds no entities, so there is nothing to learn or to score.")
     return spool
 
 

@@ -12,11 +12,13 @@ from transformers.integrations import TensorBoardCallback, get_reporting_integra
 from transformers.trainer_callback import PrinterCallback
 
 from modeling_globalpointer import DataCollatorForGlobalPointer
+from modeling_globalpointer.settings import Settings
 
 from ..core.errors import InputError
 from ..runtime.devices import gpus_of_process
 from ..runtime.processes import processes
-from .batches import LengthBatches, join_batches
+from .averaging import Averaging, untrained_weights
+from .batches import NO_ROTATION, LengthBatches, Rotation, join_batches
 from .metrics import SpanMetrics
 from .progress import TrainingProgress
 from .recipe import Recipe
@@ -48,8 +50,10 @@ def build_trainer(
     recipe: Recipe,
     checkpoints: Path,
     report_to: Sequence[str] = (),
+    old: Settings | None = None,
+    rotation: Rotation = NO_ROTATION,
 ) -> Trainer:
-    """For a GlobalPointer model. It keeps the epoch that does best on `eval_windows`."""
+    """It keeps the epoch that does best on `eval_windows`. `old` is the model that it updates."""
     if recipe.freeze_embeddings:
         model.get_input_embeddings().requires_grad_(False)
     evaluation: dict[str, Any] = {}
@@ -64,17 +68,22 @@ def build_trainer(
             "metric_for_best_model": "joint_f1" if model.config.relation_types else "f1",
         }
     collate = DataCollatorForGlobalPointer(tokenizer, model.config, sparse=True)
-    return make_trainer(
+    untrained = untrained_weights(model, old) if old else {}
+    trainer = make_trainer(
         model,
-        set(model.base_model.parameters()),
+        set(model.parameters()) - untrained.keys() if old else set(model.base_model.parameters()),
         windows,
         recipe,
         checkpoints,
         evaluation | {"report_to": list(report_to)},
+        rotation,
         eval_dataset=eval_windows,
         data_collator=lambda items: collate(join_batches(items)),
         compute_metrics=SpanMetrics(model.config),
     )
+    if old:
+        trainer.add_callback(Averaging(model, untrained, recipe.averaging))
+    return trainer
 
 
 def make_trainer(
@@ -84,6 +93,7 @@ def make_trainer(
     recipe: Recipe,
     checkpoints: Path,
     keywords: dict[str, Any],
+    rotation: Rotation = NO_ROTATION,
     **parts: Any,
 ) -> Trainer:
     """The weights that are not `pretrained` get the head's rate.
@@ -93,7 +103,7 @@ def make_trainer(
         parts: More keywords for `Trainer`.
     """
     gpus = gpus_of_process()
-    batches = LengthBatches(windows, gpus * recipe.batch_size, gpus * recipe.max_batch_tokens)
+    batches = LengthBatches(windows, gpus * recipe.batch_size, gpus * recipe.max_batch_tokens, rotation)
     arguments = _WholeBatchArguments(
         str(checkpoints),
         num_train_epochs=recipe.epochs,

@@ -1,10 +1,12 @@
 """From data to a finished model in one call: read, decide, then run."""
 
 import logging
+import math
 from pathlib import Path
 from typing import Any
 
 from modeling_globalpointer.options import SHARE, option
+from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.settings import ModelSettings
 
 from ..analysis.recipe_report import summarise_recipe
@@ -20,7 +22,8 @@ from .calibration import NOT_CARRIED
 from .history import extended_history
 from .material import Material, Wishes
 from .options import DEFAULT_ENCODER, ENCODER, TrainingOptions
-from .recipe import Recipe, Statistics, choose_recipe
+from .recipe import AVERAGING, Recipe, Statistics, choose_recipe
+from .rehearsal import MAX_REHEARSED, rehearsed_texts
 from .self_training import self_taught
 from .sources import each_source, held_out_readers, keys_about_texts
 from .updating import describe_changes, held_to_old_answers, scores_of, scores_per_market
@@ -38,6 +41,9 @@ def train(
     unlabelled: Any = option(None, "raw texts to learn from too; may be repeated", metavar="TEXTS", action="append"),
     relations: bool | None = option(None, "also learn relations between entities (default: if the old model has any)"),
     drop_types: bool = option(False, "in an update, lose the types that the data lacks"),
+    averaging: float | None = option(
+        None, f"how firmly an update holds to the old weights (default: {AVERAGING})", range=(0, 0.999)
+    ),
     threshold: float | None = option(None, "the score to exceed (default: lower with few labels)", range=SHARE),
     dry_run: bool = option(False, "give the recipe with the reason for each choice, and train nothing"),
     training: TrainingOptions,
@@ -57,7 +63,8 @@ def train(
     if output is None and not dry_run:
         raise InputError("Give the model's folder with --output, or pass --dry-run.")
     encoder, reading = claim_revision(encoder, reading)
-    start, named = encoder or DEFAULT_ENCODER, {"encoder": encoder and str(encoder), "threshold": threshold}
+    start = encoder or DEFAULT_ENCODER
+    named = {"encoder": encoder and str(encoder), "threshold": threshold, "averaging": averaging}
     given = {name: value for name, value in named.items() if value is not None} | training.given() | settings.given()
     not_types = keys_about_texts(encoder, given)
     readers = [DocumentReader(source, reading, not_types=not_types) for source in each_source(data)]
@@ -67,8 +74,7 @@ def train(
     with workspace(None if dry_run else output, training.overwrite, [*readers, *eval_readers, *raw_readers]) as scratch:
         wishes = Wishes(training.types_per_file, drop_types, relations, settings.given())
         material = Material(start, readers, eval_readers, raw_readers, wishes, scratch)
-        from .run import Run  # These two take seconds to import, which a mistake in the data should not wait for.
-        from .survey import Survey
+        from .survey import Survey  # It takes seconds to import, which a mistake in the data should not wait for.
 
         survey = Survey(start, material.settings(keeps_thresholds=threshold is None), training.lowercase)
         report = survey.check(material.documents.with_places(), material.documents, material.held_out)
@@ -77,19 +83,18 @@ def train(
         if output is None or dry_run:
             return recipe
         logger.info(summarise_recipe(recipe))
-        return _run(
-            Run(start, survey.tokenizer, material.held_out, Path(output), scratch, training), recipe, material, report
-        )
+        return _follow(recipe, material, survey.tokenizer, report, Path(output), training)
 
 
-def _run(run: Any, recipe: Recipe, material: Material, report: dict[str, Any]) -> dict[str, Any] | None:
-    documents, raw, old = material.documents, material.raw, None
-    if material.old:
-        kept = [label for label in material.old.labels if label in recipe.settings["types"]]
-        context = material.context_key if material.old.context else None
-        old = load_predictor(
-            run.start, RunOptions(types=kept, context=context, market=material.market_key, precision=recipe.precision)
-        )
+def _follow(
+    recipe: Recipe, material: Material, tokenizer: Any, report: dict[str, Any], output: Path, training: TrainingOptions
+) -> dict[str, Any] | None:
+    from .run import Run
+
+    documents, raw, old = material.documents, material.raw, _old_model(recipe, material)
+    count = min(MAX_REHEARSED, math.ceil(recipe.epochs) * recipe.rehearsed_texts)
+    rehearsed = rehearsed_texts(old, tokenizer, documents, count, recipe.seed) if old else []
+    run = Run(recipe.encoder, tokenizer, material.held_out, output, material.scratch, training, rehearsed)
 
     def labelled() -> Any:
         return held_to_old_answers(old, documents) if old else documents
@@ -116,3 +121,13 @@ def _run(run: Any, recipe: Recipe, material: Material, report: dict[str, Any]) -
     if material.old and material.old.calibration:
         logger.warning(NOT_CARRIED)
     return result
+
+
+def _old_model(recipe: Recipe, material: Material) -> Predictor | None:
+    """With the types that are kept, and the keys that the new data has."""
+    if material.old is None:
+        return None
+    kept = [label for label in material.old.labels if label in recipe.settings["types"]]
+    context = material.context_key if material.old.context else None
+    options = RunOptions(types=kept, context=context, market=material.market_key, precision=recipe.precision)
+    return load_predictor(recipe.encoder, options)
