@@ -5,6 +5,7 @@ import re
 import runpy
 import shutil
 import threading
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from globalpointer_training import evaluate, read_documents, write_documents
 from globalpointer_training.cli.parser import build_parser
 from loopback_hub import LOOPBACK_ONLY, Hub
 from processes import python
-from toys import make_model, queries, quoted, write_jsonl
+from toys import BRANDS, COLORS, THINGS, document, found, make_model, queries, quoted, write_jsonl
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "model_card.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -39,6 +40,21 @@ def label_studio_export(path, documents):
     path.write_text(json.dumps([{"data": task["data"], "annotations": task["predictions"]} for task in tasks]))
 
 
+def write_markets(folder):
+    """The tiny encoder knows no Japanese, so it tells those words by their places."""
+    titles = {
+        "de": [document(f"{c} {b} {t}", (c, "COLOR"), (b, "BRAND")) for c, b, t in product(COLORS, BRANDS, THINGS)],
+        "ja": [
+            document(f"赤い {b} {t}", (b, "BRAND"), (t, "PRODUCT")) for b, t in product(BRANDS, ["ブーツ", "コート"])
+        ]
+        * 6,
+    }
+    marked = {market: [item | {"market": market} for item in items] for market, items in titles.items()}
+    for name, items in (marked | {"held-out": marked["de"][::5] + marked["ja"][:6]}).items():
+        write_jsonl(folder / f"{name}.jsonl", items * 3)
+    (folder / "feed.csv").write_text("title,market\nred Acme hat,de\n赤い Tamsa コート,ja\n", "utf-8")
+
+
 @pytest.fixture
 def run_page(encoder, tmp_path):
     """In a folder with a user's files, and with a Hub on which the default encoder is a tiny one."""
@@ -48,6 +64,7 @@ def run_page(encoder, tmp_path):
         label_studio_export(tmp_path / f"{name}.json", documents)
     (tmp_path / "titles.txt").write_text("".join(f"{document['text']}\n" for document in queries(40, 2)))
     (tmp_path / "terms.csv").write_text("term,label,id\nAcme,BRAND,007\nTamsa,BRAND,008\n")
+    write_markets(tmp_path)
     with Hub() as hub:
         hub.repositories["microsoft/mdeberta-v3-base"] = {f.name: f.read_bytes() for f in Path(encoder).iterdir()}
         threading.Thread(target=hub.serve_forever, daemon=True).start()
@@ -77,6 +94,12 @@ def test_the_tutorial(run_page, tmp_path):
         ("Acme boots", None),
         ("Acme", "007"),
     ]
+    with serving(tmp_path / "february") as client:
+        inputs = [{"text": "赤い Acme ブーツ", "market": "ja"}, {"text": "red Acme boots", "market": "de"}]
+        assert list(map(found, client.answer("/", {"inputs": inputs}))) == [
+            [("Acme", "BRAND"), ("ブーツ", "PRODUCT")],
+            [("Acme", "BRAND"), ("red", "COLOR")],
+        ]
 
 
 @pytest.mark.parametrize(
@@ -112,7 +135,7 @@ def test_commands_parse_and_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall("^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [heading.lower().replace(" ", "-").replace(",", "") for heading in headings]
 
 
 def test_the_api_page_and_the_stub_are_current():
