@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -43,6 +44,12 @@ def expected(exported, tmp_path, cli):
 def test_an_export_predicts_alone_from_a_folder_of_links_as_in_the_hubs_cache(exported, expected, tmp_path):
     linked = shutil.copytree(exported, tmp_path / "snapshot", copy_function=os.symlink)
     assert python("-c", ALONE, linked, "predict", *FLAGS, stdin=LINES) == expected
+
+
+def test_an_export_carries_only_the_code_that_it_runs(exported):
+    folders = {path.parent.name for path in exported.glob("standalone_code/globalpointer_training/*/*.py")}
+    assert folders == {"cli", "core", "formats", "runtime", "serving", "viewing"}
+    assert not [path for path in exported.rglob("*.py") if re.search("^(from|import) torch", path.read_text(), re.M)]
 
 
 def test_an_export_names_the_package_that_a_format_needs(exported, tmp_path):

@@ -1,9 +1,9 @@
 """The code that an export carries, so that it runs with neither torch nor this package installed."""
 
-import pkgutil
+import ast
 from collections.abc import Iterator
 from importlib.metadata import version
-from modulefinder import ModuleFinder
+from importlib.util import resolve_name
 from pathlib import Path
 
 from ..core.model_folders import MAIN, MODEL_CODE, REQUIREMENTS, STANDALONE_CODE
@@ -11,12 +11,9 @@ from ..core.model_folders import MAIN, MODEL_CODE, REQUIREMENTS, STANDALONE_CODE
 _DISTRIBUTION = "globalpointer-transformers"
 _PACKAGE = Path(__file__).parents[1]
 _ENTRY_POINT = Path(__file__).with_name("standalone_main.py")
-# The entry point reaches these only for a PyTorch model, or for a data set on the Hub.
-_TORCH_MODULES = ("collator", "configuration", "document_encoder", "modeling", "pipeline", "torch_backend")
-_NEVER_RUN = [
-    *(f"{MODEL_CODE.name}.{name}" for name in _TORCH_MODULES),
-    *(f"{_PACKAGE.name}.{name}" for name in ("runtime.pipelines", "formats.containers.hub")),
-]
+# The entry point imports these only for a PyTorch model.
+_NEVER_RUN = (_PACKAGE / "runtime/pipelines.py", MODEL_CODE / "torch_backend.py", MODEL_CODE / "__init__.py")
+_ROOTS = {package.name: package.parent for package in (_PACKAGE, MODEL_CODE)}
 _ASSETS = (".css", ".html", ".js")
 
 # The code in an export is never updated, so it keeps to the releases that it was checked on.
@@ -42,13 +39,13 @@ def add_standalone_code(folder: Path) -> None:
 
 def _carried_files() -> Iterator[tuple[Path, bytes]]:
     """The modules that the entry point imports, and the files of the pages that lie beside those."""
-    roots = {package.name: package.parent for package in (_PACKAGE, MODEL_CODE)}
-    others = {module.name for module in pkgutil.iter_modules(map(str, roots.values()))} - roots.keys()
-    finder = ModuleFinder(list(map(str, roots.values())), excludes=[*others, *_NEVER_RUN])
-    finder.run_script(str(_ENTRY_POINT))
-    for name, module in finder.modules.items():
-        if root := roots.get(name.partition(".")[0]):
-            source = Path(vars(module)["__file__"])
+    carried: set[Path] = set()
+    waiting = list(_imported_by(_ENTRY_POINT, package=""))
+    while waiting:
+        root, source = waiting.pop()
+        if source not in carried and source not in _NEVER_RUN:
+            carried.add(source)
+            waiting += _imported_by(source, package=".".join(source.parent.relative_to(root).parts))
             beside = source.parent.iterdir() if source.name == "__init__.py" else ()
             for path in (source, *(path for path in beside if path.suffix in _ASSETS)):
                 yield path.relative_to(root), path.read_bytes()
@@ -57,3 +54,16 @@ def _carried_files() -> Iterator[tuple[Path, bytes]]:
     # With this beside the packages, `importlib.metadata` knows their version as it does when they are installed.
     metadata = f"Metadata-Version: 2.1\nName: {_DISTRIBUTION}\nVersion: {version(_DISTRIBUTION)}\n"
     yield Path(f"{_DISTRIBUTION.replace('-', '_')}.dist-info", "METADATA"), metadata.encode()
+
+
+def _imported_by(source: Path, package: str) -> Iterator[tuple[Path, Path]]:
+    """Our own files that it imports, also inside functions, each after the folder that holds its package."""
+    for node in ast.walk(ast.parse(source.read_bytes())):
+        if isinstance(node, ast.ImportFrom):
+            parts = resolve_name("." * node.level + (node.module or ""), package).split(".")
+            if root := _ROOTS.get(parts[0]):
+                parents = [root.joinpath(*parts[:length]) for length in range(1, len(parts) + 1)]
+                for path in (*parents, *(parents[-1] / alias.name for alias in node.names)):
+                    yield from (
+                        (root, file) for file in (path / "__init__.py", path.with_suffix(".py")) if file.is_file()
+                    )

@@ -5,7 +5,7 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
-from ..viewing.page import asset, drawing_script
+from ..viewing.assets import asset, drawing_script
 from .options import Limits
 
 

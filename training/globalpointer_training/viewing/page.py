@@ -5,7 +5,6 @@ import json
 import logging
 import os
 from dataclasses import dataclass
-from importlib.resources import files
 from itertools import islice
 from typing import Any
 
@@ -19,6 +18,7 @@ from ..formats.documents import DocumentReader
 from ..formats.options import ReadingOptions
 from ..runtime.comparison import Guesser, Placed, keys_of, load_guessers, market_key_of, side_by_side
 from ..runtime.options import AGAINST, RunOptions
+from .assets import asset, drawing_script
 from .errors import error_sheets
 from .keys import filter_groups
 from .marks import audit_sheet, entity_sheet, prediction_sheet
@@ -28,7 +28,6 @@ logger = logging.getLogger(__name__)
 
 MAX_DOCUMENTS = 100_000
 
-_DRAWING_SCRIPTS = ("elements.js", "lines.js", "lanes.js", "bars.js", "arrows.js", "details.js", "drawing.js")
 _LIST_SCRIPTS = ("search.js", "place.js", "filters.js", "controls.js", "page.js")
 
 
@@ -45,15 +44,6 @@ class Page:
     def _repr_html_(self) -> str:
         frame = 'sandbox="allow-scripts" style="width: 100%; height: 36em; border: 0"'
         return f'<iframe {frame} srcdoc="{html.escape(self.html)}"></iframe>'
-
-
-def asset(name: str) -> str:
-    return files(__package__).joinpath(name).read_text("utf-8")
-
-
-def drawing_script() -> str:
-    """All that a page needs to draw texts with `makeView`, `huesOf` and `draw`."""
-    return "\n".join(map(asset, _DRAWING_SCRIPTS))
 
 
 @with_options
