@@ -1,8 +1,10 @@
 """A text's entities, with all that the engine's steps say about them."""
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Collection
+from typing import Any, Protocol
 
+from .pairs import Pair
 from .spans import Scored, Span
 from .words import WordScores
 
@@ -17,6 +19,16 @@ class Answer(Scored):
         super().__init__(spans)
         self.entity_keys: dict[Span, dict[str, Any]] = defaultdict(dict)
         self.text_keys: dict[str, Any] = {}
+        self.notes: list[str] = []  # What a step could not do. These are counted, and are no part of the output.
+
+
+class ValueReader(Protocol):
+    """A step that gives the entities of some types a value."""
+
+    @property
+    def types(self) -> Collection[str]: ...
+
+    def __call__(self, pair: Pair, answer: Answer) -> None: ...
 
 
 def as_answer(spans: Scored) -> Answer:

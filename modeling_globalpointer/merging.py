@@ -24,18 +24,18 @@ def merge(pair: Pair, windows: Sequence[Scored], plan: Plan, relation_types: Rel
     if relation_types:
         links = (window.links for window in windows if isinstance(window, Related))
         chosen = relate(chosen, links, relation_types, plan.relation_threshold)
-    if not (ruling or plan.alternatives or plan.calibration):
+    if not (ruling or plan.quantities or plan.alternatives or plan.calibration):
         return chosen
 
     forced = {span: rule for span, rule in ruling.forced.items() if chosen.get(span) == FORCED_SCORE} if ruling else {}
-    answer = _described(chosen, forced)
+    answer = _described(pair, chosen, forced, plan)
     if plan.calibration:
         _add_chances(answer, candidates, forced, fit_for(plan.calibration, pair.market))
     if plan.alternatives:
         odds = log_odds(candidates, thresholds, pair.text if plan.overlap == "cover" else "")
         odds |= {span: odds[span] + DECISIVE for span in forced}
         answer.alternatives = [
-            (probability, _described({span: candidates[span] for span in spans}, forced))
+            (probability, _described(pair, {span: candidates[span] for span in spans}, forced, plan))
             for probability, spans in best_readings(odds, plan.overlap, plan.alternatives)
         ]
     return answer
@@ -61,8 +61,10 @@ def _add_chances(answer: Answer, candidates: Scored, forced: Container[Span], fi
     answer.text_keys["confidence"] = evidence.confidence(fit["text_weights"], probabilities.values())
 
 
-def _described(spans: Scored, forced: Mapping[Span, str]) -> Answer:
+def _described(pair: Pair, spans: Scored, forced: Mapping[Span, str], plan: Plan) -> Answer:
     answer = spans if isinstance(spans, Related) else Answer(spans)
     for span, rule in forced.items():
         answer.entity_keys[span]["rule"] = rule
+    if plan.quantities:
+        plan.quantities(pair, answer)
     return answer

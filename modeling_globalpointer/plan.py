@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from .answers import ValueReader
 from .confidence import FAINTEST_RIVAL, Calibration
 from .options import SHARE, Options, option, split_names
 from .readings import MAX_ALTERNATIVES
@@ -13,7 +14,7 @@ from .settings import Threshold
 from .windows import WindowCutter
 
 BATCH_SIZE = 64
-FAINTEST_READING = 1e-4  # A cover and alternatives are made of the spans that score more than this.
+FAINTEST_READING = 1e-3  # A cover and alternatives are made of the spans that score more than this.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +42,7 @@ class Plan(NamedTuple):
     markets: Mapping[str, dict[str, float]]  # The `thresholds` of each market that has its own.
     warns: bool = True  # Of spans that were left out for being too many.
     rules: Rules | None = None
+    quantities: ValueReader | None = None
     alternatives: int = 0
     calibration: Calibration | None = None
 

@@ -7,12 +7,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .answers import as_answer
+from .answers import ValueReader, as_answer
 from .backend import MAX_SPANS_PER_TOKEN, Backend
 from .batching import Owner, batch_by_length, batch_of, read_ahead
 from .markets import counting_strangers
 from .merging import merge
-from .options import InputError
 from .pairs import Pair, pair_of, pairs_of
 from .plan import BATCH_SIZE
 from .plan import Plan as Plan
@@ -44,8 +43,9 @@ class Predictor:
         self.backend, self.settings, self.defaults = backend, settings, defaults or PredictionOptions()
         self.cutter = WindowCutter(tokenizer, settings)
         self.context_key, self.market_key = settings.context, settings.market
-        # This step needs other libraries than a checkpoint may ask for, so it is handed in.
+        # These steps need other libraries than a checkpoint may ask for, so they are handed in.
         self.rules: Rules | None = None
+        self.quantities: ValueReader | None = None
 
     def plan(self, options: PredictionOptions | None = None, shape: str = "entities") -> Plan:
         own, options = self.defaults, options or PredictionOptions()
@@ -61,15 +61,13 @@ class Predictor:
             ),
             self.settings.market_thresholds(own.threshold, options.threshold),
             rules=self.rules,
+            quantities=self.quantities,
             calibration=self.settings.calibration,
             alternatives=(own.alternatives if options.alternatives is None else options.alternatives) or 0,
         )
         if (types := own.types if options.types is None else options.types) is None:
             return plan
-        wanted, labels = {types} if isinstance(types, str) else set(types), plan.thresholds.keys()
-        if unknown := sorted(wanted - labels):
-            raise InputError(f"The model has no type {unknown[0]!r}. Its types are {list(labels)!r:.500}.")
-        return plan.without(labels - wanted)
+        return plan.without(plan.thresholds.keys() - self.settings.known_types(types))
 
     def pair(self, item: Any) -> Pair:
         """What decides the answer to a text or a document."""

@@ -1,6 +1,6 @@
 """What a model's config.json says beyond its encoder: all that prediction must share with training."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any, Self
@@ -70,6 +70,13 @@ class Settings(ModelSettings):
     @property
     def relation_labels(self) -> list[str]:
         return sorted(self.relation_types or ())
+
+    def known_types(self, types: Iterable[str]) -> list[str]:
+        """A user's choice of one type or several, in the order of their ids."""
+        wanted, labels = {types} if isinstance(types, str) else set(types), self.labels
+        if unknown := sorted(wanted.difference(labels)):
+            raise InputError(f"The model has no type {unknown[0]!r}. Its types are {labels!r:.500}.")
+        return [label for label in labels if label in wanted]
 
     def check(self) -> None:
         super().check()

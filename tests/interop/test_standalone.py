@@ -52,6 +52,19 @@ def test_an_export_carries_only_the_code_that_it_runs(exported):
     assert not [path for path in exported.rglob("*.py") if re.search("^(from|import) torch", path.read_text(), re.M)]
 
 
+def test_an_export_takes_rules_and_quantities_alone_and_needs_their_libraries_only_then(exported, tmp_path):
+    (rules := tmp_path / "rules.csv").write_text(
+        "term,pattern,label,action\nred,,COLOR,forbid\n,[0-9]+ml,COLOR,force\n"
+    )
+    flags = ["--rules", rules, "--quantities", "COLOR", "--overlap", "cover", "--alternatives", 2]
+    answer = json.loads(python("-c", ALONE, exported, "predict", *flags, stdin="500ml Acme hat\n"))
+    assert (answer["entities"][0]["quantity"], len(answer["alternatives"])) == ({"value": 0.5, "unit": "l"}, 2)
+    without = ALONE.replace('"pyarrow"', '"pyarrow", "re2", "pint", "babel", "ahocorasick_rs"')
+    assert '"BRAND"' in python("-c", without, exported, "predict", stdin="red Acme hat\n")
+    for name in ("google-re2", "pint", "babel", "ahocorasick-rs"):
+        assert name in (exported / "requirements.txt").read_text()
+
+
 def test_an_export_names_the_package_that_a_format_needs(exported, tmp_path):
     (tmp_path / "texts.parquet").write_bytes(b"PAR1")
     with start("-c", ALONE, exported, "predict", tmp_path / "texts.parquet") as process:

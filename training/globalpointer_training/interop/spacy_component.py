@@ -23,7 +23,7 @@ from ..runtime.model_files import model_folder
 from ..runtime.options import RunOptions
 
 _SAVED_MODEL, _SAVED_NAME = "model", "name.txt"
-_OPTIONS = ("overlap", "threshold", "types", "device", "rules", "alternatives")
+_OPTIONS = ("overlap", "threshold", "types", "device", "rules", "quantities", "locale", "alternatives")
 
 
 class GlobalPointerComponent:
@@ -125,9 +125,13 @@ def make_component(
     types: list[str] | None,
     device: str | None,
     rules: str | None,
+    quantities: list[str] | None,
+    locale: str | None,
     alternatives: int | None,
 ) -> GlobalPointerComponent:
     # `spacy.load` gives the saved meta to the pipeline before it makes the components. `nlp.meta` would overwrite it.
     is_saved = nlp.path is None and name in getattr(nlp, "_meta", {}).get("components", ())
-    options = dict(zip(_OPTIONS, (overlap, threshold, types, device, rules, alternatives), strict=True))
+    options = dict(
+        zip(_OPTIONS, (overlap, threshold, types, device, rules, quantities, locale, alternatives), strict=True)
+    )
     return GlobalPointerComponent(model, spans_key, is_saved, **options)

@@ -23,7 +23,7 @@ _TO_SERVE = (
     *("httptools", "orjson<4", "prometheus-client", "pydantic>=2.10,<3", "starlette<2", "uvicorn"),
     "uvloop; sys_platform != 'win32'",
 )
-_FOR_OPTIONS = ("# Only for --rules:", "ahocorasick-rs", "google-re2")
+_FOR_OPTIONS = ("# Only for --rules:", "ahocorasick-rs", "google-re2", "# Only for --quantities:", "babel<3", "pint")
 
 
 def add_standalone_code(folder: Path) -> None:

@@ -14,8 +14,7 @@ def with_columns(documents: Iterable[Document], plan: Plan, as_lists: bool) -> I
     """Every document gets every column, as a table's header is written before its rows are known."""
     for document in documents:
         lists = _lists(document, plan)
-        cells = lists if as_lists else {name: SEPARATOR.join(map(as_text, each)) for name, each in lists.items()}
-        yield with_keys(document, cells)
+        yield with_keys(document, lists if as_lists else {name: _cell(items) for name, items in lists.items()})
 
 
 def column_names(plan: Plan) -> list[str]:
@@ -24,8 +23,17 @@ def column_names(plan: Plan) -> list[str]:
     return [*of_text, *_lists({"text": "", "entities": []}, plan)]
 
 
+def _cell(items: list[Any]) -> Any:
+    """A single number stays one, so that a spreadsheet can sort by it."""
+    return items[0] if len(items) == 1 else SEPARATOR.join(map(as_text, items))
+
+
 def _lists(document: Document, plan: Plan) -> dict[str, list[Any]]:
     lists = {}
     if plan.rules:
         lists["rules"] = [entity["rule"] for entity in document["entities"] if "rule" in entity]
+    for label in plan.quantities.types if plan.quantities else ():
+        # One item for each of the type's entities. A range or a multipack has no one value.
+        quantities = [entity.get("quantity", {}) for entity in document["entities"] if entity["label"] == label]
+        lists |= {f"{label}_{key}": [quantity.get(key) for quantity in quantities] for key in ("value", "unit")}
     return lists

@@ -3,7 +3,7 @@
 import copy
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +11,11 @@ from modeling_globalpointer.pairs import MARKET
 from modeling_globalpointer.predictor import PredictionOptions, Predictor
 from modeling_globalpointer.settings import Settings
 
-from ..core.errors import InputError
+from ..core.errors import InputError, import_extra
 from .model_files import is_export, model_folder
 from .onnx_backend import load_export
 from .options import RunOptions
+from .quantities import type_and_base
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +52,10 @@ def configured(predictor: Predictor, options: RunOptions) -> Predictor:
     predictor.market_key = options.market or predictor.market_key
     if options.rules is not None:
         use_rules(predictor, options.rules)
+    if options.quantities:
+        _use_quantities(predictor, options.quantities, options.locale)
+    elif options.locale:
+        raise InputError("--locale applies only with --quantities.")
     predictor.plan()
     if predictor.settings.calibration and not is_as_tuned(predictor, options):
         logger.warning("The calibration is for the model's own threshold and overlap, and may not hold for these.")
@@ -70,6 +75,18 @@ def use_rules(predictor: Predictor, source: Any) -> None:
 
     predictor.rules = rules = RuleBook(source, predictor.settings)
     if rules.has_markets:
+        predictor.market_key = predictor.market_key or MARKET
+
+
+def _use_quantities(predictor: Predictor, types: Iterable[str], locale: str | None) -> None:
+    bases = dict(map(type_and_base, [types] if isinstance(types, str) else types))
+    wanted = {label: bases[label] for label in predictor.settings.known_types(bases)}
+    for module in ("babel", "pint"):
+        import_extra(module, "quantities")
+    from .quantities.reading import Quantities
+
+    predictor.quantities = Quantities(wanted, locale)
+    if not locale:
         predictor.market_key = predictor.market_key or MARKET
 
 

@@ -1,9 +1,10 @@
 """The options of the commands that run a model."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from modeling_globalpointer.options import SHARE, Options, option
+from modeling_globalpointer.options import SHARE, Options, option, split_names
 from modeling_globalpointer.predictor import PredictionOptions
 
 PRECISION = option("auto", "auto is half precision where the device has it", choices=("auto", "fp32", "bf16", "fp16"))
@@ -17,6 +18,13 @@ class RunOptions(PredictionOptions):
     context: str | None = option(None, "the key or column of each text's context (default: the model's)", metavar="KEY")
     market: str | None = option(None, "the key or column of each text's market (default: the model's)", metavar="KEY")
     rules: Any = option(None, "a table of terms or patterns that are forced or forbidden as entities", metavar="FILE")
+    quantities: Iterable[str] | None = option(
+        None,
+        "give these types' entities a value and a unit; A:l says that A is a volume",
+        metavar="A,B",
+        parse=split_names,
+    )
+    locale: str | None = option(None, "how quantities are written, such as de (default: by market)", metavar="CODE")
     device: str | None = option(None, "such as cpu or cuda:1 (default: a GPU if there is one); exports use the CPU")
     precision: str = PRECISION
 

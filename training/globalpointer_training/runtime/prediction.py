@@ -1,7 +1,7 @@
 """From documents to documents with predicted entities."""
 
 import logging
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -24,6 +24,7 @@ from .drift import Drift
 from .loading import Model, is_as_tuned, load_predictor
 from .options import CatalogueOptions, RunOptions
 from .processes import is_first_process, refuse_shared_stdin
+from .quantities import describe_unread
 from .sharding import find_entities
 
 logger = logging.getLogger(__name__)
@@ -72,21 +73,25 @@ def predict(
 
 def _wanted_types(predictor: Predictor) -> Iterable[str]:
     types = predictor.defaults.types
-    wanted = predictor.settings.labels if types is None else [types] if isinstance(types, str) else list(types)
-    return (label for label in predictor.settings.labels if label in wanted)
+    return predictor.settings.labels if types is None else predictor.settings.known_types(types)
 
 
 def predicted(
     predictor: Predictor, documents: Iterable[Document], shape: str = "entities", watches: bool = False
 ) -> Iterator[Document]:
     """With `watches`, it warns at the end if the documents are unlike those that the model was tuned on."""
-    plan, with_relations = predictor.plan(shape=shape), 0
+    plan, with_relations, notes = predictor.plan(shape=shape), 0, Counter[str]()
     drift = Drift(plan.calibration) if watches and plan.calibration else None
     for document, spans in find_entities(predictor, documents, plan):
         with_relations += bool(document.get("relations")) and not predictor.settings.relation_types
-        if drift and isinstance(spans, Answer):
-            drift.add(predictor.pair(document), spans)
+        if isinstance(spans, Answer):
+            if spans.notes:
+                notes.update(spans.notes)
+            if drift:
+                drift.add(predictor.pair(document), spans)
         yield with_predictions(document, spans, shape)
+    if notes:
+        logger.warning(describe_unread(notes))
     for warning in drift.warnings() if drift else ():
         logger.warning(warning)
     if with_relations:

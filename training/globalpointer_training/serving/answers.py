@@ -40,6 +40,7 @@ class Entity(BaseModel):
     id: str | None = only("with --terms: the id of the nearest term, or null if none is near")
     similarity: float | None = only("with --terms: how near that term is, from 0 to 1")
     probability: float = only("with a calibrated model: the chance that it is right")
+    quantity: dict[str, Any] = only("with --quantities: its value and unit, or its kind and parts")
     rule: str = only("with --rules: the rule that forced it")
     index: int = only("with relations: its number among the text's entities")
     relations: list[Relation] = only("with relations: those that start from it")

@@ -23,6 +23,9 @@ class Metrics:
         self.batch_size = Histogram("te_batch_next_size", "Windows in a batch", buckets=_SIZES, registry=registry)
         self.contexts = Counter("globalpointer_contexts", "Missing or cut contexts", ["state"], registry=registry)
         self.markets = Counter("globalpointer_markets", "Missing or unknown markets", ["state"], registry=registry)
+        self._unread = Counter(
+            "globalpointer_quantities", "Entities that got no quantity", ["state"], registry=registry
+        )
         self._calibration, self._figures = calibration, dict[str, Summary]()
         if calibration:
             self._add_figures(calibration)
@@ -37,6 +40,8 @@ class Metrics:
                     usual.labels(market, statistic).set(value)
 
     def observe(self, pair: Pair, answer: Answer) -> None:
+        for note in answer.notes:
+            self._unread.labels(note).inc()
         if self._calibration and pair.text.strip():
             for name, value in figures_of(answer).items():
                 self._figures[name].labels(watched_market(self._calibration, pair)).observe(value)
