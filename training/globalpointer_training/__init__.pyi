@@ -92,11 +92,12 @@ def evaluate(model: Any, data: Any, *, against: Any | None = None, fail_if_worse
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,
     types: Iterable[str] | None = None, alternatives: int | None = None, relation_threshold: float | None = None,
     batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
-    market: str | None = None, rules: Any = None, device: str | None = None, precision: str = 'auto',
-    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
-    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
-    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
-    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> dict[str, Any]: ...
+    market: str | None = None, rules: Any = None, quantities: Iterable[str] | None = None, locale: str | None = None,
+    device: str | None = None, precision: str = 'auto', format: str | None = None, encoding: str | None = None,
+    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
+    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
+    revision: str | None = None, offsets: str | None = None, ends: str | None = None,
+    skip_bad: bool = False) -> dict[str, Any]: ...
 
 def export(model: str | PathLike[str], data: Any, output: str | PathLike[str], *, int8: bool = False,
     trim_vocabulary: bool = False, min_agreement: float | None = None, overwrite: bool = False,
@@ -119,25 +120,26 @@ def load_pipeline(model: str | PathLike[str], *, revision: str | None = None,
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,
     types: Iterable[str] | None = None, alternatives: int | None = None, relation_threshold: float | None = None,
     batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
-    market: str | None = None, rules: Any = None, device: str | None = None,
-    precision: str = 'auto') -> GlobalPointerPipeline: ...
+    market: str | None = None, rules: Any = None, quantities: Iterable[str] | None = None, locale: str | None = None,
+    device: str | None = None, precision: str = 'auto') -> GlobalPointerPipeline: ...
 
 def predict(model: Any, data: Any, *, shape: str = 'entities', threshold: float | Sequence[float] | Mapping[str,
     float] | None = None, overlap: str | None = None, types: Iterable[str] | None = None,
     alternatives: int | None = None, relation_threshold: float | None = None, batch_size: int | None = None,
     max_batch_tokens: int | None = None, context: str | None = None, market: str | None = None, rules: Any = None,
-    device: str | None = None, precision: str = 'auto', terms: Any = None, min_similarity: float = 0.8,
-    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
-    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
-    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
-    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
-    output: str | PathLike[str] | None = None, to: str | None = None) -> Any: ...
+    quantities: Iterable[str] | None = None, locale: str | None = None, device: str | None = None,
+    precision: str = 'auto', terms: Any = None, min_similarity: float = 0.8, format: str | None = None,
+    encoding: str | None = None, text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None,
+    empty_cells: str = 'absent', field_names: str | Mapping[str, str] | None = None, split: str | None = None,
+    subset: str | None = None, revision: str | None = None, offsets: str | None = None, ends: str | None = None,
+    skip_bad: bool = False, output: str | PathLike[str] | None = None, to: str | None = None) -> Any: ...
 
 def predict_on_spark(model: str | PathLike[str], frame: Any, text_column: str = 'text', *, revision: str | None = None,
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,
     types: Iterable[str] | None = None, alternatives: int | None = None, relation_threshold: float | None = None,
     batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
-    market: str | None = None, rules: Any = None, device: str | None = None, precision: str = 'auto') -> Any: ...
+    market: str | None = None, rules: Any = None, quantities: Iterable[str] | None = None, locale: str | None = None,
+    device: str | None = None, precision: str = 'auto') -> Any: ...
 
 def prelabel(data: Any, terms: Any, *, format: str | None = None, encoding: str | None = None,
     text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
@@ -158,18 +160,19 @@ def serve(model: str | PathLike[str], *, host: str = '127.0.0.1', port: int = 80
     client_timeout: float = 15.0, threshold: float | Sequence[float] | Mapping[str, float] | None = None,
     overlap: str | None = None, types: Iterable[str] | None = None, alternatives: int | None = None,
     relation_threshold: float | None = None, batch_size: int | None = None, max_batch_tokens: int | None = None,
-    context: str | None = None, market: str | None = None, rules: Any = None, device: str | None = None,
-    precision: str = 'auto', terms: Any = None, min_similarity: float = 0.8) -> None: ...
+    context: str | None = None, market: str | None = None, rules: Any = None, quantities: Iterable[str] | None = None,
+    locale: str | None = None, device: str | None = None, precision: str = 'auto', terms: Any = None,
+    min_similarity: float = 0.8) -> None: ...
 
 def suggest(model: Any, data: Any, *, count: int = 50, labelled: Any = None,
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,
     types: Iterable[str] | None = None, alternatives: int | None = None, relation_threshold: float | None = None,
     batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
-    market: str | None = None, rules: Any = None, device: str | None = None, precision: str = 'auto',
-    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
-    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
-    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
-    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
+    market: str | None = None, rules: Any = None, quantities: Iterable[str] | None = None, locale: str | None = None,
+    device: str | None = None, precision: str = 'auto', format: str | None = None, encoding: str | None = None,
+    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
+    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
+    revision: str | None = None, offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
     output: str | PathLike[str] | None = None, to: str | None = None) -> Any: ...
 
 def train(data: Any, output: str | PathLike[str] | None = None, *, encoder: str | None = None, unlabelled: Any = None,
@@ -201,8 +204,9 @@ def view(data: Any, model: Any = None, *, output: str | PathLike[str] | None = N
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,
     types: Iterable[str] | None = None, alternatives: int | None = None, relation_threshold: float | None = None,
     batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
-    market: str | None = None, rules: Any = None, device: str | None = None, precision: str = 'auto',
-    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
-    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
-    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
-    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> Page: ...
+    market: str | None = None, rules: Any = None, quantities: Iterable[str] | None = None, locale: str | None = None,
+    device: str | None = None, precision: str = 'auto', format: str | None = None, encoding: str | None = None,
+    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
+    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
+    revision: str | None = None, offsets: str | None = None, ends: str | None = None,
+    skip_bad: bool = False) -> Page: ...
