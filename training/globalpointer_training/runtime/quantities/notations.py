@@ -56,7 +56,8 @@ class Notation:
 
     def __init__(self, locales: Sequence[Locale] = ()) -> None:
         symbols = {(get_decimal_symbol(locale), spelling(get_group_symbol(locale))) for locale in locales}
-        self.decimal, self.group = symbols.pop() if len(symbols) == 1 else (None, None)
+        agreed: tuple[str | None, str | None] = symbols.pop() if len(symbols) == 1 else (None, None)
+        self.decimal, self.group = agreed
         shop = {key_of(name): unit_named(unit) for unit, names in _SHOP_SPELLINGS.items() for name in names}
         units = shop | _names_in([Locale("en")]) | _names_in(locales)
         self.units = {key: unit for key, unit in units.items() if unit and key not in _MISLEADING}
