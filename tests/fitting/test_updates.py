@@ -47,8 +47,8 @@ def test_a_correction_overrules_the_old_data_and_old_stands_beside_new(trained, 
     assert update["against"]["old_f1"] == 1
 
 
-def test_a_correction_may_say_that_there_is_no_entity(trained, tmp_path):
-    train([document("green Watch"), document("green gene")], tmp_path, encoder=trained, **RATES)
+def test_a_correction_may_say_that_there_is_no_entity(trained, dev_file, tmp_path):
+    train([document("green Watch"), document("green gene")], tmp_path, eval_data=dev_file, encoder=trained, **RATES)
     assert ("green", "COLOR") in found(load_pipeline(trained)("green Watch"))
     assert list(map(found, load_pipeline(tmp_path)(["green Watch", "red Acme hat"]))) == [
         [],

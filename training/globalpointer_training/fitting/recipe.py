@@ -78,6 +78,7 @@ class Recipe:
     rehearsed_texts: int  # Made-up ones in each epoch, on which an update is held to the old answers.
     recipe: str
     epochs: float
+    keeps_best_epoch: bool  # Where there is held-out data to tell.
     batch_size: int
     max_batch_tokens: int
     accumulation_steps: int
@@ -150,12 +151,10 @@ def _recipe(statistics: Statistics, rules: Choices, given: Mapping[str, Any]) ->
     choices = {name: Choice(getattr(_DEFAULTS, name, None), "the default") for name in _OWN_CHOICES} | {
         "encoder": Choice(statistics.encoder, "the default"),
         "learning_rate": Choice(_rate(statistics), f"it suits an encoder of width {statistics.hidden_size}"),
-        "precision": Choice(statistics.precision, "the quickest that this machine has"),
-        "update": Choice(
-            statistics.is_update, f"it starts from {'a trained model' if statistics.is_update else 'an encoder'}"
-        ),
+        "update": Choice(False, "it starts from an encoder"),
         "averaging": Choice(0.0, "only an update has old weights"),
         "rehearsed_texts": Choice(0, "only an update has old answers"),
+        "keeps_best_epoch": Choice(True, "the default, if --eval is given"),
         "dropout": Choice(True, "the default"),
         "copies": Choice(1, "the default"),
     }
@@ -165,7 +164,9 @@ def _recipe(statistics: Statistics, rules: Choices, given: Mapping[str, Any]) ->
         choices["learning_rate"] = Choice(MAX_LEARNING_RATE, "adapters start untrained")
     if given.get("recipe") == "best":
         choices["adversarial_noise"] = Choice(ADVERSARIAL_NOISE, "the best recipe")
-    choices |= {name: Choice(given[name], "as given") for name in given.keys() & choices if given[name] != "auto"}
+    choices |= {name: Choice(given[name], "as given") for name in given.keys() & choices}
+    if given.get("precision", "auto") == "auto":
+        choices["precision"] = Choice(statistics.precision, "the quickest that this machine has")
 
     values = {name: choice.value for name, choice in choices.items()}
     own = {name: values.pop(name) for name in _OWN_CHOICES}
@@ -224,7 +225,9 @@ def _update(statistics: Statistics) -> Choices:
     """The overlap and the thresholds are not among these: they stay as the old model has them."""
     rehearsed = min(MOST_REHEARSED, max(FEWEST_REHEARSED, (statistics.complete + statistics.incomplete) // 2))
     return {
+        "update": Choice(True, "it starts from a trained model"),
         "token_loss": Choice(0.0, "a trained model needs none"),
+        "keeps_best_epoch": Choice(False, "an early epoch may score best, but has not learned the corrections"),
         "learning_rate": Choice(_rate(statistics, UPDATE_RATE_FACTOR), "an update takes smaller steps"),
         "averaging": Choice(AVERAGING, "each step is averaged with the old weights, so that the model forgets little"),
         "rehearsed_texts": Choice(rehearsed, "on these made-up texts, it is held to its old answers"),

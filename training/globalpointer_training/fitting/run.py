@@ -1,6 +1,7 @@
 """From a recipe and documents to a saved model, through the stock `Trainer`."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +15,12 @@ from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.settings import Settings
 from modeling_globalpointer.torch_backend import TorchBackend
 
+from ..analysis.groups import NO_GROUP
+from ..analysis.scores import Tally
 from ..core.document import Document
 from ..core.model_folders import UNFINISHED_RUN, replacing_model
 from ..core.outputs import Source
+from ..runtime.comparison import side_by_side
 from ..runtime.devices import HALF_DTYPES
 from ..runtime.model_files import read_config
 from ..runtime.pretrained import load_model, quietly, save_model
@@ -48,8 +52,8 @@ class Run:
     """
     Args:
         start: The encoder or the model whose weights it starts from.
-        rehearsed: Texts of which each epoch of an update takes the next few.
         options: They say where the model goes. All else is in the recipe.
+        rehearsed: Texts of which each epoch of an update takes the next few.
     """
 
     start: Source
@@ -94,11 +98,24 @@ class Run:
             scores = _final_scores(trainer) if held_out else None
             if merge_lora:
                 merge_lora()
-        return Fitted(trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False), recipe, scores)
+        fitted = Fitted(trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False), recipe, scores)
+        return fitted._replace(scores=self._rescored(fitted))
 
     def predictor(self, fitted: Fitted) -> Predictor:
         backend = TorchBackend(fitted.model, HALF_DTYPES.get(fitted.recipe.precision))
         return Predictor(backend, self.tokenizer, fitted.model.config)
+
+    def _rescored(self, fitted: Fitted) -> dict[str, Any] | None:
+        """The Trainer knows neither markets nor the words that a cover needs, so those models are scored again."""
+        predictor = self.predictor(fitted)
+        if not (fitted.scores and self.held_out and (predictor.market_key or predictor.settings.overlap == "cover")):
+            return fitted.scores
+        overall, markets = Tally(), defaultdict[str, Tally](Tally)
+        for _, [judged] in side_by_side([predictor], self.held_out.with_places(), self.held_out.name):
+            for tally in (overall, markets[predictor.pair(judged.document).market or NO_GROUP]):
+                tally.add(judged.predicted.keys(), judged.gold)
+        per_market = {"markets": {name: markets[name].scores() for name in sorted(markets)}}
+        return fitted.scores | overall.scores() | (per_market if predictor.market_key else {})
 
     def save(self, fitted: Fitted, data: dict[str, Any], **sections: Any) -> None:
         """`data` is the report of `check`, and `sections` go into the card."""
@@ -109,7 +126,9 @@ class Run:
             with replacing_model(self.output) as draft:
                 save_model(model, self.tokenizer, draft)
                 card.save(draft / "README.md")
-            logger.info(f"Saved the {'best' if self.held_out else 'last'} epoch in {self.output}.")
+            logger.info(
+                f"Saved the {'best' if self.held_out and recipe.keeps_best_epoch else 'last'} epoch in {self.output}."
+            )
             if self.repository:
                 upload(self.output, self.repository)
         processes().wait_for_everyone()

@@ -19,6 +19,8 @@ from .spool import Spool
 
 logger = logging.getLogger(__name__)
 
+_MACHINES = ("terms", "model", "llm")  # Any other `labelled_by` is a name of the user's own.
+
 
 def each_source(data: Any, may_be_texts: bool = False) -> list[Any]:
     """A list of paths is several sources. Any other list is one, and so is a list of texts that names no file."""
@@ -52,7 +54,7 @@ class Standing(NamedTuple):
 
     @classmethod
     def of(cls, source: int, document: Document) -> "Standing":
-        return cls(not document.get("incomplete"), not document.get("labelled_by"), source)
+        return cls(not document.get("incomplete"), document.get("labelled_by") not in _MACHINES, source)
 
 
 def apply_corrections(documents: Spool, raw: Spool, context_key: str | None) -> int:

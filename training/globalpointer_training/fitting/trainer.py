@@ -53,7 +53,7 @@ def build_trainer(
     old: Settings | None = None,
     rotation: Rotation = NO_ROTATION,
 ) -> Trainer:
-    """It keeps the epoch that does best on `eval_windows`. `old` is the model that it updates."""
+    """For a GlobalPointer model. `old` is the model that it updates."""
     if recipe.freeze_embeddings:
         model.get_input_embeddings().requires_grad_(False)
     evaluation: dict[str, Any] = {}
@@ -64,7 +64,7 @@ def build_trainer(
         evaluation = {
             "per_device_eval_batch_size": max(1, 2 * longest_batch),
             "eval_strategy": "epoch",
-            "load_best_model_at_end": True,
+            "load_best_model_at_end": recipe.keeps_best_epoch,
             "metric_for_best_model": "joint_f1" if model.config.relation_types else "f1",
         }
     collate = DataCollatorForGlobalPointer(tokenizer, model.config, sparse=True)

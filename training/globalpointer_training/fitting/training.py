@@ -26,7 +26,7 @@ from .recipe import AVERAGING, Recipe, Statistics, choose_recipe
 from .rehearsal import MAX_REHEARSED, rehearsed_texts
 from .self_training import self_taught
 from .sources import each_source, held_out_readers, keys_about_texts
-from .updating import describe_changes, held_to_old_answers, scores_of, scores_per_market
+from .updating import describe_changes, held_to_old_answers
 from .workspace import workspace
 
 logger = logging.getLogger(__name__)
@@ -105,14 +105,9 @@ def _follow(
         report["labelled_by"]["model"] = report["labelled_by"].get("model", 0) + raw.count
     fitted = run.fit(recipe, lessons, {"data": documents.digest, "raw texts": raw.digest})
 
-    new = run.predictor(fitted)
-    if fitted.scores and material.held_out and new.settings.overlap == "cover":  # The Trainer sees no words to cover.
-        fitted = fitted._replace(scores=fitted.scores | scores_of(new, material.held_out))
     result = fitted.scores
-    if result and material.held_out and new.market_key:
-        result["markets"] = scores_per_market(new, material.held_out)
     if old:
-        changes = describe_changes(old, new, documents, material.held_out)
+        changes = describe_changes(old, run.predictor(fitted), documents, material.held_out)
         result = (result or {}) | {"update": changes | {"overruled": material.overruled}}
     fitted.model.config.history = extended_history(
         run.start, run.start, documents, report, "updated" if old else "trained"

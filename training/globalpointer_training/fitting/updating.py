@@ -1,6 +1,5 @@
 """Training on from a finished model: holding what the new data is silent on, and saying what changed."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
@@ -8,8 +7,6 @@ from typing import Any
 from modeling_globalpointer.predictor import Predictor
 
 from ..analysis.gate import Gate
-from ..analysis.groups import NO_GROUP
-from ..analysis.scores import Tally
 from ..core.document import Document, gold_spans, is_annotated
 from ..runtime.comparison import side_by_side
 from ..runtime.sharding import find_entities
@@ -43,20 +40,6 @@ def describe_changes(old: Predictor, new: Predictor, documents: Spool, held_out:
     for _, (ours, theirs) in side_by_side([new, old], held_out.with_places(), held_out.name):
         gate.add(ours, theirs)
     return changes | {"against": gate.report()}
-
-
-def scores_of(predictor: Predictor, held_out: Spool) -> dict[str, Any]:
-    tally = Tally()
-    for _, [judged] in side_by_side([predictor], held_out.with_places(), held_out.name):
-        tally.add(judged.predicted.keys(), judged.gold)
-    return tally.scores()
-
-
-def scores_per_market(predictor: Predictor, held_out: Spool) -> dict[str, Any]:
-    tallies: dict[str, Tally] = defaultdict(Tally)
-    for _, [judged] in side_by_side([predictor], held_out.with_places(), held_out.name):
-        tallies[predictor.pair(judged.document).market or NO_GROUP].add(judged.predicted.keys(), judged.gold)
-    return {name: tallies[name].scores() for name in sorted(tallies)}
 
 
 def _count_as_labelled(predictor: Predictor, documents: Iterable[Document]) -> int:
