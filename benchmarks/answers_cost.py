@@ -7,6 +7,7 @@ It uses the model of benchmarks/answers.py, and trains that if it is missing.
 
 import copy
 import dataclasses
+import logging
 import random
 import string
 from collections import deque
@@ -34,8 +35,9 @@ def rules(count: int) -> list[dict[str, str]]:
 
 def main() -> None:
     parser = argument_parser(__doc__, output="runs/answers")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
+    logging.getLogger("globalpointer_training.runtime.prediction").setLevel(logging.ERROR)  # Each round would warn.
     dev, texts = part("queryner", "dev"), list(dict.fromkeys(item["text"] for item in part("queryner", "test")))
     steps, rows = {"quantities": ["UoM"], "locale": "en"}, [["overlap", "steps", "texts a second", "time"]]
     for overlap in ("flat", "cover"):

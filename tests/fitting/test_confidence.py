@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import re
 import shutil
 
 import pandas as pd
@@ -11,7 +12,18 @@ import pytest
 from servers import serving
 from transformers import AutoModel
 
-from globalpointer_training import InputError, distill, evaluate, export, load_pipeline, predict, suggest, train, tune
+from globalpointer_training import (
+    InputError,
+    distill,
+    evaluate,
+    export,
+    load_pipeline,
+    predict,
+    suggest,
+    train,
+    tune,
+    view,
+)
 from globalpointer_training.analysis.reliability import accepted, calibration_error
 from globalpointer_training.interop import exporting
 from globalpointer_training.interop.arrow_batches import with_entities
@@ -92,6 +104,9 @@ def test_every_way_out_has_the_confidence(tuned, tmp_path, cli):
     assert [reply["confidence"] for reply in ner(texts, details=True)] == expected
     assert predict(ner, pd.DataFrame({"text": texts}))["confidence"].tolist() == expected
     assert with_entities(load_predictor(ner), pa.table({"text": texts}), "text")["confidence"].to_pylist() == expected
+
+    page = view([{"text": TEXT, "entities": []}], ner).html
+    assert (re.search(r'"confidence": 0\.\d', page) is not None, '"probability"' in page) == (True, True)
 
     (tmp_path / "feed.csv").write_text(f"title,confidence\n,high\n{TEXT},low\n")
     out = cli("predict", tuned, tmp_path / "feed.csv", "--to", "csv", "--precision", "fp32").out

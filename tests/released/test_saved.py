@@ -1,13 +1,14 @@
 """What a release saved still opens, and gives the answers that it gave then."""
 
 import json
+import shutil
 
 import pytest
 import torch
 from releases import RECORDS, unpack
 from transformers import AutoModel, AutoTokenizer
 
-from globalpointer_training import embed, load_pipeline, predict, read_documents, train
+from globalpointer_training import embed, load_pipeline, predict, read_documents, train, tune
 from processes import WITHOUT_PACKAGE, python
 from toys import parse_jsonl, queries
 
@@ -96,3 +97,20 @@ def test_a_checkpoints_own_pipeline_gives_the_same_entities(prelude, model_packa
 def test_a_file_that_predict_wrote_gives_the_same_documents(name, saved):
     """The feed's own column `maker` is no type, though its values stand in the titles."""
     assert list(read_documents(saved[2] / name)) == RECORDS[2]["files"][name]
+
+
+def test_a_checkpoints_own_code_still_runs_once_it_is_calibrated(saved, trained, tmp_path):
+    """An older one's code gives no probability, and today's needs nothing more than before."""
+    folders = [*(saved[version] / "standard" for version in RECORDS), trained]
+    copies = [str(shutil.copytree(folder, tmp_path / f"model{number}")) for number, folder in enumerate(folders)]
+    for folder in copies:
+        assert tune(folder, queries(30))["calibration"]
+    calls = [[{}]] * len(RECORDS) + [[{"overlap": "cover", "alternatives": 2}]]
+    request = [[folder, ["red Acme hat"], own] for folder, own in zip(copies, calls, strict=True)]
+    lines = python("-c", WITHOUT_PACKAGE + OWN_PIPELINE, json.dumps(request), env={"HF_HOME": tmp_path})
+    *older, today = [answer for _, [[answer]] in parse_jsonl(lines)]
+    for folder, entities in zip(copies, older, strict=False):
+        ours = load_pipeline(folder, precision="fp32")("red Acme hat")
+        assert entities == approximately([{key: entity[key] for key in entities[0]} for entity in ours])
+        assert "probability" in ours[0]
+    assert today == approximately(load_pipeline(copies[-1], precision="fp32")("red Acme hat", **calls[-1][0]))

@@ -1,5 +1,7 @@
 import csv
 import json
+import random
+import string
 
 import pandas as pd
 import pyarrow as pa
@@ -70,6 +72,13 @@ def test_a_markets_rule_and_a_term_are_exceptions_to_more_general_rules():
 def test_patterns_count_characters_and_take_linear_time():
     rules = [rule("force", "PRODUCT", pattern=r"Größe (?P<entity>\d+)"), rule("force", "BRAND", pattern="(a+)+$|x*")]
     assert ruled(rules, "😀\ud800 Größe 42 " + "a" * 5000 + "!", {}) == [("42", "PRODUCT")]
+
+
+def test_more_patterns_than_one_of_re2s_filters_holds():
+    words = ["".join(random.Random(seed).choices(string.ascii_lowercase, k=30)) for seed in range(5000)]
+    predictor = engine(rules=[rule("force", "BRAND", pattern=rf"{word}-\d+") for word in words])
+    found_rules = [entity["rule"] for entity in entities(predictor, f"{words[0]}-1 {words[-1]}-22", {})]
+    assert [name.partition(":")[0] for name in found_rules] == ["row 1", "row 5000"]
 
 
 @pytest.mark.parametrize(

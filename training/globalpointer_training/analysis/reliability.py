@@ -12,7 +12,7 @@ from .verdicts import Judged
 BINS = 10
 ACCURACIES = (0.9, 0.95)
 
-Outcomes = Sequence[tuple[float, bool]]  # Each chance that was given, beside whether the answer was right.
+Outcomes = Sequence[tuple[float, float]]  # Each chance that was given, beside whether the answer was right.
 
 
 class Reliability:

@@ -184,9 +184,7 @@ def describe_export(report: dict[str, Any]) -> str:
         f"({report['exported']:,} entities for its {report['original']:,})."
     ]
     if (calibration := report.get("calibration")) and calibration["kept"]:
-        lines.append(
-            f"It keeps the calibration, as a text's confidence moves by {calibration['shift']:.3f} on average."
-        )
+        lines.append(f"It keeps the calibration, as the texts' confidence shifts by only {calibration['shift']:.3f}.")
     return "\n".join(lines)
 
 

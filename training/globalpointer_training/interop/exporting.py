@@ -5,7 +5,6 @@ import math
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from modeling_globalpointer.batching import batch_by_length, batch_of
@@ -16,6 +15,7 @@ from modeling_globalpointer.relations import Related
 from modeling_globalpointer.spans import Scored
 from modeling_globalpointer.windows import WindowCutter
 
+from ..analysis.reliability import calibration_error
 from ..analysis.scores import Tally
 from ..core.errors import InputError, import_extra
 from ..core.model_folders import GRAPH, WEIGHTS, claimed_folder, replacing_model
@@ -141,13 +141,13 @@ def _write_graphs(model: Any, tokenizer: Any, texts: list[Pair], path: Path, int
 
 
 def _settle_calibration(config: Any, expected: list[Any], found: list[Any], folder: Path) -> dict[str, Any]:
-    """The export keeps it only if its texts' confidences are near the original's."""
-    pairs = zip(expected, found, strict=True)
-    shift = fmean(abs(one.text_keys["confidence"] - other.text_keys["confidence"]) for one, other in pairs)
+    """The export keeps it only if its confidences are true, where the original's stand for the true rates."""
+    exported, original = ([answer.text_keys["confidence"] for answer in answers] for answers in (found, expected))
+    shift = calibration_error(list(zip(exported, original, strict=True))) or 0
     if shift > MAX_CONFIDENCE_SHIFT:
         config.calibration = None
         config.save_pretrained(folder)
-        logger.warning(f"The export moves a text's confidence by {shift:.3f} on average. {NOT_CARRIED}")
+        logger.warning(f"The export shifts the texts' confidence by {shift:.3f}. {NOT_CARRIED}")
     return {"shift": shift, "kept": shift <= MAX_CONFIDENCE_SHIFT}
 
 

@@ -15,7 +15,7 @@ from ..formats.matching import fold
 from ..formats.records import as_text
 from ..formats.term_finder import TermFinder
 from .lists import columns_named, read_list
-from .patterns import PatternFinder
+from .patterns import BadPattern, PatternFinder
 from .terms import MAX_TERM_CHARACTERS
 
 FORCE, FORBID = "force", "forbid"
@@ -109,16 +109,14 @@ class RuleBook:
         return None if fold(rule.text) else "its term has only invisible characters"
 
     def _compiled(self) -> PatternFinder:
-        finder = PatternFinder()
-        for rule in self._patterns:
-            try:
-                finder.add(rule.text)
-            except ValueError as error:
-                raise InputError(
-                    f"{self._name}, {rule.place}: RE2 cannot read the pattern {rule.text!r:.80} ({error})."
-                ) from None
-        finder.finish()
-        return finder
+        try:
+            return PatternFinder([rule.text for rule in self._patterns])
+        except BadPattern as error:
+            number, cause = error.args
+            rule = self._patterns[number]
+            raise InputError(
+                f"{self._name}, {rule.place}: RE2 cannot read the pattern {rule.text!r:.80} ({cause})."
+            ) from None
 
     def _refuse_contradictions(self, alike: Collection[Rule]) -> None:
         """Among rules for the same words. A market's own rule is only an exception to a general one."""

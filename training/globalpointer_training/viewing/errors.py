@@ -28,7 +28,7 @@ def error_sheets(guesser: Guesser, rows: Sequence[Compared]) -> list[Sheet]:
     faint = _faint_scores(guesser, [text for _, (text, *_) in rows], golds)
     sheets = []
     for index, (place, (text, *older)) in enumerate(rows):
-        sheet = Sheet(place, text.document)
+        sheet = Sheet(place, text.document, confidence=text.confidence)
         numbers = _mark_entities(sheet, text, faint.get(index))
         _mark_relations(sheet, text, golds[index], faint.get(index))
         if older:

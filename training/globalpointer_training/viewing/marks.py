@@ -26,7 +26,7 @@ def _details(entity: Entity) -> dict[str, Any]:
 
 
 def prediction_sheet(place: str, judged: Judged) -> Sheet:
-    sheet = Sheet(place, judged.document)
+    sheet = Sheet(place, judged.document, confidence=judged.confidence)
     for span, score in judged.predicted.items():
         sheet.mark(span, score)
     sheet.describe(judged.entities)

@@ -41,6 +41,7 @@ function heading({ item, number }, id) {
   const node = element("div", "place", element("bdi", "", item.place));
   if (item.id) node.append(" · id ", id);
   if (data.market) node.append(" · market ", element("bdi", "", data.groups[data.market][number]));
+  if (Number.isFinite(item.confidence)) node.append(` · confidence ${item.confidence.toFixed(2)}`);
   if (Number.isFinite(item.suspicion)) node.append(" · ", element("b", "", `suspicion ${item.suspicion.toFixed(2)}`));
   return node;
 }

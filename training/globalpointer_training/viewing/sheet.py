@@ -17,10 +17,10 @@ _DRAWN_KEYS = {"start", "end", "label", "score", "text", "head", "tail"}
 class Sheet:
     """Its attributes go to the page's script as they are. A finding, such as an error, has one mark or two."""
 
-    def __init__(self, place: str, document: Document, suspicion: Any = None) -> None:
+    def __init__(self, place: str, document: Document, suspicion: Any = None, confidence: Any = None) -> None:
         identifier = document.get("id")
         self.text, self.place, self.id = document["text"], place, "" if identifier is None else str(identifier)
-        self.suspicion = number(suspicion)
+        self.suspicion, self.confidence = number(suspicion), number(confidence)
         self.marks: list[dict[str, Any]] = []
         self.arrows: list[dict[str, Any]] = []
         self.findings: list[dict[str, Any]] = []
