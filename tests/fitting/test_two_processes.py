@@ -21,9 +21,10 @@ def run(encoder, trained, train_file, dev_file, tmp_path_factory):
     # The short texts give some batches no earlier window.
     long = write_jsonl(folder / "long.jsonl", [*introductions(60, 0), *[document("Acme", ("Acme", "CITY"))] * 40])
     memory = "--memory-layers 2 --window-length 12 --window-overlap 2 --position-encoding relative"
+    many = "--token-loss 0 --threshold 0.5"  # As for many labels. The defaults for few need more epochs.
     aids = "--recipe best --gradient-checkpointing --batch-size 8 --epochs 4"
     commands = {
-        "train": f"train {train_file} --eval {dev_file} --epochs 6 --learning-rate 3e-3 --batch-size 7",
+        "train": f"train {train_file} --eval {dev_file} --epochs 6 --learning-rate 3e-3 --batch-size 7 {many}",
         "aids": f"train {long} --eval {long} {memory} {aids}",
         "adapt": f"adapt {train_file} --learning-rate 3e-3",
     }
