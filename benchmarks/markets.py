@@ -33,7 +33,8 @@ LANGUAGES = ("en", "zh", "tr", "ar", "de", "ja", "da")
 IN_TURN = ("zh", "tr", "ar", "de", "ja")
 ENGLISH_SENTENCES, VALID_SENTENCES, LABELS, CORRECTIONS = 3000, 300, 100, 60
 AT_ONCE_EPOCHS = 6  # The default for that data.
-SHOPS, SHOP_OPTIONS = ("jd-titles", "queryner"), {"encoder": MULTILINGUAL, "epochs": 3, "overlap": "flat"}
+SHOPS = ("jd-titles", "queryner")
+SHOP_OPTIONS = {"encoder": MULTILINGUAL, "epochs": 3, "overlap": "flat", "threshold": 0.5}
 
 Scores = dict[str, float]
 

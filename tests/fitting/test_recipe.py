@@ -34,8 +34,20 @@ MANY = replace(FEW, window_lengths={8: 8000}, entities=17_000, complete=8000, co
         (replace(MANY, devices=8), {"epochs": 19}),
         (replace(FEW, raw=3000), {"epochs": 3, "copies": 8, "threshold": 0.5, "first_model_epochs": 30}),
         (replace(FEW, raw=1), {"epochs": 30, "threshold": 0.05}),
+        (replace(MANY, covered=0.97), {"overlap": "cover", "threshold": 0.1}),
+        (replace(FEW, is_update=True, new_entities=1), {"update": True, "epochs": 15, "keeps_best_epoch": False}),
+        (replace(FEW, is_update=True, new_entities=50), {"epochs": 30}),
     ],
-    ids=["few labels", "many", "many devices", "many raw texts", "one raw text"],
+    ids=[
+        "few labels",
+        "many",
+        "many devices",
+        "many raw texts",
+        "one raw text",
+        "covered",
+        "a stray label",
+        "a new type",
+    ],
 )
 def test_the_data_decides(statistics, expected):
     recipe = choose_recipe(statistics, {})

@@ -85,7 +85,9 @@ class Material:
             logger.warning("These labels leave words over, but the overlap 'cover' labels all. Pass --overlap flat.")
         return {
             "is_update": self.old is not None,
-            "new_types": tuple(label for label in self._types if self.old and label not in self.old.labels),
+            "new_entities": sum(
+                n for label, n in report["per_type"].items() if self.old and label not in self.old.labels
+            ),
             # Types that were labelled apart may overlap all the same.
             "overlap": overlap_of(telling) if 2 * partly_labelled <= documents.count else "all",
             "covered": covered,

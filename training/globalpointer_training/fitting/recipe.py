@@ -19,7 +19,7 @@ LEAST_EPOCHS, MAX_EPOCHS, MIN_STEPS = 6, 60, 600
 FEW_WINDOWS, ENOUGH_ENTITIES = 500, 4000
 BASE_LEARNING_RATE, BASE_WIDTH, MAX_LEARNING_RATE = 4e-5, 768, 1e-3
 NESTED_MARGIN, ADVERSARIAL_NOISE = 2.0, 0.25
-COVERED_TEXTS = 0.9
+COVERED_TEXTS, COVER_THRESHOLD = 0.9, 0.1
 # Without flat selection, a low threshold also lets in the variants of each entity.
 _LOWEST_LOGIT = {"flat": -3.0, "nested": -1.5, "all": -1.5}
 
@@ -31,6 +31,7 @@ _LABELLED_SHARE, _MOST_COPIES = 0.25, 20
 # A trained model learns a correction in few steps, and forgets more the further it moves.
 UPDATE_STEPS, UPDATE_RATE_FACTOR, AVERAGING = 100, 0.75, 0.75
 FEWEST_REHEARSED, MOST_REHEARSED = 8, 256
+STRAY_SHARE = 0.05  # A new type needs a longer training, but a stray label or two should not bring one about.
 
 STUDENT_EPOCHS, STUDENT_BATCH_SIZE, STUDENT_RATE_FACTOR = 3, 128, 3
 ADAPTING_EPOCHS = 3
@@ -57,7 +58,7 @@ class Statistics:
     window_lengths: Mapping[int, int]  # How many windows have each length.
     settings: Choices = field(default_factory=dict)  # The model's, as the encoder and the tokens suggest them.
     is_update: bool = False  # Whether the encoder is a trained model.
-    new_types: tuple[str, ...] = ()  # Those that such a model lacks.
+    new_entities: int = 0  # Of the types that such a model lacks.
     overlap: str = "all"  # The strictest that the entities obey.
     covered: float | None = None  # The share of texts whose entities leave no word over, if enough texts tell.
     entities: int = 0
@@ -188,7 +189,8 @@ def _schedule(
     lengths = lengths[np.arange(windows) * len(lengths) // windows]
     is_few = windows < FEW_WINDOWS
     batch_size, most_epochs = (batch_size // 2, MAX_EPOCHS // 2) if is_few else (batch_size, MAX_EPOCHS)
-    steps = UPDATE_STEPS if statistics.is_update and not statistics.new_types else MIN_STEPS
+    is_correction = statistics.is_update and statistics.new_entities <= STRAY_SHARE * statistics.entities
+    steps = UPDATE_STEPS if is_correction else MIN_STEPS
     batches = sum(1 for _ in batch_by_length(lengths, batch_size, _DEFAULTS.max_batch_tokens))
     epochs = min(most_epochs, math.ceil(steps / math.ceil(batches / statistics.devices)))
     size = f"{windows:,} windows are {'few' if is_few else 'enough'}"
@@ -212,12 +214,15 @@ def _model(statistics: Statistics) -> Choices:
     if statistics.is_update:
         return aids | _update(statistics)
     threshold = Choice(_threshold(statistics.entities, statistics.overlap), f"{count} to be sure of new ones")
-    return aids | _overlap(statistics) | {"threshold": threshold}
+    return aids | {"threshold": threshold} | _overlap(statistics)
 
 
 def _overlap(statistics: Statistics) -> Choices:
     if statistics.overlap == "flat" and (covered := statistics.covered or 0) >= COVERED_TEXTS:
-        return {"overlap": Choice("cover", f"the entities leave no word over in {covered:.0%} of the texts")}
+        return {
+            "overlap": Choice("cover", f"the entities leave no word over in {covered:.0%} of the texts"),
+            "threshold": Choice(COVER_THRESHOLD, "with a higher one, a cover has too few and too long parts"),
+        }
     return {"overlap": Choice(statistics.overlap, "the strictest that the entities obey")}
 
 
