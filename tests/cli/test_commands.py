@@ -195,7 +195,8 @@ def test_a_feed_goes_to_a_table_and_back_into_training(trained, tmp_path, cli):
         cli("predict", trained, tmp_path / "feed.csv", "--text-column", "title", "--output", tmp_path / "o.csv").code
         == 0
     )
-    assert (tmp_path / "o.csv").read_text("utf-8-sig").splitlines() == [
+    lines = (tmp_path / "o.csv").read_text("utf-8-sig").splitlines()
+    assert [line.rpartition(",")[0] for line in lines] == [  # The last column records which are types.
         "id,title,COLOR,BRAND,COLOR_predicted,PRODUCT",
         "007,red Acme hat,NA,Acme,red,Acme hat",
         "008,,,,,",
@@ -204,7 +205,9 @@ def test_a_feed_goes_to_a_table_and_back_into_training(trained, tmp_path, cli):
     command = ["train", tmp_path / "o.csv", "--text-column", "title", "--encoder", trained, "--epochs", 1]
     assert "6 entities, 3 types" in cli(*command, "--output", tmp_path / "next").err
     (tmp_path / "o.csv").write_text("title,BRAND,COLOR,PRODUCT\nred Acme hat,Acme,,\n")
-    cli(*command, "--label-columns", "BRAND,COLOR", "--output", tmp_path / "fewer")
+    command += ["--label-columns", "BRAND,COLOR", "--output", tmp_path / "fewer"]
+    assert "was not labelled for ['PRODUCT']" in cli(*command, "--dry-run").err
+    cli(*command, "--drop-types")
     assert load_pipeline(tmp_path / "fewer").model.config.labels == ["BRAND", "COLOR"]
 
 

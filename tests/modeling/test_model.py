@@ -149,9 +149,9 @@ def test_replicas_give_spans_of_one_width():
 
 def test_a_checkpoint_has_the_documented_layout_and_no_pickle(trained):
     folder = Path(trained)
-    assert {path.suffix for path in folder.iterdir()} == {".json", ".md", ".py", ".safetensors", ".txt"}
+    assert {path.suffix for path in folder.iterdir()} == {".json", ".md", ".py", ".safetensors"}
     others = {name for name in load_file(folder / "model.safetensors") if not name.startswith("backbone.")}
-    assert others == {"head.qk.weight", "head.qk.bias", "longest_trained_span"}
+    assert others == {"head.qk.weight", "head.qk.bias", "token_head.weight", "token_head.bias", "longest_trained_span"}
     assert "AutoModel" in json.loads((folder / "config.json").read_text())["auto_map"]
     assert json.loads((folder / "config.json").read_text())["format_version"] == 2
 

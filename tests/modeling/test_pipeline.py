@@ -68,7 +68,7 @@ def test_a_threshold_for_one_type_leaves_the_others_tuned(trained):
     assert type(model.config).from_dict(model.config.to_dict(), threshold={"BRAND": 0.6}).thresholds() == {
         "BRAND": 0.6,
         "COLOR": 1,
-        "PRODUCT": 0.5,
+        "PRODUCT": AutoModel.from_pretrained(trained).config.threshold,
     }
 
 

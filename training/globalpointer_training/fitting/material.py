@@ -56,7 +56,7 @@ class Material:
         self._types = scope.choose_types(documents, old, wishes.drop_types)
         self._markets = scope.choose_markets(documents, self.market_key, old, self._types, per_file)
         if old and not wishes.drop_types:
-            scope.limit_files_of_new_types(documents, old)
+            scope.limit_to_files(documents, old)
         for spool in filter(None, (documents, self.held_out)):
             scope.limit_to_markets(spool, self.market_key, self._markets)
         self.overruled = apply_corrections(documents, self.raw, self.context_key)

@@ -84,13 +84,23 @@ def types_of_market(document: Document, key: str | None, markets: Mapping[str, A
     return (markets or {}).get(market_of(document, key), {}).get("types")
 
 
-def limit_files_of_new_types(documents: Spool, old: Settings) -> None:
-    """A file that has only new types adds those. It was not labelled for the old ones, and must not unteach them."""
-    adding = {source for source, types in enumerate(documents.types) if types and types.isdisjoint(old.labels)}
-    for source in sorted(adding):
-        logger.info(f"{documents.readers[source].name} has only new types, so it counts as labelled for those alone.")
-    if adding:
-        documents.revise(lambda source, d: labelled_for(d, documents.types[source]) if source in adding else d)
+def limit_to_files(documents: Spool, old: Settings) -> None:
+    """A file must not unteach the old types that it was not labelled for.
+
+    That is so if it has a column for each of its types, but none for those, or if it has only new types.
+    """
+    scopes = {}
+    for source, reader in enumerate(documents.readers):
+        is_adding = reader.types and reader.types.isdisjoint(old.labels)
+        if (is_adding or reader.names_types) and (others := sorted(set(old.labels) - reader.types)):
+            logger.info(f"{reader.name} was not labelled for {others!r:.200}, so the model's answers for those stay.")
+            scopes[source] = reader.types
+
+    def limited(source: int, document: Document) -> Document:
+        return labelled_for(document, scopes[source]) if source in scopes else document
+
+    if scopes:
+        documents.revise(limited)
 
 
 def _types_in(document: Document) -> set[str]:

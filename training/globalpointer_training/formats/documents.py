@@ -66,6 +66,7 @@ class DocumentReader(Reader):
         super().__init__(source, options, default_splits)
         self.suspicion: str | None = None  # Known once all is read.
         self.types: set[str] = set()  # So are these, also those that are only a column.
+        self.names_types = False  # Whether it has a column or a key for each type that it was labelled for.
 
     def __iter__(self) -> Iterator[Document]:
         yield from super().__iter__()
@@ -110,6 +111,7 @@ class DocumentReader(Reader):
             raise BadRecord(f"has a text that is not a string: {record.text!r:.60}")
         lost, stated = set[str](), None
         if record.values is not None:
+            self.names_types = True
             if isinstance(relations := record.extras.get("relations"), list) and relations:
                 self.notes[LOOSE_RELATIONS] += len(relations)
                 record = record._replace(extras=without(record.extras, "relations"))
