@@ -80,7 +80,7 @@ def percent(share: float) -> str:
 def cover(name: str, output: Path, split: str) -> list[Any]:
     rows, gold = [], part(name, split)
     for overlap in ("flat", "cover") if name != "mit-movie" else ():
-        plain = evaluate(trained(name, output), gold, overlap=overlap, precision="fp32")
+        plain = evaluate(trained(name, output), gold, overlap=overlap, threshold=0.5, precision="fp32")
         answers = list(predict(tuned(name, overlap, output), gold, alternatives=READINGS, precision="fp32"))
         listed = fmean(
             any(gold_spans(answer | reading) == gold_spans(item) for reading in answer["alternatives"])

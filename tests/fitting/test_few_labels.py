@@ -38,7 +38,9 @@ def test_a_list_does_not_teach_that_other_brands_are_none(is_marked_incomplete, 
     train([*titles(NAMES, 40, 0), *marked], tmp_path, encoder=encoder, **QUICK | {"epochs": 8, "threshold": 0.5})
     scores = evaluate(tmp_path, titles(NAMES[1::2], 100, 2), precision="fp32")["per_type"]
     assert (scores["BRAND"]["recall"] > 0.9) == is_marked_incomplete
-    assert ("| documents labelled by terms | 400 |" in (tmp_path / "README.md").read_text()) == is_marked_incomplete
+    complete = {item["text"] for item in titles(NAMES, 40, 0)}  # Those overrule the list's copies of them.
+    row = f"| documents labelled by terms | {sum(item['text'] not in complete for item in marked)} |"
+    assert (row in (tmp_path / "README.md").read_text()) == is_marked_incomplete
 
 
 def test_a_list_alone_gives_a_model_that_finds_more_than_the_list(encoder, tmp_path, monkeypatch):

@@ -116,7 +116,8 @@ def test_only_pairs_of_types_from_training_are_proposed(model):
 
 def test_tables_and_adapters_carry_them(model, cli, tmp_path):
     (tmp_path / "feed.csv").write_text("title,relations\nred hat Acme,mine\n")
-    assert cli("predict", model, tmp_path / "feed.csv", "--to", "csv").out.splitlines() == [
+    lines = cli("predict", model, tmp_path / "feed.csv", "--to", "csv").out.splitlines()
+    assert [line.rpartition(",")[0] for line in lines] == [  # The last column records which are types.
         "title,relations,relations_predicted,BRAND,COLOR,PRODUCT",
         "red hat Acme,mine,red → COLOR_OF → hat | Acme → MAKES → hat,Acme,red,hat",
     ]

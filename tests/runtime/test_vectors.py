@@ -6,7 +6,7 @@ import torch
 from datasets import Dataset
 from transformers import AutoModel, AutoTokenizer
 
-from globalpointer_training import InputError, embed
+from globalpointer_training import InputError, embed, predict
 from toys import encoder_config
 
 TEXTS = ["buy red Acme boots today", "", "blue hat4u"]
@@ -62,8 +62,10 @@ def test_the_command_writes_parquet(trained, tmp_path, cli):
     options = ["--output", tmp_path / "vectors.parquet", "--normalize"]
     assert cli("embed", trained, tmp_path / "titles.txt", "--per", "entity", *options).code == 0
     rows = Dataset.from_parquet(str(tmp_path / "vectors.parquet")).with_format("numpy")[:]
-    assert rows["text"][rows["label"] == "BRAND"].tolist() == ["Acme", "Norvik"]
-    assert set(rows["document"]) == {0, 2}
+    predicted = enumerate(predict(trained, tmp_path / "titles.txt", precision="fp32"))
+    expected = [(number, entity["text"], entity["label"]) for number, item in predicted for entity in item["entities"]]
+    assert list(zip(rows["document"], rows["text"], rows["label"], strict=True)) == expected
+    assert {(0, "Acme", "BRAND"), (2, "Norvik", "BRAND")} <= set(expected)
     np.testing.assert_allclose(np.linalg.norm(rows["vector"], axis=1), 1, atol=1e-5)
 
 

@@ -102,6 +102,7 @@ def _follow(
     lessons = labelled()
     if raw.count or documents.incomplete:
         lessons = self_taught(run, recipe, labelled, raw, material.listed_types(), old)
+    if raw.count:
         report["labelled_by"]["model"] = report["labelled_by"].get("model", 0) + raw.count
     fitted = run.fit(recipe, lessons, {"data": documents.digest, "raw texts": raw.digest})
 
