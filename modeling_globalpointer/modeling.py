@@ -14,6 +14,7 @@ from transformers.utils import ModelOutput, logging
 from .aids import score_with_aids
 from .backend import MAX_SPANS_PER_TOKEN
 from .configuration import GlobalPointerConfig
+from .deberta import keep_rows_in_reach
 from .decoding import Decoded, tiled_decode
 from .heads import HEADS, SpanHead
 from .linking import RelationHead, decode_links, linkable_tokens
@@ -81,6 +82,7 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
         self.backbone = AutoModel.from_config(config.text_config) if backbone is None else backbone
         if "add_pooling_layer" in inspect.signature(type(self.backbone).__init__).parameters:
             self.backbone.pooler = None  # Unused weights break DistributedDataParallel.
+        keep_rows_in_reach(self.backbone)
         self.memory = Memory(config)
         self.head = self._new_head()
         self.relation_head, self.token_head = self._new_relation_head(), self._new_token_head()

@@ -18,6 +18,7 @@ from transformers import (
     set_seed,
 )
 
+from modeling_globalpointer.deberta import keep_rows_in_reach
 from modeling_globalpointer.loading import refuse_random_weights, unloaded_weights
 from modeling_globalpointer.pairs import CONTEXT
 
@@ -134,6 +135,7 @@ def _load_with_heads(encoder: str, next_sentence: bool) -> tuple[PreTrainedModel
             "ELECTRA and DeBERTa-v3. A new one is trained, which takes much text and may harm the encoder: "
             "compare F1 with and without adapting."
         )
+    keep_rows_in_reach(model.base_model)
     return model, not missing
 
 

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from modeling_globalpointer.deberta import constant_tables
 from modeling_globalpointer.pairs import has_token_types
 from modeling_globalpointer.positions import waves
 
@@ -65,7 +66,7 @@ def _trace(model: PreTrainedModel, leaves_rope: bool) -> Any:
     inputs = [torch.ones(2, 7, dtype=torch.long), (torch.arange(7) < torch.tensor([[7], [4]])).long()]
     if model.config.context and has_token_types(model.config):
         inputs.append(torch.zeros_like(inputs[0]))
-    with _quiet():
+    with _quiet(), constant_tables(model.backbone):
         program: Any = torch.onnx.export(
             _Scorer(model, leaves_rope).eval(),
             (inputs,),
