@@ -82,9 +82,10 @@ COMMANDS = {
         [_DATA, ("--model", {"metavar": "MODEL", "help": _GUESSER_HELP})],
     ),
     "prelabel": Command(
-        "Mark a list's terms in raw texts, to correct or to train on.",
+        "Label raw texts with a list's terms or by asking an LLM, to correct or to train on.",
         "labelling.prelabelling:prelabel",
-        [_TEXTS, ("--terms", {"metavar": "FILE", "required": True, "help": "a table: term, label and optionally id"})],
+        [_TEXTS, ("--terms", {"metavar": "FILE", "help": "a table: term, label and optionally id"})],
+        "labelling.prelabelling:describe_plan",
     ),
     "suggest": Command(
         "Pick the texts to label next: uncertain, unlike each other, and not yet labelled.",

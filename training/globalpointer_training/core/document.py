@@ -24,7 +24,7 @@ class Document(TypedDict):
     context: NotRequired[Any]  # What a model with a context reads beside the text, unless its own key holds that.
     annotated_labels: NotRequired[list[str] | None]  # The only types that were labelled.
     incomplete: NotRequired[bool]  # Its entities are right, but it may have more.
-    labelled_by: NotRequired[str]  # "terms" or "model", where no person made the labels.
+    labelled_by: NotRequired[str]  # "terms", "llm" or "model", where no person made the labels.
 
 
 class BadRecord(ValueError):

@@ -19,6 +19,7 @@ _MAX_OCCURRENCES = 10_000
 
 # An empty list says that a type is absent, and `None` says nothing.
 Values = dict[str, list[str] | None]
+Located = dict[tuple[str, tuple[Bounds, ...]], list[str]]  # Values, by their type and their places in a text.
 
 
 def values_by_type(name: str, cell: Any) -> Values:
@@ -48,32 +49,40 @@ def find_values(text: SearchableText, values: list[str]) -> Iterator[tuple[str, 
 
 def place_values(record: Record, place: str, context: Context) -> tuple[list[Mention], set[str]]:
     """The entities, and the types that a value was not found for."""
-    text, lost = SearchableText(record.text), set()
-    listed: Counter[tuple[str, tuple[Bounds, ...]]] = Counter()
-    for label, values in (record.values or {}).items():
-        for value, places in find_values(text, values) if values else ():
-            if not places:
-                lost.add(label)
-                context.note(NOT_FOUND, place=place, label=label, value=value)
-                continue
-            if len(places) > 1 and (label, tuple(places)) not in listed:
-                context.note(FOUND_TWICE, place=place, label=label, value=value)
-            listed[label, tuple(places)] += 1
-    if sum(len(places) for _, places in listed) > _MAX_OCCURRENCES:
-        raise BadRecord(f"has values that occur more often than the limit of {_MAX_OCCURRENCES:,} times")
-    if dropped := sum(label in lost for label, _ in listed):
+    found, missing = locate_values(record.text, record.values or {})
+    for label, value in missing:
+        context.note(NOT_FOUND, place=place, label=label, value=value)
+    for (label, places), values in found.items():
+        if len(places) > 1:
+            context.note(FOUND_TWICE, place=place, label=label, value=values[0])
+    lost = {label for label, _ in missing}
+    if dropped := sum(label in lost for label, _ in found):
         context.notes[_DROPPED] += dropped
-    return [span for span in _shared_out(listed) if span.label not in lost], lost
+    return [span for span in share_out(found) if span.label not in lost], lost
 
 
-def _shared_out(listed: Counter[tuple[str, tuple[Bounds, ...]]]) -> Iterator[Mention]:
+def locate_values(text: str, values_of: Values) -> tuple[Located, list[tuple[str, str]]]:
+    """The values that the text has, and the type and value of each that it lacks."""
+    searchable, found, missing = SearchableText(text), Located(), []
+    for label, values in values_of.items():
+        for value, places in find_values(searchable, values or []):
+            if places:
+                found.setdefault((label, tuple(places)), []).append(value)
+            else:
+                missing.append((label, value))
+    if sum(len(places) for _, places in found) > _MAX_OCCURRENCES:
+        raise BadRecord(f"has values that occur more often than the limit of {_MAX_OCCURRENCES:,} times")
+    return found, missing
+
+
+def share_out(listed: Located) -> Iterator[Mention]:
     """Longer values first, each takes the occurrences that are still free, and at least as many as it is listed."""
     taken: set[int] = set()
     rivals = Counter(places for _, places in listed)
-    for (label, places), count in sorted(listed.items(), key=lambda item: item[0][1][0][0] - item[0][1][0][1]):
+    for (label, places), values in sorted(listed.items(), key=lambda item: item[0][1][0][0] - item[0][1][0][1]):
         free = [place for place in places if taken.isdisjoint(range(*place))]
         rivals[places] -= 1
-        wanted = count if rivals[places] else max(count, len(free))
+        wanted = len(values) if rivals[places] else max(len(values), len(free))
         for start, end in list(dict.fromkeys([*free, *places]))[:wanted]:
             taken.update(range(start, end))
             yield Mention(start, end, label)

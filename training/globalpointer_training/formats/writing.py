@@ -79,8 +79,10 @@ def _label_studio(documents: Iterable[Document], notes: Notes) -> Iterator[str]:
         if has_relations(document):
             results += [label_studio_relation(relation, "e") for relation in document["relations"]]
             ended.append("relations")
-        data = without(document, *ended)
-        yield f"{',' * bool(number)}\n{_json({'data': data, 'predictions': [prediction]})}"
+        task = {"data": without(document, *ended), "predictions": [prediction]}
+        if document.get("annotated_labels") == []:  # An empty prediction would say that it has no entity.
+            task = {"data": without(document, *ended, "annotated_labels"), "predictions": []}
+        yield f"{',' * bool(number)}\n{_json(task)}"
     yield "\n]\n"
 
 

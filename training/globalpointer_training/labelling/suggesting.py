@@ -34,7 +34,7 @@ from ..runtime.prediction import predicted
 from ..runtime.processes import is_first_process, refuse_shared_stdin
 from ..runtime.sharding import find_entities
 from .picking import pick_diverse, uncertainty
-from .provenance import BY_MODEL, with_provenance
+from .provenance import BY_MODEL, for_format
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ def suggest(
     scores, documents = zip(*shortlist, strict=True)
     picks = pick_diverse(np.array(scores), _vectors(predictor, [d["text"] for d in documents]), count)
     to = output_format(writing)
-    result = [with_provenance(d, BY_MODEL, to) for d in predicted(predictor, [documents[index] for index in picks])]
+    result = [for_format(d | BY_MODEL, to) for d in predicted(predictor, [documents[index] for index in picks])]
     if writing.output is None:
         return result
     return write_with_progress(result, writing, reader, predictor.settings.labels) if is_first_process() else None

@@ -33,7 +33,7 @@ def read_chat(record: dict[str, Any], rows: Rows) -> Record:
     if len(asked) > 1:
         rows.context.notes["earlier turns of a chat were left out, for its last"] += len(asked) - 1
     said = answer["tool_calls"][0]["function"]["arguments"] if answer.get("tool_calls") else _content(answer)
-    labels = _json_in(said) if isinstance(said, str) else said
+    labels = json_in(said) if isinstance(said, str) else said
     if labels != [] and not has_types(labels):
         raise BadRecord(f"has an answer that is not JSON with types and their values: {said!r:.80}")
     return found._replace(values=typed_values("", labels or {}))
@@ -44,7 +44,7 @@ def _content(turn: dict[str, Any]) -> Any:
     return "".join(part.get("text", "") for part in content) if isinstance(content, list) else content
 
 
-def _json_in(answer: str) -> Any:
+def json_in(answer: str) -> Any:
     """A model may think aloud first, and put words around its JSON."""
     found = parsed(answer := answer[thoughts.end() :] if (thoughts := _THOUGHTS.match(answer)) else answer)
     if isinstance(found, str) and (opening := re.search(r"[\[{]", answer)):

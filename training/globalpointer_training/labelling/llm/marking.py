@@ -1,0 +1,70 @@
+"""From an LLM's quotations to a text's own spans."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from ...core.document import Document, make_document
+from ...core.errors import InputError
+from ...formats.records import BadRecord, without
+from ...formats.values import locate_values, share_out
+from ..provenance import BY_LLM, UNLABELLED
+from .asking import CUT_OFF, NO_REPLY, REFUSED, UNREADABLE, Asker
+
+logger = logging.getLogger(__name__)
+
+
+def marked_by_llm(documents: Iterable[Document], asker: Asker) -> Iterator[Document]:
+    """Entities that a document has are a list's, and win over the LLM's. They alone stay where the LLM fails."""
+    counts, failures = Counter[str](), Counter[str]()
+    logger.info(f"The LLM's answers are kept in {asker.answers}.")
+    try:
+        for document, outcome in asker(documents):
+            try:
+                marked = _marked(document, outcome, asker.prompt.labels, counts) if isinstance(outcome, dict) else None
+            except BadRecord:
+                marked, outcome = None, UNREADABLE
+            if marked is None:
+                failures[str(outcome)] += 1
+            yield marked or (document if document["entities"] else without(document, *BY_LLM) | UNLABELLED)  # type: ignore[misc]
+    finally:
+        spent = asker.spent
+        logger.info(
+            f"{spent['requests']:,} requests used {spent['prompt_tokens']:,} prompt tokens "
+            f"and {spent['answer_tokens']:,} answer tokens."
+        )
+    if failures[NO_REPLY] and not (counts["texts"] or spent["requests"]):
+        raise InputError(f"The LLM's server answered no request. {asker.last_failure}")
+    _report(counts, failures, asker.last_failure)
+
+
+def _marked(document: Document, quotations: dict[str, list[str]], labels: list[str], counts: Counter[str]) -> Document:
+    text, listed = document["text"], document["entities"]
+    found, missing = locate_values(text, {label: quotations.get(label) for label in labels})
+    entities = listed + [
+        {"start": start, "end": end, "label": label, "text": text[start:end]}
+        for start, end, label, *_ in share_out(found)
+        if not any(start < term["end"] and term["start"] < end for term in listed)
+    ]
+    others = sum(len(values) for label, values in quotations.items() if label not in labels)
+    counts.update(texts=1, entities=len(entities), missing=len(missing), others=others)
+    # A type with only misquoted entities is not known to be absent.
+    known = set(labels).difference(label for label, _ in missing).union(entity["label"] for entity in entities)
+    keys: dict[str, Any] = without(document, "incomplete") | BY_LLM | {"annotated_labels": sorted(known)}
+    return make_document(text, entities, keys)
+
+
+def _report(counts: Counter[str], failures: Counter[str], last_failure: str) -> None:
+    logger.info(f"The LLM labelled {counts['texts']:,} texts, which have {counts['entities']:,} entities.")
+    if counts["missing"]:
+        logger.warning(f"{counts['missing']:,} quotations were not found in their texts, and were left out.")
+    if counts["others"]:
+        logger.warning(f"{counts['others']:,} quotations had a type that the schema lacks, and were left out.")
+    if failures:
+        causes = ", ".join(f"{count:,} {cause}" for cause, count in failures.items())
+        logger.warning(f"{failures.total():,} texts were left unlabelled: {causes}.")
+    if failures[NO_REPLY]:
+        logger.warning(f"The same command asks again where the server gave no answer. {last_failure}")
+    if failures.keys() & {REFUSED, CUT_OFF, UNREADABLE}:
+        logger.info("Bad answers were paid for, so only --retry-failed asks for them again.")
