@@ -16,9 +16,8 @@ ENTITY_WEIGHTS, TEXT_WEIGHTS = 3, 4
 _SUREST = 0.9999  # Scores nearer to 0 or 1 differ by little but rounding.
 
 Features = tuple[float, ...]
-Calibration = Mapping[
-    str, Any
-]  # The `overlap` that it holds for, a fit `overall`, and a fit for each of any `markets`.
+# The `overlap` that it holds for, a fit `overall`, and a fit for each of any `markets`.
+Calibration = Mapping[str, Any]
 
 
 class Evidence(NamedTuple):

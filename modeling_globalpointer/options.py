@@ -1,7 +1,7 @@
 """An option is a field of a dataclass. Its keyword, its check, its flag and its help all come from there."""
 
 import math
-from collections.abc import Collection, Container, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import Field, field, fields
 from difflib import get_close_matches
 from functools import cache
@@ -54,9 +54,9 @@ class Options:
             if (value is not None or declaration.default is not None) and (wanted := _unmet(declaration, value)):
                 raise InputError(f"{name} must be {wanted}, not {value!r:.60}.")
 
-    def given(self, names: Container[str] | None = None) -> dict[str, Any]:
-        """The keywords that `parse` got, or those of them that have these names."""
-        return {name: value for name, value in vars(self).get("_given", {}).items() if names is None or name in names}
+    def given(self) -> dict[str, Any]:
+        """The keywords that `parse` got."""
+        return dict(vars(self).get("_given", {}))
 
 
 def refuse_unknown(keywords: Iterable[str], known: Collection[str]) -> None:

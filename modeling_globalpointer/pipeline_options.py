@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .options import NOT_NEGATIVE, option
-from .predictor import Plan, PredictionOptions, Predictor
+from .plan import Plan, PredictionOptions
+from .predictor import Predictor
 from .shapes import SHAPES, Form
 
 

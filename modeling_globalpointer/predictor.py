@@ -13,9 +13,7 @@ from .batching import Owner, batch_by_length, batch_of, read_ahead
 from .markets import counting_strangers
 from .merging import merge
 from .pairs import Pair, pair_of, pairs_of
-from .plan import BATCH_SIZE
-from .plan import Plan as Plan
-from .plan import PredictionOptions as PredictionOptions
+from .plan import BATCH_SIZE, Plan, PredictionOptions
 from .relations import Related, links_of
 from .rulings import Rules
 from .settings import Settings

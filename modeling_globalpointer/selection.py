@@ -31,19 +31,11 @@ def select(spans: Scored, thresholds: Mapping[str, float], overlap: str, text: s
     "cover" takes spans of any score, and gives the flat set with the highest sum of `log_odds` in `text`.
     """
     if overlap == "cover":
-        margin = log_odds(spans, thresholds, text).__getitem__
-    elif overlap == "all" or len(spans) < 2:
+        return {span: spans[span] for span in _best_flat(log_odds(spans, thresholds, text))}
+    if overlap == "all" or len(spans) < 2:
         return spans
-    else:
-        margin = {span: score - thresholds[span.label] for span, score in spans.items()}.__getitem__
-
-    groups: dict[Bounds, list[Span]] = defaultdict(list)
-    for span in spans:
-        groups[span[:2]].append(span)
-    if overlap in FLAT_OVERLAPS:
-        groups = {bounds: [max(group, key=margin)] for bounds, group in groups.items()}
-    margins = {bounds: sum(map(margin, group)) for bounds, group in groups.items()}
-    return {span: spans[span] for bounds in _members(_best(margins, overlap == "nested")) for span in groups[bounds]}
+    margins = {span: score - thresholds[span.label] for span, score in spans.items()}
+    return {span: spans[span] for span in (_best_flat if overlap == "flat" else _best_nested)(margins)}
 
 
 def chosen_among(candidates: Scored, thresholds: Mapping[str, float], overlap: str, text: str) -> Scored:
@@ -56,14 +48,38 @@ def chosen_among(candidates: Scored, thresholds: Mapping[str, float], overlap: s
 def log_odds(spans: Scored, thresholds: Mapping[str, float], to_cover: str = "") -> dict[Span, float]:
     """Of each span, against its threshold. Each letter or digit of `to_cover` that it holds adds a decisive amount."""
     letters = list(accumulate(map(str.isalnum, to_cover), initial=0))
-    odds = {span: logit(score) - logit(thresholds[span.label]) for span, score in spans.items()}
+    floors = {label: logit(thresholds[label]) for label in {span.label for span in spans}}
     if not to_cover:
-        return odds
-    return {span: value + DECISIVE * (letters[span.end] - letters[span.start]) for span, value in odds.items()}
+        return {span: logit(score) - floors[span.label] for span, score in spans.items()}
+    return {
+        span: logit(score) - floors[span.label] + DECISIVE * (letters[span.end] - letters[span.start])
+        for span, score in spans.items()
+    }
 
 
-def _best(margins: dict[Bounds, float], may_nest: bool) -> _Choice:
-    """Weighted interval scheduling, in which a span that may hold others is worth the best that fits inside it too."""
+def _best_flat(margins: dict[Span, float]) -> list[Span]:
+    """Weighted interval scheduling. Of equally good types for one span, the first wins."""
+    stops, totals = [-1], [0.0]
+    chains: list[Any] = [None]  # For each stop, the best set's last span and the chain before it.
+    for span in sorted(reversed(margins), key=lambda span: (span.end, -span.start)):  # noqa: C414 (it settles ties)
+        before = bisect_right(stops, span.start) - 1
+        if (total := totals[before] + margins[span]) >= totals[-1]:
+            stops.append(span.end)
+            totals.append(total)
+            chains.append((span, chains[before]))
+    chosen, chain = [], chains[-1]
+    while chain:
+        span, chain = chain
+        chosen.append(span)
+    return chosen
+
+
+def _best_nested(span_margins: dict[Span, float]) -> list[Span]:
+    """The same, where a span is also worth the best that fits inside it."""
+    groups: dict[Bounds, list[Span]] = defaultdict(list)
+    for span in span_margins:
+        groups[span[:2]].append(span)
+    margins = {bounds: sum(span_margins[span] for span in group) for bounds, group in groups.items()}
     by_end = sorted(margins, key=lambda bounds: (bounds[1], -bounds[0]))
     ends = [end for _, end in by_end]
     worth = {bounds: _Choice(margin, bounds) for bounds, margin in margins.items()}
@@ -83,10 +99,9 @@ def _best(margins: dict[Bounds, float], may_nest: bool) -> _Choice:
                 choices.append(_Choice(total, None, (before, worth[bounds])))
         return choices[-1]
 
-    if may_nest:
-        for start, furthest_end in sorted(dict(by_end).items(), reverse=True):
-            sweep(start, furthest_end)
-    return sweep(-1, max(ends, default=0))
+    for start, furthest_end in sorted(dict(by_end).items(), reverse=True):
+        sweep(start, furthest_end)
+    return [span for bounds in _members(sweep(-1, ends[-1])) for span in groups[bounds]]
 
 
 def _members(choice: _Choice) -> Iterator[Bounds]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from .confidence import check_calibration
 from .markets import check_markets
@@ -65,7 +65,8 @@ class Settings(ModelSettings):
 
     @property
     def labels(self) -> list[str]:
-        return [self.id2label[index] for index in range(len(self.id2label))]
+        names = self.id2label  # Each attribute of a Transformers config takes microseconds to look up.
+        return [names[index] for index in range(len(names))]
 
     @property
     def relation_labels(self) -> list[str]:
@@ -120,6 +121,9 @@ class Settings(ModelSettings):
                 if unknown := sorted(threshold.keys() - per_type.keys()):
                     raise InputError(f"threshold names types that the model lacks: {unknown}.")
                 values: Any = list((per_type | dict(threshold)).values())
+            elif _is_score(threshold):  # It is checked once, as every call of the model comes here.
+                per_type = dict.fromkeys(per_type, cast(float, threshold))
+                continue
             else:
                 values = threshold if isinstance(threshold, Sequence) else [threshold] * len(per_type)
             if len(values) != len(per_type) or not all(map(_is_score, values)):

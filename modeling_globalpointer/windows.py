@@ -97,15 +97,20 @@ class WindowCutter:
         ids, starts, ends = zip(*tokens, strict=True) if tokens else ((), (), ())
         prefix, suffix = self._aligner.prefix, self._aligner.suffix
         before, after = [NO_EDGE] * len(prefix), [NO_EDGE] * len(suffix)
+        input_ids = [*prefix, *ids, *suffix]
+        all_starts, all_ends = [*before, *starts, *after], [*before, *ends, *after]
+        if is_first and is_last:  # As a title or a query is.
+            return Window(
+                input_ids, all_starts, all_ends, owned_until, slice(0, len(input_ids)), True, True, all_starts
+            )
         first_owned = 0 if is_first else self._lead
         owned_starts = [NO_EDGE] * first_owned + list(starts[first_owned:handover]) + [NO_EDGE] * (len(ids) - handover)
-        input_ids = [*prefix, *ids, *suffix]
         owned = slice(
             0 if is_first else len(prefix) + first_owned, len(input_ids) if is_last else len(prefix) + handover
         )
-        own = before + owned_starts + after
-        all_starts = own if is_first and is_last else [*before, *starts, *after]
-        return Window(input_ids, own, [*before, *ends, *after], owned_until, owned, is_first, is_last, all_starts)
+        return Window(
+            input_ids, before + owned_starts + after, all_ends, owned_until, owned, is_first, is_last, all_starts
+        )
 
 
 def _followed_by(context: Segment, window: Window) -> Window:

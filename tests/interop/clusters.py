@@ -1,8 +1,9 @@
 """Runs a table through a local cluster of two workers, one of which is killed midway.
 
-python clusters.py ray|spark MODEL INPUT.parquet FOLDER
+python clusters.py ray|spark MODEL INPUT.parquet FOLDER OPTIONS_AS_JSON
 """
 
+import json
 import os
 import signal
 import sys
@@ -38,7 +39,7 @@ def note_loads_and_die_once(folder):
     arrow_batches.load_predictor, Predictor.__call__ = noted_load, fatal_call
 
 
-def on_ray(model, table, folder):
+def on_ray(model, table, folder, options):
     # Even with usage statistics off, Ray asks the clouds' metadata services where it is, unless it finds this file.
     (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     os.environ.update(HOME=str(folder), RAY_USAGE_STATS_ENABLED="0")
@@ -54,7 +55,7 @@ def on_ray(model, table, folder):
     blocks = [pa.Table.from_batches([batch]) for batch in table.to_batches(len(table) // 8)]
     result = ray.data.from_arrow(blocks).map_batches(
         Watched,
-        fn_constructor_kwargs={"model": model, "text_column": "title", "overlap": "flat"},
+        fn_constructor_kwargs={"model": model, "text_column": "title", **options},
         batch_format="pyarrow",
         compute=ray.data.ActorPoolStrategy(size=2),
         num_cpus=1,
@@ -62,7 +63,7 @@ def on_ray(model, table, folder):
     return pa.concat_tables(result.iter_batches(batch_format="pyarrow"))
 
 
-def on_spark(model, table, folder):
+def on_spark(model, table, folder, options):
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="127.0.0.1", PYSPARK_PYTHON=sys.executable)
     os.environ.update(JAVA_TOOL_OPTIONS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")  # It starts sooner.
     import pyspark
@@ -85,11 +86,11 @@ def on_spark(model, table, folder):
         frame.mapInArrow = lambda predict, schema: map_in_arrow(
             lambda batches: note_loads_and_die_once(folder) or predict(batches), schema
         )
-        return globalpointer_training.predict_on_spark(model, frame, "title", overlap="flat").toArrow()
+        return globalpointer_training.predict_on_spark(model, frame, "title", **options).toArrow()
 
 
 if __name__ == "__main__":
-    kind, model, source, folder = sys.argv[1:]
+    kind, model, source, folder, options = sys.argv[1:]
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    result = {"ray": on_ray, "spark": on_spark}[kind](model, pq.read_table(source), Path(folder))
+    result = {"ray": on_ray, "spark": on_spark}[kind](model, pq.read_table(source), Path(folder), json.loads(options))
     pq.write_table(result, Path(folder, "result.parquet"))

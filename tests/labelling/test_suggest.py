@@ -7,8 +7,8 @@ import pytest
 from globalpointer_training import InputError, predict, suggest
 from globalpointer_training.core import document as documents_module
 from globalpointer_training.labelling import suggesting
-from globalpointer_training.labelling.picking import pick_diverse
 from globalpointer_training.runtime.loading import load_predictor
+from globalpointer_training.runtime.picking import spread_out
 from toys import document, parse_jsonl, queries, write_jsonl
 
 
@@ -20,7 +20,7 @@ def test_picks_what_the_model_is_unsure_of_with_its_predictions(trained):
 
 def test_a_near_copy_of_a_pick_waits():
     vectors = np.array([[1, 0, 0], [1, 0.01, 0], [0, 1, 0], [0, 0, 1]])
-    assert pick_diverse(np.array([1, 0.9, 0.3, 0.2]), vectors, 9) == [0, 2, 3, 1]
+    assert spread_out(np.array([1, 0.9, 0.3, 0.2]), vectors, 9) == [0, 2, 3, 1]
 
 
 def test_skips_what_is_labelled_repeated_or_blank(trained, tmp_path, cli):

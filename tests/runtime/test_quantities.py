@@ -10,6 +10,10 @@ from globalpointer_training import InputError, predict
 from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor
 from globalpointer_training.runtime.options import RunOptions
+from globalpointer_training.runtime.quantities.reading import Quantities
+from modeling_globalpointer.answers import Answer
+from modeling_globalpointer.pairs import Pair
+from modeling_globalpointer.spans import Span
 from scripted import engine, entities
 
 OUNCE, FLUID_OUNCE, INCH = 0.028349523125, 0.0295735295625, 0.0254
@@ -121,6 +125,12 @@ def test_no_text_raises(text):
 def test_a_type_that_is_a_volume_has_fluid_ounces_and_no_masses():
     assert quantity("8 oz", quantities=["PRODUCT:l"]) == {"value": pytest.approx(8 * FLUID_OUNCE), "unit": "l"}
     assert quantity("4 oz (113 g)", quantities=["PRODUCT:l"]) is None
+
+
+def test_a_type_that_is_called_a_volume_has_fluid_ounces():
+    answer = Answer({Span(0, 4, "Net volume"): 1.0, Span(0, 4, "Weight"): 1.0})
+    Quantities(dict.fromkeys(["Net volume", "Weight"]))(Pair("8 oz"), answer)
+    assert [answer.entity_keys[span]["quantity"]["unit"] for span in answer] == ["l", "kg"]
 
 
 def test_the_locale_goes_before_the_market_and_wrong_options_are_refused():

@@ -180,9 +180,10 @@ def test_the_bytes_held_for_requests_are_limited_and_given_back(server, monkeypa
         (LONG_TEXT[:4000], {"stride": 509}, "smaller stride", 0),
         ("a " * 900_000, {}, "--max-windows", 0),
         (LONG_TEXT * 7, {"threshold": 0, "overlap": "all"}, "--max-answer-bytes", 4),
+        (LONG_TEXT * 20, {"threshold": 0}, "--max-answer-bytes", 0),
         (("boots" + " " * 7900) * 250, {"threshold": 0, "overlap": "all"}, "--max-answer-bytes", 1),
     ],
-    ids=["stride", "windows", "many entities", "long entities"],
+    ids=["stride", "windows", "many entities", "every span", "long entities"],
 )
 def test_a_costly_request_is_refused_early(server, monkeypatch, text, parameters, cause, most_batches):
     (gate := Gate(server, monkeypatch)).open()

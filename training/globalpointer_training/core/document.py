@@ -13,6 +13,7 @@ from .errors import InputError
 _BLOCK_DOCUMENTS, _BLOCK_CHARACTERS = 2048, 500_000
 # These describe a document's entities, so they cannot outlive them.
 _ABOUT_ENTITIES = ("relations", "annotated_labels", "incomplete", "labelled_by", "segments", "tree")
+_MACHINES = ("terms", "model", "llm")  # Any other `labelled_by` is a name of the user's own.
 _YES = ("true", "yes", "y", "1", "x", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar", "истина")
 _NO = ("false", "no", "n", "0", "", "falsch", "faux", "falso", "onwaar", "ложь")
 
@@ -92,6 +93,14 @@ def gold_relations(place: str, document: Document) -> dict[Relation, Any] | None
         return relations_of(document["text"], document["entities"], listed)
     except (TypeError, ValueError) as error:
         raise InputError(f"{place}: {error}") from None
+
+
+def is_by_person(document: Document) -> bool:
+    return document.get("labelled_by") not in _MACHINES
+
+
+def is_trusted(document: Document) -> bool:
+    return is_by_person(document) and not document.get("incomplete")
 
 
 def is_annotated(document: Document, label: str) -> bool:

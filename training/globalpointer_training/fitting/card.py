@@ -31,6 +31,7 @@ def model_card(
     scores: dict[str, Any] | None,
     teacher: str | None = None,
     comparison: Sequence[Sequence[Any]] = (),
+    sources: Sequence[Sequence[Any]] = (),
 ) -> ModelCard:
     """`name` is what the model is loaded by. `data` has `per_type` and any counts of documents and windows."""
     title = Path(name).resolve().name
@@ -59,6 +60,7 @@ def model_card(
         title=_escape(title),
         teacher=teacher and _escape(short_name(teacher)),
         comparison=comparison and _table(comparison),
+        sources=sources and _table(sources),
         encoder=_escape(encoder if is_on_hub else Path(encoder).name),
         name=repr(name).replace("`", r"\x60"),
         types=_table([("type", "entities in training"), *types]),

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,13 +10,14 @@ from modeling_globalpointer.selection import OVERLAPS
 from modeling_globalpointer.settings import Settings
 
 from ..analysis.statistics import covered_share, inspect, overlap_of
-from ..core.document import Document
+from ..core.document import Document, is_trusted
 from ..core.model_folders import CONFIG
 from ..core.outputs import Source
 from ..runtime.model_files import is_trained, loading, read_config
 from . import scope
 from .sources import apply_corrections
 from .spool import Spool, labelled_spool, with_entities
+from .trust import LabelSource, note_sources, open_to_doubt
 
 logger = logging.getLogger(__name__)
 
@@ -42,6 +43,7 @@ class Material:
     ) -> None:
         self._wishes, self.scratch, per_file = wishes, scratch, wishes.types_per_file
         self.documents = documents = labelled_spool(readers, scratch / "train", per_file)
+        _leave_out_unlabelled(documents)
         self.held_out = (
             with_entities(labelled_spool(eval_readers, scratch / "eval", per_file)) if eval_readers else None
         )
@@ -53,25 +55,37 @@ class Material:
             with_entities(documents)
         self.context_key, self.market_key = ((saved | wishes.settings).get(name) for name in ("context", "market"))
 
-        self._types = scope.choose_types(documents, old, wishes.drop_types)
-        self._markets = scope.choose_markets(documents, self.market_key, old, self._types, per_file)
+        self.types = scope.choose_types(documents, old, wishes.drop_types)
+        self._markets = scope.choose_markets(documents, self.market_key, old, self.types, per_file)
         if old and not wishes.drop_types:
             scope.limit_to_files(documents, old)
         for spool in filter(None, (documents, self.held_out)):
             scope.limit_to_markets(spool, self.market_key, self._markets)
+        trust = set(map(is_trusted, documents))
+        self.has_trusted, self.sources = True in trust, dict[Any, LabelSource]()
+        sources = note_sources(documents, self.context_key) if len(trust) > 1 else {}
         self.overruled = apply_corrections(documents, self.raw, self.context_key)
-        self._relations = scope.choose_relations(documents, old, wishes.relations, self._types)
+        if sources:
+            self.sources = open_to_doubt(documents, sources)
+        self._complete_entities = Counter(entity["label"] for d in self.complete() for entity in d["entities"])
+        known = self._complete_entities.keys() | (old.labels if old else ())
+        has_gaps = self.raw.count or not self.sources or any(source.is_incomplete for source in self.sources.values())
+        # A first model must learn these from the doubtful labels, to find them where those leave gaps.
+        self.unchecked_types = tuple(label for label in self.types if has_gaps and label not in known)
+        self._relations = scope.choose_relations(documents, old, wishes.relations, self.types)
 
     def settings(self, keeps_thresholds: bool) -> dict[str, Any]:
         """Those of the model that are decided before its tokens are."""
         markets = self._markets if keeps_thresholds else scope.without_thresholds(self._markets)
-        decided = {"id2label": dict(enumerate(self._types)), "relation_types": self._relations, "markets": markets}
+        decided = {"id2label": dict(enumerate(self.types)), "relation_types": self._relations, "markets": markets}
         return self._wishes.settings | decided
 
-    def listed_types(self) -> tuple[str, ...]:
-        """Those that only incomplete documents can teach."""
-        known = self._complete_entities().keys() | (self.old.labels if self.old else ())
-        return tuple(label for label in self._types if label not in known)
+    def complete(self) -> Iterator[Document]:
+        """The documents that are learned as they are: the trusted ones or, if there are none, all complete ones."""
+        return (document for document in self.documents if not document.get("incomplete"))
+
+    def incomplete(self) -> Iterator[Document]:
+        return (document for document in self.documents if document.get("incomplete"))
 
     def statistics(self, report: dict[str, Any]) -> dict[str, Any]:
         """The fields of `Statistics` that the labels decide. `report` is that of all the documents."""
@@ -95,26 +109,22 @@ class Material:
             "complete": documents.count - documents.incomplete,
             "incomplete": documents.incomplete,
             "raw": self.raw.count,
-            "complete_entities": self._complete_entities().total(),
-            "listed_types": self.listed_types(),
+            "complete_entities": self._complete_entities.total(),
+            "unchecked_types": self.unchecked_types,
+            "sources": len(self.sources),
         }
 
     def _overlap_kept(self) -> str:
         return self._wishes.settings.get("overlap", self.old.overlap if self.old else "all")
 
-    def _complete_entities(self) -> Counter[str]:
-        return Counter(entity["label"] for d in self.documents if not d.get("incomplete") for entity in d["entities"])
-
     def _is_wholly_labelled(self, document: Document) -> bool:
         return not (document.get("incomplete") or self._is_partly_labelled(document))
 
     def _is_partly_labelled(self, document: Document) -> bool:
-        """Whether it was labelled for less than its market, or than its only file, has."""
+        """Whether it was labelled for less than its market, or else the model, has."""
         annotated = document.get("annotated_labels")
         expected = scope.types_of_market(document, self.market_key, self._markets)
-        if expected is None and self._wishes.types_per_file:
-            expected = self._types
-        return annotated is not None and (expected is None or not set(expected).issubset(annotated))
+        return annotated is not None and not set(self.types if expected is None else expected).issubset(annotated)
 
     def _note_what_is_not_learned(self, report: dict[str, Any], partly_labelled: int) -> None:
         per_file = self.documents.types
@@ -131,3 +141,11 @@ class Material:
             logger.warning(
                 f"These entities overlap more than {kept!r} allows. --overlap {needed} would let all be found."
             )
+
+
+def _leave_out_unlabelled(documents: Spool) -> None:
+    """Such are the texts that an LLM gave no answer for. A few of them should not bring a first model about."""
+    if count := documents.incomplete and documents.count:
+        documents.revise(lambda _, d: None if d.get("incomplete") and d.get("annotated_labels") == [] else d)
+        if left_out := count - documents.count:
+            logger.info(f"{left_out:,} documents were labelled for no type, and are left out.")

@@ -23,8 +23,9 @@ COVERED_TEXTS, COVER_THRESHOLD = 0.9, 0.1
 # Without flat selection, a low threshold also lets in the variants of each entity.
 _LOWEST_LOGIT = {"flat": -3.0, "nested": -1.5, "all": -1.5}
 
-# Trained for longer on a list's marks, a model learns the list by heart, and that all else is no entity.
-LIST_STEPS, LIST_THRESHOLD = 200, 0.1
+# Trained for longer on doubtful labels, a model learns them by heart, and that all they miss is no entity.
+IMITATION_STEPS, IMITATOR_THRESHOLD, UNCHECKED_THRESHOLD = 200, 0.3, 0.1
+IMITATED_DOCUMENTS, MOST_PASSES = 4800, MAX_EPOCHS // 2
 FINAL_EPOCHS, FINAL_STEPS = 2, 300
 _LABELLED_SHARE, _MOST_COPIES = 0.25, 20
 
@@ -66,7 +67,8 @@ class Statistics:
     incomplete: int = 0
     raw: int = 0
     complete_entities: int = 0
-    listed_types: tuple[str, ...] = ()  # Those that only incomplete documents can teach.
+    unchecked_types: tuple[str, ...] = ()  # Those that only incomplete documents can teach.
+    sources: int = 0  # Of doubtful labels, if there are trusted ones to measure them by.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,13 +97,15 @@ class Recipe:
     dropout: bool
     copies: int  # Of each complete document, beside those that a first model fills in.
     settings: Mapping[str, Any]  # The model's.
+    imitator: "Recipe | None" = None  # It learns a source of doubtful labels, and the first model goes on from it.
     first_model: "Recipe | None" = None
     reasons: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     def as_dict(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in _OWN_CHOICES}
-        first = {f"first_model_{n}": getattr(self.first_model, n) for n in _OF_FIRST_MODEL} if self.first_model else {}
-        return own | first | dict(self.settings)
+        drafts = {role: draft for role in _DRAFTS if (draft := getattr(self, role))}
+        of_drafts = {f"{role}_{name}": getattr(draft, name) for role, draft in drafts.items() for name in _OF_DRAFTS}
+        return own | of_drafts | dict(self.settings)
 
     def config(self) -> dict[str, Any]:
         """The settings as keywords of `GlobalPointerConfig`."""
@@ -109,8 +113,8 @@ class Recipe:
         return {"id2label": dict(enumerate(settings.pop("types"))), **settings}
 
 
-_OWN_CHOICES = [each.name for each in fields(Recipe) if each.name not in ("settings", "first_model", "reasons")]
-_OF_FIRST_MODEL = ("epochs", "batch_size")
+_DRAFTS, _OF_DRAFTS = ("imitator", "first_model"), ("epochs", "batch_size")
+_OWN_CHOICES = [each.name for each in fields(Recipe) if each.name not in ("settings", "reasons", *_DRAFTS)]
 
 
 def choose_recipe(statistics: Statistics, given: Mapping[str, Any]) -> Recipe:
@@ -119,10 +123,12 @@ def choose_recipe(statistics: Statistics, given: Mapping[str, Any]) -> Recipe:
     if not (statistics.incomplete or statistics.raw):
         return _recipe(statistics, _schedule(statistics, statistics.complete) | model, given)
     recipe = _recipe(statistics, model | _filled_in(statistics), given)
-    if not (first_model := _first_model(statistics, model, given)):
-        return recipe
-    reasons = {f"first_model_{name}": first_model.reasons[name] for name in _OF_FIRST_MODEL}
-    return replace(recipe, first_model=first_model, reasons={**recipe.reasons, **reasons})
+    given = {name: value for name, value in given.items() if name != "threshold"}
+    if statistics.sources:  # These drafts only label the new texts, so they need not keep to an old model.
+        model |= {"update": Choice(False, "a draft")}
+    drafts = {"imitator": _imitator(statistics, model, given), "first_model": _first_model(statistics, model, given)}
+    reasons = {f"{role}_{name}": each.reasons[name] for role, each in drafts.items() if each for name in _OF_DRAFTS}
+    return replace(recipe, **drafts, reasons={**recipe.reasons, **reasons})
 
 
 def choose_student_recipe(statistics: Statistics, documents: int, given: Mapping[str, Any]) -> Recipe:
@@ -204,8 +210,9 @@ def _schedule(
 
 def _model(statistics: Statistics) -> Choices:
     """The settings that the labels decide. A trained model keeps its own."""
-    is_few = statistics.entities < ENOUGH_ENTITIES
-    count = f"{statistics.entities:,} entities are {'few' if is_few else 'enough'}"
+    entities = statistics.complete_entities if statistics.sources else statistics.entities
+    is_few = entities < ENOUGH_ENTITIES
+    count = f"{entities:,} entities are {'few' if is_few else 'enough'}"
     aids = {
         "token_loss": Choice(float(is_few), f"it helps only with few labels, and {count}"),
         "nested_margin": Choice(NESTED_MARGIN, "it raises the recall of inner entities"),
@@ -213,7 +220,7 @@ def _model(statistics: Statistics) -> Choices:
     }
     if statistics.is_update:
         return aids | _update(statistics)
-    threshold = Choice(_threshold(statistics.entities, statistics.overlap), f"{count} to be sure of new ones")
+    threshold = Choice(_threshold(entities, statistics.overlap), f"{count} to be sure of new ones")
     return aids | {"threshold": threshold} | _overlap(statistics)
 
 
@@ -258,25 +265,42 @@ def _filled_in(statistics: Statistics) -> Choices:
     return choices
 
 
+def _imitator(statistics: Statistics, model: Choices, given: Mapping[str, Any]) -> Recipe | None:
+    if not statistics.sources:
+        return None
+    why = f"it reads {IMITATED_DOCUMENTS:,} documents of each source, and must not learn them by heart"
+    schedule = {
+        "epochs": Choice(1, why),
+        "batch_size": Choice(_DEFAULTS.batch_size // 2, "it needs many steps from few documents"),
+        "freeze_embeddings": Choice(True, why),
+    }
+    return _recipe(statistics, model | schedule, _without_epochs(given))
+
+
+def _without_epochs(given: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in given.items() if name != "epochs"}
+
+
 def _first_model(statistics: Statistics, model: Choices, given: Mapping[str, Any]) -> Recipe | None:
     """It learns from the complete documents, and from the incomplete ones only the types that those lack."""
-    marked = min(statistics.incomplete, most_marked_documents()) if statistics.listed_types else 0
+    marked = min(statistics.incomplete, most_marked_documents()) if statistics.unchecked_types else 0
     if not statistics.complete + marked:
         return None  # The model that is updated fills them in.
-    choices = _schedule(statistics, statistics.complete + marked) | model
-    given = {name: value for name, value in given.items() if name != "threshold"}
-    if marked and not statistics.complete_entities:
-        given.pop("epochs", None)
-        choices["epochs"] = Choice(_epochs_for(LIST_STEPS, marked), "it must not learn a list by heart")
-    elif not statistics.is_update:
+    choices = _schedule(statistics, statistics.complete or marked) | model
+    if statistics.complete_entities and not statistics.is_update:
         choices["threshold"] = Choice(_threshold(statistics.complete_entities, statistics.overlap), "its entities")
-    return _recipe(statistics, choices, given)
+    if not marked:
+        return _recipe(statistics, choices, given)
+    epochs, passes = _epochs_for(IMITATION_STEPS, marked), given.get("epochs", choices["epochs"].value)
+    choices["epochs"] = Choice(epochs, "it must not learn the marks by heart")
+    choices["copies"] = Choice(math.ceil(passes / epochs), "it reads the complete documents as often as it would alone")
+    return _recipe(statistics, choices, _without_epochs(given))
 
 
 def most_marked_documents() -> int:
     """How many incomplete documents a first model learns from."""
-    return LIST_STEPS * _DEFAULTS.batch_size
+    return IMITATION_STEPS * _DEFAULTS.batch_size
 
 
 def _epochs_for(steps: int, documents: int) -> int:
-    return min(MAX_EPOCHS // 2, max(1, round(steps * _DEFAULTS.batch_size / documents)))
+    return min(MOST_PASSES, max(1, round(steps * _DEFAULTS.batch_size / documents)))

@@ -70,10 +70,18 @@ class Run:
         self.repository = name and processes().is_main_process and create_repository(name, self.options.private)
 
     @quietly()
-    def fit(self, recipe: Recipe, documents: Iterable[Document], data: dict[str, Any] | None = None) -> Fitted:
-        """Train a model. With digests of its `data` the run is scored and can be resumed. Without, it is a draft."""
+    def fit(
+        self, recipe: Recipe, documents: Iterable[Document], data: dict[str, Any] | None = None, weights: Any = None
+    ) -> Fitted:
+        """Train a model. With digests of its `data` the run is scored and can be resumed. Without, it is a draft.
+
+        Args:
+            weights: The state dict of an earlier draft to go on from.
+        """
         set_seed(recipe.seed)
         model, held_out = _prepared_model(self.start, recipe), self.held_out if data else None
+        if weights:
+            model.load_state_dict(weights)
         windows = encode_windows(documents, self.tokenizer, model.config, self.scratch)
         rotation = NO_ROTATION
         if self.rehearsed:

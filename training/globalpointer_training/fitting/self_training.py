@@ -1,47 +1,87 @@
-"""Learning from raw and incompletely labelled texts: a first model fills them in, and a second learns from it all."""
+"""Learning from raw texts and doubtful labels: a first model fills them in, and a second learns from it all."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from modeling_globalpointer.predictor import PredictionOptions, Predictor
+from modeling_globalpointer.plan import PredictionOptions
+from modeling_globalpointer.predictor import Predictor
 
+from ..analysis.reports import table
 from ..core.document import Document, with_types
-from .recipe import LIST_THRESHOLD, Recipe, most_marked_documents
-from .spool import Spool
+from .material import Material
+from .recipe import (
+    IMITATED_DOCUMENTS,
+    IMITATOR_THRESHOLD,
+    MOST_PASSES,
+    UNCHECKED_THRESHOLD,
+    Recipe,
+    most_marked_documents,
+)
 from .teaching import filled_in, unlabelled
+from .trust import SOURCE, trust_table
 
 if TYPE_CHECKING:
     from .run import Run
 
 logger = logging.getLogger(__name__)
 
-Documents = Callable[[], Iterable[Document]]
+Documents = Callable[[], Iterable[Any]]
 
 
 def self_taught(
-    run: "Run", recipe: Recipe, labelled: Documents, raw: Spool, listed: Collection[str], old: Predictor | None
+    run: "Run", recipe: Recipe, material: Material, complete: Documents, old: Predictor | None
 ) -> Iterator[Document]:
-    """The final model's documents. `listed` are the types that only the incomplete ones can teach."""
-
-    def those(incomplete: bool) -> Iterator[Document]:
-        return (document for document in labelled() if bool(document.get("incomplete")) == incomplete)
-
-    if recipe.first_model:
-        marked = islice(those(incomplete=True), most_marked_documents() if listed else 0)
-        lessons = (with_types(document, listed) | {"annotated_labels": sorted(listed)} for document in marked)
-        teacher = _first_model(run, recipe.first_model, chain(those(incomplete=False), lessons), listed)
-    else:
-        assert old, "Only an update can have nothing for a first model to learn."
-        teacher = old
-    sure = (document for _ in range(recipe.copies) for document in those(incomplete=False))
-    return chain(sure, filled_in(teacher, chain(those(incomplete=True), map(unlabelled, raw))))
+    """The final model's documents. `complete` gives those that are learned as they are."""
+    weights = _measure_sources(run, recipe.imitator, material) if recipe.imitator else None
+    teacher = _first_model(run, recipe.first_model, material, complete, weights) if recipe.first_model else old
+    assert teacher, "Only an update can have nothing for a first model to learn."
+    open_texts = chain(_judged(material), map(unlabelled, material.raw))
+    return chain(_copies(recipe, complete), filled_in(teacher, open_texts))
 
 
-def _first_model(run: "Run", recipe: Recipe, documents: Iterable[Document], listed: Collection[str]) -> Predictor:
-    logger.info("Training a first model, which will fill in the unlabelled and the incomplete texts.")
-    predictor = run.predictor(run.fit(recipe, documents))
-    predictor.defaults = PredictionOptions(threshold=dict.fromkeys(listed, LIST_THRESHOLD))
+def _copies(recipe: Recipe, documents: Documents) -> Iterator[Document]:
+    return (document for _ in range(recipe.copies) for document in documents())
+
+
+def _measure_sources(run: "Run", recipe: Recipe, material: Material) -> dict[str, Any] | None:
+    """A model imitates each source. It returns the weights of the last useful one, which has learned from all those."""
+    weights = None
+    for number, source in sorted(material.sources.items(), key=lambda item: item[1].count):
+        logger.info(f"Training a model that imitates {source.name}, to measure that against the trusted labels.")
+        step = -(-source.count // IMITATED_DOCUMENTS)
+        sample = list(islice((d for d in material.documents if d.get(SOURCE) == number), 0, None, step))
+        lessons = (sample * MOST_PASSES)[:IMITATED_DOCUMENTS]
+        fitted = run.fit(recipe, (_as_complete(document, source.types) for document in lessons), weights=weights)
+        imitator = run.predictor(fitted)
+        imitator.defaults = PredictionOptions(threshold=IMITATOR_THRESHOLD)
+        source.measure(imitator, material.complete(), material.context_key)
+        weights = fitted.model.state_dict() if source.is_useful() else weights
+    rows = table(trust_table(material.sources.values()), justify=str.ljust)
+    logger.info("\n".join(["How far each source is believed. The first model decides what is open:", *rows]))
+    return weights
+
+
+def _first_model(run: "Run", recipe: Recipe, material: Material, complete: Documents, weights: Any) -> Predictor:
+    logger.info("Training a first model, which will fill in the raw texts and the doubtful labels.")
+    unchecked = material.unchecked_types
+    marked = islice(material.incomplete(), most_marked_documents() if unchecked else 0)
+    lessons = chain(_copies(recipe, complete), (_as_complete(document, unchecked) for document in marked))
+    predictor = run.predictor(run.fit(recipe, lessons, weights=weights))
+    predictor.defaults = PredictionOptions(threshold=dict.fromkeys(unchecked, UNCHECKED_THRESHOLD))
     logger.info("Training the final model.")
     return predictor
+
+
+def _as_complete(document: Document, labels: Iterable[str]) -> Document:
+    """For those of these types that it was labelled for, and for no other."""
+    annotated = document.get("annotated_labels")
+    labels = set(labels) if annotated is None else set(labels).intersection(annotated)
+    return with_types(document, labels) | {"annotated_labels": sorted(labels)}
+
+
+def _judged(material: Material) -> Iterator[Document]:
+    for document in material.incomplete():
+        source = material.sources.get(document.get(SOURCE))
+        yield source.judged(document, material.types) if source else document

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from modeling_globalpointer.pairs import pair_of
 
-from ..core.document import Document, gold_relations, gold_spans, has_relations, is_annotated, with_types
+from ..core.document import Document, gold_relations, gold_spans, has_relations, is_annotated, is_by_person, with_types
 from ..formats.documents import DocumentReader
 from ..formats.options import DEV_SPLITS, ReadingOptions
 from ..runtime.model_files import read_config
@@ -18,8 +18,6 @@ from .options import TrainingOptions
 from .spool import Spool
 
 logger = logging.getLogger(__name__)
-
-_MACHINES = ("terms", "model", "llm")  # Any other `labelled_by` is a name of the user's own.
 
 
 def each_source(data: Any, may_be_texts: bool = False) -> list[Any]:
@@ -54,7 +52,7 @@ class Standing(NamedTuple):
 
     @classmethod
     def of(cls, source: int, document: Document) -> "Standing":
-        return cls(not document.get("incomplete"), document.get("labelled_by") not in _MACHINES, source)
+        return cls(not document.get("incomplete"), is_by_person(document), source)
 
 
 def apply_corrections(documents: Spool, raw: Spool, context_key: str | None) -> int:
@@ -89,7 +87,8 @@ def apply_corrections(documents: Spool, raw: Spool, context_key: str | None) -> 
     if contested:
         documents.revise(settled)
     # A first model would label these again, and perhaps otherwise.
-    raw.revise(lambda _, document: None if key(document) in first else document)
+    if raw.count:
+        raw.revise(lambda _, document: None if key(document) in first else document)
     if overruled:
         logger.info(f"{overruled:,} documents were overruled by a complete or a later labelling of the same text.")
     return overruled

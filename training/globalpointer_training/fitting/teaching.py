@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import tee
+from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
 
-from modeling_globalpointer.predictor import Plan, Predictor
+from modeling_globalpointer.plan import Plan
+from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.relations import Related
 from modeling_globalpointer.selection import FLAT_OVERLAPS, select
 from modeling_globalpointer.shapes import Entity
@@ -17,6 +19,7 @@ from ..runtime.processes import is_first_process
 from ..runtime.sharding import find_entities
 
 SOFT_TARGET = "_soft_target"  # The key of an entity that a model is only so sure of.
+ONLY_NEAR = "_only_near"  # A document's key: for some types, the spans of which any further entity must overlap one.
 
 _FAINTEST = 4  # A span whose logit is this far below its threshold gets the target 0.
 _NEAR_CERTAIN = 1e-9
@@ -106,13 +109,20 @@ def _open_spans(document: Document, scores: Scored, overlap: str) -> Iterator[Sp
 
     def clashes(span: Span, mark: Span) -> bool:
         may_nest = overlap not in FLAT_OVERLAPS and span.label != mark.label and span[:2] != mark[:2]
-        return span.start < mark.end and mark.start < span.end and not may_nest
+        return _overlap(span, mark) and not may_nest
 
+    near: Any = document.get(ONLY_NEAR, {})
     for span in scores:
+        if span.label in near and not any(_overlap(span, place) for place in near[span.label]):
+            continue
         if not is_annotated(document, span.label) or (
             document.get("incomplete") and not any(clashes(span, mark) for mark in marks)
         ):
             yield span
+
+
+def _overlap(one: Span, other: Span) -> bool:
+    return one.start < other.end and other.start < one.end
 
 
 def _logit(score: float) -> float:

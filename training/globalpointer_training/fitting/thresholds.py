@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from modeling_globalpointer.options import SHARE, option
-from modeling_globalpointer.predictor import PredictionOptions, Predictor
+from modeling_globalpointer.plan import PredictionOptions
+from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.selection import chosen_among
 from modeling_globalpointer.settings import Settings
 

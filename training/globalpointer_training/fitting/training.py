@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.settings import ModelSettings
 
 from ..analysis.recipe_report import summarise_recipe
+from ..core.document import Document
 from ..core.errors import InputError
 from ..core.outputs import Source
 from ..core.signatures import with_options
@@ -19,6 +21,7 @@ from ..formats.texts import TextReader
 from ..runtime.loading import load_predictor
 from ..runtime.options import RunOptions
 from .calibration import NOT_CARRIED
+from .checklist import write_checklist
 from .history import extended_history
 from .material import Material, Wishes
 from .options import DEFAULT_ENCODER, ENCODER, TrainingOptions
@@ -26,7 +29,9 @@ from .recipe import AVERAGING, Recipe, Statistics, choose_recipe
 from .rehearsal import MAX_REHEARSED, rehearsed_texts
 from .self_training import self_taught
 from .sources import each_source, held_out_readers, keys_about_texts
-from .updating import describe_changes, held_to_old_answers
+from .teaching import taught
+from .trust import trust_table
+from .updating import describe_changes
 from .workspace import workspace
 
 logger = logging.getLogger(__name__)
@@ -96,12 +101,12 @@ def _follow(
     rehearsed = rehearsed_texts(old, tokenizer, documents, count, recipe.seed) if old else []
     run = Run(recipe.encoder, tokenizer, material.held_out, output, material.scratch, training, rehearsed)
 
-    def labelled() -> Any:
-        return held_to_old_answers(old, documents) if old else documents
+    def complete() -> Iterable[Document]:
+        # With no loss of its own, a type or relation is forgotten as the encoder moves. So the old model labels it.
+        return taught(old, material.complete(), is_same_model=True) if old else material.complete()
 
-    lessons = labelled()
-    if raw.count or documents.incomplete:
-        lessons = self_taught(run, recipe, labelled, raw, material.listed_types(), old)
+    is_filled_in = raw.count or documents.incomplete
+    lessons = self_taught(run, recipe, material, complete, old) if is_filled_in else complete()
     if raw.count:
         report["labelled_by"]["model"] = report["labelled_by"].get("model", 0) + raw.count
     fitted = run.fit(recipe, lessons, {"data": documents.digest, "raw texts": raw.digest})
@@ -113,7 +118,9 @@ def _follow(
     fitted.model.config.history = extended_history(
         run.start, run.start, documents, report, "updated" if old else "trained"
     )
-    run.save(fitted, report)
+    run.save(fitted, report, sources=trust_table(material.sources.values()) if material.sources else ())
+    if not material.has_trusted:
+        write_checklist(run.predictor(fitted), documents, output)
     if material.old and material.old.calibration:
         logger.warning(NOT_CARRIED)
     return result

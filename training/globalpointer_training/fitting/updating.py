@@ -1,7 +1,7 @@
-"""Training on from a finished model: holding what the new data is silent on, and saying what changed."""
+"""What an update changed."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 from modeling_globalpointer.predictor import Predictor
@@ -11,16 +11,8 @@ from ..core.document import Document, gold_spans, is_annotated
 from ..runtime.comparison import side_by_side
 from ..runtime.sharding import find_entities
 from .spool import Spool
-from .teaching import taught
 
 MOST_TEXTS_CHECKED = 2000
-
-
-def held_to_old_answers(old: Predictor, documents: Spool) -> Iterator[Document]:
-    """With no loss of its own, a type or relation is forgotten as the encoder moves. So the old model labels it."""
-    complete = (document for document in documents if not document.get("incomplete"))
-    incomplete = (document for document in documents if document.get("incomplete"))  # A first model fills those in.
-    return chain(taught(old, complete, is_same_model=True), incomplete if documents.incomplete else ())
 
 
 def describe_changes(old: Predictor, new: Predictor, documents: Spool, held_out: Spool | None) -> dict[str, Any]:

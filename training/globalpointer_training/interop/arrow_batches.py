@@ -8,7 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from modeling_globalpointer.pairs import CONTEXT, MARKET
-from modeling_globalpointer.predictor import Plan, Predictor
+from modeling_globalpointer.plan import Plan
+from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.settings import Settings
 
 from ..core.document import with_predictions

@@ -10,7 +10,8 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from modeling_globalpointer.predictor import Plan, Predictor
+from modeling_globalpointer.plan import Plan
+from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.relations import Related
 from modeling_globalpointer.spans import Scored, spans_of
 

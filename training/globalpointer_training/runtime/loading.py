@@ -8,7 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 from modeling_globalpointer.pairs import MARKET
-from modeling_globalpointer.predictor import PredictionOptions, Predictor
+from modeling_globalpointer.plan import PredictionOptions
+from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.settings import Settings
 
 from ..core.errors import InputError, import_extra

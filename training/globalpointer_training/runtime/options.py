@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from modeling_globalpointer.options import SHARE, Options, option, split_names
-from modeling_globalpointer.predictor import PredictionOptions
+from modeling_globalpointer.plan import PredictionOptions
 
 PRECISION = option("auto", "auto is half precision where the device has it", choices=("auto", "fp32", "bf16", "fp16"))
 AGAINST = option(None, "an older model, or its predictions, to compare with", metavar="OLD")

@@ -6,7 +6,8 @@ from itertools import islice, tee
 from typing import Any
 
 from modeling_globalpointer.pairs import Pair
-from modeling_globalpointer.predictor import Plan, Predictor
+from modeling_globalpointer.plan import Plan
+from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.spans import Scored
 
 from ..core.document import Document, blocks

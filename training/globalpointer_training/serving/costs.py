@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from modeling_globalpointer.alignment import NO_EDGE
+from modeling_globalpointer.backend import MAX_SPANS_PER_TOKEN
 from modeling_globalpointer.pairs import Pair
+from modeling_globalpointer.plan import Plan
 from modeling_globalpointer.windows import Window, WindowCutter
 
 from .admission import Holding
@@ -80,6 +82,20 @@ def count_windows(texts: Sequence[Pair], cutter: WindowCutter, usual: WindowCutt
         if count > limits.max_windows:
             raise _too_many_windows(limits)
         yield
+
+
+def count_flood(texts: Sequence[Pair], plan: Plan, limits: Limits) -> Iterator[None]:
+    """At a threshold of 0, each token is an entity of each type, so the model need not run to tell the least size."""
+    size, per_token = 0, min(MAX_SPANS_PER_TOKEN, sum(floor == 0 for floor in plan.floors().values()))
+    for window in (window for pair in texts for window in plan.cutter(pair.text, pair.context)):
+        tokens = sum(NO_EDGE not in edges for edges in zip(window.starts, window.ends, strict=True))
+        check_answer(size := size + tokens * per_token * _LEAST_ENTITY_BYTES, limits)
+        yield
+
+
+def may_flood(texts: Sequence[Pair], plan: Plan, limits: Limits) -> bool:
+    most = sum(len(pair.text) for pair in texts) * MAX_SPANS_PER_TOKEN * _LEAST_ENTITY_BYTES
+    return most > limits.max_answer_bytes and 0 in plan.floors().values()
 
 
 def count_tokens(texts: Sequence[Pair], cutter: WindowCutter, limits: Limits) -> Iterator[None]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from modeling_globalpointer.pairs import Pair
-from modeling_globalpointer.predictor import Plan
+from modeling_globalpointer.plan import Plan
 from modeling_globalpointer.windows import Window
 
 from .costs import Meter

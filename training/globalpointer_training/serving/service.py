@@ -10,7 +10,8 @@ import numpy as np
 from modeling_globalpointer.answers import Answer
 from modeling_globalpointer.pairs import Pair
 from modeling_globalpointer.pipeline_options import PipelineOptions
-from modeling_globalpointer.predictor import Plan, Predictor
+from modeling_globalpointer.plan import Plan
+from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.shapes import Form
 from modeling_globalpointer.spans import Scored
 
@@ -19,7 +20,7 @@ from ..runtime.catalogue import Catalogue
 from .admission import Admission, Holding
 from .batcher import Batcher
 from .chores import Chores
-from .costs import Meter, count_tokens, count_windows, may_have_too_many_windows
+from .costs import Meter, count_flood, count_tokens, count_windows, may_flood, may_have_too_many_windows
 from .jobs import Job
 from .metrics import Metrics
 from .options import Limits
@@ -116,6 +117,8 @@ class Service:
             return []
         if may_have_too_many_windows(texts, plan.cutter, self.plan.cutter, self.limits):
             await self.chores.collect(count_windows(texts, plan.cutter, self.plan.cutter, self.limits))
+        if pool is None and may_flood(texts, plan, self.limits):  # In a full queue, it would wait long for its refusal.
+            await self.chores.collect(count_flood(texts, plan, self.limits))
         self.batcher.queue.put(job := Job(texts, plan, Meter(texts, self.limits, holding), pool))
         self.waiting += 1
         try:

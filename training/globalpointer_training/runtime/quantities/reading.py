@@ -75,13 +75,14 @@ class Quantities:
         if end - start > MAX_CHARACTERS or _CUT_AT_START.match(pair.text, start) or _CUT_AT_END.match(pair.text, end):
             return UNREADABLE
         notation = self._notation or notation_of_market(pair.market[:_LONGEST_CODE])
-        return _remembered(pair.text[start:end], notation, self.types[label])
+        base = self.types[label]
+        return _remembered(pair.text[start:end], notation, base, base == "l" if base else "volume" in label.lower())
 
 
 @lru_cache(2**16)
-def _remembered(text: str, notation: Notation, base: str | None) -> Quantity | str:
+def _remembered(text: str, notation: Notation, base: str | None, is_volume: bool) -> Quantity | str:
     try:
-        quantity = _read_quantity(text, notation, is_volume=base == "l")
+        quantity = _read_quantity(text, notation, is_volume)
     except Unreadable as error:
         return NEEDS_LOCALE if isinstance(error, NeedsLocale) else UNREADABLE
     return quantity if base in (None, quantity.parts[-1][1]) else UNREADABLE
