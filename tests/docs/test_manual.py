@@ -14,6 +14,7 @@ from servers import serving
 from globalpointer_training import evaluate, read_documents, write_documents
 from globalpointer_training.cli.parser import build_parser
 from loopback_hub import LOOPBACK_ONLY, Hub
+from loopback_llm import quotations_of, running_llm
 from processes import python
 from toys import BRANDS, COLORS, THINGS, document, found, make_model, queries, quoted, write_jsonl
 
@@ -26,12 +27,12 @@ def blocks(page, *languages):
     return [(language, code) for language, code in found if language in languages]
 
 
-def as_script(page):
+def as_script(page, llm):
     """Its Python and its `sh` commands in order, for one process."""
     lines = [LOOPBACK_ONLY, "from globalpointer_training.cli import main"]
     for language, code in blocks(page, "python", "sh"):
         lines += [code] if language == "python" else [f"assert not main({c.split()[1:]})" for c in code.splitlines()]
-    return "\n".join(lines)
+    return "\n".join(lines).replace("http://127.0.0.1:8080/v1", llm.url)
 
 
 def label_studio_export(path, documents):
@@ -65,10 +66,12 @@ def run_page(encoder, tmp_path):
     (tmp_path / "titles.txt").write_text("".join(f"{document['text']}\n" for document in queries(40, 2)))
     (tmp_path / "terms.csv").write_text("term,label,id\nAcme,BRAND,007\nTamsa,BRAND,008\n")
     write_markets(tmp_path)
-    with Hub() as hub:
+    (tmp_path / "schema.yaml").write_text(blocks("docs/tutorial.md", "yaml")[0][1])
+    answers = {item["text"]: quotations_of(item) for item in queries(40, 2)}
+    with Hub() as hub, running_llm(lambda text, _: answers[text]) as llm:
         hub.repositories["microsoft/mdeberta-v3-base"] = {f.name: f.read_bytes() for f in Path(encoder).iterdir()}
         threading.Thread(target=hub.serve_forever, daemon=True).start()
-        yield lambda page: python("-c", as_script(page), env=hub.environment(tmp_path / "home"), cwd=tmp_path)
+        yield lambda page: python("-c", as_script(page, llm), env=hub.environment(tmp_path / "home"), cwd=tmp_path)
         hub.shutdown()
 
 

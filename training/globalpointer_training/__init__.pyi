@@ -141,10 +141,13 @@ def predict_on_spark(model: str | PathLike[str], frame: Any, text_column: str = 
     market: str | None = None, rules: Any = None, quantities: Iterable[str] | None = None, locale: str | None = None,
     device: str | None = None, precision: str = 'auto') -> Any: ...
 
-def prelabel(data: Any, terms: Any, *, format: str | None = None, encoding: str | None = None,
-    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
-    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
-    revision: str | None = None, offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
+def prelabel(data: Any, terms: Any = None, *, limit: int | None = None, llm: str | None = None,
+    llm_model: str | None = None, schema: Any = None, examples: Any = None, llm_parameters: Any = None,
+    concurrency: int = 8, answers: str | PathLike[str] | None = None, retry_failed: bool = False, dry_run: bool = False,
+    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
+    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
+    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
+    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
     output: str | PathLike[str] | None = None, to: str | None = None) -> Any: ...
 
 def read_documents(source: Any, *, format: str | None = None, encoding: str | None = None,

@@ -1,0 +1,155 @@
+"""The default encoder's speed on QueryNER's texts, each figure beside its baseline. Run it on an idle machine.
+
+GLOBALPOINTER_DATA=path/to/corpora python benchmarks/deberta_speed.py [NAME ...]
+
+The encoder has mDeBERTa-v3-base's shape, random weights and XLM-R's tokenizer, whose vocabulary is as large.
+"""
+
+import statistics
+import time
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from transformers import AutoConfig, AutoModel, AutoTokenizer, Trainer, TrainerCallback, set_seed
+
+from globalpointer_training import export, find_labels, load_documents, load_pipeline
+from harness import (
+    argument_parser,
+    corpus,
+    documents_of,
+    machine,
+    seconds,
+    table,
+    temporary_model,
+    texts_of,
+    texts_per_second,
+)
+from modeling_globalpointer import AutoModelForGlobalPointerNER
+from prediction_speed import stock_pipeline
+
+TEXTS, LONE_TEXTS, TRAINING_TEXTS, ROUNDS, ENTITIES_A_TEXT = 320, 40, 512, 3, 2
+SIZE = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "intermediate_size": 3072}
+SHAPES = {
+    "bert": {},
+    "deberta-v2": {
+        "relative_attention": True,
+        "position_buckets": 256,
+        "norm_rel_ebd": "layer_norm",
+        "share_att_key": True,
+        "pos_att_type": "p2c|c2p",
+        "position_biased_input": False,
+        "type_vocab_size": 0,
+    },
+}
+
+
+def queries() -> list[str]:
+    return texts_of(corpus("queryner/test.jsonl"))[:TEXTS]
+
+
+def encoder(kind: str, output: Path) -> Path:
+    if not (folder := output / kind).exists():
+        set_seed(0)
+        AutoModel.from_config(AutoConfig.for_model(kind, vocab_size=251_000, **SIZE, **SHAPES[kind])).save_pretrained(
+            folder
+        )
+        AutoTokenizer.from_pretrained("FacebookAI/xlm-roberta-base").save_pretrained(folder)
+    return folder
+
+
+def model(kind: str, output: Path) -> Path:
+    """Its threshold is set so that it finds as many entities as a trained one, and has as much to decode."""
+    if not (folder := output / f"{kind}-model").exists():
+        labels = find_labels(load_documents(corpus("queryner/dev.jsonl")))
+        network = AutoModelForGlobalPointerNER.from_pretrained(encoder(kind, output), id2label=labels, overlap="flat")
+        network.save_pretrained(folder)
+        AutoTokenizer.from_pretrained(encoder(kind, output)).save_pretrained(folder)
+        found = load_pipeline(folder)(queries()[:LONE_TEXTS], threshold=0, overlap="all")
+        scores = sorted(entity["score"] for entities in found for entity in entities)
+        network.config.threshold = scores[-ENTITIES_A_TEXT * LONE_TEXTS]
+        network.config.save_pretrained(folder)
+    return folder
+
+
+def compared(pipelines: dict[str, Any]) -> list[Any]:
+    """Against the first of them."""
+    speeds, first = texts_per_second(pipelines, queries(), ROUNDS), next(iter(pipelines))
+    turns = [
+        {name: seconds(lambda ner=ner, text=text: ner(text)) for name, ner in pipelines.items()}
+        for text in queries()[:LONE_TEXTS]
+    ]
+    lone = {name: 1000 * statistics.median(turn[name] for turn in turns) for name in pipelines}
+    rows = [
+        [name, f"{speed:.0f} ({speed / speeds[first]:.2f}×)", f"{lone[name]:.1f} ms ({lone[first] / lone[name]:.2f}×)"]
+        for name, speed in speeds.items()
+    ]
+    return [["model", "texts per second", "one text, median"], *rows]
+
+
+def float32(output: Path) -> list[Any]:
+    ours = load_pipeline(model("deberta-v2", output), device="cpu", precision="fp32")
+    return compared(
+        {"stock": stock_pipeline(str(encoder("deberta-v2", output)), ours.model.config.labels), "ours": ours}
+    )
+
+
+def int8(output: Path) -> list[Any]:
+    for kind in SHAPES:
+        if not (output / f"{kind}-int8").exists():
+            export(model(kind, output), queries()[:LONE_TEXTS], output / f"{kind}-int8", int8=True, min_agreement=0)
+    return compared({kind: load_pipeline(output / f"{kind}-int8") for kind in SHAPES})
+
+
+class StepClock(TrainerCallback):
+    """Loading and saving are left out, as they take the same time however long an epoch is."""
+
+    seconds = 0.0
+
+    def on_step_begin(self, *args: Any, **kwargs: Any) -> None:
+        self._start = time.perf_counter()
+
+    def on_step_end(self, *args: Any, **kwargs: Any) -> None:
+        self.seconds += time.perf_counter() - self._start
+
+
+def epoch(output: Path, *switched_off: str) -> float:
+    clock, train = StepClock(), Trainer.train
+
+    def timed(trainer: Trainer, **keywords: Any) -> Any:
+        trainer.add_callback(clock)
+        return train(trainer, **keywords)
+
+    documents = documents_of(corpus("queryner/train.jsonl"))[:TRAINING_TEXTS]
+    options = {"encoder": encoder("deberta-v2", output), "epochs": 1, "token_loss": 0, "precision": "fp32"}
+    with ExitStack() as stack:
+        stack.enter_context(patch.object(Trainer, "train", timed))
+        for name in switched_off:
+            stack.enter_context(patch(name, lambda *_: nullcontext()))
+        stack.enter_context(temporary_model(documents, **options))
+    return clock.seconds
+
+
+def training(output: Path) -> list[Any]:
+    attention = "modeling_globalpointer.modeling.keep_rows_in_reach"
+    embeddings = "globalpointer_training.fitting.run.only_rows_in_use"
+    times = {
+        "stock attention, all word embeddings": epoch(output, attention, embeddings),
+        "stock attention, the word embeddings in use": epoch(output, attention),
+        "ours": epoch(output),
+    }
+    rows = ([name, f"{taken:.1f} ({taken / times['ours']:.2f}×)"] for name, taken in times.items())
+    return [["training", f"seconds for {TRAINING_TEXTS} queries"], *rows]
+
+
+def main() -> None:
+    benchmarks = {each.__name__: each for each in (float32, int8, training)}
+    arguments = argument_parser(__doc__, benchmarks, output="runs/deberta").parse_args()
+    print(machine())
+    for name in arguments.names:
+        print(table(benchmarks[name](arguments.output)), flush=True)
+
+
+if __name__ == "__main__":
+    main()
