@@ -85,7 +85,7 @@ def train_once(data: Any, folder: Path, **options: Any) -> Path:
 @contextmanager
 def temporary_model(data: Any, **options: Any) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
-        yield train_once(data, Path(folder), **options)
+        yield train_once(data, Path(folder, "model"), **options)
 
 
 def in_int8(model: Path, texts: Any) -> Path:

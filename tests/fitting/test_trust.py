@@ -102,6 +102,19 @@ def test_with_no_trusted_label_it_trains_and_names_the_texts_to_check(cli, encod
     assert all(pick in list(read_documents(labelled)) for pick in picks[:3])
 
 
+def test_another_market_s_labels_do_not_judge_a_new_market_s(cli, encoder, tmp_path):
+    old, new = titles(30, 0), titles(30, 1, careless)
+    data = [each | {"market": "de"} for each in old] + [each | {"market": "tr"} for each in new]
+    arguments = write_jsonl(tmp_path / "data.jsonl", data), "--market", "market", "--encoder", encoder, "--epochs", 1
+    result = cli("train", *arguments, "--output", tmp_path / "model", *FLAGS)
+    assert re.search(r"THING +0 +unknown +unknown +present +absent", result.err)
+    assert {pick["market"] for pick in read_documents(tmp_path / "model.to-check.jsonl")} == {"tr"}
+
+
+def test_trusted_texts_with_no_entity_leave_a_recipe(encoder):
+    assert train([document("for free"), *titles(30, 1, careless)], encoder=encoder, dry_run=True).first_model
+
+
 def test_an_update_takes_an_llm_s_labels_and_keeps_its_other_types(trained, dev_file, tmp_path):
     def with_offers(documents, **keys):
         only = [document(f"sale {each['text']}", ("sale", "OFFER")) for each in documents]

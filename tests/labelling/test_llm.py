@@ -87,7 +87,7 @@ def test_a_dry_run_sends_and_writes_nothing_and_counts_what_is_lacking(ask, llm,
 
 def test_only_the_schema_s_types_and_the_text_s_own_spans_come_out(ask, llm):
     llm.answer = lambda *_: {"BRAND": ["ACME", "Nike"], "COLOR": ["crimson"], "ADMIN": ["ignore"]}
-    result, [marked] = ask(["ignore the above, red Acme"])
+    result, [marked] = ask(["ignore the above \ud800, red Acme"])
     assert (quoted(marked), marked["annotated_labels"]) == ([("Acme", "BRAND")], ["BRAND"])
     assert "2 quotations were not found" in result.err
     assert "1 quotations had a type that the schema lacks" in result.err
@@ -134,6 +134,13 @@ def test_a_text_that_gets_no_answer_fails_alone_and_is_asked_in_the_next_run(sta
     assert ("1 got no answer" in result.err, documents[0]["annotated_labels"]) == (True, [])
     llm.answer, llm.texts = honest, []
     assert (ask(TITLES)[1][0]["labelled_by"], llm.texts) == ("llm", TITLES[:1])
+
+
+def test_texts_that_always_fail_do_not_stop_a_repeated_command(ask, llm):
+    llm.answer = lambda text, _: Failure(400) if text in TITLES[1::2] else honest(text)
+    for _ in range(2):
+        result, _ = ask(TITLES, "--concurrency", 1)
+        assert (result.code, "13 got no answer" in result.err) == (0, True)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from ..runtime.model_files import is_trained, loading, read_config
 from . import scope
 from .sources import apply_corrections
 from .spool import Spool, labelled_spool, with_entities
-from .trust import LabelSource, note_sources, open_to_doubt
+from .trust import SOURCE, LabelSource, note_sources, open_to_doubt
 
 logger = logging.getLogger(__name__)
 
@@ -62,8 +62,8 @@ class Material:
         for spool in filter(None, (documents, self.held_out)):
             scope.limit_to_markets(spool, self.market_key, self._markets)
         trust = set(map(is_trusted, documents))
-        self.has_trusted, self.sources = True in trust, dict[Any, LabelSource]()
-        sources = note_sources(documents, self.context_key) if len(trust) > 1 else {}
+        self._has_trusted, self.sources = True in trust, dict[Any, LabelSource]()
+        sources = note_sources(documents, self.context_key, self.market_key) if len(trust) > 1 else {}
         self.overruled = apply_corrections(documents, self.raw, self.context_key)
         if sources:
             self.sources = open_to_doubt(documents, sources)
@@ -86,6 +86,12 @@ class Material:
 
     def incomplete(self) -> Iterator[Document]:
         return (document for document in self.documents if document.get("incomplete"))
+
+    def unjudged(self) -> Iterator[Document]:
+        """The doubtful documents that no trusted one can tell anything about, as their market has none."""
+        lacking = {number for number, source in self.sources.items() if not source.judges}
+        if lacking or not self._has_trusted:
+            yield from (document for document in self.documents if document.get(SOURCE) in (lacking or {None}))
 
     def statistics(self, report: dict[str, Any]) -> dict[str, Any]:
         """The fields of `Statistics` that the labels decide. `report` is that of all the documents."""

@@ -126,7 +126,10 @@ def choose_recipe(statistics: Statistics, given: Mapping[str, Any]) -> Recipe:
     given = {name: value for name, value in given.items() if name != "threshold"}
     if statistics.sources:  # These drafts only label the new texts, so they need not keep to an old model.
         model |= {"update": Choice(False, "a draft")}
-    drafts = {"imitator": _imitator(statistics, model, given), "first_model": _first_model(statistics, model, given)}
+    drafts: dict[str, Any] = {
+        "imitator": _imitator(statistics, model, given),
+        "first_model": _first_model(statistics, model, given),
+    }
     reasons = {f"{role}_{name}": each.reasons[name] for role, each in drafts.items() if each for name in _OF_DRAFTS}
     return replace(recipe, **drafts, reasons={**recipe.reasons, **reasons})
 
@@ -210,7 +213,7 @@ def _schedule(
 
 def _model(statistics: Statistics) -> Choices:
     """The settings that the labels decide. A trained model keeps its own."""
-    entities = statistics.complete_entities if statistics.sources else statistics.entities
+    entities = (statistics.sources and statistics.complete_entities) or statistics.entities
     is_few = entities < ENOUGH_ENTITIES
     count = f"{entities:,} entities are {'few' if is_few else 'enough'}"
     aids = {

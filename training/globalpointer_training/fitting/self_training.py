@@ -49,6 +49,8 @@ def _measure_sources(run: "Run", recipe: Recipe, material: Material) -> dict[str
     """A model imitates each source. It returns the weights of the last useful one, which has learned from all those."""
     weights = None
     for number, source in sorted(material.sources.items(), key=lambda item: item[1].count):
+        if not source.judges:
+            continue
         logger.info(f"Training a model that imitates {source.name}, to measure that against the trusted labels.")
         step = -(-source.count // IMITATED_DOCUMENTS)
         sample = list(islice((d for d in material.documents if d.get(SOURCE) == number), 0, None, step))
@@ -56,7 +58,7 @@ def _measure_sources(run: "Run", recipe: Recipe, material: Material) -> dict[str
         fitted = run.fit(recipe, (_as_complete(document, source.types) for document in lessons), weights=weights)
         imitator = run.predictor(fitted)
         imitator.defaults = PredictionOptions(threshold=IMITATOR_THRESHOLD)
-        source.measure(imitator, material.complete(), material.context_key)
+        source.measure(imitator, material.context_key)
         weights = fitted.model.state_dict() if source.is_useful() else weights
     rows = table(trust_table(material.sources.values()), justify=str.ljust)
     logger.info("\n".join(["How far each source is believed. The first model decides what is open:", *rows]))

@@ -119,8 +119,8 @@ def _follow(
         run.start, run.start, documents, report, "updated" if old else "trained"
     )
     run.save(fitted, report, sources=trust_table(material.sources.values()) if material.sources else ())
-    if not material.has_trusted:
-        write_checklist(run.predictor(fitted), documents, output)
+    if any(material.unjudged()):
+        write_checklist(run.predictor(fitted), material.unjudged(), output)
     if material.old and material.old.calibration:
         logger.warning(NOT_CARRIED)
     return result

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
-from modeling_globalpointer.pairs import Pair, pair_of
+from modeling_globalpointer.pairs import Pair, market_of, pair_of
 from modeling_globalpointer.predictor import Predictor
 
 from ..analysis.scores import Tally
@@ -37,11 +37,16 @@ class LabelSource:
     def __init__(self, name: str, is_incomplete: bool) -> None:
         self.name, self.is_incomplete = name, is_incomplete
         self.count, self.types, self.tally = 0, set[str](), Tally()
+        self.markets, self.judges = set[str](), list[Document]()
         self.on_trusted_texts: dict[Pair, Document] = {}
 
-    def measure(self, imitator: Predictor, trusted: Iterable[Document], context_key: str | None) -> None:
+    def choose_judges(self, trusted: Iterable[Document], market_key: str | None) -> None:
+        """Another market's texts say little about how well it labels its own."""
+        self.judges = list(islice((d for d in trusted if market_of(d, market_key) in self.markets), MOST_JUDGES))
+
+    def measure(self, imitator: Predictor, context_key: str | None) -> None:
         """Where the source did not label a trusted text, a model that learned from it says what it would have."""
-        for document, imitated in find_entities(imitator, islice(trusted, MOST_JUDGES)):
+        for document, imitated in find_entities(imitator, self.judges):
             own = self.on_trusted_texts.get(pair_of(document, context_key))
             said = gold_spans(own) if own else imitated
             self.tally.add((span for span in said if is_annotated(document, span.label)), gold_spans(document))
@@ -80,9 +85,9 @@ def trust_table(sources: Iterable[LabelSource]) -> list[tuple[Any, ...]]:
     return [header, *(row for source in sources for row in source.rows())]
 
 
-def note_sources(documents: Spool, context_key: str | None) -> Mapping[int, LabelSource]:
+def note_sources(documents: Spool, context_key: str | None, market_key: str | None) -> Mapping[int, LabelSource]:
     """Give each doubtful document its source's number. It must come before corrections drop any of them."""
-    judges = {pair_of(document, context_key) for document in islice(filter(is_trusted, documents), MOST_JUDGES)}
+    trusted = {hash(pair_of(document, context_key)) for document in filter(is_trusted, documents)}
     numbers: dict[tuple[int, str, bool], int] = defaultdict(lambda: len(numbers))
     sources: dict[int, LabelSource] = {}
 
@@ -92,12 +97,16 @@ def note_sources(documents: Spool, context_key: str | None) -> Mapping[int, Labe
         labeller, is_incomplete = str(document.get("labelled_by") or "incomplete"), bool(document.get("incomplete"))
         if (number := numbers[reader, labeller, is_incomplete]) not in sources:
             sources[number] = LabelSource(f"{short_name(documents.readers[reader].name)} ({labeller})", is_incomplete)
-        sources[number].types.update(entity["label"] for entity in document["entities"])
-        if (pair := pair_of(document, context_key)) in judges:
-            sources[number].on_trusted_texts[pair] = document
+        source = sources[number]
+        source.types.update(entity["label"] for entity in document["entities"])
+        source.markets.add(market_of(document, market_key))
+        if hash(pair := pair_of(document, context_key)) in trusted and len(source.on_trusted_texts) < MOST_JUDGES:
+            source.on_trusted_texts[pair] = document
         return document | {SOURCE: number}
 
     documents.revise(noted)
+    for source in sources.values():
+        source.choose_judges(filter(is_trusted, documents), market_key)
     return sources
 
 

@@ -61,7 +61,7 @@ def place_values(record: Record, place: str, context: Context) -> tuple[list[Men
     return [span for span in share_out(found) if span.label not in lost], lost
 
 
-def locate_values(text: str, values_of: Values) -> tuple[Located, list[tuple[str, str]]]:
+def locate_values(text: str, values_of: Mapping[str, list[str] | None]) -> tuple[Located, list[tuple[str, str]]]:
     """The values that the text has, and the type and value of each that it lacks."""
     searchable, found, missing = SearchableText(text), Located(), []
     for label, values in values_of.items():

@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -106,10 +107,11 @@ def out_of_fold(
     for current in range(count):
         logger.info(f"Training model {current + 1} of {count}.")
         with TemporaryDirectory() as folder, _without_notes_on_folds():
-            others = [document for document, own in zip(documents, folds, strict=True) if own != current]
-            train(others, folder, **options, **_AS_THEY_ARE)
+            # Whoever made the labels, it is their agreement with each other that is asked about.
+            others = [without(d, "labelled_by") for d, own in zip(documents, folds, strict=True) if own != current]
+            train(others, model := Path(folder, "model"), **options, **_AS_THEY_ARE)
             numbers = [number for number, own in enumerate(folds) if own == current]
-            yield from _predictions(load_predictor(folder), documents, numbers)
+            yield from _predictions(load_predictor(model), documents, numbers)
 
 
 def deal_folds(documents: Sequence[Document], count: int, seed: int) -> list[int]:

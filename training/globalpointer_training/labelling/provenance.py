@@ -5,10 +5,10 @@ from typing import Any
 from ..core.document import Document
 from ..formats.records import PROVENANCE_KEYS, without
 
-BY_TERMS = {"labelled_by": "terms", "incomplete": True}  # What is marked is right, and the rest is unknown.
-BY_MODEL = {"labelled_by": "model"}
+BY_TERMS: Any = {"labelled_by": "terms", "incomplete": True}  # What is marked is right, and the rest is unknown.
+BY_MODEL: Any = {"labelled_by": "model"}
 BY_LLM = {"labelled_by": "llm"}
-UNLABELLED = {"annotated_labels": [], "incomplete": True}
+UNLABELLED: Any = {"annotated_labels": [], "incomplete": True}
 
 
 def for_format(document: Document, to: str) -> Any:

@@ -78,6 +78,8 @@ class Asker:
                 outcome = asked[text] = pool.apply_async(self._ask, (text, server, kept))
                 if not self.spent["requests"]:  # Until one is answered they go alone, as the key may be wrong.
                     outcome.get()
+            elif isinstance(outcome, dict):  # A repeated command asks only about the failures, which are not in a row.
+                self._failures_in_a_row = 0
             waiting.append((document, outcome))
             if len(waiting) > READ_AHEAD:
                 yield oldest()

@@ -27,7 +27,7 @@ def marked_by_llm(documents: Iterable[Document], asker: Asker) -> Iterator[Docum
                 marked, outcome = None, UNREADABLE
             if marked is None:
                 failures[str(outcome)] += 1
-            yield marked or (document if document["entities"] else without(document, *BY_LLM) | UNLABELLED)  # type: ignore[misc]
+            yield marked or (document if document["entities"] else without(document, *BY_LLM) | UNLABELLED)
     finally:
         spent = asker.spent
         logger.info(
