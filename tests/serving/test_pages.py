@@ -9,6 +9,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from servers import Gate, receive, serving
 
+from globalpointer_training import tune
+
 TEXT = "buy red Acme boots"
 TERMS = [{"term": "Acmee", "label": "BRAND", "id": "007"}]
 
@@ -62,6 +64,17 @@ def test_it_draws_the_entities_and_shows_their_ids(page, server):
     assert set(page.locator(".caption bdi").all_text_contents()) >= {"COLOR", "PRODUCT", "BRAND"}
     expect(page.get_by_role("row").filter(has_text="007")).to_contain_text("BRAND")
     assert page.locator("img").count() == 0
+
+
+def test_it_shows_the_confidence_and_sends_the_market(page, exported, dev_file, tmp_path):
+    tune(model := shutil.copytree(exported, tmp_path / "model"), dev_file)
+    rules = [{"term": "buy", "label": "BRAND", "action": "force", "market": "de"}]
+    with serving(model, rules=rules) as server:
+        try_text(page, server)
+        expect(page.get_by_role("table").get_by_text("confidence", exact=True)).to_be_visible()
+        expect(page.get_by_role("cell", name="buy", exact=True)).to_have_count(0)
+        page.get_by_label("Market").fill("de")
+        expect(page.get_by_role("cell", name="buy", exact=True).first).to_be_visible()
 
 
 def test_it_shows_keys_that_it_has_never_heard_of(page, server):

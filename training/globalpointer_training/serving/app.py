@@ -36,7 +36,7 @@ def make_app(service: Service, api_key: str | None = None) -> Starlette:
     operations = (_ENTITY_OPERATIONS if service.has_head else _BARE_ENCODER_OPERATIONS) + _OTHER_OPERATIONS
     api = describe_api(operations, service, has_key=bool(api_key))
     docs = docs_page(api)
-    home = try_page() if service.has_head else docs
+    home = try_page(service.predictor) if service.has_head else docs
     keyless: dict[str, Callable[[], Response]] = {
         "/": lambda: HTMLResponse(home),
         "/docs": lambda: HTMLResponse(docs),

@@ -8,14 +8,14 @@ class Trouble extends Error {
   }
 }
 
-async function ask(text, key, signal) {
+async function ask(text, beside, key, signal) {
   const request = new AbortController();
   const stop = () => request.abort();
   signal.addEventListener("abort", stop);
   const watch = setInterval(() => checkHealth(request), HEALTH_EVERY);
   let response, content;
   try {
-    const body = JSON.stringify({ inputs: text.toWellFormed() });
+    const body = JSON.stringify({ inputs: { ...beside, text: text.toWellFormed() }, parameters: { details: true } });
     response = await fetch(".", { method: "POST", headers: headersFor(key), body, signal: request.signal });
     content = await response.text();
   } catch {

@@ -5,13 +5,21 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
+from modeling_globalpointer.pairs import CONTEXT, MARKET
+from modeling_globalpointer.predictor import Predictor
+
 from ..viewing.assets import asset, drawing_script
 from .options import Limits
 
 
-def try_page() -> str:
+def try_page(predictor: Predictor) -> str:
+    """It has a box for each thing that the model takes beside a text."""
+    keys = {MARKET: predictor.market_key, CONTEXT: predictor.context_key}
+    boxes = [
+        f'<label class="beside">{n.title()} <input name="{n}" autocomplete="off"></label>' for n in keys if keys[n]
+    ]
     script = drawing_script() + _own("asking.js") + _own("try.js")
-    return _page(f"{_own('try.html')}<script>{script}</script>")
+    return _page(f"{_own('try.html').format(boxes=''.join(boxes))}<script>{script}</script>")
 
 
 def docs_page(api: dict[str, Any]) -> str:

@@ -2,17 +2,19 @@
 const SIGN_OF_WAITING = 300, FIRST_RETRY = 1000, LAST_RETRY = 4000;  // In milliseconds.
 const [input, key, keyBox, count, failure, waiting, main] =
   ["#text", "#key", "#key-box", "#count", "#error", "#waiting", "main"].map((selector) => document.querySelector(selector));
+const boxes = [...document.querySelectorAll(".beside input")];  // For a market and a context.
 const labels = new Set();  // In the order of their first sight, so that a type keeps its colour.
 let asking, views = [], showsJson = false;
 
 async function update() {
   asking?.abort();  // The server then drops the older text.
   const { signal } = asking = new AbortController(), text = input.value;
+  const beside = Object.fromEntries(boxes.map((box) => [box.name, box.value.toWellFormed()]));
   main.ariaBusy = "true";
   const slow = setTimeout(() => signal.aborted || clear(failure.textContent, "Waiting for the server…"), SIGN_OF_WAITING);
   for (let pause = FIRST_RETRY; !signal.aborted; pause = Math.min(2 * pause, LAST_RETRY)) {
     try {
-      const answer = await ask(text, key.value, signal);
+      const answer = await ask(text, beside, key.value, signal);
       if (!signal.aborted) show(text, answer);
       break;
     } catch (trouble) {
@@ -43,7 +45,7 @@ function show(text, answer) {
   clear();
   key.ariaInvalid = "false";
   if (!text) return;
-  const { entities, ...ofText } = Array.isArray(answer) ? { entities: answer } : answer;
+  const { entities, ...ofText } = answer;
   const marks = entities.map(({ entity_group, score, word, start, end, relations, ...details }) => (
     { label: entity_group, score, start, end, details }
   ));
@@ -88,11 +90,11 @@ function redraw() {
 // The text and the key are kept for as long as the tab is, so that Back and a reload bring the result back.
 function withStorage(use) {
   try {
-    for (const field of [input, key]) use(field, `${location.pathname}#${field.id}`);
+    for (const field of [input, key, ...boxes]) use(field, `${location.pathname}#${field.id || field.name}`);
   } catch {}  // The browser may forbid storage, or the text may be too long for it.
 }
 
-for (const field of [input, key]) field.addEventListener("input", update);
+for (const field of [input, key, ...boxes]) field.addEventListener("input", update);
 addEventListener("resize", redraw);
 addEventListener("pagehide", () => withStorage((field, name) => sessionStorage.setItem(name, field.value)));
 addEventListener("pageshow", () => {
