@@ -33,7 +33,7 @@ from .options import TrainingOptions
 from .recipe import Statistics, choose_student_recipe
 from .scope import without_thresholds
 from .sources import each_source, held_out_readers, keys_about_texts
-from .spool import labelled_spool, with_entities
+from .spool import held_out_spool, labelled_spool
 from .teaching import taught
 from .workspace import workspace
 
@@ -84,16 +84,8 @@ def distill(
 
     with workspace(output, training.overwrite, [*readers, *eval_readers], folder) as scratch:
         predictor = load_predictor(folder, running)
-        texts = Lessons(
-            labelled_spool(readers, scratch / "train", False),
-            predictor,
-            holds_out=not eval_readers,
-        )
-        held_out = (
-            with_entities(labelled_spool(eval_readers, scratch / "eval", training.types_per_file))
-            if eval_readers
-            else None
-        )
+        texts = Lessons(labelled_spool(readers, scratch / "train", False), predictor, holds_out=not eval_readers)
+        held_out = held_out_spool(eval_readers, scratch, training.types_per_file)
         if encoder is None:
             save_student(folder, layers, scratch / "student")
         start = encoder or scratch / "student"

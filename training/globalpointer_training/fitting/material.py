@@ -16,7 +16,7 @@ from ..core.outputs import Source
 from ..runtime.model_files import is_trained, loading, read_config
 from . import scope
 from .sources import apply_corrections
-from .spool import Spool, labelled_spool, with_entities
+from .spool import Spool, held_out_spool, labelled_spool, with_entities
 from .trust import SOURCE, LabelSource, note_sources, open_to_doubt
 
 logger = logging.getLogger(__name__)
@@ -44,9 +44,7 @@ class Material:
         self._wishes, self.scratch, per_file = wishes, scratch, wishes.types_per_file
         self.documents = documents = labelled_spool(readers, scratch / "train", per_file)
         _leave_out_unlabelled(documents)
-        self.held_out = (
-            with_entities(labelled_spool(eval_readers, scratch / "eval", per_file)) if eval_readers else None
-        )
+        self.held_out = held_out_spool(eval_readers, scratch, per_file)
         self.raw = Spool(raw_readers, scratch / "raw")
         saved = read_config(start) if is_trained(start) else {}
         with loading(start, CONFIG):

@@ -67,6 +67,10 @@ def labelled_spool(readers: Sequence[Any], path: Path, types_per_file: bool) -> 
     return spool
 
 
+def held_out_spool(readers: Sequence[Any], scratch: Path, types_per_file: bool) -> Spool | None:
+    return with_entities(labelled_spool(readers, scratch / "eval", types_per_file)) if readers else None
+
+
 def with_entities(spool: Spool) -> Spool:
     if not any(spool.types):
         raise InputError(f"{spool.name} holds no entities, so there is nothing to learn or to score.")

@@ -12,7 +12,7 @@ from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.relations import Related
 from modeling_globalpointer.selection import FLAT_OVERLAPS, select
 from modeling_globalpointer.shapes import Entity
-from modeling_globalpointer.spans import Scored, Span, sigmoid, spans_of
+from modeling_globalpointer.spans import Scored, Span, logit, sigmoid, spans_of
 
 from ..core.document import Document, gold_relations, is_annotated, with_predictions
 from ..runtime.processes import is_first_process
@@ -22,7 +22,6 @@ SOFT_TARGET = "_soft_target"  # The key of an entity that a model is only so sur
 ONLY_NEAR = "_only_near"  # A document's key: for some types, the spans of which any further entity must overlap one.
 
 _FAINTEST = 4  # A span whose logit is this far below its threshold gets the target 0.
-_NEAR_CERTAIN = 1e-9
 
 
 def taught(teacher: Predictor, documents: Iterable[Document], is_same_model: bool = False) -> Iterator[Document]:
@@ -47,7 +46,7 @@ def taught(teacher: Predictor, documents: Iterable[Document], is_same_model: boo
         thresholds = thresholds_of(document)
         spans = {span: scores[span] for span in _open_spans(document, scores, teacher.settings.overlap)}
         # The loss is least where a span's logit is half that of its target.
-        logits = [2 * _logit(p) if is_same_model else _logit(p) - _logit(thresholds[s.label]) for s, p in spans.items()]
+        logits = [2 * logit(p) if is_same_model else logit(p) - logit(thresholds[s.label]) for s, p in spans.items()]
         targets = sigmoid(np.array(logits)).tolist()
         soft = [span._asdict() | {SOFT_TARGET: target} for span, target in zip(spans, targets, strict=True)]
         passing = {span: score for span, score in spans.items() if score > thresholds[span.label]}
@@ -59,7 +58,7 @@ def taught(teacher: Predictor, documents: Iterable[Document], is_same_model: boo
 
 
 def _lowered(thresholds: dict[str, float]) -> dict[str, float]:
-    return {label: float(sigmoid(_logit(value) - _FAINTEST)) if value < 1 else 1 for label, value in thresholds.items()}
+    return {label: float(sigmoid(logit(value) - _FAINTEST)) if value < 1 else 1 for label, value in thresholds.items()}
 
 
 def filled_in(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Document]:
@@ -123,7 +122,3 @@ def _open_spans(document: Document, scores: Scored, overlap: str) -> Iterator[Sp
 
 def _overlap(one: Span, other: Span) -> bool:
     return one.start < other.end and other.start < one.end
-
-
-def _logit(score: float) -> float:
-    return float(np.log(max(score, _NEAR_CERTAIN) / max(1 - score, _NEAR_CERTAIN)))
