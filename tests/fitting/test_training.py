@@ -183,7 +183,7 @@ def test_several_gpus_of_one_process_share_a_batch_of_like_length(monkeypatch, t
     ],
 )
 def test_a_new_model_takes_its_overlap_from_its_data(entities, others, expected, encoder, tmp_path, cli):
-    items = [document("red Acme hat", *entities) | others] * 200 + [document("ab", ("a", "A"), ("ab", "A"))]
+    items = [document("red Acme hat", *entities) | others] * 200 + [document("ab", ("a", "B"), ("ab", "B"))]
     err = cli(
         "train", write_jsonl(tmp_path / "data", items), "--encoder", encoder, "--epochs", 1, "--output", tmp_path
     ).err

@@ -6,9 +6,8 @@ import pytest
 
 from globalpointer_training import InputError, predict, suggest
 from globalpointer_training.core import document as documents_module
-from globalpointer_training.labelling import suggesting
 from globalpointer_training.runtime.loading import load_predictor
-from globalpointer_training.runtime.picking import spread_out
+from globalpointer_training.runtime.picking import most_uncertain, spread_out
 from toys import document, parse_jsonl, queries, write_jsonl
 
 
@@ -67,5 +66,5 @@ def test_holds_only_a_shortlist_of_the_pool(trained, monkeypatch):
 
     alive, held = weakref.WeakValueDictionary(), []
     monkeypatch.setattr(documents_module, "_BLOCK_DOCUMENTS", 20)
-    assert len(suggesting._most_uncertain(load_predictor(trained), pool(), 10)) == 10
+    assert len(most_uncertain(load_predictor(trained), pool(), 10)) == 10
     assert max(held) < 100  # The shortlist, and the blocks that are read ahead.
