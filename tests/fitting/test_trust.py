@@ -115,6 +115,11 @@ def test_trusted_texts_with_no_entity_leave_a_recipe(encoder):
     assert train([document("for free"), *titles(30, 1, careless)], encoder=encoder, dry_run=True).first_model
 
 
+def test_a_user_s_own_key_is_not_taken_for_a_source(encoder):
+    data = [each | {"_source": {"shop": 7}} for each in titles(20, 0) + titles(30, 1, careless)]
+    assert train(data, encoder=encoder, dry_run=True).imitator
+
+
 def test_an_update_takes_an_llm_s_labels_and_keeps_its_other_types(trained, dev_file, tmp_path):
     def with_offers(documents, **keys):
         only = [document(f"sale {each['text']}", ("sale", "OFFER")) for each in documents]

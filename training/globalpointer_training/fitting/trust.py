@@ -15,7 +15,8 @@ from .history import short_name
 from .spool import Spool
 from .teaching import ONLY_NEAR
 
-SOURCE = "_source"  # The key under which a doubtful document has its source's number.
+# The key under which a doubtful document has its source's number. Elasticsearch's exports have a "_source".
+SOURCE = "_label_source"
 
 LEAST_PRECISION, LEAST_RECALL = 0.75, 0.9
 LEAST_USEFUL_F1 = 0.2
