@@ -17,6 +17,9 @@ class Span(NamedTuple):
     end: int  # Exclusive.
     label: str
 
+    def overlaps(self, other: "Span") -> bool:
+        return self.start < other.end and other.start < self.end
+
 
 Scored = dict[Span, float]
 

@@ -98,7 +98,7 @@ def _contradicts(winner: Document, loser: Document) -> bool:
     """On the types that both were labelled for. The gaps of an incomplete document contradict nothing."""
     if winner.get("incomplete"):
         pairs = product(gold_spans(winner), gold_spans(loser))
-        return any(one != other and one.start < other.end and other.start < one.end for one, other in pairs)
+        return any(one != other and one.overlaps(other) for one, other in pairs)
     ours, theirs = (
         {span for span in gold_spans(each) if is_annotated(winner, span.label) and is_annotated(loser, span.label)}
         for each in (winner, loser)

@@ -108,17 +108,13 @@ def _open_spans(document: Document, scores: Scored, overlap: str) -> Iterator[Sp
 
     def clashes(span: Span, mark: Span) -> bool:
         may_nest = overlap not in FLAT_OVERLAPS and span.label != mark.label and span[:2] != mark[:2]
-        return _overlap(span, mark) and not may_nest
+        return span.overlaps(mark) and not may_nest
 
     near: Any = document.get(ONLY_NEAR, {})
     for span in scores:
-        if span.label in near and not any(_overlap(span, place) for place in near[span.label]):
+        if span.label in near and not any(map(span.overlaps, near[span.label])):
             continue
         if not is_annotated(document, span.label) or (
             document.get("incomplete") and not any(clashes(span, mark) for mark in marks)
         ):
             yield span
-
-
-def _overlap(one: Span, other: Span) -> bool:
-    return one.start < other.end and other.start < one.end
