@@ -1,19 +1,21 @@
 """`adapt`: masked-language-model training on raw text."""
 
+import copy
 import random
 
 import pytest
 import torch
 from safetensors.torch import load_file
-from transformers import AutoModel, AutoModelForMaskedLM
+from transformers import AutoModel, AutoModelForMaskedLM, AutoTokenizer, BertTokenizer
 
 from globalpointer_training import InputError, adapt, check, train
+from globalpointer_training.fitting.guessing import guess_only_hidden_tokens
 from globalpointer_training.fitting.masking import Masker, RawWindows
 from globalpointer_training.fitting.next_sentences import half_random, true_pairs
 from globalpointer_training.fitting.progress import TrainingProgress
 from globalpointer_training.formats.texts import TextReader
 from modeling_globalpointer.pairs import Pair
-from toys import FILLERS, QUICK, encoder_config, make_model, queries
+from toys import ENCODERS, FILLERS, QUICK, encoder_config, make_model, queries
 
 TEXTS = [document["text"] for document in queries(400, seed=5)]
 
@@ -48,6 +50,40 @@ def test_the_loss_falls_and_train_takes_the_result(masked_model, train_file, dev
     assert "no usable" not in warnings_logged()
     options = QUICK | {"encoder": str(tmp_path / "adapted"), "epochs": 6}
     assert train(train_file, tmp_path / "model", eval_data=dev_file, **options)["f1"] > 0.9
+
+
+@pytest.mark.parametrize("kind", ENCODERS)
+def test_guessing_only_the_hidden_tokens_gives_the_stock_loss_and_gradients(kind):
+    torch.manual_seed(0)
+    stock = AutoModelForMaskedLM.from_config(encoder_config(kind)).eval()
+    guess_only_hidden_tokens(quick := copy.deepcopy(stock))
+    ids = torch.randint(5, 20, (3, 9))
+    labels = ids.where(torch.rand(3, 9) < 0.3, -100)
+    whole, sparse = (model(input_ids=ids, labels=labels) for model in (stock, quick))
+    (whole.loss + sparse.loss).backward()
+    assert sparse.logits.shape[:2] == (1, (labels != -100).sum())
+    torch.testing.assert_close(sparse.loss, whole.loss)
+    torch.testing.assert_close(*([weight.grad for weight in model.parameters()] for model in (quick, stock)))
+
+
+def test_a_vocabulary_without_capitals_is_read_in_lower_case(train_file, tmp_path):
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "acme"]
+    for name, capitals in (("small", []), ("cased", ["A"])):
+        vocabulary = {token: index for index, token in enumerate(tokens + capitals)}
+        BertTokenizer(vocab=vocabulary, do_lower_case=False).save_pretrained(tmp_path / name)
+        AutoModelForMaskedLM.from_config(encoder_config()).save_pretrained(tmp_path / name)
+    small, cased = ({"encoder": str(tmp_path / name)} for name in ("small", "cased"))
+    recipes = [train(train_file, dry_run=True, **each) for each in (small, cased, small | {"lowercase": False})]
+    assert [recipe.lowercase for recipe in recipes] == [True, False, False]
+    assert "no capital" in recipes[0].reasons["lowercase"]
+    adapt(TEXTS, tmp_path / "adapted", epochs=1, **small)
+    train(train_file, tmp_path / "chosen", epochs=1, **small)
+    train(train_file, tmp_path / "declined", epochs=1, lowercase=False, **small)
+    train(train_file, tmp_path / "updated", epochs=1, encoder=str(tmp_path / "declined"))
+    read = [
+        AutoTokenizer.from_pretrained(tmp_path / name).tokenize("Acme") for name in ("adapted", "chosen", "updated")
+    ]
+    assert read == [["acme"], ["acme"], ["[UNK]"]]
 
 
 def test_the_held_out_masks_stay_the_same(masked_model, tmp_path):

@@ -59,32 +59,37 @@ def test_a_student_may_have_another_tokenizer_and_its_teacher_be_an_export(expor
         distill(exported, TEXTS, tmp_path / "none")
 
 
-def test_labelled_documents_keep_their_gold(teacher, dev_file, tmp_path, monkeypatch):
-    monkeypatch.setattr(lessons, "ENOUGH_TEXTS", 0)
+def test_labelled_documents_keep_their_gold(teacher, dev_file, tmp_path):
     gold = write_jsonl(tmp_path / "gold.jsonl", [document("red Acme hat", ("red", "BRAND"))] * 32)
     expected = [("Acme hat", "PRODUCT"), ("red", "BRAND"), ("red", "COLOR")]  # The file labels only brands.
-    distill(teacher, gold, tmp_path / "out", eval_data=[document("red Acme hat", *expected)], epochs=20, **BRIEF)
+    options = BRIEF | {"eval_data": [document("red Acme hat", *expected)], "epochs": 20, "made_up_texts": 0}
+    distill(teacher, gold, tmp_path / "out", **options)
     assert found(load_pipeline(tmp_path / "out")("red Acme hat")) == expected
 
 
-def test_the_teacher_runs_once_however_many_epochs(teacher, dev_file, tmp_path, monkeypatch):
-    calls = []
-    monkeypatch.setattr("globalpointer_training.fitting.distilling.taught", lambda *a: calls.append(1) or taught(*a))
-    distill(teacher, TEXTS[:40], tmp_path, eval_data=dev_file, epochs=2, **BRIEF)
-    assert calls == [1]
+@pytest.fixture
+def questions(monkeypatch):
+    """The texts that the teacher is asked about."""
+    texts, find = [], teaching.find_entities
+
+    def recording(predictor, documents, plan):
+        return find(predictor, (texts.append(item["text"]) or item for item in documents), plan)
+
+    monkeypatch.setattr(teaching, "find_entities", recording)
+    return texts
+
+
+def test_the_teacher_reads_each_text_once_however_many_epochs(teacher, dev_file, tmp_path, monkeypatch, questions):
+    monkeypatch.setattr(lessons, "_CHECKED_TEXTS", 25)
+    distill(teacher, TEXTS[:40], tmp_path, eval_data=dev_file, epochs=2, made_up_texts=7, **BRIEF)
+    assert (questions[:40], len(questions)) == (TEXTS[:40], 47)
     assert json.loads((tmp_path / "config.json").read_text())["threshold"] == 0.5
 
 
-def test_the_teacher_is_not_asked_what_the_labels_decide(teacher, train_file, dev_file, tmp_path, monkeypatch):
-    questions, find = [], teaching.find_entities
-
-    def recording(predictor, documents, plan):
-        return find(predictor, (questions.append(item["text"]) or item for item in documents), plan)
-
-    monkeypatch.setattr(lessons, "ENOUGH_TEXTS", 0)
-    monkeypatch.setattr(teaching, "find_entities", recording)
+def test_the_teacher_is_not_asked_what_the_labels_decide(teacher, train_file, dev_file, tmp_path, questions):
     (tmp_path / "raw.txt").write_text("a raw hat")
-    distill(teacher, [train_file, tmp_path / "raw.txt"], tmp_path / "out", eval_data=dev_file, epochs=1, **BRIEF)
+    options = BRIEF | {"eval_data": dev_file, "epochs": 1, "made_up_texts": 0}
+    distill(teacher, [train_file, tmp_path / "raw.txt"], tmp_path / "out", **options)
     assert set(questions) == {"", "a raw hat"}
 
 

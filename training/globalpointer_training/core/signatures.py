@@ -14,7 +14,6 @@ Result = TypeVar("Result")
 
 # The options that several functions take, but that belong to no group.
 OVERWRITE = option(False, "replace a finished model, or another unfinished run, in the output folder")
-LOWERCASE = option(False, "make a cased WordPiece tokenizer lower-case, as bert-base-chinese needs")
 REVISION = option(None, "a branch, tag or commit of what is named on the Hub: the model, else the data", metavar="NAME")
 
 

@@ -4,11 +4,11 @@ import hashlib
 import logging
 import os
 import time
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from modeling_globalpointer.options import option
+from modeling_globalpointer.options import NOT_NEGATIVE, option
 from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.settings import ModelSettings
 
@@ -28,13 +28,12 @@ from ..runtime.options import RunOptions
 from ..runtime.sharding import find_entities
 from .calibration import NOT_CARRIED
 from .history import extended_history
-from .lessons import Lessons
+from .lessons import ENOUGH_TEXTS, Lessons
 from .options import TrainingOptions
 from .recipe import Statistics, choose_student_recipe
 from .scope import without_thresholds
 from .sources import each_source, held_out_readers, keys_about_texts
 from .spool import held_out_spool, labelled_spool
-from .teaching import taught
 from .workspace import workspace
 
 logger = logging.getLogger(__name__)
@@ -51,6 +50,9 @@ def distill(
     *,
     layers: int | None = option(None, "how many of the teacher's layers the student keeps (default: a third)"),
     encoder: str | None = option(None, "another encoder for the student, with any tokenizer", metavar="NAME"),
+    made_up_texts: int | None = option(
+        None, f"how many to add to your own (default: until there are {ENOUGH_TEXTS:,})", range=NOT_NEGATIVE
+    ),
     training: TrainingOptions,
     settings: ModelSettings,
     reading: ReadingOptions,
@@ -84,7 +86,7 @@ def distill(
 
     with workspace(output, training.overwrite, [*readers, *eval_readers], folder) as scratch:
         predictor = load_predictor(folder, running)
-        texts = Lessons(labelled_spool(readers, scratch / "train", False), predictor, holds_out=not eval_readers)
+        texts = Lessons(labelled_spool(readers, scratch / "train", False), predictor, not eval_readers, made_up_texts)
         held_out = held_out_spool(eval_readers, scratch, training.types_per_file)
         if encoder is None:
             save_student(folder, layers, scratch / "student")
@@ -98,12 +100,14 @@ def distill(
         report = survey.check(texts.with_answers(), texts.spool, held_out)
         measured = survey.statistics(training.precision) | {"complete": report["documents"]}
         statistics = Statistics(encoder=str(encoder or name), **measured)
-        recipe = choose_student_recipe(statistics, texts.total, training.given() | settings.given())
+        recipe = choose_student_recipe(
+            statistics, texts.spool.count + texts.made_up, training.given() | settings.given()
+        )
         logger.info(summarise_recipe(recipe))
 
         run = Run(start, survey.tokenizer, held_out, Path(output), scratch, training)
-        digests = {"data": texts.spool.digest, "teacher": _digest(folder), "layers": layers}
-        fitted = run.fit(recipe, taught(predictor, chain(texts, texts.made_up(recipe.seed))), digests)
+        digests = {"data": texts.spool.digest, "teacher": _digest(folder), "layers": layers, "made up": texts.made_up}
+        fitted = run.fit(recipe, texts.with_targets(recipe.seed), digests)
 
         gold = list(held_out or (with_predictions(*pair) for pair in find_entities(predictor, texts.held_out)))
         save_model(fitted.model, run.tokenizer, scratch / "result")

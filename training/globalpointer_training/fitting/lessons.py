@@ -4,7 +4,7 @@ import logging
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from modeling_globalpointer.predictor import Predictor
 
@@ -12,7 +12,7 @@ from ..core.document import Document, with_predictions, with_types
 from ..core.errors import InputError
 from .augmenting import Augmenter
 from .spool import Spool
-from .teaching import asked, unlabelled
+from .teaching import taught, taught_with_answers, unlabelled
 
 logger = logging.getLogger(__name__)
 
@@ -24,7 +24,7 @@ _CHECKED_TEXTS = 10_000
 class Lessons:
     """Iterating gives the user's documents. Only the types that their source has entities of count as labelled."""
 
-    def __init__(self, spool: Spool, teacher: Predictor, holds_out: bool) -> None:
+    def __init__(self, spool: Spool, teacher: Predictor, holds_out: bool, made_up: int | None) -> None:
         self.spool, self._teacher, self._labels = spool, teacher, set(teacher.settings.labels)
         self._held_out: dict[str, Document] = {}
         unknown, self._characters = Counter[str](), 0
@@ -39,6 +39,7 @@ class Lessons:
             logger.warning(f"Entities of types that the teacher lacks were left out: {dict(unknown)!r:.300}.")
         if not any(document["text"].strip() for document in self) or (holds_out and not self.held_out):
             raise InputError("There are too few different texts to train on some and hold others out. Give --eval.")
+        self.made_up = self._lacking() if made_up is None else made_up
 
     def __iter__(self) -> Iterator[Document]:
         for source, _, document in self.spool.with_sources():
@@ -50,11 +51,21 @@ class Lessons:
 
     def with_answers(self) -> Iterator[tuple[str, Document]]:
         """The first documents, with the teacher's entities where they have no labels."""
+        first = list(self._first())
+        self._taught, answers = zip(*taught_with_answers(self._teacher, first), strict=True)
         self._answered = [
             document if document["entities"] else with_predictions(document, spans) | {"labelled_by": "model"}
-            for document, spans in asked(self._teacher, self._first(), lambda document: not document["entities"])
+            for document, spans in zip(first, answers, strict=True)
         ]
         return ((f"text {number}", document) for number, document in enumerate(self._answered, 1))
+
+    def with_targets(self, seed: int) -> Iterator[Document]:
+        """All the documents, and those that are made up from the pieces of the ones that `with_answers` gave."""
+        augmenter = Augmenter([document for document in self._answered if document["text"].strip()], seed)
+        if self.made_up:
+            logger.info(f"Making up {self.made_up:,} more texts, by swapping entities and by cutting and joining.")
+        made_up = (unlabelled(augmenter.make(number)) for number in range(self.made_up))
+        return chain(self._taught, taught(self._teacher, chain(islice(self, len(self._taught), None), made_up)))
 
     def _first(self) -> Iterator[Document]:
         characters = 0
@@ -63,16 +74,7 @@ class Lessons:
                 yield document
             characters += len(document["text"])
 
-    @property
-    def total(self) -> int:
-        """How many texts there are with the made-up ones."""
+    def _lacking(self) -> int:
         count = self.spool.count
         enough = min(ENOUGH_TEXTS, count * ENOUGH_CHARACTERS // self._characters, count * (1 + MOST_MADE_PER_TEXT))
-        return max(count, enough)
-
-    def made_up(self, seed: int) -> Iterator[Document]:
-        """Unlabelled texts, from the pieces of those that `with_answers` gave, until there are enough."""
-        augmenter = Augmenter([document for document in self._answered if document["text"].strip()], seed)
-        if lacking := self.total - self.spool.count:
-            logger.info(f"Making up {lacking:,} more texts, by swapping entities and by cutting and joining.")
-        return (unlabelled(augmenter.make(number)) for number in range(lacking))
+        return max(0, enough - count)

@@ -5,7 +5,7 @@ from typing import Any
 
 from modeling_globalpointer.options import Options, option
 
-from ..core.signatures import LOWERCASE, OVERWRITE
+from ..core.signatures import OVERWRITE
 from ..runtime.options import PRECISION
 
 DEFAULT_ENCODER = "microsoft/mdeberta-v3-base"
@@ -39,7 +39,9 @@ class TrainingOptions(Options):
     lora_rank: int = option(16, "the adapters' rank")
     gradient_checkpointing: bool = option(False, "use less memory and more time")
     precision: str = PRECISION
-    lowercase: bool = LOWERCASE
+    lowercase: bool | None = option(
+        None, "make a cased WordPiece tokenizer lower-case (default: if its vocabulary has no capitals)"
+    )
     seed: int = option(42, "fixes every random choice", range=(0, 2**32 - 1))
 
     report_to: Any = option(

@@ -26,9 +26,10 @@ from ..core.errors import InputError
 from ..core.model_folders import UNFINISHED_RUN, replacing_model
 from ..formats.texts import TextReader
 from ..runtime.model_files import loading
-from ..runtime.pretrained import from_pretrained, load_config, load_tokenizer, quietly, save_model
+from ..runtime.pretrained import from_pretrained, load_config, quietly, save_model, training_tokenizer
 from ..runtime.processes import processes
 from .batches import join_batches
+from .guessing import guess_only_hidden_tokens
 from .masking import Masker, RawWindows
 from .options import TrainingOptions
 from .recipe import Recipe, Statistics
@@ -50,7 +51,8 @@ class Pretraining:
         self, encoder: str, config: Any, whole_words: bool, reader: TextReader, scratch: Path, options: TrainingOptions
     ) -> None:
         self._encoder, self._config, self._options, self._has_pairs = encoder, config, options, bool(config.context)
-        self._tokenizer, self._whole_words = load_tokenizer(encoder, config, options.lowercase), whole_words
+        self._tokenizer, self._lacks_capitals = training_tokenizer(encoder, config, options.lowercase)
+        self._whole_words = whole_words
         with loading(encoder):
             self._masker = Masker(self._tokenizer, whole_words)
         pair_seed = options.seed if self._has_pairs else None
@@ -59,7 +61,9 @@ class Pretraining:
     def statistics(self) -> Statistics:
         lengths = Counter(window_lengths(self._windows.train).tolist())
         machine = machine_statistics(self._config, self._options.precision)
-        return Statistics(encoder=str(self._encoder), window_lengths=lengths, **machine)
+        return Statistics(
+            encoder=str(self._encoder), lacks_capitals=self._lacks_capitals, window_lengths=lengths, **machine
+        )
 
     @quietly()
     def run(self, recipe: Recipe, output: Path) -> dict[str, Any]:
@@ -136,6 +140,7 @@ def _load_with_heads(encoder: str, next_sentence: bool) -> tuple[PreTrainedModel
             "compare F1 with and without adapting."
         )
     keep_rows_in_reach(model.base_model)
+    guess_only_hidden_tokens(model)
     return model, not missing
 
 

@@ -58,6 +58,7 @@ class Statistics:
     precision: str  # The quickest that they have.
     window_lengths: Mapping[int, int]  # How many windows have each length.
     settings: Choices = field(default_factory=dict)  # The model's, as the encoder and the tokens suggest them.
+    lacks_capitals: bool = False  # Whether its tokenizer keeps capital letters, which its vocabulary does not have.
     is_update: bool = False  # Whether the encoder is a trained model.
     new_entities: int = 0  # Of the types that such a model lacks.
     overlap: str = "all"  # The strictest that the entities obey.
@@ -165,6 +166,9 @@ def _recipe(statistics: Statistics, rules: Choices, given: Mapping[str, Any]) ->
         "averaging": Choice(0.0, "only an update has old weights"),
         "rehearsed_texts": Choice(0, "only an update has old answers"),
         "keeps_best_epoch": Choice(True, "the default, if --eval is given"),
+        "lowercase": Choice(True, "the encoder's vocabulary has no capital letters")
+        if statistics.lacks_capitals
+        else Choice(False, "the default"),
         "dropout": Choice(True, "the default"),
         "copies": Choice(1, "the default"),
     }

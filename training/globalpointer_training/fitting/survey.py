@@ -14,7 +14,7 @@ from ..core.errors import InputError
 from ..core.outputs import Source
 from ..runtime.devices import gpus_of_process, pick_precision
 from ..runtime.model_files import is_trained, read_config
-from ..runtime.pretrained import load_config, load_tokenizer
+from ..runtime.pretrained import load_config, training_tokenizer
 from ..runtime.processes import processes
 from .recipe import Choice, Choices
 from .spool import Spool
@@ -32,10 +32,10 @@ class Survey:
         settings: Those of the model that are decided already.
     """
 
-    def __init__(self, start: Source, settings: Mapping[str, Any], lowercase: bool) -> None:
+    def __init__(self, start: Source, settings: Mapping[str, Any], lowercase: bool | None) -> None:
         self.start, self._settings, saved = start, dict(settings), read_config(start)
         self.config = load_config(start, **settings)
-        self.tokenizer = load_tokenizer(start, self.config, lowercase)
+        self.tokenizer, self._lacks_capitals = training_tokenizer(start, self.config, lowercase)
         self._open = {name for name in WINDOW_SETTINGS if settings.get(name) is None and name not in saved}
         self.coverage = TokenCoverage(self.tokenizer, self.config, self._open)
 
@@ -68,8 +68,11 @@ class Survey:
 
     def statistics(self, precision: str) -> dict[str, Any]:
         """The fields of `Statistics` that need the encoder."""
-        lengths = self.coverage.window_lengths()
-        return machine_statistics(self.config, precision) | {"window_lengths": lengths, "settings": self._choices()}
+        return machine_statistics(self.config, precision) | {
+            "lacks_capitals": self._lacks_capitals,
+            "window_lengths": self.coverage.window_lengths(),
+            "settings": self._choices(),
+        }
 
     def _choices(self) -> Choices:
         reason = "as in the model that it starts from" if is_trained(self.start) else "the default"

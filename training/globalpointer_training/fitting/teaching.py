@@ -30,6 +30,13 @@ def taught(teacher: Predictor, documents: Iterable[Document], is_same_model: boo
     For a student, the teacher's threshold becomes 1/2. The same model gets targets that hold its scores in place.
     An `incomplete` document keeps its entities, and gets soft targets for all that does not clash with them.
     """
+    return (document for document, _ in taught_with_answers(teacher, documents, is_same_model))
+
+
+def taught_with_answers(
+    teacher: Predictor, documents: Iterable[Document], is_same_model: bool = False
+) -> Iterator[tuple[Document, Scored]]:
+    """The same, each beside the entities that the teacher would add to it."""
     sure = teacher.plan()
     markets = {name: _lowered(thresholds) for name, thresholds in sure.markets.items()}
     plan = sure.bare()._replace(thresholds=_lowered(sure.thresholds), markets=markets, warns=False)
@@ -42,7 +49,7 @@ def taught(teacher: Predictor, documents: Iterable[Document], is_same_model: boo
         lacks_types = not all(is_annotated(document, label) for label in thresholds_of(document))
         return bool(lacks_types or lacks_relations or document.get("incomplete"))
 
-    for document, scores in asked(teacher, documents, is_open, plan):
+    for document, scores in _asked(teacher, documents, is_open, plan):
         thresholds = thresholds_of(document)
         spans = {span: scores[span] for span in _open_spans(document, scores, teacher.settings.overlap)}
         # The loss is least where a span's logit is half that of its target.
@@ -50,11 +57,10 @@ def taught(teacher: Predictor, documents: Iterable[Document], is_same_model: boo
         targets = sigmoid(np.array(logits)).tolist()
         soft = [span._asdict() | {SOFT_TARGET: target} for span, target in zip(spans, targets, strict=True)]
         passing = {span: score for span, score in spans.items() if score > thresholds[span.label]}
-        chosen = select(passing, thresholds, sure.overlap) if isinstance(scores, Related) else passing
+        chosen = select(passing, thresholds, sure.overlap)
         annotated = document.get("annotated_labels")
-        yield _extended(document, soft, scores, chosen) | {
-            "annotated_labels": None if annotated is None else [*annotated, *thresholds]
-        }
+        labels = None if annotated is None else [*annotated, *thresholds]
+        yield _extended(document, soft, scores, chosen) | {"annotated_labels": labels}, chosen
 
 
 def _lowered(thresholds: dict[str, float]) -> dict[str, float]:
@@ -74,8 +80,8 @@ def filled_in(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Doc
         }
 
 
-def asked(
-    teacher: Predictor, documents: Iterable[Document], is_open: Callable[[Document], bool], plan: Plan | None = None
+def _asked(
+    teacher: Predictor, documents: Iterable[Document], is_open: Callable[[Document], bool], plan: Plan
 ) -> Iterator[tuple[Document, Scored]]:
     """Each document with the teacher's spans. Only open ones cost a pass; the rest get the answer to an empty text."""
     documents, copies = tee(documents)

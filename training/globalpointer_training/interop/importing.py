@@ -11,7 +11,7 @@ from ..core.errors import InputError
 from ..core.hub_names import at_revision
 from ..core.model_folders import claimed_folder, replacing_model
 from ..core.outputs import Source
-from ..core.signatures import LOWERCASE, OVERWRITE, REVISION, with_options
+from ..core.signatures import OVERWRITE, REVISION, with_options
 
 
 @with_options
@@ -22,7 +22,7 @@ def import_model(
     encoder: Any = option(None, "the encoder that it was trained from", metavar="NAME", required=True),
     labels: Any = option(None, "JSON: the types in order, or each with its id", metavar="FILE", required=True),
     position_encoding: str = option("rope", "as it was trained, which weights do not show", choices=("rope", "none")),
-    lowercase: bool = LOWERCASE,
+    lowercase: bool = option(False, "the model was trained with do_lower_case=True"),
     revision: str | None = REVISION,
     overwrite: bool = OVERWRITE,
 ) -> None:

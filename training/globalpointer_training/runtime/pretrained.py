@@ -69,6 +69,17 @@ def load_tokenizer(source: Source, config: GlobalPointerConfig, lowercase: bool 
     return tokenizer
 
 
+def training_tokenizer(
+    start: Source, config: GlobalPointerConfig, lowercase: bool | None
+) -> tuple[PreTrainedTokenizerBase, bool]:
+    """The tokenizer, and whether it was made lower-case because it would read each capital as unknown."""
+    tokenizer = load_tokenizer(start, config, bool(lowercase))
+    is_open = lowercase is None and not is_trained(start) and getattr(tokenizer, "do_lower_case", None) is False
+    if is_open and tokenizer.tokenize("A") == [tokenizer.unk_token] != tokenizer.tokenize("a"):
+        return load_tokenizer(start, config, lowercase=True), True
+    return tokenizer, False
+
+
 def load_model(source: Source, **settings: Any) -> PreTrainedModel:
     with loading(source, WEIGHTS):
         return from_pretrained(AutoModelForGlobalPointerNER, source, **settings)
