@@ -55,7 +55,7 @@ def define_runs() -> dict[str, Run]:
     brief = multilingual | {"epochs": 2, "freeze_embeddings": True}
     one_epoch = brief | {"epochs": 1, "max_batch_tokens": 768}
     cluener = [data / "cluener" / name for name in ("train.json", "dev.json", "dev.json")]  # Test has no labels.
-    like_su = {"encoder": CHINESE, "head_type": "efficient", "lowercase": True, "batch_size": 16} | PLAIN
+    like_su = {"encoder": CHINESE, "head_type": "efficient", "batch_size": 16} | PLAIN
     small_batches = {"epochs": 10, "batch_size": 16, "freeze_embeddings": True}
     news = small_batches | {"encoder": MULTILINGUAL, "epochs": 4}
     linked = small_batches | {"relations": True}

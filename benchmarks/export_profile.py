@@ -1,6 +1,6 @@
 """Where an export's time goes, and what workers gain over threads. Run it on an idle machine.
 
-python benchmarks/export_profile.py EXPORT TEXTS
+python benchmarks/export_profile.py EXPORT TEXTS [--overlap flat]
 """
 
 import argparse
@@ -43,9 +43,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("export")
     parser.add_argument("texts")
+    parser.add_argument("--overlap", help="in place of the export's own")
     arguments = parser.parse_args()
     texts = texts_of(arguments.texts)[:6000]
-    workers, threads = load_pipeline(arguments.export), load_pipeline(arguments.export)
+    workers, threads = (load_pipeline(arguments.export, overlap=arguments.overlap) for _ in range(2))
     threads.model.map = map
     pipelines = {"a worker per core": workers, "threads within each product": threads}
     for name, speed in texts_per_second(pipelines, texts, rounds=5).items():

@@ -43,11 +43,12 @@ def prepare(name: str, output: Path) -> dict[str, Path]:
     return models
 
 
-def measure(name: str, output: Path, with_peers: bool) -> dict[str, dict[str, Any]]:
+def measure(name: str, output: Path, with_peers: bool, overlap: str | None) -> dict[str, dict[str, Any]]:
     run = define_runs()[name]
     test = documents_of(run.test)
     texts = [document["text"] for document in test]
-    ours = {role: load_pipeline(model, device="cpu", precision="fp32") for role, model in prepare(name, output).items()}
+    options = {"device": "cpu", "precision": "fp32", "overlap": overlap}
+    ours = {role: load_pipeline(model, **options) for role, model in prepare(name, output).items()}
     labels = list(ours["teacher"].model.config.id2label.values())
     contenders = {"stock": stock_pipeline(run.options["encoder"], labels), **ours}
     rows: dict[str, dict[str, Any]] = {role: {} for role in contenders}
@@ -104,12 +105,16 @@ def draw(rows: dict[str, dict[str, Any]], path: Path) -> None:
 
 
 def main() -> None:
-    arguments = argument_parser(__doc__, define_runs(), ["queryner", "mit-restaurant", "mit-movie"]).parse_args()
+    parser = argument_parser(__doc__, define_runs(), ["queryner", "mit-restaurant", "mit-movie"])
+    parser.add_argument("--overlap", help="in place of the models' own")
+    parser.add_argument("--no-peers", action="store_true", help="leave out spaCy, GLiNER and the plot")
+    arguments = parser.parse_args()
     print(machine())
     for name in arguments.names:
-        rows = measure(name, arguments.output, with_peers=name == "queryner")
+        with_peers = name == "queryner" and not arguments.no_peers
+        rows = measure(name, arguments.output, with_peers, arguments.overlap)
         print(table(cells(name, rows)), flush=True)
-        if name == "queryner":
+        if with_peers:
             draw(rows, arguments.output / "speed.png")
 
 

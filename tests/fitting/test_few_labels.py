@@ -44,7 +44,7 @@ def test_a_list_does_not_teach_that_other_brands_are_none(is_marked_incomplete, 
 
 
 def test_a_list_alone_gives_a_model_that_finds_more_than_the_list(encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr(recipe, "IMITATION_STEPS", 30)
+    monkeypatch.setattr(recipe, "STEPS_ON_MARKS", 30)
     terms = [{"term": name, "label": "BRAND"} for name in random.Random(0).sample(NAMES, 18)]
     train(prelabel([item["text"] for item in titles(NAMES, 400, 1)], terms), tmp_path, encoder=encoder, **QUICK)
     assert evaluate(tmp_path, titles(NAMES, 100, 2), precision="fp32")["per_type"]["BRAND"]["recall"] > 0.8

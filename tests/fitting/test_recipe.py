@@ -24,6 +24,7 @@ FEW = Statistics(
     complete_entities=220,
 )
 MANY = replace(FEW, window_lengths={8: 8000}, entities=17_000, complete=8000, complete_entities=17_000)
+TITLES = replace(MANY, window_lengths={50: 1000}, complete=1000)
 
 
 @pytest.mark.parametrize(
@@ -35,6 +36,9 @@ MANY = replace(FEW, window_lengths={8: 8000}, entities=17_000, complete=8000, co
         (replace(FEW, raw=3000), {"epochs": 3, "copies": 8, "threshold": 0.5, "first_model_epochs": 30}),
         (replace(FEW, raw=1), {"epochs": 30, "threshold": 0.05}),
         (replace(MANY, covered=0.97), {"overlap": "cover", "threshold": 0.1}),
+        (TITLES, {"overlap": "flat", "threshold": 0.3}),
+        (replace(TITLES, window_lengths={500: 1000}), {"threshold": 0.5}),
+        (replace(TITLES, overlap="nested"), {"threshold": 0.5}),
         (replace(FEW, is_update=True, new_entities=1), {"update": True, "epochs": 15, "keeps_best_epoch": False}),
         (replace(FEW, is_update=True, new_entities=50), {"epochs": 30}),
     ],
@@ -45,6 +49,9 @@ MANY = replace(FEW, window_lengths={8: 8000}, entities=17_000, complete=8000, co
         "many raw texts",
         "one raw text",
         "covered",
+        "packed titles",
+        "articles",
+        "packed and nested",
         "a stray label",
         "a new type",
     ],

@@ -20,11 +20,12 @@ FEW_WINDOWS, ENOUGH_ENTITIES = 500, 4000
 BASE_LEARNING_RATE, BASE_WIDTH, MAX_LEARNING_RATE = 4e-5, 768, 1e-3
 NESTED_MARGIN, ADVERSARIAL_NOISE = 2.0, 0.25
 COVERED_TEXTS, COVER_THRESHOLD = 0.9, 0.1
+PACKED_PER_WINDOW, PACKED_PER_TOKEN, PACKED_THRESHOLD = 10, 0.25, 0.3
 # Without flat selection, a low threshold also lets in the variants of each entity.
 _LOWEST_LOGIT = {"flat": -3.0, "nested": -1.5, "all": -1.5}
 
 # Trained for longer on doubtful labels, a model learns them by heart, and that all they miss is no entity.
-IMITATION_STEPS, IMITATOR_THRESHOLD, UNCHECKED_THRESHOLD = 200, 0.3, 0.1
+STEPS_ON_MARKS, IMITATOR_THRESHOLD, UNCHECKED_THRESHOLD = 200, 0.3, 0.1
 IMITATED_DOCUMENTS, MOST_PASSES = 4800, MAX_EPOCHS // 2
 FINAL_EPOCHS, FINAL_STEPS = 2, 300
 _LABELLED_SHARE, _MOST_COPIES = 0.25, 20
@@ -114,7 +115,7 @@ class Recipe:
         return {"id2label": dict(enumerate(settings.pop("types"))), **settings}
 
 
-_DRAFTS, _OF_DRAFTS = ("imitator", "first_model"), ("epochs", "batch_size")
+_DRAFTS, _OF_DRAFTS = ("imitator", "first_model"), ("epochs", "batch_size", "copies")
 _OWN_CHOICES = [each.name for each in fields(Recipe) if each.name not in ("settings", "reasons", *_DRAFTS)]
 
 
@@ -166,12 +167,11 @@ def _recipe(statistics: Statistics, rules: Choices, given: Mapping[str, Any]) ->
         "averaging": Choice(0.0, "only an update has old weights"),
         "rehearsed_texts": Choice(0, "only an update has old answers"),
         "keeps_best_epoch": Choice(True, "the default, if --eval is given"),
-        "lowercase": Choice(True, "the encoder's vocabulary has no capital letters")
-        if statistics.lacks_capitals
-        else Choice(False, "the default"),
         "dropout": Choice(True, "the default"),
         "copies": Choice(1, "the default"),
     }
+    if statistics.lacks_capitals:
+        choices["lowercase"] = Choice(True, "the encoder's vocabulary has no capital letters")
     choices |= statistics.settings | rules
     # These two flags each name a technique, which comes with a value of its own.
     if given.get("lora"):
@@ -228,7 +228,17 @@ def _model(statistics: Statistics) -> Choices:
     if statistics.is_update:
         return aids | _update(statistics)
     threshold = Choice(_threshold(entities, statistics.overlap), f"{count} to be sure of new ones")
+    if threshold.value > PACKED_THRESHOLD and _are_packed(statistics):
+        threshold = Choice(PACKED_THRESHOLD, "entities stand side by side, so each shares its score with its rivals")
     return aids | {"threshold": threshold} | _overlap(statistics)
+
+
+def _are_packed(statistics: Statistics) -> bool:
+    """Whether the texts are cut almost wholly into many short entities, as shop titles often are."""
+    windows = sum(statistics.window_lengths.values())
+    tokens = sum(length * count for length, count in statistics.window_lengths.items())
+    least = max(PACKED_PER_WINDOW * windows, PACKED_PER_TOKEN * tokens)
+    return statistics.overlap == "flat" and statistics.entities >= least
 
 
 def _overlap(statistics: Statistics) -> Choices:
@@ -298,7 +308,7 @@ def _first_model(statistics: Statistics, model: Choices, given: Mapping[str, Any
         choices["threshold"] = Choice(_threshold(statistics.complete_entities, statistics.overlap), "its entities")
     if not marked:
         return _recipe(statistics, choices, given)
-    epochs, passes = _epochs_for(IMITATION_STEPS, marked), given.get("epochs", choices["epochs"].value)
+    epochs, passes = _epochs_for(STEPS_ON_MARKS, marked), given.get("epochs", choices["epochs"].value)
     choices["epochs"] = Choice(epochs, "it must not learn the marks by heart")
     choices["copies"] = Choice(math.ceil(passes / epochs), "it reads the complete documents as often as it would alone")
     return _recipe(statistics, choices, _without_epochs(given))
@@ -306,7 +316,7 @@ def _first_model(statistics: Statistics, model: Choices, given: Mapping[str, Any
 
 def most_marked_documents() -> int:
     """How many incomplete documents a first model learns from."""
-    return IMITATION_STEPS * _DEFAULTS.batch_size
+    return STEPS_ON_MARKS * _DEFAULTS.batch_size
 
 
 def _epochs_for(steps: int, documents: int) -> int:

@@ -42,7 +42,8 @@ def self_taught(
 
 
 def _copies(recipe: Recipe, documents: Documents) -> Iterator[Document]:
-    return (document for _ in range(recipe.copies) for document in documents())
+    """Documents that need copies are few, so they are held. An old model then labels them only once."""
+    return iter(documents() if recipe.copies == 1 else recipe.copies * list(documents()))
 
 
 def _measure_sources(run: "Run", recipe: Recipe, material: Material) -> dict[str, Any] | None:

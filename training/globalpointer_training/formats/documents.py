@@ -21,7 +21,7 @@ from .offsets import OffsetResolver
 from .options import ReadingOptions, WritingOptions
 from .records import (
     LOOSE_RELATIONS,
-    MAX_LABEL_CHARACTERS,
+    NO_LABEL,
     Arrow,
     BadRecord,
     Mention,
@@ -30,6 +30,7 @@ from .records import (
     Record,
     as_text,
     attempt,
+    is_label,
     without,
 )
 from .sources import Reader
@@ -213,8 +214,8 @@ def _checked(span: Mention) -> Mention:
 
 def _checked_label(label: Any) -> str:
     label = str(label) if type(label) is int else label
-    if not isinstance(label, str) or not label.strip() or len(label) > MAX_LABEL_CHARACTERS or min(label) < " ":
-        raise BadRecord(f"has the label {label!r:.60}, which is not one line of 1 to {MAX_LABEL_CHARACTERS} characters")
+    if not is_label(label):
+        raise BadRecord(f"has the label {label!r:.60}, which {NO_LABEL}")
     return label.strip()
 
 

@@ -15,6 +15,7 @@ MAX_RECORD_CHARACTERS = 64_000_000
 MAX_SENTENCE_LINES = 1_000_000
 MAX_JSON_DEPTH = 50
 MAX_LABEL_CHARACTERS = 200
+NO_LABEL = f"is not one line of 1 to {MAX_LABEL_CHARACTERS} characters"
 TOO_DEEP = f"is nested deeper than the limit of {MAX_JSON_DEPTH} levels"
 
 # Counts of what was left out or mended. Each key completes the phrase "3 ...".
@@ -122,6 +123,10 @@ def free_name(name: str, taken: Container[str], suffix: str = "_") -> str:
     while name in taken:
         name += suffix
     return name
+
+
+def is_label(name: Any) -> bool:
+    return isinstance(name, str) and bool(name.strip()) and len(name) <= MAX_LABEL_CHARACTERS and min(name) >= " "
 
 
 def as_text(cell: Any) -> str:

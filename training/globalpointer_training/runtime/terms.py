@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..core.errors import InputError
 from ..formats.containers.files import name_of
 from ..formats.matching import fold
-from ..formats.records import MAX_LABEL_CHARACTERS, as_text
+from ..formats.records import NO_LABEL, as_text, is_label
 from ..formats.spacy_patterns import MAX_TEXTS, texts_of_pattern
 from .lists import Records, columns_named, read_list
 
@@ -33,11 +33,8 @@ def read_terms(source: Any) -> Iterator[Term]:
         if not fold(text):
             blank += bool(label or identifier)
             continue
-        if not label or len(label) > MAX_LABEL_CHARACTERS or min(label) < " ":
-            raise InputError(
-                f"{place}: the term {text!r:.60} has the label {label!r:.60}, "
-                f"which is not one line of 1 to {MAX_LABEL_CHARACTERS} characters."
-            )
+        if not is_label(label):
+            raise InputError(f"{place}: the term {text!r:.60} has the label {label!r:.60}, which {NO_LABEL}.")
         if len(text) > MAX_TERM_CHARACTERS:
             raise InputError(f"{place}: has a term longer than the limit of {MAX_TERM_CHARACTERS:,} characters.")
         count += 1

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from ...core.errors import InputError
-from ...formats.records import MAX_LABEL_CHARACTERS
+from ...formats.records import NO_LABEL, is_label
 
 MAX_SCHEMA_BYTES = 200_000
 
@@ -57,8 +57,8 @@ def _without_repeats(pairs: list[tuple[Any, Any]]) -> dict[str, Any]:
 
 
 def _kind(place: str, label: Any, entry: Any) -> Kind:
-    if not (isinstance(label, str) and 0 < len(label) <= MAX_LABEL_CHARACTERS and min(label) >= " "):
-        raise InputError(f"{place}: its name is not one line of 1 to {MAX_LABEL_CHARACTERS} characters.")
+    if not is_label(label):
+        raise InputError(f"{place}: its name {NO_LABEL}.")
     entry = entry if isinstance(entry, Mapping) else {"description": entry}
     description, examples = entry.get("description"), entry.get("examples") or []
     if unknown := [key for key in entry if key not in Kind._fields]:

@@ -1,0 +1,142 @@
+"""Real shop titles: a model of BERT-base, its student, what `adapt` gains, and one model against a cascade of two.
+
+GLOBALPOINTER_DATA=path/to/corpora python benchmarks/titles.py [PART ...]
+
+Finished models are kept. The parts that give times need an idle machine.
+"""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoModelForMaskedLM, AutoTokenizer
+
+from cascade import Cascade
+from globalpointer_training import adapt, distill, evaluate, find_labels, load_pipeline
+from harness import (
+    CHINESE,
+    argument_parser,
+    cached,
+    corpus,
+    documents_of,
+    in_int8,
+    is_finished,
+    machine,
+    table,
+    texts_of,
+    texts_per_second,
+    train_once,
+)
+from prediction_speed import stock_pipeline
+
+TEACHER = {"encoder": CHINESE, "epochs": 4, "batch_size": 16, "learning_rate": 8e-5}
+STUDENT = {"made_up_texts": 0, "epochs": 2, "batch_size": 32, "learning_rate": 2e-4}
+BRIEF = {"epochs": 2, "learning_rate": 2e-4, "seed": 0}  # For the encoder of two layers.
+ADAPTING = {"epochs": 1, "learning_rate": 2e-4}
+RATES = ("precision", "recall", "f1", "macro_f1")
+TIMED_TEXTS, ROUNDS = 200, 3
+
+
+def titles(split: str) -> Path:
+    return corpus("jd-titles") / ("raw.txt" if split == "raw" else f"{split}.jsonl")
+
+
+def percents(scores: dict[str, Any]) -> list[str]:
+    return [f"{100 * scores[rate]:.1f}" for rate in RATES]
+
+
+class Parts:
+    """Each public method gives the rows of a table."""
+
+    def __init__(self, folder: Path, split: str) -> None:
+        self._folder, self._split = folder, split
+
+    def teacher(self) -> list[list[Any]]:
+        scores = self._scores(self._teacher())
+        counts = Counter(entity["label"] for item in documents_of(titles("train")) for entity in item["entities"])
+        rows = [
+            ["types", "count", "entities", *RATES],
+            ["all", len(scores["per_type"]), scores["gold"], *percents(scores)],
+        ]
+        for least, most in ((1000, 99_999), (100, 999), (10, 99), (0, 9)):
+            group = [row for label, row in scores["per_type"].items() if least <= counts[label] <= most]
+            correct, predicted, gold = (sum(row[name] for row in group) for name in ("correct", "predicted", "gold"))
+            rates = correct / max(1, predicted), correct / gold, 2 * correct / (predicted + gold)
+            pooled = dict(zip(RATES, (*rates, sum(row["f1"] for row in group) / len(group)), strict=True))
+            rows.append([f"{least} to {most} training entities", len(group), gold, *percents(pooled)])
+        return rows
+
+    def student(self) -> list[list[Any]]:
+        teacher, student = self._teacher(), self._student()
+        models = {"teacher": teacher, "student": student, "student, int8": in_int8(student, titles("dev"))}
+        stock = stock_pipeline(CHINESE, list(find_labels(documents_of(titles("train"))).values()))
+        speeds = self._speeds({"stock": stock} | {name: load_pipeline(model) for name, model in models.items()})
+        scores = {"stock": [""] * len(RATES)} | {name: percents(self._scores(model)) for name, model in models.items()}
+        rows = (
+            [name, *scores[name], f"{speed:.1f} ({speed / speeds['stock']:.1f}×)"] for name, speed in speeds.items()
+        )
+        return [["model", *RATES, "titles per second"], *rows]
+
+    def adapt(self) -> list[list[Any]]:
+        plain, adapted, losses = self._brief(), self._brief_adapted(), self._adapted()[1]
+        return [
+            ["encoder", "loss on held-out tokens", *RATES],
+            ["as it comes", f"{losses['loss_before']:.2f}", *percents(self._scores(plain))],
+            ["adapted", f"{losses['loss_after']:.2f}", *percents(self._scores(adapted))],
+        ]
+
+    def cascade(self) -> list[list[Any]]:
+        one, two, gold = load_pipeline(self._brief()), self._cascade(), documents_of(titles(self._split))
+        scores = {"one model": self._scores(self._brief()), "cascade": two.scores(gold)}
+        speeds = self._speeds({"one model": one, "cascade": two})
+        return [["", *RATES, "titles per second"], *([n, *percents(s), f"{speeds[n]:.0f}"] for n, s in scores.items())]
+
+    def _teacher(self) -> Path:
+        return train_once(titles("train"), self._folder / "teacher", **TEACHER)
+
+    def _student(self) -> Path:
+        """The teacher's export labels the raw titles in about half of the time."""
+        if not is_finished(folder := self._folder / "student"):
+            teacher, start = in_int8(self._teacher(), titles("dev")), str(self._brief_adapted())
+            distill(
+                teacher, [titles("train"), titles("raw")], folder, encoder=start, eval_data=titles("dev"), **STUDENT
+            )
+        return folder
+
+    def _two_layers(self) -> str:
+        if not (folder := self._folder / "two-layers").exists():
+            AutoModelForMaskedLM.from_pretrained(CHINESE, num_hidden_layers=2).save_pretrained(folder)
+            AutoTokenizer.from_pretrained(CHINESE).save_pretrained(folder)
+        return str(folder)
+
+    def _brief(self) -> Path:
+        return train_once(titles("train"), self._folder / "brief", encoder=self._two_layers(), **BRIEF)
+
+    def _adapted(self) -> tuple[str, Any]:
+        folder, options = self._folder / "adapted", ADAPTING | {"encoder": self._two_layers()}
+        return str(folder), cached(folder.with_suffix(".json"), adapt, titles("raw"), folder, **options)
+
+    def _brief_adapted(self) -> Path:
+        return train_once(titles("train"), self._folder / "brief-adapted", encoder=self._adapted()[0], **BRIEF)
+
+    def _cascade(self) -> Cascade:
+        return Cascade(documents_of(titles("train")), self._folder / "cascade", encoder=self._two_layers(), **BRIEF)
+
+    def _scores(self, model: Path) -> Any:
+        return cached(model.with_suffix(f".{self._split}.json"), evaluate, model, titles(self._split))
+
+    def _speeds(self, pipelines: dict[str, Any]) -> dict[str, float]:
+        return texts_per_second(pipelines, texts_of(titles(self._split))[:TIMED_TEXTS], ROUNDS)
+
+
+def main() -> None:
+    parser = argument_parser(__doc__, [name for name in vars(Parts) if not name.startswith("_")], output="runs/titles")
+    parser.add_argument("--split", choices=("dev", "test"), default="test")
+    arguments = parser.parse_args()
+    print(machine())
+    for name in arguments.names:
+        print(table(getattr(Parts(arguments.output, arguments.split), name)()), flush=True)
+
+
+if __name__ == "__main__":
+    main()
