@@ -83,6 +83,7 @@ def test_the_teacher_reads_each_text_once_however_many_epochs(teacher, dev_file,
     monkeypatch.setattr(lessons, "_CHECKED_TEXTS", 25)
     distill(teacher, TEXTS[:40], tmp_path, eval_data=dev_file, epochs=2, made_up_texts=7, **BRIEF)
     assert (questions[:40], len(questions)) == (TEXTS[:40], 47)
+    assert "| further documents | 15 |\n| made up texts | 7 |" in (tmp_path / "README.md").read_text()
     assert json.loads((tmp_path / "config.json").read_text())["threshold"] == 0.5
 
 

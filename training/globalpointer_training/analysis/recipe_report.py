@@ -47,6 +47,7 @@ def summarise_recipe(recipe: Any) -> str:
     return (
         f"{verb} for {recipe.epochs:g} epochs, in batches of up to {recipe.batch_size} and at a rate of "
         f"{recipe.learning_rate:g}. The model's overlap is {recipe.settings['overlap']!r}, and {thresholds}."
+        f"{' Texts are read in lower case.' * recipe.lowercase}"
     )
 
 

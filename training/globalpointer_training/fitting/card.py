@@ -20,6 +20,7 @@ from .history import short_name
 _TEMPLATE = Path(__file__).with_name("card.jinja")
 _SHOWN_ELSEWHERE = ("encoder", "types", "threshold", "relation_types", "markets")
 _TRAINER_SETTINGS = ("num_train_epochs", "learning_rate", "per_device_train_batch_size", "bf16", "fp16", "seed")
+_COUNTS = ("documents", "windows", "unaligned", "further_documents", "made_up_texts")
 
 
 def model_card(
@@ -49,7 +50,7 @@ def model_card(
         model_name=title,
         eval_results=results or None,
     )
-    counts = [(name.replace("_", " "), data[name]) for name in ("documents", "windows", "unaligned") if name in data]
+    counts = [(name.replace("_", " "), data[name]) for name in _COUNTS if name in data]
     counts += [(f"documents labelled by {who}", count) for who, count in data.get("labelled_by", {}).items()]
     types = [(label, data["per_type"].get(label, 0)) for label in config.id2label.values()]
     settings = {name: value for name, value in settings.items() if name not in _SHOWN_ELSEWHERE}

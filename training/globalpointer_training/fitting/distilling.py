@@ -117,6 +117,7 @@ def distill(
             "student": _measure(load_predictor(scratch / "result", running), scratch / "result", gold),
         }
         fitted.model.config.history = extended_history(folder, name, texts.spool, report, "distilled")
+        report |= {"further_documents": texts.unchecked, "made_up_texts": texts.made_up}
         run.save(fitted, report, teacher=name, comparison=comparison_rows(result))
         if predictor.settings.calibration:
             logger.warning(NOT_CARRIED)

@@ -52,6 +52,7 @@ class Lessons:
     def with_answers(self) -> Iterator[tuple[str, Document]]:
         """The first documents, with the teacher's entities where they have no labels."""
         first = list(self._first())
+        self.unchecked = sum(1 for _ in self) - len(first)
         self._taught, answers = zip(*taught_with_answers(self._teacher, first), strict=True)
         self._answered = [
             document if document["entities"] else with_predictions(document, spans) | {"labelled_by": "model"}
@@ -62,6 +63,8 @@ class Lessons:
     def with_targets(self, seed: int) -> Iterator[Document]:
         """All the documents, and those that are made up from the pieces of the ones that `with_answers` gave."""
         augmenter = Augmenter([document for document in self._answered if document["text"].strip()], seed)
+        if self.unchecked:
+            logger.info(f"The student also learns from the {self.unchecked:,} documents after those that were checked.")
         if self.made_up:
             logger.info(f"Making up {self.made_up:,} more texts, by swapping entities and by cutting and joining.")
         made_up = (unlabelled(augmenter.make(number)) for number in range(self.made_up))
