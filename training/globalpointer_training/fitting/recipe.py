@@ -167,6 +167,7 @@ def _recipe(statistics: Statistics, rules: Choices, given: Mapping[str, Any]) ->
         "averaging": Choice(0.0, "only an update has old weights"),
         "rehearsed_texts": Choice(0, "only an update has old answers"),
         "keeps_best_epoch": Choice(True, "the default, if --eval is given"),
+        "lowercase": Choice(False, "the default"),
         "dropout": Choice(True, "the default"),
         "copies": Choice(1, "the default"),
     }
