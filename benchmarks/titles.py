@@ -58,7 +58,7 @@ class Parts:
             ["types", "count", "entities", *RATES],
             ["all", len(scores["per_type"]), scores["gold"], *percents(scores)],
         ]
-        for least, most in ((1000, 99_999), (100, 999), (10, 99), (0, 9)):
+        for least, most in ((1000, counts.total()), (100, 999), (10, 99), (0, 9)):
             group = [row for label, row in scores["per_type"].items() if least <= counts[label] <= most]
             correct, predicted, gold = (sum(row[name] for row in group) for name in ("correct", "predicted", "gold"))
             rates = correct / max(1, predicted), correct / gold, 2 * correct / (predicted + gold)
@@ -120,7 +120,8 @@ class Parts:
         return train_once(titles("train"), self._folder / "brief-adapted", encoder=self._adapted()[0], **BRIEF)
 
     def _cascade(self) -> Cascade:
-        return Cascade(documents_of(titles("train")), self._folder / "cascade", encoder=self._two_layers(), **BRIEF)
+        options = BRIEF | {"encoder": self._two_layers(), "threshold": 0.5}  # On dev, it cuts better than at 0.3.
+        return Cascade(documents_of(titles("train")), self._folder / "cascade", **options)
 
     def _scores(self, model: Path) -> Any:
         return cached(model.with_suffix(f".{self._split}.json"), evaluate, model, titles(self._split))
