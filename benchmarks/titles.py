@@ -34,7 +34,6 @@ STUDENT = {"made_up_texts": 0, "epochs": 2, "batch_size": 32, "learning_rate": 2
 BRIEF = {"epochs": 2, "learning_rate": 2e-4, "seed": 0}  # For the encoder of two layers.
 ADAPTING = {"epochs": 1, "learning_rate": 2e-4}
 RATES = ("precision", "recall", "f1", "macro_f1")
-TIMED_TEXTS, ROUNDS = 200, 3
 
 
 def titles(split: str) -> Path:
@@ -127,7 +126,8 @@ class Parts:
         return cached(model.with_suffix(f".{self._split}.json"), evaluate, model, titles(self._split))
 
     def _speeds(self, pipelines: dict[str, Any]) -> dict[str, float]:
-        return texts_per_second(pipelines, texts_of(titles(self._split))[:TIMED_TEXTS], ROUNDS)
+        """One round over the whole split takes minutes."""
+        return texts_per_second(pipelines, texts_of(titles(self._split)), rounds=1)
 
 
 def main() -> None:

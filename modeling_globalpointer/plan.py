@@ -53,6 +53,11 @@ class Plan(NamedTuple):
             return FAINTEST_READING
         return FAINTEST_RIVAL if self.calibration else 1
 
+    @property
+    def is_plain_cover(self) -> bool:
+        """Such a cover has many candidates, but needs only the best type of each span."""
+        return self.overlap == "cover" and not (self.markets or self.rules or self.alternatives or self.calibration)
+
     def thresholds_in(self, market: str) -> dict[str, float]:
         return self.markets.get(market, self.thresholds)
 

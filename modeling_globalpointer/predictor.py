@@ -1,14 +1,15 @@
 """The one engine from texts to entities. It needs only NumPy and `tokenizers`."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .answers import ValueReader, as_answer
-from .backend import MAX_SPANS_PER_TOKEN, Backend
+from .backend import MAX_SPANS_PER_TOKEN, Backend, Found
 from .batching import Owner, batch_by_length, batch_of, read_ahead
 from .markets import counting_strangers
 from .merging import merge
@@ -18,7 +19,7 @@ from .relations import Related, links_of
 from .rulings import Rules
 from .settings import Settings
 from .shapes import overlap_for
-from .spans import Scored, Span, sigmoid
+from .spans import Scored, Span, logit, sigmoid
 from .windows import Window, WindowCutter
 from .words import WordScores
 
@@ -85,11 +86,10 @@ class Predictor:
         so_far: list[Scored] = []
         memory = None
         windows = ((pair, window) for pair in pairs for window in plan.cutter(pair.text, pair.context))
-        for pair, window, found in self._in_batches(
-            windows, lambda batch: self.find(batch, plan)[0], plan, self.is_free
-        ):
+        find = partial(self.find, plan=plan, only_best_types=plan.is_plain_cover)
+        for pair, window, found in self._in_batches(windows, lambda batch: find(batch)[0], plan, self.is_free):
             if found is None:
-                [found], memory = self.find([window], plan, None if window.is_first else memory)
+                [found], memory = find([window], memory=None if window.is_first else memory)
             so_far.append(found)
             if window.is_last:
                 yield pair.text, self.merge(pair, so_far, plan)
@@ -103,16 +103,19 @@ class Predictor:
         """Whether it may run in any batch. With memory, the windows of a long text run one after another."""
         return not self.settings.memory_layers or (window.is_first and window.is_last)
 
-    def find(self, windows: Sequence[Window], plan: Plan, memory: Any = None) -> tuple[list[Scored], Any]:
+    def find(
+        self, windows: Sequence[Window], plan: Plan, memory: Any = None, only_best_types: bool = False
+    ) -> tuple[list[Scored], Any]:
         """Run one batch. It gives each window's spans above the plan's floors, and the memory for the next."""
         batch = batch_of(windows, all_starts=bool(self.settings.relation_types))
         found = self.backend.find(batch, list(plan.floors().values()), memory)
-        by_type = np.argsort(found.spans[:, 1], kind="stable")
+        kept = _best_types(found, plan.thresholds) if only_best_types else np.arange(len(found.spans))
+        by_type = kept[np.argsort(found.spans[kept, 1], kind="stable")]
         labels, results = list(plan.thresholds), [Scored() for _ in windows]
         rows, scores = found.spans[by_type].tolist(), sigmoid(found.logits[by_type]).tolist()
         for (number, kind, start, end), score in zip(rows, scores, strict=True):
             results[number][Span(start, end, labels[kind])] = score
-        if found.dropped and plan.warns and _may_lack_entities(windows, results, plan):
+        if found.dropped and plan.warns and _may_lack_entities(windows, found, plan):
             logger.warning(
                 f"Left out the {found.dropped:,} lowest-scoring spans of windows with many more spans than tokens. "
                 "Is the model untrained, or the threshold very low?"
@@ -152,12 +155,19 @@ class Predictor:
             yield from ((owner, window, results.pop(index, None)) for index, (owner, window) in enumerate(buffer))
 
 
-def _may_lack_entities(windows: Sequence[Window], found: Sequence[Scored], plan: Plan) -> bool:
+def _best_types(found: Found, thresholds: Mapping[str, float]) -> np.ndarray:
+    """The rows in which each span has the type that is furthest above its threshold. Of equal ones, the first."""
+    window, kind, start, end = found.spans.T
+    margins = found.logits - np.array([logit(threshold) for threshold in thresholds.values()])[kind]
+    order = np.lexsort((kind, -margins, end, start, window))
+    is_first = np.diff(found.spans[order][:, [0, 2, 3]], axis=0, prepend=-1).any(1)
+    return np.sort(order[is_first])
+
+
+def _may_lack_entities(windows: Sequence[Window], found: Found, plan: Plan) -> bool:
     """Whether the spans that were too many may have been above a threshold, and not only faint ones."""
     if plan.faintest == 1:
         return True
-    lowest = min(plan.bare().floors().values())
-    full = (
-        spans for w, spans in zip(windows, found, strict=True) if len(spans) >= MAX_SPANS_PER_TOKEN * len(w.input_ids)
-    )
-    return any(min(spans.values()) > lowest for spans in full)
+    is_entity = sigmoid(found.logits) > min(plan.bare().floors().values())
+    counts = np.bincount(found.spans[is_entity, 0], minlength=len(windows))
+    return any(counts >= [MAX_SPANS_PER_TOKEN * len(window.input_ids) for window in windows])
