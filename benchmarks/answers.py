@@ -33,7 +33,7 @@ MOVIE_DEV, READINGS, OTHER_TEXTS, SAMPLE = 1000, 5, 300, 200
 TRAINING = {
     "queryner": {"encoder": ENGLISH},
     "mit-movie": {"encoder": ENGLISH, "epochs": 2},
-    "jd-titles": {"encoder": MULTILINGUAL, "epochs": 3},
+    "jd-titles": {"encoder": MULTILINGUAL, "epochs": 3, "threshold": 0.5},
 }
 OVERLAPS = {"queryner": "cover", "mit-movie": "flat", "jd-titles": "flat"}  # As `train` chooses them.
 OTHER_DOMAINS = {"queryner": "mit-movie", "mit-movie": "queryner", "jd-titles": "cluener"}

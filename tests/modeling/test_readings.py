@@ -15,11 +15,12 @@ from globalpointer_training import evaluate, load_pipeline, predict, train, tune
 from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor
 from globalpointer_training.runtime.options import RunOptions
+from modeling_globalpointer import GlobalPointerPipeline
 from modeling_globalpointer.readings import best_readings
 from modeling_globalpointer.selection import log_odds, select
 from modeling_globalpointer.spans import Span
 from scripted import answer, engine, entities
-from toys import QUICK, document, found, queries, write_jsonl
+from toys import QUICK, document, found, make_model, queries, write_jsonl
 
 TEXT, THRESHOLDS = "ab c,de", {"A": 0.5, "B": 0.2}
 PLACES = st.tuples(st.integers(0, 6), st.integers(1, 4), st.sampled_from("AB"))
@@ -138,3 +139,12 @@ def test_train_chooses_a_cover_if_the_labels_are_one(encoder, tmp_path):
     assert overlap(gappy, encoder=encoder) == "flat"
     assert overlap(covered * 20 + gappy, encoder=encoder, market="market") == "flat"
     assert overlap(gappy, encoder=str(model)) == "cover"  # An update keeps it.
+
+
+def test_a_plain_cover_is_the_one_chosen_among_all_types(tokenizer):
+    model = make_model(overlap="cover", threshold={"BRAND": 0.5, "COLOR": 0.501, "PRODUCT": 0.499})
+    ner, texts = GlobalPointerPipeline(model, tokenizer), [item["text"] for item in queries(40)]
+    among_all = [answer["entities"] for answer in ner(texts, alternatives=1)]
+    assert ner.predictor.plan().is_plain_cover
+    assert ner(texts) == among_all
+    assert len({entity["entity_group"] for entities in among_all for entity in entities}) > 1
