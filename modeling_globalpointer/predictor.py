@@ -19,9 +19,9 @@ from .relations import Related, links_of
 from .rulings import Rules
 from .settings import Settings
 from .shapes import overlap_for
-from .spans import Scored, Span, logit, sigmoid
+from .spans import Scored, Span, sigmoid
 from .windows import Window, WindowCutter
-from .words import WordScores
+from .words import WordScores, threshold_logits
 
 logger = logging.getLogger(__name__)
 
@@ -158,7 +158,7 @@ class Predictor:
 def _best_types(found: Found, thresholds: Mapping[str, float]) -> np.ndarray:
     """The rows in which each span has the type that is furthest above its threshold. Of equal ones, the first."""
     window, kind, start, end = found.spans.T
-    margins = found.logits - np.array([logit(threshold) for threshold in thresholds.values()])[kind]
+    margins = found.logits - threshold_logits(tuple(thresholds.values()))[kind]
     order = np.lexsort((kind, -margins, end, start, window))
     is_first = np.diff(found.spans[order][:, [0, 2, 3]], axis=0, prepend=-1).any(1)
     return np.sort(order[is_first])

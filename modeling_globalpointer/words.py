@@ -43,7 +43,7 @@ def find_words(text: str, starts: Sequence[int], ends: Sequence[int], owned: Seq
 
 def word_spans(windows: Iterable[WordScores], thresholds: Mapping[str, float], forbidden: Container[Span]) -> Scored:
     """Each word under the best type that it may have, however low that scores."""
-    labels, offsets, spans = list(thresholds), _offsets(tuple(thresholds.values())), {}
+    labels, offsets, spans = list(thresholds), threshold_logits(tuple(thresholds.values())), {}
     for bounds, logits in windows:
         rankings, scores = np.argsort(offsets - logits).tolist(), sigmoid(logits)
         for row, (word, ranking) in enumerate(zip(bounds, rankings, strict=True)):
@@ -56,5 +56,5 @@ def word_spans(windows: Iterable[WordScores], thresholds: Mapping[str, float], f
 
 
 @lru_cache(1024)
-def _offsets(thresholds: tuple[float, ...]) -> np.ndarray:
+def threshold_logits(thresholds: tuple[float, ...]) -> np.ndarray:
     return np.array([logit(threshold) if threshold < 1 else np.inf for threshold in thresholds])

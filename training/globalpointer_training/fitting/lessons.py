@@ -27,13 +27,14 @@ class Lessons:
     def __init__(self, spool: Spool, teacher: Predictor, holds_out: bool, made_up: int | None) -> None:
         self.spool, self._teacher, self._labels = spool, teacher, set(teacher.settings.labels)
         self._held_out: dict[str, Document] = {}
-        unknown, self._characters = Counter[str](), 0
+        unknown, self._characters, self._count = Counter[str](), 0, 0
         for document in spool:
             text = document["text"]
             self._characters += len(text)
             unknown.update(e["label"] for e in document["entities"] if e["label"] not in self._labels)
             if holds_out and len(self._held_out) < MAX_HELD_OUT and zlib.crc32(text.encode()) % HELD_OUT_ONE_IN == 0:
                 self._held_out[text] = document
+            self._count += text not in self._held_out
         self.held_out = list(self._held_out.values())
         if unknown:
             logger.warning(f"Entities of types that the teacher lacks were left out: {dict(unknown)!r:.300}.")
@@ -52,7 +53,7 @@ class Lessons:
     def with_answers(self) -> Iterator[tuple[str, Document]]:
         """The first documents, with the teacher's entities where they have no labels."""
         first = list(self._first())
-        self.unchecked = sum(1 for _ in self) - len(first)
+        self.unchecked = self._count - len(first)
         self._taught, answers = zip(*taught_with_answers(self._teacher, first), strict=True)
         self._answered = [
             document if document["entities"] else with_predictions(document, spans) | {"labelled_by": "model"}

@@ -42,8 +42,7 @@ def self_taught(
 
 
 def _copies(recipe: Recipe, documents: Documents) -> Iterator[Document]:
-    """Documents that need copies are few, so they are held. An old model then labels them only once."""
-    return iter(documents() if recipe.copies == 1 else recipe.copies * list(documents()))
+    return (document for _ in range(recipe.copies) for document in documents())
 
 
 def _measure_sources(run: "Run", recipe: Recipe, material: Material) -> dict[str, Any] | None:
