@@ -8,6 +8,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModel
 
 from modeling_globalpointer import AutoModelForGlobalPointerNER, GlobalPointerConfig
+from modeling_globalpointer.deberta import keep_rows_in_reach
 from toys import ENCODERS, LABELS, encoder_config, make_model
 
 IDS = torch.tensor([[2, 10, 11, 12, 13, 3], [2, 14, 3, 0, 0, 0]])
@@ -21,6 +22,7 @@ def test_every_encoder_is_wrapped_trained_saved_and_loaded(kind, tmp_path):
     bare.save_pretrained(tmp_path / "bare")
     model = AutoModelForGlobalPointerNER.from_pretrained(tmp_path / "bare", id2label=LABELS)
     assert not model.training
+    keep_rows_in_reach(bare)  # The stock DeBERTa rounds otherwise. test_deberta.py compares the two.
     assert torch.equal(model.backbone(**BATCH)[0], bare(**BATCH)[0])
 
     model.train()(**BATCH, span_targets=ROWS).loss.backward()
