@@ -15,6 +15,7 @@ from toys import QUICK, queries, write_jsonl
 FEW = Statistics(
     encoder="encoder",
     hidden_size=384,
+    layers=12,
     devices=1,
     precision="fp32",
     window_lengths={8: 100},
@@ -40,7 +41,15 @@ TITLES = replace(MANY, window_lengths={50: 1000}, complete=1000)
         (replace(TITLES, window_lengths={500: 1000}), {"threshold": 0.5}),
         (replace(TITLES, overlap="nested"), {"threshold": 0.5}),
         (replace(FEW, is_update=True, new_entities=1), {"update": True, "epochs": 15, "keeps_best_epoch": False}),
-        (replace(FEW, is_update=True, new_entities=50), {"epochs": 30}),
+        (replace(FEW, is_update=True, new_entities=50), {"epochs": 30, "rehearsal_weight": 36.4}),
+        (replace(FEW, is_update=True), {"trained_layers": 12, "rehearsal_weight": 36.4}),
+        (
+            replace(FEW, is_update=True, familiar=0.6),
+            {"trained_layers": 12, "rehearsal_weight": 136.4, "averaging": 0.5},
+        ),
+        (replace(FEW, is_update=True, familiar=0.1), {"trained_layers": 5, "rehearsal_weight": 36.4, "averaging": 0}),
+        (replace(FEW, is_update=True, familiar=0.1, new_entities=50), {"trained_layers": 12}),
+        (replace(MANY, is_update=True, familiar=0.1), {"trained_layers": 12}),
     ],
     ids=[
         "few labels",
@@ -54,6 +63,11 @@ TITLES = replace(MANY, window_lengths={50: 1000}, complete=1000)
         "packed and nested",
         "a stray label",
         "a new type",
+        "no usual tokens",
+        "corrections",
+        "a new market",
+        "a new market with new types",
+        "a large new market",
     ],
 )
 def test_the_data_decides(statistics, expected):

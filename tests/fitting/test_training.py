@@ -166,7 +166,9 @@ def test_several_gpus_of_one_process_share_a_batch_of_like_length(monkeypatch, t
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(TrainingArguments, "n_gpu", 2)
     rows = Dataset.from_list([{"input_ids": [0] * length} for length in [5] * 32 + [50] * 4])
-    statistics = Statistics(encoder="", hidden_size=32, devices=2, precision="fp32", window_lengths={5: 32, 50: 4})
+    statistics = Statistics(
+        encoder="", hidden_size=32, layers=1, devices=2, precision="fp32", window_lengths={5: 32, 50: 4}
+    )
     recipe = choose_adapting_recipe(statistics, {"batch_size": 8, "max_batch_tokens": 100})
     trainer = make_trainer(make_model(), set(), rows, recipe, tmp_path, {}, data_collator=join_batches)
     shapes = [(len(batch), max(len(row["input_ids"]) for row in batch)) for batch in trainer.get_train_dataloader()]

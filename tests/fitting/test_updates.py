@@ -6,13 +6,25 @@ from pathlib import Path
 
 import pytest
 import torch
-from datasets import Dataset
-from transformers import AutoModel, TrainerState, TrainingArguments
+from transformers import AutoModel, TrainerState
 
 from globalpointer_training import InputError, evaluate, load_pipeline, train
-from globalpointer_training.fitting.averaging import untrained_weights
-from globalpointer_training.fitting.batches import LengthBatches, Rotation
-from toys import BRANDS, FILLERS, QUICK, THINGS, document, found, make_model, queries, write_jsonl
+from globalpointer_training.fitting.holding import Rehearsal, freeze_settled, untrained_weights
+from globalpointer_training.fitting.usual_tokens import UsualTokens
+from modeling_globalpointer.windows import WindowCutter
+from toys import (
+    BRANDS,
+    ENCODERS,
+    FILLERS,
+    QUICK,
+    THINGS,
+    document,
+    found,
+    make_model,
+    make_tokenizer,
+    queries,
+    write_jsonl,
+)
 
 RATES = {name: QUICK[name] for name in ("learning_rate", "head_learning_rate", "precision")}
 # They happen to have no colour.
@@ -98,10 +110,57 @@ def test_logs_for_tensorboard_outlast_the_checkpoints(trained, tmp_path):
         train(WITH_CITIES[:2], tmp_path / "none", encoder=trained, report_to="tensorbored")
 
 
-def test_each_epoch_takes_every_text_and_the_next_few_made_up_ones(tmp_path):
-    rows = Dataset.from_list([{"id": number, "input_ids": [0] * (1 + number % 3)} for number in range(9)])
-    batches, seen = LengthBatches(rows, 2, 99, Rotation(windows=6, per_epoch=2)), []
-    for epoch in range(4):
-        batches.on_epoch_begin(TrainingArguments(tmp_path, use_cpu=True), TrainerState(epoch=epoch), None)
-        seen.append(sorted(row["id"] for index in range(len(batches)) for row in batches[index]))
-    assert seen == [[0, 1, 2, *pair] for pair in ((3, 4), (5, 6), (7, 8), (3, 4))]
+def test_a_model_keeps_the_words_that_several_texts_of_a_market_had_and_no_number():
+    tokenizer, config = make_tokenizer(), make_model(market="shop").config
+
+    def tokens_of(**markets):
+        documents = [{"text": text, "shop": market} for market, texts in markets.items() for text in texts]
+        return UsualTokens(documents, tokenizer, config)
+
+    def words(lists):
+        return [tokenizer.convert_ids_to_tokens(list(map(int, ids.split()))) for ids in lists]
+
+    first = tokens_of(a=["buy new 7", "new 7 today", "buy new", "free free"], b=["for", "for"])
+    config.usual_tokens = first.extended()
+    assert (words(config.usual_tokens), first.familiar_share()) == ([["new", "buy"], ["for"]], None)
+    month = tokens_of(a=["buy new", "buy new"], c=["cheap case new", "cheap case new"])
+    assert (words(month.extended())[2:], month.familiar_share()) == ([["cheap", "case", "new"]], 0.6)
+
+
+def test_a_model_with_no_usual_tokens_gets_none_from_an_update(trained, tmp_path):
+    config = Path(shutil.copytree(trained, tmp_path / "old"), "config.json")
+    config.write_text(config.read_text().replace("usual_tokens", "something_else"))
+    train(queries(4), tmp_path / "new", encoder=tmp_path / "old", epochs=1)
+    assert "usual_tokens" not in (tmp_path / "new/config.json").read_text()
+
+
+def test_an_update_knows_the_usual_tokens_and_leaves_the_old_types_weights_alone(trained, tmp_path):
+    recipe = train(queries(4), encoder=trained, dry_run=True)
+    assert recipe.reasons["rehearsal_weight"].startswith("100% of the tokens are usual")
+    train(queries(4), tmp_path, encoder=trained, epochs=2)
+    new, old = (AutoModel.from_pretrained(folder) for folder in (tmp_path, trained))
+    assert new.config.usual_tokens == old.config.usual_tokens != []
+    assert torch.equal(new.head.qk.weight, old.head.qk.weight)
+
+
+@pytest.mark.parametrize("kind", ENCODERS)
+def test_rehearsal_draws_the_trained_layers_back_to_the_old_states(kind):
+    torch.manual_seed(0)
+    model = make_model(kind)
+    freeze_settled(model, {}, trained_layers=1)
+    [window] = WindowCutter(make_tokenizer(), model.config)("buy red Acme boots")
+
+    def states():
+        return model.backbone.eval()(torch.tensor([window.input_ids]), output_hidden_states=True).hidden_states[1]
+
+    old, rehearsal = states().detach(), Rehearsal(model, [window], weight=1, layer=1)
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    for weight in weights:
+        weight.data += 0.01 * torch.randn_like(weight)
+    before, optimizer = (states() - old).norm(), torch.optim.Adam(weights, 1e-3)
+    for _ in range(20):
+        optimizer.zero_grad()
+        (0 * states().sum()).backward()
+        rehearsal.on_pre_optimizer_step(None, TrainerState(), None)
+        optimizer.step()
+    assert (states() - old).norm() < before / 2

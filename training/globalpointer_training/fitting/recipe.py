@@ -31,8 +31,10 @@ FINAL_EPOCHS, FINAL_STEPS = 2, 300
 _LABELLED_SHARE, _MOST_COPIES = 0.25, 20
 
 # A trained model learns a correction in few steps, and forgets more the further it moves.
-UPDATE_STEPS, UPDATE_RATE_FACTOR, AVERAGING = 100, 0.75, 0.75
-FEWEST_REHEARSED, MOST_REHEARSED = 8, 256
+UPDATE_STEPS, AVERAGING = 100, 0.5
+# The upper layers are shared by all languages, so what those learn from one of them they do to the others too.
+FAMILIAR_SHARE, LOWER_SHARE, LOWER_RATE_FACTOR = 1 / 3, 0.4, 3
+FIRM_HOLD, LOOSE_HOLD = 300, 80
 STRAY_SHARE = 0.05  # A new type needs a longer training, but a stray label or two should not bring one about.
 
 STUDENT_EPOCHS, STUDENT_BATCH_SIZE, STUDENT_RATE_FACTOR = 3, 128, 3
@@ -55,6 +57,7 @@ class Statistics:
 
     encoder: str
     hidden_size: int
+    layers: int
     devices: int  # That share each step.
     precision: str  # The quickest that they have.
     window_lengths: Mapping[int, int]  # How many windows have each length.
@@ -62,6 +65,7 @@ class Statistics:
     lacks_capitals: bool = False  # Whether its tokenizer keeps capital letters, which its vocabulary does not have.
     is_update: bool = False  # Whether the encoder is a trained model.
     new_entities: int = 0  # Of the types that such a model lacks.
+    familiar: float | None = None  # The share of the texts' tokens that are usual for such a model, if it keeps any.
     overlap: str = "all"  # The strictest that the entities obey.
     covered: float | None = None  # The share of texts whose entities leave no word over, if enough texts tell.
     entities: int = 0
@@ -80,7 +84,8 @@ class Recipe:
     encoder: str
     update: bool
     averaging: float
-    rehearsed_texts: int  # Made-up ones in each epoch, on which an update is held to the old answers.
+    rehearsal_weight: float  # Of the loss that holds an update to the old model on made-up texts.
+    trained_layers: int  # The encoder's lowest.
     recipe: str
     epochs: float
     keeps_best_epoch: bool  # Where there is held-out data to tell.
@@ -127,7 +132,7 @@ def choose_recipe(statistics: Statistics, given: Mapping[str, Any]) -> Recipe:
     recipe = _recipe(statistics, model | _filled_in(statistics), given)
     given = {name: value for name, value in given.items() if name != "threshold"}
     if statistics.sources:  # These drafts only label the new texts, so they need not keep to an old model.
-        model |= {"update": Choice(False, "a draft")}
+        model |= {"update": Choice(False, "a draft"), "learning_rate": Choice(_rate(statistics), "a draft")}
     drafts: dict[str, Any] = {
         "imitator": _imitator(statistics, model, given),
         "first_model": _first_model(statistics, model, given),
@@ -165,7 +170,8 @@ def _recipe(statistics: Statistics, rules: Choices, given: Mapping[str, Any]) ->
         "learning_rate": Choice(_rate(statistics), f"it suits an encoder of width {statistics.hidden_size}"),
         "update": Choice(False, "it starts from an encoder"),
         "averaging": Choice(0.0, "only an update has old weights"),
-        "rehearsed_texts": Choice(0, "only an update has old answers"),
+        "rehearsal_weight": Choice(0.0, "only an update has an old model"),
+        "trained_layers": Choice(statistics.layers, "all that the encoder has"),
         "keeps_best_epoch": Choice(True, "the default, if --eval is given"),
         "lowercase": Choice(False, "the default"),
         "dropout": Choice(True, "the default"),
@@ -203,8 +209,7 @@ def _schedule(
     lengths = lengths[np.arange(windows) * len(lengths) // windows]
     is_few = windows < FEW_WINDOWS
     batch_size, most_epochs = (batch_size // 2, MAX_EPOCHS // 2) if is_few else (batch_size, MAX_EPOCHS)
-    is_correction = statistics.is_update and statistics.new_entities <= STRAY_SHARE * statistics.entities
-    steps = UPDATE_STEPS if is_correction else MIN_STEPS
+    steps = UPDATE_STEPS if _keeps_to_old_types(statistics) else MIN_STEPS
     batches = sum(1 for _ in batch_by_length(lengths, batch_size, _DEFAULTS.max_batch_tokens))
     epochs = min(most_epochs, math.ceil(steps / math.ceil(batches / statistics.devices)))
     size = f"{windows:,} windows are {'few' if is_few else 'enough'}"
@@ -251,17 +256,34 @@ def _overlap(statistics: Statistics) -> Choices:
     return {"overlap": Choice(statistics.overlap, "the strictest that the entities obey")}
 
 
+def _keeps_to_old_types(statistics: Statistics) -> bool:
+    return statistics.is_update and statistics.new_entities <= STRAY_SHARE * statistics.entities
+
+
 def _update(statistics: Statistics) -> Choices:
     """The overlap and the thresholds are not among these: they stay as the old model has them."""
-    rehearsed = min(MOST_REHEARSED, max(FEWEST_REHEARSED, (statistics.complete + statistics.incomplete) // 2))
-    return {
+    windows, familiar = sum(statistics.window_lengths.values()), statistics.familiar
+    # New types and packed texts need all layers, and room to move them.
+    is_light = familiar is not None and _keeps_to_old_types(statistics) and not _are_packed(statistics)
+    is_familiar, usual = (familiar or 0) >= FAMILIAR_SHARE, f"{familiar or 0:.0%} of the tokens are usual for the model"
+    if is_light and is_familiar:
+        hold, why = FIRM_HOLD, f"{usual}, so corrections must not spread"
+    else:
+        hold, why = LOOSE_HOLD, "the model may have much to learn from these texts"
+    weight = hold / max(1, statistics.entities / windows)  # Texts with more entities need more room to be learned.
+    choices = {
         "update": Choice(True, "it starts from a trained model"),
         "token_loss": Choice(0.0, "a trained model needs none"),
         "keeps_best_epoch": Choice(False, "an early epoch may score best, but has not learned the corrections"),
-        "learning_rate": Choice(_rate(statistics, UPDATE_RATE_FACTOR), "an update takes smaller steps"),
         "averaging": Choice(AVERAGING, "each step is averaged with the old weights, so that the model forgets little"),
-        "rehearsed_texts": Choice(rehearsed, "on these made-up texts, it is held to its old answers"),
+        "rehearsal_weight": Choice(round(weight, 1), why),
     }
+    lower = math.ceil(LOWER_SHARE * statistics.layers)
+    if is_light and not is_familiar and windows < FEW_WINDOWS and lower < statistics.layers:
+        choices["trained_layers"] = Choice(lower, f"only {usual}, and the lowest layers tell languages apart")
+        choices["learning_rate"] = Choice(_rate(statistics, LOWER_RATE_FACTOR), "few layers need larger steps")
+        choices["averaging"] = Choice(0.0, "a new market needs all that those layers can learn")
+    return choices
 
 
 def _threshold(entities: int, overlap: str) -> float:

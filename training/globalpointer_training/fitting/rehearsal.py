@@ -1,71 +1,60 @@
-"""Made-up texts, on which an update is held to the old model's answers.
+"""Made-up texts, which stand in for the old data in an update.
 
-The old data is gone, and a few one-sided corrections are most simply learned by changing every answer. So the model
-also rehearses runs of words from its own vocabulary. They mean nothing, but they are in all of its languages.
-Every other run keeps to one script. Without those, a rule for Turkish suffixes spreads to Japanese particles.
+They mean nothing, but they have the words that the model was trained on, and words of all its other languages too.
 """
 
 import random
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import islice
-from typing import Any, NamedTuple
+from collections.abc import Container, Iterator
+from itertools import cycle, islice
+from typing import Any
 
-from modeling_globalpointer.pairs import CONTEXT, MARKET
 from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.windows import Window
 
-from ..core.document import Document
 from .spool import Spool
-from .teaching import taught, unlabelled
+from .usual_tokens import UsualTokens, bare
 
-MAX_REHEARSED = 2000  # More epochs go through the same texts again.
-FEWEST_TOKENS, MOST_TOKENS = 4, 12
+TEXTS, FEWEST_TOKENS, MOST_TOKENS, MOST_USUAL_TOKENS = 2000, 4, 12, 48
 LEAST_SCRIPT_SHARE = 0.025
-_DOCUMENTS_READ = 2000
+_LEAST_RISK = 0.05
+_SKIPPED_RANKS = 10  # Without it, the commonest few of the usual tokens would make up most of each text.
 
 
-class Word(NamedTuple):
-    token_id: int
-    letters: str
+def rehearsed_windows(old: Predictor, tokenizer: Any, documents: Spool, tokens: UsualTokens, seed: int) -> list[Window]:
+    """Half are runs of one list of usual tokens, as long as the new texts. The rest are runs from the vocabulary."""
+    generator, pairs = random.Random(seed), [old.pair(document) for document in islice(documents, TEXTS)]
+    lengths = [min(len(next(old.cutter(pair.text)).input_ids), MOST_USUAL_TOKENS) for pair in pairs]
+    lists = tokens.old or [[]]
+    risks = [_LEAST_RISK + tokens.share_among(usual) for usual in lists]  # An update disturbs texts like its own most.
+
+    def texts() -> Iterator[str]:
+        for words in cycle(_vocabularies(tokenizer, tokens.new)):
+            [usual] = generator.choices(lists, risks)
+            yield tokenizer.decode(_drawn(usual, generator.choice(lengths), generator, _SKIPPED_RANKS))
+            yield " ".join(_drawn(words, generator.randint(FEWEST_TOKENS, MOST_TOKENS), generator))
+
+    return [next(old.cutter(text, generator.choice(pairs).context)) for text in islice(texts(), TEXTS) if text]
 
 
-def rehearsed_texts(old: Predictor, tokenizer: Any, documents: Spool, count: int, seed: int) -> list[Document]:
-    """They avoid the new texts' tokens, on which the new labels have the last word."""
-    pairs = [old.pair(document) for document in islice(documents, _DOCUMENTS_READ)]
-    taken = {token for pair in pairs for window in old.cutter(pair.text) for token in window.input_ids}
-    vocabulary = sorted((index, token) for token, index in tokenizer.get_vocab().items())
-    words = [Word(index, letters) for index, token in vocabulary if index not in taken and (letters := _letters(token))]
-    scripts = _by_script(words[: len(words) // 4])
-    generator, markets = random.Random(seed), list(old.settings.markets or [""])
-
-    def made_up() -> Iterator[Any]:
-        for number in range(count if words else 0):
-            if number % 2 and len(scripts) > 1:
-                text = " ".join(word.letters for word in _drawn(generator.choice(scripts), generator))
-            else:
-                text = tokenizer.decode([word.token_id for word in _drawn(words, generator)])
-            yield {"text": text, CONTEXT: generator.choice(pairs).context, MARKET: generator.choice(markets)}
-
-    return list(taught(old, map(unlabelled, made_up()), is_same_model=True))
+def _drawn(tokens: list[Any], count: int, generator: random.Random, skipped: int = 1) -> list[Any]:
+    """By Zipf's law, as lists and vocabularies both have their commonest tokens first."""
+    ranks = (skipped * (1 + len(tokens) / skipped) ** generator.random() - skipped for _ in range(count))
+    return [tokens[int(rank)] for rank in ranks] if tokens else []
 
 
-def _drawn(words: list[Word], generator: random.Random) -> list[Word]:
-    """Vocabularies number their tokens from the commonest, and this draws them by Zipf's law."""
-    length = generator.randint(FEWEST_TOKENS, MOST_TOKENS)
-    return [words[int((len(words) + 1) ** generator.random()) - 1] for _ in range(length)]
+def _vocabularies(tokenizer: Any, new: Container[int]) -> list[list[str]]:
+    """All words, and those of each script that has many. The new labels have the last word on their own tokens."""
+    vocabulary = sorted((index, bare(token)) for token, index in tokenizer.get_vocab().items())
+    words = [word for index, word in vocabulary if index not in new and word.isalpha()]
+    common, scripts = words[: len(words) // 4], defaultdict(list)
+    for word in common:
+        scripts[_script(word)].append(word)
+    return [words, *(own for own in scripts.values() if len(own) >= LEAST_SCRIPT_SHARE * len(common))]
 
 
-def _by_script(words: list[Word]) -> list[list[Word]]:
-    """Only the scripts that have many of the words. Japanese mixes three, so those count as one."""
-    scripts = defaultdict(list)
-    for word in words:
-        name = unicodedata.name(word.letters[0], "").partition(" ")[0]
-        scripts["CJK" if name in ("HIRAGANA", "KATAKANA") else name].append(word)
-    return [own for own in scripts.values() if len(own) >= LEAST_SCRIPT_SHARE * len(words)]
-
-
-def _letters(token: str) -> str:
-    """They are empty if the token is no word."""
-    letters = token.lstrip("#▁Ġ")
-    return letters if letters.isalpha() and (len(letters) > 1 or not letters.isascii()) else ""
+def _script(word: str) -> str:
+    """Japanese mixes three, so those count as one."""
+    name = unicodedata.name(word[0], "").partition(" ")[0]
+    return "CJK" if name in ("HIRAGANA", "KATAKANA") else name

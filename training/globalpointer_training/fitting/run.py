@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from datasets import concatenate_datasets
 from torch import nn
 from transformers import EvalPrediction, PreTrainedModel, PreTrainedTokenizerBase, Trainer, set_seed
 
 from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.settings import Settings
 from modeling_globalpointer.torch_backend import TorchBackend
+from modeling_globalpointer.windows import Window
 
 from ..analysis.groups import NO_GROUP
 from ..analysis.scores import Tally
@@ -25,7 +25,6 @@ from ..runtime.devices import HALF_DTYPES
 from ..runtime.model_files import read_config
 from ..runtime.pretrained import load_model, quietly, save_model
 from ..runtime.processes import processes
-from .batches import NO_ROTATION, Rotation
 from .card import model_card
 from .embeddings import only_rows_in_use
 from .lora import add_lora
@@ -53,7 +52,7 @@ class Run:
     Args:
         start: The encoder or the model whose weights it starts from.
         options: They say where the model goes. All else is in the recipe.
-        rehearsed: Texts of which each epoch of an update takes the next few.
+        rehearsed: Made-up texts, on which an update is held to the old model.
     """
 
     start: Source
@@ -62,7 +61,7 @@ class Run:
     output: Path
     scratch: Path
     options: TrainingOptions
-    rehearsed: Sequence[Document] = ()
+    rehearsed: Sequence[Window] = ()
 
     def __post_init__(self) -> None:
         self.report_to = integrations(self.options.report_to)
@@ -83,18 +82,15 @@ class Run:
         if weights:
             model.load_state_dict(weights)
         windows = encode_windows(documents, self.tokenizer, model.config, self.scratch)
-        rotation = NO_ROTATION
-        if self.rehearsed:
-            more = encode_windows(self.rehearsed, self.tokenizer, model.config, self.scratch)
-            windows, rotation = concatenate_datasets([windows, more]), Rotation(len(more), recipe.rehearsed_texts)
         eval_windows = held_out and encode_windows(held_out, self.tokenizer, model.config, self.scratch)
         in_use = token_ids(windows) | token_ids(eval_windows or windows) | {self.tokenizer.pad_token_id or 0}
+        in_use.update(*(window.input_ids for window in self.rehearsed))
         with only_rows_in_use(model, in_use):
             merge_lora = add_lora(model, recipe.lora_rank) if recipe.lora else None
             old = Settings.from_saved(read_config(self.start)) if recipe.update else None
             checkpoints, report_to = self.output / UNFINISHED_RUN, self.report_to if data else ()
             trainer = build_trainer(
-                model, self.tokenizer, windows, eval_windows, recipe, checkpoints, report_to, old, rotation
+                model, self.tokenizer, windows, eval_windows, recipe, checkpoints, report_to, old, self.rehearsed
             )
             if data:
                 identity = recipe.as_dict() | data | {"evaluation data": held_out and held_out.digest}

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from torch import nn
+from transformers import PreTrainedModel
 
 from ..core.errors import InputError
 from ..runtime.pretrained import load_model, load_tokenizer, save_model
@@ -20,12 +21,17 @@ def save_student(teacher: Path, layers: int | None, folder: Path) -> None:
     if (layers := layers or third) > depth:
         raise InputError(f"layers is {layers}, but the teacher has only {depth}.")
     kept = [index if layers < third else index * depth // layers for index in range(layers)]
-    stacks = (module for module in model.backbone.modules() if isinstance(module, nn.ModuleList))
-    if stack := next((stack for stack in stacks if len(stack) == depth), None):  # ALBERT has one layer for all depths.
-        for index in reversed(range(depth)):
-            if index not in kept:
-                del stack[index]
+    stack = layers_of(model.backbone)
+    for index in reversed(range(len(stack))):
+        if index not in kept:
+            del stack[index]
     if getattr(config, "layer_types", None):
         config.layer_types = [config.layer_types[index] for index in kept]
     config.num_hidden_layers = layers
     save_model(model, load_tokenizer(teacher, model.config), folder)
+
+
+def layers_of(encoder: PreTrainedModel) -> nn.ModuleList:
+    """It is empty for ALBERT, which has one layer for all depths."""
+    stacks = (module for module in encoder.modules() if isinstance(module, nn.ModuleList))
+    return next((stack for stack in stacks if len(stack) == encoder.config.num_hidden_layers), nn.ModuleList())

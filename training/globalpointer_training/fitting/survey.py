@@ -91,6 +91,7 @@ def machine_statistics(config: Any, precision: str) -> dict[str, Any]:
     pick_precision(precision, state.device)  # One that the device lacks is refused.
     return {
         "hidden_size": config.text_config.hidden_size,
+        "layers": config.text_config.num_hidden_layers,
         "devices": state.num_processes * gpus_of_process(),
         "precision": pick_precision("auto", state.device),
     }

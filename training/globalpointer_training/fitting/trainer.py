@@ -13,12 +13,13 @@ from transformers.trainer_callback import PrinterCallback
 
 from modeling_globalpointer import DataCollatorForGlobalPointer
 from modeling_globalpointer.settings import Settings
+from modeling_globalpointer.windows import Window
 
 from ..core.errors import InputError
 from ..runtime.devices import gpus_of_process
 from ..runtime.processes import processes
-from .averaging import Averaging, untrained_weights
-from .batches import NO_ROTATION, LengthBatches, Rotation, join_batches
+from .batches import LengthBatches, join_batches
+from .holding import Averaging, Rehearsal, freeze_settled, untrained_weights
 from .metrics import SpanMetrics
 from .progress import TrainingProgress
 from .recipe import Recipe
@@ -51,9 +52,9 @@ def build_trainer(
     checkpoints: Path,
     report_to: Sequence[str] = (),
     old: Settings | None = None,
-    rotation: Rotation = NO_ROTATION,
+    rehearsed: Sequence[Window] = (),
 ) -> Trainer:
-    """For a GlobalPointer model. `old` is the model that it updates."""
+    """For a GlobalPointer model. `old` is the model that it updates, and `rehearsed` stands in for that one's data."""
     if recipe.freeze_embeddings:
         model.get_input_embeddings().requires_grad_(False)
     evaluation: dict[str, Any] = {}
@@ -69,6 +70,8 @@ def build_trainer(
         }
     collate = DataCollatorForGlobalPointer(tokenizer, model.config, sparse=True)
     untrained = untrained_weights(model, old) if old else {}
+    if old:
+        freeze_settled(model, untrained, recipe.trained_layers)
     trainer = make_trainer(
         model,
         set(model.parameters()) - untrained.keys() if old else set(model.base_model.parameters()),
@@ -76,13 +79,14 @@ def build_trainer(
         recipe,
         checkpoints,
         evaluation | {"report_to": list(report_to)},
-        rotation,
         eval_dataset=eval_windows,
         data_collator=lambda items: collate(join_batches(items)),
         compute_metrics=SpanMetrics(model.config),
     )
     if old:
         trainer.add_callback(Averaging(model, untrained, recipe.averaging))
+    if old and rehearsed:
+        trainer.add_callback(Rehearsal(model, rehearsed, recipe.rehearsal_weight, recipe.trained_layers))
     return trainer
 
 
@@ -93,7 +97,6 @@ def make_trainer(
     recipe: Recipe,
     checkpoints: Path,
     keywords: dict[str, Any],
-    rotation: Rotation = NO_ROTATION,
     **parts: Any,
 ) -> Trainer:
     """The weights that are not `pretrained` get the head's rate.
@@ -103,7 +106,7 @@ def make_trainer(
         parts: More keywords for `Trainer`.
     """
     gpus = gpus_of_process()
-    batches = LengthBatches(windows, gpus * recipe.batch_size, gpus * recipe.max_batch_tokens, rotation)
+    batches = LengthBatches(windows, gpus * recipe.batch_size, gpus * recipe.max_batch_tokens)
     arguments = _WholeBatchArguments(
         str(checkpoints),
         num_train_epochs=recipe.epochs,

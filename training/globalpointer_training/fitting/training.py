@@ -1,7 +1,6 @@
 """From data to a finished model in one call: read, decide, then run."""
 
 import logging
-import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -26,12 +25,13 @@ from .history import extended_history
 from .material import Material, Wishes
 from .options import DEFAULT_ENCODER, ENCODER, TrainingOptions
 from .recipe import AVERAGING, Recipe, Statistics, choose_recipe
-from .rehearsal import MAX_REHEARSED, rehearsed_texts
+from .rehearsal import rehearsed_windows
 from .self_training import self_taught
 from .sources import each_source, held_out_readers, keys_about_texts
 from .teaching import taught
 from .trust import trust_table
 from .updating import describe_changes
+from .usual_tokens import UsualTokens
 from .workspace import workspace
 
 logger = logging.getLogger(__name__)
@@ -83,22 +83,28 @@ def train(
 
         survey = Survey(start, material.settings(keeps_thresholds=threshold is None), training.lowercase)
         report = survey.check(material.documents.with_places(), material.documents, material.held_out)
+        tokens = UsualTokens(material.documents, survey.tokenizer, survey.config)
         measured = survey.statistics(training.precision) | material.statistics(report)
-        recipe = choose_recipe(Statistics(encoder=str(start), **measured), given)
+        recipe = choose_recipe(Statistics(encoder=str(start), familiar=tokens.familiar_share(), **measured), given)
         if output is None or dry_run:
             return recipe
         logger.info(summarise_recipe(recipe))
-        return _follow(recipe, material, survey.tokenizer, report, Path(output), training)
+        return _follow(recipe, material, survey.tokenizer, tokens, report, Path(output), training)
 
 
 def _follow(
-    recipe: Recipe, material: Material, tokenizer: Any, report: dict[str, Any], output: Path, training: TrainingOptions
+    recipe: Recipe,
+    material: Material,
+    tokenizer: Any,
+    tokens: UsualTokens,
+    report: dict[str, Any],
+    output: Path,
+    training: TrainingOptions,
 ) -> dict[str, Any] | None:
     from .run import Run
 
     documents, raw, old = material.documents, material.raw, _old_model(recipe, material)
-    count = min(MAX_REHEARSED, math.ceil(recipe.epochs) * recipe.rehearsed_texts)
-    rehearsed = rehearsed_texts(old, tokenizer, documents, count, recipe.seed) if old else []
+    rehearsed = rehearsed_windows(old, tokenizer, documents, tokens, recipe.seed) if old else []
     run = Run(recipe.encoder, tokenizer, material.held_out, output, material.scratch, training, rehearsed)
 
     def complete() -> Iterable[Document]:
@@ -115,6 +121,8 @@ def _follow(
     if old:
         changes = describe_changes(old, run.predictor(fitted), documents, material.held_out)
         result = (result or {}) | {"update": changes | {"overruled": material.overruled}}
+    if tokens.old or not old:  # One update's tokens alone would make the model's older texts seem new.
+        fitted.model.config.usual_tokens = tokens.extended()
     fitted.model.config.history = extended_history(
         run.start, run.start, documents, report, "updated" if old else "trained"
     )
