@@ -7,12 +7,14 @@ Finished models are kept. The parts that give times need an idle machine.
 
 from collections import Counter
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from cascade import Cascade
 from globalpointer_training import adapt, distill, evaluate, find_labels, load_pipeline
+from globalpointer_training.analysis.scores import rates_of
 from harness import (
     CHINESE,
     argument_parser,
@@ -59,10 +61,9 @@ class Parts:
         ]
         for least, most in ((1000, counts.total()), (100, 999), (10, 99), (0, 9)):
             group = [row for label, row in scores["per_type"].items() if least <= counts[label] <= most]
-            correct, predicted, gold = (sum(row[name] for row in group) for name in ("correct", "predicted", "gold"))
-            rates = correct / max(1, predicted), correct / gold, 2 * correct / (predicted + gold)
-            pooled = dict(zip(RATES, (*rates, sum(row["f1"] for row in group) / len(group)), strict=True))
-            rows.append([f"{least} to {most} training entities", len(group), gold, *percents(pooled)])
+            pooled = rates_of(*(sum(row[name] for row in group) for name in ("correct", "predicted", "gold")))
+            pooled["macro_f1"] = fmean(row["f1"] for row in group)
+            rows.append([f"{least} to {most} training entities", len(group), pooled["gold"], *percents(pooled)])
         return rows
 
     def student(self) -> list[list[Any]]:

@@ -27,6 +27,10 @@ class Backend(Protocol):
     def batch_tokens(self) -> int:
         """The size of batch that suits it."""
 
+    @property
+    def call_tokens(self) -> int:
+        """How many tokens of padding take as long as one more call would."""
+
     def find(self, batch: Batch, thresholds: Sequence[float], memory: Any = None) -> Found:
         """The spans whose score is above their type's threshold."""
 

@@ -27,6 +27,10 @@ class TorchBackend:
     def batch_tokens(self) -> int:
         return CPU_BATCH_TOKENS if self.model.device.type == "cpu" else ACCELERATOR_BATCH_TOKENS
 
+    @property
+    def call_tokens(self) -> int:
+        return self.batch_tokens // 32
+
     def find(self, batch: Batch, thresholds: Sequence[float], memory: Any = None) -> Found:
         output = self._run(self.model, batch._asdict(), memory=memory, threshold=thresholds, output_logits=False)
         links = Found(*_unpadded(output.links, output.link_logits), 0) if "links" in output else None

@@ -27,14 +27,16 @@ class Tally:
     def scores(self) -> dict[str, Any]:
         """Micro scores, their macro means over the types that occur, and `per_type`."""
         per_type = {
-            label: _rates(self.correct[label], self.predicted[label], self.gold[label])
+            label: rates_of(self.correct[label], self.predicted[label], self.gold[label])
             for label in sorted(self.gold | self.predicted)
         }
         macro = {f"macro_{rate}": fmean([row[rate] for row in per_type.values()] or [0]) for rate in RATES}
-        return _rates(self.correct.total(), self.predicted.total(), self.gold.total()) | macro | {"per_type": per_type}
+        return (
+            rates_of(self.correct.total(), self.predicted.total(), self.gold.total()) | macro | {"per_type": per_type}
+        )
 
 
-def _rates(correct: int, predicted: int, gold: int) -> dict[str, Any]:
+def rates_of(correct: int, predicted: int, gold: int) -> dict[str, Any]:
     return {
         "precision": correct / max(predicted, 1),
         "recall": correct / max(gold, 1),

@@ -44,7 +44,7 @@ def load_export(folder: Path, settings: Settings | None = None) -> Predictor:
 
 
 class OnnxBackend:
-    batch_tokens = CPU_BATCH_TOKENS
+    batch_tokens, call_tokens = CPU_BATCH_TOKENS, 8
 
     def __init__(self, path: Path, config: Settings) -> None:
         self.path, self.config, self._threads = path.resolve(), config, _thread_count()
@@ -85,15 +85,16 @@ class OnnxBackend:
             raise InputError(f"{self.path.parent} is an export of format 1, which gives no vectors. Export it again.")
         return self._run([VECTORS], batch)[0]
 
-    def map(self, run: Callable[[Any], Any], batches: Sequence[Any]) -> Iterable[Any]:
+    def map(self, run: Callable[[Any], Any], batches: Sequence[Any]) -> Iterator[Any]:
         """A small model's products are too short to share among cores, so each core takes batches of its own."""
         workers = self._threads or os.cpu_count() or 1
         if workers == 1 or len(batches) < 2 * workers or self.path.stat().st_size > _SMALL_MODEL_BYTES:
-            return map(run, batches)
+            yield from map(run, batches)
+            return
         with ThreadPoolExecutor(
             workers, initializer=setattr, initargs=(self._worker, "session", self._narrow_session)
         ) as pool:
-            return list(pool.map(run, batches))
+            yield from pool.map(run, batches)
 
     @cached_property
     def _narrow_session(self) -> Any:

@@ -20,7 +20,6 @@ _TURNS_IN_A_ROUND = 4  # Of long jobs. Short ones use little of their turn, so m
 _CREDIT = 1 / 32  # As a share of a full batch. A job that needs no more than this runs at once.
 _SHARES_OF_LONG_JOBS = 2  # All that need several turns divide these, or one client could take many by sending many.
 _SECONDS_TO_ASK_AGAIN, _SECONDS_TO_STOP = 0.003, 1.0
-_MAX_PADDING = 1 / 32  # As a share of a full batch. More would cost more than another call of the model.
 
 
 class Batcher:
@@ -51,15 +50,19 @@ class Batcher:
 
     def _run_round(self) -> None:
         pieces, self._has_answered = self._take_turns(), False
-        for batch in self._batches(pieces):
-            if batch := [piece for piece in batch if piece.job.is_wanted]:
-                self._on_batch(len(batch))
-                infer(self._predictor, batch)
-                self._announce([job for job in {piece.job for piece in batch} if job.is_finished])
+        for jobs in self._predictor.backend.map(self._run_batch, list(filter(None, self._batches(pieces)))):
+            self._announce([job for job in jobs if job.is_finished])
         shares = len(self._jobs) + self.queue.qsize() - max(self._long_jobs - _SHARES_OF_LONG_JOBS, 0)
         self._clock += sum(map(_length, pieces)) / max(shares, 1)
         self._jobs = [job for job in self._jobs if job.is_wanted and job.uncut_texts]
         self._long_jobs = sum(map(self._is_long, self._jobs))
+
+    def _run_batch(self, batch: list[Piece]) -> set[Job]:
+        """The backend may run several at once, each on a core of its own."""
+        if batch := [piece for piece in batch if piece.job.is_wanted]:
+            self._on_batch(len(batch))
+            infer(self._predictor, batch)
+        return {piece.job for piece in batch}
 
     def _take_turns(self) -> list[Piece]:
         self._admit(wait=0 if self._jobs else None)
@@ -128,9 +131,10 @@ class Batcher:
         yield from ([piece] for piece in chained)
 
     def _fits(self, piece: Piece, batch: list[Piece]) -> bool:
-        size, tokens = len(batch) + 1, self._plan.max_tokens
+        size, plan = len(batch) + 1, self._plan
         padding = sum(_length(piece) - _length(shorter) for shorter in batch)
-        return size <= self._plan.batch_size and size * _length(piece) <= tokens and padding <= _MAX_PADDING * tokens
+        has_room = size <= plan.batch_size and size * _length(piece) <= plan.max_tokens
+        return has_room and padding <= self._predictor.backend.call_tokens
 
 
 def _length(piece: Piece) -> int:

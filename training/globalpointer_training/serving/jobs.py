@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
+from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ _CHARACTERS_READ_IN_A_TOKENS_TIME = 256  # A text of blanks has no tokens, and y
 
 
 class Job:
-    """One request's texts. It is made on the event loop, and then only the batcher's thread changes it.
+    """One request's texts. It is made on the event loop, and then only the batcher changes it.
 
     Args:
         meter: It ends the job if that grows too costly.
@@ -33,6 +34,7 @@ class Job:
         self.results: list[list[Any]] = [[] for _ in texts]  # For each window of each text.
         self.error: BaseException | None = None
         self.memory: Any = None
+        self.settling = Lock()  # Its windows may be in batches that run at once.
         self.due = 0.0  # When its next turn is, by the batcher's clock.
         self.cut_contexts = 0
         self.uncut_texts, self.pending_windows = len(texts), 0
@@ -74,9 +76,11 @@ class Piece(NamedTuple):
     window: Window
 
     def settle(self, result: Any) -> None:
-        self.job.results[self.text][self.place] = result
-        self.job.pending_windows -= 1
-        try:
-            self.job.meter.add_result(self.window, result)
-        except Refusal as refusal:
-            self.job.error = refusal
+        job = self.job
+        with job.settling:
+            job.results[self.text][self.place] = result
+            try:
+                job.meter.add_result(self.window, result)
+            except Refusal as refusal:
+                job.error = refusal
+            job.pending_windows -= 1  # Last, as the job may then count as finished.
