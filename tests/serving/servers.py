@@ -50,10 +50,10 @@ class Gate:
         self.server, self.batches, self.passes = server, [], threading.Semaphore(0)
         find = server.service.predictor.find
 
-        def gated(windows, *arguments):
+        def gated(windows, *arguments, **keywords):
             self.batches.append([len(window.input_ids) for window in windows])
             self.passes.acquire(timeout=30)  # Or a test that failed would hold up those after it.
-            return find(windows, *arguments)
+            return find(windows, *arguments, **keywords)
 
         monkeypatch.setattr(server.service.predictor, "find", gated)
 
