@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -161,6 +162,6 @@ def test_rehearsal_draws_the_trained_layers_back_to_the_old_states(kind):
     for _ in range(20):
         optimizer.zero_grad()
         (0 * states().sum()).backward()
-        rehearsal.on_pre_optimizer_step(None, TrainerState(), None)
+        rehearsal.on_pre_optimizer_step(SimpleNamespace(bf16=False), TrainerState(), None)
         optimizer.step()
     assert (states() - old).norm() < before / 2

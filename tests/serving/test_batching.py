@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -84,6 +85,14 @@ def test_long_texts_together_get_at_most_two_clients_shares(server, monkeypatch,
     monkeypatch.setattr("globalpointer_training.serving.batcher.infer", infer)
     asyncio.run(eight_clients_with_short_texts())
     assert tokens[True] / (tokens[False] / 8) == pytest.approx(shares, rel=0.25)
+
+
+def test_batches_that_run_side_by_side_settle_every_window(server, monkeypatch):
+    texts = [item["text"] + " new" * (number % 40) for number, item in enumerate(queries(200))]
+    alone = server.answer("/", {"inputs": texts})
+    with ThreadPoolExecutor(4) as pool:
+        monkeypatch.setattr(server.service.predictor.backend, "map", pool.map)
+        assert server.answer("/", {"inputs": texts}) == approximately(alone)
 
 
 def test_a_full_queue_refuses_at_once_and_stays_healthy(gate, server):

@@ -170,7 +170,7 @@ def test_a_fault_of_ours_is_logged_by_its_place(server, monkeypatch, warnings_lo
 
 def test_a_tree_too_deep_for_json_is_refused(server, monkeypatch):
     onion = {Span(start, 1000 - start, "BRAND"): 0.9 for start in range(400)}
-    monkeypatch.setattr(server.service.predictor, "find", lambda *_: ([onion], None))
+    monkeypatch.setattr(server.service.predictor, "find", lambda *_, **__: ([onion], None))
     assert server.ask("/", with_parameters(shape="tree"))[0] == 422
 
 

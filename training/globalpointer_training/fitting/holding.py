@@ -74,7 +74,11 @@ class Rehearsal(TrainerCallback):
         arrays = {name: array for name in names if (array := getattr(batch, name)) is not None}
         inputs = {name: torch.from_numpy(array).to(self._encoder.device) for name, array in arrays.items()}
         self._encoder.eval()
-        old, new = torch.no_grad()(self._states)(self._old, inputs), self._states(self._trained, inputs)
+        # Not in fp16, as nothing would scale these small gradients.
+        with torch.autocast(self._encoder.device.type, torch.bfloat16, enabled=args.bf16):
+            with torch.no_grad():
+                old = self._states(self._old, inputs)
+            new = self._states(self._trained, inputs)
         self._encoder.train()
         loss = self._weight * (new - old).square().mean() / old.square().mean()
         weights = [weight for weight in self._trained.values() if weight.grad is not None]
@@ -83,7 +87,7 @@ class Rehearsal(TrainerCallback):
 
     def _states(self, weights: dict[str, Any], inputs: dict[str, Tensor]) -> Tensor:
         encoded = torch.func.functional_call(self._encoder, weights, kwargs=inputs | {"output_hidden_states": True})
-        return encoded.hidden_states[self._layer][inputs["attention_mask"].bool()]
+        return encoded.hidden_states[self._layer][inputs["attention_mask"].bool()].float()
 
 
 class Averaging(TrainerCallback):
