@@ -10,7 +10,7 @@ import torch
 from transformers import AutoModel, TrainerState
 
 from globalpointer_training import InputError, evaluate, load_pipeline, train
-from globalpointer_training.fitting.holding import Rehearsal, freeze_settled, untrained_weights
+from globalpointer_training.fitting.holding import Rehearsal, freeze_settled, old_weights, untrained_weights
 from globalpointer_training.fitting.usual_tokens import UsualTokens
 from modeling_globalpointer.windows import WindowCutter
 from toys import (
@@ -154,7 +154,7 @@ def test_rehearsal_draws_the_trained_layers_back_to_the_old_states(kind):
     def states():
         return model.backbone.eval()(torch.tensor([window.input_ids]), output_hidden_states=True).hidden_states[1]
 
-    old, rehearsal = states().detach(), Rehearsal(model, [window], weight=1, layer=1)
+    old, rehearsal = states().detach(), Rehearsal(model, old_weights(model), [window], weight=1, layer=1)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
     for weight in weights:
         weight.data += 0.01 * torch.randn_like(weight)

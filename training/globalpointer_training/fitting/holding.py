@@ -20,6 +20,7 @@ REHEARSED_TOKENS = 192  # In each step.
 _HEAVIEST = 2  # The new texts' gradient is clipped, so they could not move the model against a heavier weight.
 
 Untrained = dict[nn.Parameter, Tensor]  # Each weight that has new entries, and where those are.
+OldWeights = dict[nn.Parameter, Tensor]  # Each weight that is trained, and its value at the start.
 
 
 def untrained_weights(model: PreTrainedModel, old: Settings) -> Untrained:
@@ -50,18 +51,24 @@ def freeze_settled(model: PreTrainedModel, untrained: Untrained, trained_layers:
     layers_of(model.backbone)[trained_layers:].requires_grad_(False)
 
 
+def old_weights(model: PreTrainedModel) -> OldWeights:
+    return {weight: weight.detach().clone() for weight in model.parameters() if weight.requires_grad}
+
+
 class Rehearsal(TrainerCallback):
     """Adds a gradient to each step, which holds the encoder's states on a few made-up texts to the old ones.
 
     The old answers would hold far less, since a made-up text has almost no entity.
     """
 
-    def __init__(self, model: PreTrainedModel, windows: Sequence[Window], weight: float, layer: int) -> None:
+    def __init__(
+        self, model: PreTrainedModel, old: OldWeights, windows: Sequence[Window], weight: float, layer: int
+    ) -> None:
         self._encoder, self._layer = model.backbone, layer
         self._weight = min(weight / model.config.num_labels, _HEAVIEST)  # The model's own loss is a mean over types.
         self._has_token_types = has_token_types(model.config)
         self._trained = {name: each for name, each in self._encoder.named_parameters() if each.requires_grad}
-        self._old = {name: each.detach().clone() for name, each in self._trained.items()}
+        self._old = {name: old[each] for name, each in self._trained.items()}
         lengths = [len(window.input_ids) for window in windows]
         batches = batch_by_length(lengths, REHEARSED_TOKENS, REHEARSED_TOKENS)
         self._batches = [batch_of([windows[index] for index in batch]) for batch in batches]
@@ -100,8 +107,8 @@ class Averaging(TrainerCallback):
         share: How much of a change the whole run would take back, if no later step asked for it again.
     """
 
-    def __init__(self, model: PreTrainedModel, untrained: Untrained, share: float) -> None:
-        self._old = {weight: weight.detach().clone() for weight in model.parameters() if weight.requires_grad}
+    def __init__(self, old: OldWeights, untrained: Untrained, share: float) -> None:
+        self._old = old
         self._untrained, self._share = {w: is_new.to(w.device) for w, is_new in untrained.items()}, share
 
     @torch.no_grad()

@@ -19,7 +19,7 @@ from ..core.errors import InputError
 from ..runtime.devices import gpus_of_process
 from ..runtime.processes import processes
 from .batches import LengthBatches, join_batches
-from .holding import Averaging, Rehearsal, freeze_settled, untrained_weights
+from .holding import Averaging, Rehearsal, freeze_settled, old_weights, untrained_weights
 from .metrics import SpanMetrics
 from .progress import TrainingProgress
 from .recipe import Recipe
@@ -84,9 +84,10 @@ def build_trainer(
         compute_metrics=SpanMetrics(model.config),
     )
     if old:
-        trainer.add_callback(Averaging(model, untrained, recipe.averaging))
-    if old and rehearsed:
-        trainer.add_callback(Rehearsal(model, rehearsed, recipe.rehearsal_weight, recipe.trained_layers))
+        start = old_weights(model)
+        trainer.add_callback(Averaging(start, untrained, recipe.averaging))
+        if rehearsed:
+            trainer.add_callback(Rehearsal(model, start, rehearsed, recipe.rehearsal_weight, recipe.trained_layers))
     return trainer
 
 
