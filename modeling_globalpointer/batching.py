@@ -39,14 +39,19 @@ def read_ahead(
     yield buffer
 
 
-def batch_by_length(lengths: Sequence[int] | np.ndarray, batch_size: int, max_tokens: int) -> Iterator[np.ndarray]:
-    """Yield the indices of windows of like length, longest first, within both limits. Padding counts as tokens."""
-    order = np.argsort(-np.asarray(lengths), kind="stable")
-    first = 0
-    while first < len(order):
-        size = max(1, min(batch_size, max_tokens // max(1, int(lengths[order[first]]))))
-        yield order[first : first + size]
-        first += size
+def batch_by_length(
+    lengths: Sequence[int] | np.ndarray, batch_size: int, max_tokens: int, max_padding: int | None = None
+) -> Iterator[np.ndarray]:
+    """Yield the indices of windows of like length, longest first, within the limits. Padding counts as tokens."""
+    lengths = np.asarray(lengths)
+    order = np.argsort(-lengths, kind="stable")
+    while len(order):
+        longest = int(lengths[order[0]])
+        batch = order[: max(1, min(batch_size, max_tokens // max(1, longest)))]
+        if max_padding is not None:
+            batch = batch[(longest - lengths[batch]).cumsum() <= max_padding]
+        yield batch
+        order = order[len(batch) :]
 
 
 def pad(rows: Sequence[Any], value: int, *item_shape: int, dtype: Any = np.int64) -> np.ndarray:

@@ -5,7 +5,7 @@ mDeBERTa. Texts of n tokens reach only the middle 2n, so on queries and titles m
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -42,15 +42,16 @@ class AttentionInReach(nn.Module):
         relative_pos: Tensor,
         rel_embeddings: Tensor,
     ) -> tuple[Tensor, Tensor | None]:
-        query = self._by_head(self.query_proj(hidden_states if query_states is None else query_states)) * self.scale
-        key, value = self._by_head(self.key_proj(hidden_states)), self._by_head(self.value_proj(hidden_states))
-
         reach = torch.sym_min(hidden_states.shape[1], self.middle)
         in_reach = slice(self.middle - reach, self.middle + reach)
-        if self.constant_table is None:
-            position_query, position_key = self.projected(self.pos_dropout(rel_embeddings[in_reach]))
+        if self.constant_table is None and query_states is None and not hasattr(self, "pos_query_proj"):
+            table = self.pos_dropout(rel_embeddings[in_reach])
+            query, position_query, key, position_key = self._projected_together(hidden_states, table)
         else:
-            position_query, position_key = (part[:, in_reach] for part in self.constant_table)
+            query = self._by_head(self.query_proj(hidden_states if query_states is None else query_states)) * self.scale
+            key = self._by_head(self.key_proj(hidden_states))
+            position_query, position_key = self._table(rel_embeddings, in_reach)
+        value = self._by_head(self.value_proj(hidden_states))
         rows = (relative_pos + reach).clamp_min(0).clamp_max(2 * reach - 1)  # 1×n×n
 
         scores = query @ key.mT + _at_rows(query, position_key, rows) + _at_rows(key, position_query, rows.mT).mT
@@ -58,6 +59,19 @@ class AttentionInReach(nn.Module):
         weights = self.dropout(scores.softmax(-1))
         context = (weights @ value).movedim(0, -2).flatten(-2)
         return context, weights.transpose(0, 1) if output_attentions else None
+
+    def _projected_together(self, states: Tensor, table: Tensor) -> Iterator[Tensor]:
+        """On one query, a layer's time goes to reading its weights. So the table's rows join those of the tokens."""
+        rows = torch.cat([states.flatten(0, 1), table])
+        for projected in (self.query_proj(rows) * self.scale, self.key_proj(rows)):
+            of_tokens, of_table = projected.split([len(rows) - len(table), len(table)])
+            yield self._by_head(of_tokens.unflatten(0, states.shape[:2]))
+            yield self._by_head(of_table)
+
+    def _table(self, rel_embeddings: Tensor, in_reach: slice) -> Iterable[Tensor]:
+        if self.constant_table is None:
+            return self.projected(self.pos_dropout(rel_embeddings[in_reach]))
+        return (part[:, in_reach] for part in self.constant_table)
 
     def projected(self, table: Tensor) -> tuple[Tensor, Tensor]:
         """Rows of the table as H×r×d queries and keys. With `share_att_key`, they have no layers of their own."""

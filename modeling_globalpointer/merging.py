@@ -5,6 +5,7 @@ from typing import Any
 
 from .answers import Answer
 from .confidence import evidence_of, fit_for
+from .covers import Cover
 from .pairs import Pair
 from .plan import Plan
 from .readings import best_readings
@@ -20,7 +21,7 @@ def merge(pair: Pair, windows: Sequence[Scored], plan: Plan, relation_types: Rel
     thresholds, ruling = plan.thresholds_in(pair.market), plan.rules(pair) if plan.rules else None
     candidates = _candidates(windows, plan, thresholds, ruling)
     choose = chosen_among if plan.faintest < 1 else select
-    chosen = choose(candidates, thresholds, plan.overlap, pair.text)
+    chosen = candidates if isinstance(candidates, Cover) else choose(candidates, thresholds, plan.overlap, pair.text)
     if relation_types:
         links = (window.links for window in windows if isinstance(window, Related))
         chosen = relate(chosen, links, relation_types, plan.relation_threshold)

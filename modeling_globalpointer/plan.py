@@ -55,7 +55,7 @@ class Plan(NamedTuple):
 
     @property
     def is_plain_cover(self) -> bool:
-        """Such a cover has many candidates, but needs only the best type of each span."""
+        """Whether no step needs a cover's many candidates, so that a whole batch can be selected at once."""
         return self.overlap == "cover" and not (self.markets or self.rules or self.alternatives or self.calibration)
 
     def thresholds_in(self, market: str) -> dict[str, float]:

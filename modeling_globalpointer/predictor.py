@@ -1,7 +1,7 @@
 """The one engine from texts to entities. It needs only NumPy and `tokenizers`."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any, TypeVar
@@ -11,6 +11,7 @@ import numpy as np
 from .answers import ValueReader, as_answer
 from .backend import MAX_SPANS_PER_TOKEN, Backend, Found
 from .batching import Owner, batch_by_length, batch_of, read_ahead
+from .covers import covers_of
 from .markets import counting_strangers
 from .merging import merge
 from .pairs import Pair, pair_of, pairs_of
@@ -21,7 +22,7 @@ from .settings import Settings
 from .shapes import overlap_for
 from .spans import Scored, Span, sigmoid
 from .windows import Window, WindowCutter
-from .words import WordScores, threshold_logits
+from .words import WordScores
 
 logger = logging.getLogger(__name__)
 
@@ -86,7 +87,7 @@ class Predictor:
         so_far: list[Scored] = []
         memory = None
         windows = ((pair, window) for pair in pairs for window in plan.cutter(pair.text, pair.context))
-        find = partial(self.find, plan=plan, only_best_types=plan.is_plain_cover)
+        find = partial(self.find, plan=plan)
         for pair, window, found in self._in_batches(windows, lambda batch: find(batch)[0], plan, self.is_free):
             if found is None:
                 [found], memory = find([window], memory=None if window.is_first else memory)
@@ -103,38 +104,27 @@ class Predictor:
         """Whether it may run in any batch. With memory, the windows of a long text run one after another."""
         return not self.settings.memory_layers or (window.is_first and window.is_last)
 
-    def find(
-        self, windows: Sequence[Window], plan: Plan, memory: Any = None, only_best_types: bool = False
-    ) -> tuple[list[Scored], Any]:
-        """Run one batch. It gives each window's spans above the plan's floors, and the memory for the next."""
+    def find(self, windows: Sequence[Window], plan: Plan, memory: Any = None) -> tuple[list[Scored], Any]:
+        """Run one batch. It gives the spans that `merge` needs of each window, and the memory for the next."""
         batch = batch_of(windows, all_starts=bool(self.settings.relation_types))
         found = self.backend.find(batch, list(plan.floors().values()), memory)
-        kept = _best_types(found, plan.thresholds) if only_best_types else np.arange(len(found.spans))
-        by_type = kept[np.argsort(found.spans[kept, 1], kind="stable")]
-        labels, results = list(plan.thresholds), [Scored() for _ in windows]
-        rows, scores = found.spans[by_type].tolist(), sigmoid(found.logits[by_type]).tolist()
-        for (number, kind, start, end), score in zip(rows, scores, strict=True):
-            results[number][Span(start, end, labels[kind])] = score
         if found.dropped and plan.warns and _may_lack_entities(windows, found, plan):
             logger.warning(
                 f"Left out the {found.dropped:,} lowest-scoring spans of windows with many more spans than tokens. "
                 "Is the model untrained, or the threshold very low?"
             )
-        if found.links:
-            names = self.settings.relation_labels
-            for number, spans in enumerate(results):
-                own = found.links.spans[:, 0] == number
-                results[number] = Related(spans, links_of(found.links.spans[own, 1:], found.links.logits[own], names))
-        for number, window in enumerate(windows):
-            if window.words and found.asked_logits is not None:
-                bounds = [(window.starts[first], window.ends[last]) for first, last in window.words]
-                results[number] = worded = as_answer(results[number])
-                worded.words = WordScores(bounds, found.asked_logits[number, : len(bounds)])
-        return results, found.memory
+        covers = covers_of(windows, found, plan.thresholds) if plan.is_plain_cover else None
+        return covers or _candidates(windows, found, plan, self.settings.relation_labels), found.memory
 
     def vectors(self, windows: Iterable[tuple[Owner, Window]]) -> Iterator[tuple[Owner, Window, Any]]:
         """Stream windows, each beside what it belongs to, with their tokens' vectors."""
         return self._in_batches(windows, lambda batch: self.backend.vectors(batch_of(batch)), self.plan())
+
+    def batches(self, windows: Sequence[Window], plan: Plan) -> list[list[int]]:
+        """The windows' indices, the longest first. A batch ends where its padding would cost more than another call."""
+        lengths = [len(window.input_ids) for window in windows]
+        batches = batch_by_length(lengths, plan.batch_size, plan.max_tokens, self.backend.call_tokens)
+        return [batch.tolist() for batch in batches]
 
     def _in_batches(
         self,
@@ -146,22 +136,29 @@ class Predictor:
         """Run the wanted windows sorted by length, and yield all in their own order."""
         for buffer in read_ahead(windows, plan.batch_size, plan.max_tokens):
             wanted = [index for index, (_, window) in enumerate(buffer) if is_wanted(window)]
-            lengths = [len(buffer[index][1].input_ids) for index in wanted]
-            batches = [
-                [wanted[i] for i in b.tolist()] for b in batch_by_length(lengths, plan.batch_size, plan.max_tokens)
-            ]
+            batches = [[wanted[i] for i in batch] for batch in self.batches([buffer[i][1] for i in wanted], plan)]
             outputs = self.backend.map(run, [[buffer[index][1] for index in batch] for batch in batches])
             results = dict(zip(chain.from_iterable(batches), chain.from_iterable(outputs), strict=True))
             yield from ((owner, window, results.pop(index, None)) for index, (owner, window) in enumerate(buffer))
 
 
-def _best_types(found: Found, thresholds: Mapping[str, float]) -> np.ndarray:
-    """The rows in which each span has the type that is furthest above its threshold. Of equal ones, the first."""
-    window, kind, start, end = found.spans.T
-    margins = found.logits - threshold_logits(tuple(thresholds.values()))[kind]
-    order = np.lexsort((kind, -margins, end, start, window))
-    is_first = np.diff(found.spans[order][:, [0, 2, 3]], axis=0, prepend=-1).any(1)
-    return np.sort(order[is_first])
+def _candidates(windows: Sequence[Window], found: Found, plan: Plan, relation_labels: Sequence[str]) -> list[Scored]:
+    """Each window's spans, with any links between them and any scores of its words."""
+    by_type = np.argsort(found.spans[:, 1], kind="stable")
+    labels, results = list(plan.thresholds), [Scored() for _ in windows]
+    rows, scores = found.spans[by_type].tolist(), sigmoid(found.logits[by_type]).tolist()
+    for (number, kind, start, end), score in zip(rows, scores, strict=True):
+        results[number][Span(start, end, labels[kind])] = score
+    if links := found.links:
+        for number, spans in enumerate(results):
+            own = links.spans[:, 0] == number
+            results[number] = Related(spans, links_of(links.spans[own, 1:], links.logits[own], relation_labels))
+    for number, window in enumerate(windows):
+        if window.words and found.asked_logits is not None:
+            bounds = [(window.starts[first], window.ends[last]) for first, last in window.words]
+            results[number] = worded = as_answer(results[number])
+            worded.words = WordScores(bounds, found.asked_logits[number, : len(bounds)])
+    return results
 
 
 def _may_lack_entities(windows: Sequence[Window], found: Found, plan: Plan) -> bool:

@@ -30,8 +30,7 @@ class Candidates(NamedTuple):
 
     def grid(self) -> Tensor:
         """B×1×n×n, true at the candidates."""
-        texts, tokens = (torch.arange(size, device=self.start_mask.device) for size in self.start_mask.shape)
-        return self.contain(texts[:, None, None, None], tokens[:, None], tokens)
+        return (self.start_mask[:, None, :, None] & self.end_mask[:, None, None]).triu().tril(self.max_length - 1)
 
 
 class Cells(NamedTuple):

@@ -2,9 +2,9 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from .spans import Scored, Span, logit
 
@@ -14,6 +14,7 @@ FLAT_OVERLAPS = ("flat", "cover")
 DECISIVE = 1e4  # As log-odds, it outweighs all that scores can add up to nearby.
 
 Bounds = tuple[int, int]
+Key = TypeVar("Key")
 
 
 class _Choice(NamedTuple):
@@ -58,19 +59,25 @@ def log_odds(spans: Scored, thresholds: Mapping[str, float], to_cover: str = "")
 
 
 def _best_flat(margins: dict[Span, float]) -> list[Span]:
-    """Weighted interval scheduling. Of equally good types for one span, the first wins."""
+    """Of equally good types for one span, the first wins."""
+    ordered = sorted(reversed(margins), key=lambda span: (span.end, -span.start))  # noqa: C414 (it settles ties)
+    return best_in_order([(span, span.start, span.end, margins[span]) for span in ordered])
+
+
+def best_in_order(candidates: Iterable[tuple[Key, int, int, float]]) -> list[Key]:
+    """Weighted interval scheduling, on rows of (key, start, end, margin) in order of end. Of equals, the last wins."""
     stops, totals = [-1], [0.0]
-    chains: list[Any] = [None]  # For each stop, the best set's last span and the chain before it.
-    for span in sorted(reversed(margins), key=lambda span: (span.end, -span.start)):  # noqa: C414 (it settles ties)
-        before = bisect_right(stops, span.start) - 1
-        if (total := totals[before] + margins[span]) >= totals[-1]:
-            stops.append(span.end)
+    chains: list[Any] = [None]  # For each stop, the best set's last key and the chain before it.
+    for key, start, end, margin in candidates:
+        before = bisect_right(stops, start) - 1
+        if (total := totals[before] + margin) >= totals[-1]:
+            stops.append(end)
             totals.append(total)
-            chains.append((span, chains[before]))
+            chains.append((key, chains[before]))
     chosen, chain = [], chains[-1]
     while chain:
-        span, chain = chain
-        chosen.append(span)
+        key, chain = chain
+        chosen.append(key)
     return chosen
 
 

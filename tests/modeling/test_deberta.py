@@ -61,7 +61,7 @@ def test_only_the_rows_in_reach_are_projected():
     layer = model.backbone.encoder.layer[0].attention.self.key_proj
     layer.register_forward_hook(lambda _, inputs, output: rows.append(output.shape[:-1].numel()))
     model(torch.ones(3, 8, dtype=torch.long))
-    assert sorted(rows) == [2 * 8, 3 * 8]
+    assert sum(rows) == 2 * 8 + 3 * 8
 
 
 @pytest.mark.parametrize(

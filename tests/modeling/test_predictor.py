@@ -1,5 +1,7 @@
 """The engine, with no network behind it."""
 
+from itertools import chain, pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 from test_loss import problems
 
 from globalpointer_training.runtime import array_decoding
-from modeling_globalpointer.batching import Batch
+from modeling_globalpointer.batching import Batch, batch_by_length
 from modeling_globalpointer.decoding import tiled_decode
 from processes import python
 
@@ -22,7 +24,7 @@ from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.settings import Settings
 
 class EveryToken:
-    batch_tokens, map = 99, map
+    batch_tokens, call_tokens, map = 99, 99, map
 
     def find(self, batch, thresholds, memory=None):
         window, token = batch.start_mask.nonzero()
@@ -75,3 +77,11 @@ def test_the_package_is_whole_whichever_module_comes_first(first):
         "transformers.AutoConfig.for_model('globalpointer')))"
     )
     assert python("-c", script) == "64 True\n"
+
+
+@given(st.lists(st.integers(1, 30), max_size=40), st.integers(0, 20))
+def test_a_batch_ends_before_its_padding_costs_more_than_a_call(lengths, max_padding):
+    batches = [[lengths[i] for i in batch] for batch in batch_by_length(lengths, 99, 9999, max_padding)]
+    assert list(chain(*batches)) == sorted(lengths, reverse=True)
+    assert all(len(batch) * batch[0] - sum(batch) <= max_padding for batch in batches)
+    assert all((len(batch) + 1) * batch[0] - sum(batch) - later[0] > max_padding for batch, later in pairwise(batches))

@@ -141,10 +141,16 @@ def test_train_chooses_a_cover_if_the_labels_are_one(encoder, tmp_path):
     assert overlap(gappy, encoder=str(model)) == "cover"  # An update keeps it.
 
 
-def test_a_plain_cover_is_the_one_chosen_among_all_types(tokenizer):
-    model = make_model(overlap="cover", threshold={"BRAND": 0.5, "COLOR": 0.501, "PRODUCT": 0.499})
-    ner, texts = GlobalPointerPipeline(model, tokenizer), [item["text"] for item in queries(40)]
-    among_all = [answer["entities"] for answer in ner(texts, alternatives=1)]
+@pytest.mark.parametrize("types", [None, ["COLOR"], []])
+@pytest.mark.parametrize("max_span_length", [None, 1])
+def test_the_covers_of_a_whole_batch_are_those_chosen_text_by_text(tokenizer, types, max_span_length):
+    thresholds = {"BRAND": 0.001, "COLOR": 0.00101, "PRODUCT": 0.00099}
+    model = make_model(overlap="cover", threshold=thresholds, max_span_length=max_span_length)
+    ner = GlobalPointerPipeline(model, tokenizer, types=types)
+    texts = [item["text"] for item in queries(40)] + ["", "?!", "(red) 山岳, hats!", " boots" * 9]
+    one_by_one = [answer["entities"] for answer in ner(texts, alternatives=1)]
     assert ner.predictor.plan().is_plain_cover
-    assert ner(texts) == among_all
-    assert len({entity["entity_group"] for entities in among_all for entity in entities}) > 1
+    assert ner(texts) == [[pytest.approx(entity) for entity in entities] for entities in one_by_one]
+    assert ner(["", "?!"]) == [[], [pytest.approx(entity) for entity in one_by_one[41]]]
+    labels = {entity["entity_group"] for entities in one_by_one for entity in entities}
+    assert len(labels) > 1 if types is None else labels == set(types)

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from globalpointer_training import load_pipeline
 from globalpointer_training.serving.admission import Holding
 from globalpointer_training.serving.batcher import Batcher
 from globalpointer_training.serving.costs import Meter
+from globalpointer_training.serving.inference import infer
 from globalpointer_training.serving.jobs import Job
 from modeling_globalpointer.pairs import Pair
 from toys import found, make_model, queries
@@ -60,8 +62,8 @@ def test_a_long_text_and_short_ones_take_turns(gate):
     assert len(gate.batches) > 10
 
 
-@pytest.mark.parametrize(("long_texts", "shares"), [(1, 1), (10, 2)])
-def test_long_texts_together_get_at_most_two_clients_shares(server, monkeypatch, long_texts, shares):
+@pytest.mark.parametrize("long_texts", [1, 10])
+def test_long_texts_together_get_one_clients_share(server, monkeypatch, long_texts):
     service, tokens = server.service, Counter()
     batcher = Batcher(service.predictor, lambda _: None)
 
@@ -84,7 +86,7 @@ def test_long_texts_together_get_at_most_two_clients_shares(server, monkeypatch,
 
     monkeypatch.setattr("globalpointer_training.serving.batcher.infer", infer)
     asyncio.run(eight_clients_with_short_texts())
-    assert tokens[True] / (tokens[False] / 8) == pytest.approx(shares, rel=0.25)
+    assert tokens[True] / (tokens[False] / 8) == pytest.approx(1, rel=0.25)
 
 
 def test_batches_that_run_side_by_side_settle_every_window(server, monkeypatch):
@@ -93,6 +95,26 @@ def test_batches_that_run_side_by_side_settle_every_window(server, monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         monkeypatch.setattr(server.service.predictor.backend, "map", pool.map)
         assert server.answer("/", {"inputs": texts}) == approximately(alone)
+
+
+def test_a_free_core_begins_the_next_round_while_another_is_still_busy(server, monkeypatch):
+    has_begun, may_end = Event(), Event()
+
+    def slow_on_long_windows(predictor, batch):
+        if len(batch[0].window.input_ids) > 100:
+            has_begun.set()
+            may_end.wait(30)
+        infer(predictor, batch)
+
+    with ThreadPoolExecutor(3) as pool:
+        monkeypatch.setattr(server.service.predictor.backend, "map", pool.map)
+        monkeypatch.setattr("globalpointer_training.serving.batcher.infer", slow_on_long_windows)
+        slow = pool.submit(server.answer, "/", {"inputs": [TEXT, "red hat " * 100]})
+        assert has_begun.wait(30)
+        assert server.answer("/", {"inputs": TEXT})
+        assert not slow.done()
+        may_end.set()
+        assert len(slow.result()) == 2
 
 
 def test_a_full_queue_refuses_at_once_and_stays_healthy(gate, server):

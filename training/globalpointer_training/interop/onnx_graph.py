@@ -46,10 +46,12 @@ def write_graph(model: PreTrainedModel, path: Path) -> None:
 
 
 def fused_graph(model: PreTrainedModel) -> onnx.ModelProto:
-    """The same, with ONNX Runtime's operator for RoPE. Standard ones take a fifth of a small model's time."""
+    """The same for int8, with ONNX Runtime's operator for RoPE. Standard ones take a fifth of a small model's time."""
     has_rope = model.config.position_encoding == "rope"
     graph = GraphEditor(_trace(model, leaves_rope=has_rope).model_proto)
     graph.nodes = list(graph.source.graph.node)
+    for node in (node for node in graph.nodes if node.op_type == "Gelu"):  # int8 rounds far more than this does.
+        node.CopyFrom(onnx.helper.make_node("Gelu", node.input, node.output, approximate="tanh"))
     outputs = list(graph.source.graph.output)[: len(_output_names(model))]
     for output, name in zip(outputs, FACTORS[:2] if has_rope else (), strict=False):
         inputs = output.name, np.zeros(1, np.int64), *_WAVES

@@ -1,4 +1,4 @@
-"""The one thread that runs the model, on whatever is in the queue.
+"""Runs the model on whatever is in the queue.
 
 Every job gets an equal share of the model's tokens, so a long one neither holds up the others nor starves. A clock
 counts the tokens that a share has come to, and a job's turn comes when the clock has caught up with what the job has
@@ -6,10 +6,11 @@ used. A round of turns is cut into batches by length.
 """
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from threading import Thread
+from threading import Lock, Thread
 
 from modeling_globalpointer.predictor import Predictor
 
@@ -18,7 +19,6 @@ from .jobs import Job, Piece
 
 _TURNS_IN_A_ROUND = 4  # Of long jobs. Short ones use little of their turn, so many more fit.
 _CREDIT = 1 / 32  # As a share of a full batch. A job that needs no more than this runs at once.
-_SHARES_OF_LONG_JOBS = 2  # All that need several turns divide these, or one client could take many by sending many.
 _SECONDS_TO_ASK_AGAIN, _SECONDS_TO_STOP = 0.003, 1.0
 
 
@@ -29,6 +29,9 @@ class Batcher:
         self.queue: SimpleQueue[Job | None] = SimpleQueue()
         self._thread = Thread(target=self._work, name="batcher", daemon=True)
         self._jobs: list[Job] = []
+        self._ready: deque[list[Piece]] = deque()
+        self._running: set[int] = set()  # The batches' ids.
+        self._planning = Lock()
         self._long_jobs = 0
         self._clock, self._is_stopped, self._has_answered = 0.0, False, False
 
@@ -49,23 +52,44 @@ class Batcher:
             self._run_round()
 
     def _run_round(self) -> None:
-        pieces, self._has_answered = self._take_turns(), False
-        for jobs in self._predictor.backend.map(self._run_batch, list(filter(None, self._batches(pieces)))):
-            self._announce([job for job in jobs if job.is_finished])
-        shares = len(self._jobs) + self.queue.qsize() - max(self._long_jobs - _SHARES_OF_LONG_JOBS, 0)
-        self._clock += sum(map(_length, pieces)) / max(shares, 1)
-        self._jobs = [job for job in self._jobs if job.is_wanted and job.uncut_texts]
-        self._long_jobs = sum(map(self._is_long, self._jobs))
+        self._plan_round(wait=None)
+        list(self._predictor.backend.map(self._run_batches, range(len(self._ready))))
 
-    def _run_batch(self, batch: list[Piece]) -> set[Job]:
-        """The backend may run several at once, each on a core of its own."""
-        if batch := [piece for piece in batch if piece.job.is_wanted]:
+    def _run_batches(self, _: int) -> None:
+        """The backend may call this several times at once, each on a core of its own."""
+        while batch := self._next_batch():
+            try:
+                self._run_batch([piece for piece in batch if piece.job.is_wanted])
+            finally:
+                self._running.remove(id(batch))
+
+    def _run_batch(self, batch: list[Piece]) -> None:
+        if batch:
             self._on_batch(len(batch))
             infer(self._predictor, batch)
-        return {piece.job for piece in batch}
+            self._announce([job for job in {piece.job for piece in batch} if job.is_finished])
+
+    def _next_batch(self) -> list[Piece] | None:
+        """A core that runs out of batches begins the next round, and does not wait for the others to end this one."""
+        with self._planning:
+            while self._running and not self._ready and not self._is_stopped:
+                self._plan_round(wait=_SECONDS_TO_ASK_AGAIN)
+            if not self._ready:
+                return None
+            self._running.add(id(batch := self._ready.popleft()))
+            return batch
+
+    def _plan_round(self, wait: float | None) -> None:
+        """`wait` is the longest to wait for a job, if there is none."""
+        self._jobs = [job for job in self._jobs if job.is_wanted and job.uncut_texts]
+        self._long_jobs = sum(map(self._is_long, self._jobs))
+        self._admit(wait=0 if self._jobs else wait)
+        pieces, self._has_answered = self._take_turns(), False
+        shares = len(self._jobs) - self._long_jobs + bool(self._long_jobs)
+        self._clock += sum(map(_length, pieces)) / max(shares, 1)
+        self._ready.extend(self._batches(pieces))
 
     def _take_turns(self) -> list[Piece]:
-        self._admit(wait=0 if self._jobs else None)
         if not self._due_jobs() and self._has_answered:
             # Clients that were just answered may ask again at once, and would then wait behind a long job's windows.
             self._admit(wait=_SECONDS_TO_ASK_AGAIN)
@@ -93,8 +117,8 @@ class Batcher:
         return job.reading_cost + job.guessed_tokens > self._turn_tokens
 
     def _charge(self, job: Job, tokens: float) -> None:
-        share = min(_SHARES_OF_LONG_JOBS / self._long_jobs, 1) if self._is_long(job) else 1
-        job.due += tokens / share
+        """All long jobs divide one share, or one client could take many by sending many."""
+        job.due += tokens * (self._long_jobs if self._is_long(job) else 1)
 
     def _due_jobs(self) -> list[Job]:
         latest = self._clock + _CREDIT * self._plan.max_tokens
@@ -118,23 +142,12 @@ class Batcher:
 
     def _batches(self, pieces: list[Piece]) -> Iterator[list[Piece]]:
         """The shortest first. Windows that carry memory run last, alone and in order."""
-        chained = [piece for piece in pieces if not self._predictor.is_free(piece.window)]
-        free = sorted((piece for piece in pieces if self._predictor.is_free(piece.window)), key=_length)
+        free = [piece for piece in pieces if self._predictor.is_free(piece.window)]
         for wants_spans in (True, False):
-            batch: list[Piece] = []
-            for piece in (piece for piece in free if (piece.job.pool is None) == wants_spans):
-                if batch and not self._fits(piece, batch):
-                    yield batch
-                    batch = []
-                batch.append(piece)
-            yield batch
-        yield from ([piece] for piece in chained)
-
-    def _fits(self, piece: Piece, batch: list[Piece]) -> bool:
-        size, plan = len(batch) + 1, self._plan
-        padding = sum(_length(piece) - _length(shorter) for shorter in batch)
-        has_room = size <= plan.batch_size and size * _length(piece) <= plan.max_tokens
-        return has_room and padding <= self._predictor.backend.call_tokens
+            alike = [piece for piece in free if (piece.job.pool is None) == wants_spans]
+            for batch in reversed(self._predictor.batches([piece.window for piece in alike], self._plan)):
+                yield [alike[index] for index in batch]
+        yield from ([piece] for piece in pieces if not self._predictor.is_free(piece.window))
 
 
 def _length(piece: Piece) -> int:

@@ -6,7 +6,7 @@ clients lock the others out.
 
 import asyncio
 import time
-from typing import Any
+from typing import Any, cast
 
 import orjson
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -16,6 +16,7 @@ from .refusals import Refusal, over_limit
 
 SLOWEST_BYTES_A_SECOND = 10_000
 MAX_HEAD_BYTES, MAX_HEADERS, MAX_PIPELINED = 65_536, 100, 16
+ANSWERING = "globalpointer.answering"  # In a request's scope: the tasks that are of no use once its client has gone.
 
 _CHECKS_IN_A_TIMEOUT, _SECONDS_TO_CLOSE = 10, 0.25
 
@@ -57,6 +58,7 @@ class Connection(HttpToolsProtocol):
         self.buffered_bytes = self._received = self._unsent = self._head_bytes = 0
         self._is_in_body = False
         self._unanswered: list[Any] = []
+        self._answering: set[asyncio.Task[Any]] = set()
         self._restart_clock()
         self._check_later()
         self.peers.admit(self)
@@ -89,7 +91,10 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         if len(self._unanswered) > MAX_PIPELINED:
             raise ValueError("Too many requests at once.")
+        cast(dict[str, Any], self.scope)[ANSWERING] = self._answering
         super().on_headers_complete()
+        if self.scope["method"] == "POST":  # The answer to HEAD would have no body to go with.
+            self.cycle.transport = cast(asyncio.Transport, _HeadWithBody(self.transport))
         self._unanswered.append(self.cycle)
         self._is_in_body, self._head_bytes = True, 0
 
@@ -98,6 +103,7 @@ class Connection(HttpToolsProtocol):
         self._is_in_body = False
         if len(self._unanswered) <= 1:  # The application has it now, and counts it itself.
             self._received = 0
+            self.flow.resume_reading()  # A large body pauses it, and then a hang-up would go unnoticed.
 
     def on_response_complete(self) -> None:
         del self._unanswered[:1]
@@ -160,6 +166,25 @@ class Connection(HttpToolsProtocol):
             cycle.disconnected = True
             cycle.message_event.set()
         self._unanswered = []
+        while self._answering:
+            self._answering.pop().cancel()
+
+
+class _HeadWithBody:
+    """A transport that sends a whole answer in one write, where uvicorn makes two. Each costs a packet."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._head = transport, b""
+
+    def write(self, data: bytes) -> None:
+        if data.startswith(b"HTTP/") and b"\r\ncontent-length:" in data:
+            self._head = data
+        else:
+            self._transport.write(self._head + data)
+            self._head = b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
 
 
 def _as_response(refusal: Refusal) -> bytes:

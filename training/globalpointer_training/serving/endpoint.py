@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from .bodies import Body
+from .connections import ANSWERING
 from .costs import check_answer
 from .keys import check_key
 from .refusals import Refusal, as_refusal, over_limit
@@ -110,14 +111,14 @@ def refuse(service: Service, request: Request, refusal: Refusal, refused: str) -
 
 
 async def _while_connected(request: Request, answer: Coroutine[Any, Any, Any]) -> Any:
-    """Once the body is read, all that can still be received is that the client hung up."""
-    work, hang_up = asyncio.create_task(answer), asyncio.ensure_future(request.receive())
-    hang_up.add_done_callback(lambda _: work.cancel())
+    """The connection takes the task out of this set and cancels it, if the client hangs up."""
+    answering, task = request.scope[ANSWERING], asyncio.current_task()
+    answering.add(task)
     try:
-        return await work
+        return await answer
     except asyncio.CancelledError:
-        if hang_up.done():
+        if task not in answering:
             raise ClientDisconnect from None
         raise
     finally:
-        hang_up.cancel()
+        answering.discard(task)

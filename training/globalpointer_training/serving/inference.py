@@ -34,7 +34,7 @@ def _spans(predictor: Predictor, batch: list[Piece]) -> list[Scored]:
         found, job.memory = predictor.find([window], job.plan, None if window.is_first else job.memory)
         return found
     if all(piece.job.plan is job.plan for piece in batch):  # As when no request has parameters.
-        return predictor.find([piece.window for piece in batch], job.plan, only_best_types=job.plan.is_plain_cover)[0]
+        return predictor.find([piece.window for piece in batch], job.plan)[0]
     lowest = job.floors
     for thresholds in (piece.job.floors for piece in batch):
         if thresholds != lowest:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -29,12 +30,12 @@ class Job:
     def __init__(
         self, texts: Sequence[Pair], plan: Plan, meter: Meter, pool: Callable[[np.ndarray], Any] | None = None
     ) -> None:
-        self.plan, self.floors, self.meter, self.pool = plan, plan.floors(), meter, pool
+        self.plan, self.meter, self.pool = plan, meter, pool
         self.future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.results: list[list[Any]] = [[] for _ in texts]  # For each window of each text.
         self.error: BaseException | None = None
         self.memory: Any = None
-        self.settling = Lock()  # Its windows may be in batches that run at once.
+        self.settling = Lock()  # Its windows may be in batches that run at once, while its next ones are cut.
         self.due = 0.0  # When its next turn is, by the batcher's clock.
         self.cut_contexts = 0
         self.uncut_texts, self.pending_windows = len(texts), 0
@@ -42,9 +43,14 @@ class Job:
         self.reading_cost = meter.characters / _CHARACTERS_READ_IN_A_TOKENS_TIME
         self._windows = _windows_by_length(texts, plan)
 
+    @cached_property
+    def floors(self) -> dict[str, float]:
+        return self.plan.floors()
+
     @property
     def is_finished(self) -> bool:
-        return self.error is not None or not (self.uncut_texts or self.pending_windows)
+        with self.settling:
+            return self.error is not None or not (self.uncut_texts or self.pending_windows)
 
     @property
     def is_wanted(self) -> bool:
@@ -57,9 +63,10 @@ class Job:
             index, window = next(self._windows)
             self.meter.add_window()
             self.results[index].append(None)
-            self.uncut_texts -= window.is_last
+            with self.settling:
+                self.pending_windows += 1
+                self.uncut_texts -= window.is_last
             self.cut_contexts += window.is_last and window.context.is_cut
-            self.pending_windows += 1
             tokens -= len(window.input_ids)
             yield Piece(self, index, len(self.results[index]) - 1, window)
 
@@ -83,4 +90,4 @@ class Piece(NamedTuple):
                 job.meter.add_result(self.window, result)
             except Refusal as refusal:
                 job.error = refusal
-            job.pending_windows -= 1  # Last, as the job may then count as finished.
+            job.pending_windows -= 1

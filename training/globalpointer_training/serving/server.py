@@ -37,6 +37,7 @@ SECONDS_TO_FINISH = 17  # What is left of 20 is for the model's last batch and t
 
 _SPARE_FILES = 1024  # Beside the connections: a burst of new ones is accepted before any is dropped.
 _MAX_UNSENT_BYTES = 2**17
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000  # With Python's own 700, it keeps walking the requests that are under way.
 
 
 @with_options
@@ -61,6 +62,7 @@ def serve(
     server = make_server(service, os.environ.get(API_KEY_VARIABLE))
     _allow_open_files(limits.max_connections + _SPARE_FILES)
     gc.freeze()  # Or each full collection would stop every request while it walks the libraries' objects.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     sys.setswitchinterval(0.0005)  # The event loop waits this long for a busy thread, at every read and write.
     # uvicorn raises the signal again once it has stopped, but a server that is told to stop has not failed.
     with listen(host, port) as listener, quiet_log(), suppress(KeyboardInterrupt):
