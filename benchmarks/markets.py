@@ -80,6 +80,14 @@ def one_language(output: Path, split: str) -> list[Any]:
     return rows
 
 
+def splitting(output: Path, split: str) -> list[Any]:
+    models = {
+        "split_punctuation": english_model(output),
+        "split_tokens": train_once(english(), output / "en-split", encoder=MULTILINGUAL, split_tokens=True),
+    }
+    return [["setting", *LANGUAGES], *(row(name, [language_scores(model, split)]) for name, model in models.items())]
+
+
 def at_once(output: Path, split: str, power: float = 1) -> Scores:
     copies = round((ENGLISH_SENTENCES / LABELS) ** (1 - power))
     documents = english() + copies * [item for language in IN_TURN for item in xsid(language, "labels")]
@@ -157,7 +165,9 @@ def corrections(output: Path, split: str) -> list[Any]:
     return rows
 
 
-BENCHMARKS = {each.__name__.replace("_", "-"): each for each in (one_language, in_turn, sampling, shops, corrections)}
+BENCHMARKS = {
+    each.__name__.replace("_", "-"): each for each in (one_language, splitting, in_turn, sampling, shops, corrections)
+}
 
 
 def main() -> None:

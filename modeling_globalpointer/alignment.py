@@ -41,9 +41,11 @@ def with_plain_widths(text: str) -> str:
 class Aligner:
     """Tokenizes texts of any length, in constant memory."""
 
-    def __init__(self, tokenizer: Any, split_tokens: bool, fold_widths: bool = False) -> None:
+    def __init__(
+        self, tokenizer: Any, split_tokens: bool, fold_widths: bool = False, split_punctuation: bool = False
+    ) -> None:
         self._fold_widths = fold_widths
-        self._backend, self._space_id = private_backend(tokenizer, split_tokens)
+        self._backend, self._space_id = private_backend(tokenizer, split_tokens, split_punctuation)
         probe, self.pair_probe = self._backend.encode("a"), self._backend.encode("a", "a")
         content = [index for index, sequence in enumerate(probe.sequence_ids) if sequence is not None]
         self.prefix: list[int] = probe.ids[: content[0]]

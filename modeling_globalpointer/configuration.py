@@ -51,7 +51,6 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
 
     def __post_init__(self, **kwargs: Any) -> None:
         check_format(self.format_version)
-        self.format_version = FORMAT_VERSION if self.market or self.markets or self.overlap == "cover" else PLAIN_FORMAT
         if self.text_config is None:
             self.text_config = AutoConfig.for_model("bert")
         elif isinstance(self.text_config, dict):
@@ -71,6 +70,11 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
             self.context_length = min(DEFAULT_CONTEXT_LENGTH, self.window_length // 4)
         if self.split_tokens is None:
             self.split_tokens = getattr(self.text_config, "split_tokens", True)
+        if self.split_punctuation is None:
+            self.split_punctuation = getattr(self.text_config, "split_punctuation", False)
+        splits_partly = self.split_punctuation and not self.split_tokens
+        is_new = self.market or self.markets or self.overlap == "cover" or splits_partly
+        self.format_version = FORMAT_VERSION if is_new else PLAIN_FORMAT
         if self.window_length > (self.capacity or self.window_length):
             raise InputError(f"window_length is {self.window_length}, but the encoder holds {self.capacity} tokens.")
 

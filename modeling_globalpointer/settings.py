@@ -17,7 +17,8 @@ MAX_TYPES, MAX_RELATION_LABELS = 10_000, 500
 
 Threshold = float | Sequence[float] | Mapping[str, float]
 
-TOKEN_SETTINGS = ("window_length", "split_tokens", "fold_widths")
+SPLIT_SETTINGS = ("split_tokens", "split_punctuation")
+TOKEN_SETTINGS = ("window_length", *SPLIT_SETTINGS, "fold_widths")
 WINDOW_SETTINGS = (*TOKEN_SETTINGS, "window_overlap", "max_span_length", "context", "context_length")
 
 
@@ -28,6 +29,7 @@ class ModelSettings(Options):
     window_length: int | None = option(None, "tokens in a window (default: what the encoder was made for, up to 512)")
     window_overlap: int | None = option(None, "tokens that windows share (default: a quarter)", range=NOT_NEGATIVE)
     split_tokens: bool | None = option(None, "cut tokens at punctuation, digits and CJK (default: as suits the data)")
+    split_punctuation: bool | None = option(None, "cut tokens at punctuation and digits (default: as suits the data)")
     fold_widths: bool | None = option(None, "read full-width letters and the like as plain (default: in new models)")
     max_span_length: int | None = option(None, "the longest entity, in tokens (default: no limit)")
     context: str | None = option(None, "a key or column that the model reads beside each text", metavar="KEY")

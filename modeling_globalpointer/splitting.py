@@ -8,11 +8,10 @@ from tokenizers import Regex, Tokenizer, pre_tokenizers
 # Hangul has spaces, but attaches particles to names. The long-vowel marks belong to no one script.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
 _PUNCTUATION = r"[\p{P}\p{S}&&[^▁]]\p{M}*"
-# Each piece keeps the mark for the space before it.
-_PIECE = rf"[▁ ]?(?:{_UNSPACED}|{_PUNCTUATION}|\p{{N}}+)"
+_EDGES = rf"{_PUNCTUATION}|\p{{N}}+"
 
 
-def private_backend(tokenizer: Any, split_tokens: bool) -> tuple[Tokenizer, int | None]:
+def private_backend(tokenizer: Any, split_tokens: bool, split_punctuation: bool) -> tuple[Tokenizer, int | None]:
     """Return the copy, and the id of its token for a bare space if it has one.
 
     The user's tokenizer stays as it is: a change to it would be lost on reload.
@@ -28,8 +27,9 @@ def private_backend(tokenizer: Any, split_tokens: bool) -> tuple[Tokenizer, int 
 
     stock = [] if backend.pre_tokenizer is None else [backend.pre_tokenizer]
     is_byte_level = any(_has_byte_level(json.loads(step.__getstate__())) for step in stock)
-    if split_tokens:
-        isolate = pre_tokenizers.Split(Regex(_PIECE), "isolated")
+    if split_tokens or split_punctuation:
+        piece = f"{_UNSPACED}|{_EDGES}" if split_tokens else _EDGES
+        isolate = pre_tokenizers.Split(Regex(f"[▁ ]?(?:{piece})"), "isolated")  # It keeps the space before it.
         backend.pre_tokenizer = pre_tokenizers.Sequence(_byte_level(isolate) if is_byte_level else [*stock, isolate])
     return backend, backend.token_to_id("Ġ" if is_byte_level else "▁")
 

@@ -32,7 +32,8 @@ class WindowCutter:
     """The one way from a text to the encoder's input, in training, evaluation and prediction."""
 
     def __init__(self, tokenizer: Any, settings: Any) -> None:
-        self._aligner = Aligner(tokenizer, settings.split_tokens, bool(getattr(settings, "fold_widths", False)))
+        later_settings = {name: bool(getattr(settings, name, False)) for name in ("fold_widths", "split_punctuation")}
+        self._aligner = Aligner(tokenizer, settings.split_tokens, **later_settings)
         self._has_memory = settings.memory_layers > 0
         if self._has_memory and len(self._aligner.suffix) != 1:
             raise InputError("memory_layers needs a tokenizer that closes each text with one special token.")

@@ -3,7 +3,7 @@ import json
 import pytest
 from transformers import AutoModel
 
-from globalpointer_training import check
+from globalpointer_training import adapt, check
 from toys import document, encoder_config, write_jsonl
 
 DOCUMENTS = [
@@ -57,25 +57,56 @@ def test_the_command_and_train_show_each_unaligned_entity_with_its_place(encoder
     assert json.loads(cli("check", path, "--json").out)["unaligned"] is None
 
 
-@pytest.mark.parametrize(
-    ("documents", "is_split"),
-    [
-        ([document("red Acme boots", ("Acme", "BRAND"))], True),
-        ([document("東京のホテル", ("東京", "CITY"))] * 30 + [document("ホテル", ("ホテ", "CITY"))], False),
-        ([document("東京のホテル", ("東京", "CITY"))] * 9 + [document("ホテル", ("ホテ", "CITY"))], True),
-    ],
-    ids=["cheap", "costly", "costly but needed"],
-)
-def test_tokens_are_split_where_that_is_cheap_or_needed(documents, is_split, real_tokenizer, tmp_path, cli):
-    tokenizer, config = real_tokenizer("deberta"), encoder_config(hidden_size=2)
+LATIN, REACHED = document("red Acme boots", ("Acme", "BRAND")), document("東京のホテル", ("東京", "CITY"))
+UNREACHED = document("ホテル", ("ホテ", "CITY"))
+
+
+@pytest.fixture(scope="module")
+def multilingual(real_tokenizer, tmp_path_factory):
+    tokenizer, config, folder = real_tokenizer("deberta"), encoder_config(hidden_size=2), tmp_path_factory.mktemp("xlm")
     config.vocab_size = len(tokenizer)
-    AutoModel.from_config(config).save_pretrained(tmp_path)
-    tokenizer.save_pretrained(tmp_path)
-    command = [write_jsonl(tmp_path / "data.jsonl", documents), "--encoder", tmp_path]
+    AutoModel.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.mark.parametrize(
+    ("documents", "options", "expected"),
+    [
+        ([LATIN], {}, (False, True)),
+        ([REACHED] * 30 + [UNREACHED], {}, (False, True)),
+        ([REACHED] * 3 + [UNREACHED], {}, (True, False)),
+        ([LATIN] * 500 + [UNREACHED], {}, (False, True)),
+        ([LATIN] * 500 + [UNREACHED] * 15, {}, (True, False)),
+        ([document("wait... what?!! ...", ("wait", "WORD"))], {}, (False, False)),
+        ([LATIN], {"split_tokens": False}, (False, False)),
+        ([LATIN], {"split_punctuation": False}, (False, False)),
+    ],
+    ids=["later markets", "costly", "needed", "one stray", "a small market", "costly marks", "off", "marks off"],
+)
+def test_known_words_are_spelt_out_only_where_entities_need_it(documents, options, expected, multilingual):
+    report = check(documents, encoder=multilingual, **options)
+    assert (report["split_tokens"], report["split_punctuation"]) == expected
+
+
+def test_an_encoder_with_no_such_words_splits_wherever_that_is_cheap(encoder):
+    report = check([LATIN], encoder=encoder)
+    assert (report["split_tokens"], report["split_punctuation"]) == (True, False)
+
+
+def test_a_model_keeps_the_splitting_that_was_chosen_and_says_what_it_misses(multilingual, tmp_path, cli):
+    glued = document("主机+1个", ("1个", "COUNT"))
+    command = [write_jsonl(tmp_path / "data.jsonl", [REACHED] * 30 + [UNREACHED, glued]), "--encoder", multilingual]
     err = cli("train", *command, "--epochs", 1, "--output", tmp_path / "out").err
-    assert json.loads((tmp_path / "out/config.json").read_text())["split_tokens"] is is_split
-    assert ("--split-tokens would leave only 0" in err) != is_split
-    if not is_split:
-        assert [
-            json.loads(cli("check", *command, "--json", *o).out)["unaligned"] for o in ([], ["--split-tokens"])
-        ] == [1, 0]
+    config = json.loads((tmp_path / "out/config.json").read_text())
+    assert (config["split_tokens"], config["split_punctuation"], config["format_version"]) == (False, True, 3)
+    assert "--split-tokens would leave only 0" in err
+    flags = ([], ["--split-tokens"], ["--no-split-tokens"])
+    assert [json.loads(cli("check", *command, "--json", *flag).out)["unaligned"] for flag in flags] == [1, 0, 2]
+    assert check([UNREACHED, glued], encoder=str(tmp_path / "out"))["unaligned"] == 1
+
+
+def test_adapting_spells_out_no_known_words_and_training_follows_it(multilingual, tmp_path):
+    adapt([REACHED["text"] + str(number) for number in range(40)], tmp_path, encoder=multilingual, epochs=0.1)
+    report = check([UNREACHED], encoder=str(tmp_path))
+    assert (report["split_tokens"], report["split_punctuation"]) == (False, True)

@@ -47,7 +47,7 @@ TITLES = replace(MANY, window_lengths={50: 1000}, complete=1000)
             replace(FEW, is_update=True, familiar=0.6),
             {"trained_layers": 12, "rehearsal_weight": 136.4, "averaging": 0.5},
         ),
-        (replace(FEW, is_update=True, familiar=0.1), {"trained_layers": 5, "rehearsal_weight": 36.4, "averaging": 0}),
+        (replace(FEW, is_update=True, familiar=0.1), {"trained_layers": 3, "rehearsal_weight": 72.7, "averaging": 0}),
         (replace(FEW, is_update=True, familiar=0.1, new_entities=50), {"trained_layers": 12}),
         (replace(MANY, is_update=True, familiar=0.1), {"trained_layers": 12}),
     ],

@@ -127,6 +127,24 @@ def test_a_type_that_is_a_volume_has_fluid_ounces_and_no_masses():
     assert quantity("4 oz (113 g)", quantities=["PRODUCT:l"]) is None
 
 
+@pytest.mark.parametrize(
+    ("amount", "label", "base", "kilograms"),
+    [
+        ("8 oz", "SIZE", None, None),
+        ("2 x 8 oz", "SIZE", None, None),
+        ("8 oz", "SIZE", "kg", 8 * OUNCE),
+        ("8 oz", "Net weight", None, 8 * OUNCE),
+        ("8 oz (227 g)", "SIZE", None, 0.227),
+        ("227 g", "SIZE", None, 0.227),
+    ],
+)
+def test_a_plain_ounce_beside_a_liquid_gets_no_value_unless_it_is_known_to_be_a_mass(amount, label, base, kilograms):
+    answer = Answer({(span := Span(0, len(amount), label)): 1.0})
+    Quantities({label: base})(Pair(f"{amount} Acme Body Lotion"), answer)
+    assert answer.entity_keys[span].get("quantity") == (kilograms and {"value": pytest.approx(kilograms), "unit": "kg"})
+    assert len(answer.notes) == (kilograms is None)
+
+
 def test_a_type_that_is_called_a_volume_has_fluid_ounces():
     answer = Answer({Span(0, 4, "Net volume"): 1.0, Span(0, 4, "Weight"): 1.0})
     Quantities(dict.fromkeys(["Net volume", "Weight"]))(Pair("8 oz"), answer)

@@ -96,7 +96,7 @@ def find_faults(report: dict[str, Any], most_listed: int | None) -> Iterator[str
     if report.get("unaligned_if_split", math.inf) < (report["unaligned"] or 0):
         yield (
             f"--split-tokens would leave only {report['unaligned_if_split']:,} of those. It is off for this data, "
-            "as it makes the texts much longer, which can cost more F1 than it gains."
+            "as it spells out words, which can cost more F1 than it gains."
         )
 
 

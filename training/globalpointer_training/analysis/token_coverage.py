@@ -12,9 +12,8 @@ from modeling_globalpointer.windows import PAST_WINDOW, Window, WindowCutter, pl
 
 from ..core.document import Document, gold_relations, gold_spans, has_relations
 from .statistics import spread
+from .token_splits import WHOLLY, Split, SplitChoice
 
-# Splitting Japanese made it half as long again, reached 3% more entities, and lowered F1: see docs/accuracy.md.
-CHEAP_GROWTH, WORTHWHILE_RECALL = 1.1, 0.05
 # A longer window than the encoder was made for costs far more F1 than this share of the entities.
 MOST_LOST_TO_WINDOWS = 0.002
 
@@ -32,47 +31,41 @@ class TokenCoverage:
             while lengths[-1] < config.widest_default_window:
                 lengths.append(min(2 * lengths[-1], config.widest_default_window))
         self._key = config.context
-        self._trials: dict[bool, list[_Trial]] = {}
-        for split_tokens in (True, False) if "split_tokens" in open_settings else (config.split_tokens,):
+        self._splits, self._trials = SplitChoice(tokenizer, config, open_settings), dict[Split, list[_Trial]]()
+        for split in self._splits.candidates:
             config = copy.copy(config)
-            config.split_tokens = split_tokens
+            config.split_tokens, config.split_punctuation = split
             cutter = WindowCutter(tokenizer, config)
             overlaps = {n: n // 4 if "window_overlap" in open_settings else config.window_overlap for n in lengths}
             cutters = [cutter.with_overlap(overlap, length) for length, overlap in overlaps.items()]
-            self._trials[split_tokens] = [_Trial(c, config.max_span_length, tokenizer.unk_token_id) for c in cutters]
+            self._trials[split] = [_Trial(c, config.max_span_length, tokenizer.unk_token_id) for c in cutters]
 
     def add(self, place: str, document: Document) -> None:
         gold, pair = gold_spans(document), pair_of(document, self._key)
         relations = list(gold_relations(place, document) or ()) if has_relations(document) else []
-        for trials in self._trials.values():
+        outcomes = {}
+        for split, trials in self._trials.items():
             windows: list[Window] = []
             for trial in trials:
                 windows = windows if len(windows) == 1 else list(trial.cutter(pair.text, pair.context))
-                trial.add(place, document["text"], gold, windows)
+                lost = trial.add(place, document["text"], gold, windows)
                 trial.add_relations(relations, windows)
+                outcomes[split] = sum(len(window.input_ids) for window in windows), lost
+        self._splits.add(len(gold), outcomes)
 
     def report(self) -> dict[str, Any]:
-        split_tokens, trials = self._choose()
-        report = {"split_tokens": split_tokens, "encoder_made_for": self._made_for, **trials[split_tokens].report()}
-        is_declined = len(trials) > 1 and not split_tokens
-        return report | ({"unaligned_if_split": trials[True].report()["unaligned"]} if is_declined else {})
+        split = self._splits.choose()
+        report = {**split._asdict(), "encoder_made_for": self._made_for, **self._trial(split).report()}
+        is_declined = WHOLLY in self._trials and not split.split_tokens
+        return report | ({"unaligned_if_split": self._trial(WHOLLY).report()["unaligned"]} if is_declined else {})
 
     def window_lengths(self) -> Counter[int]:
-        split_tokens, trials = self._choose()
-        return trials[split_tokens].lengths
+        return self._trial(self._splits.choose()).lengths
 
-    def _choose(self) -> tuple[bool, dict[bool, "_Trial"]]:
-        """Whether to split tokens, and the trial whose windows suit each answer."""
-        trials = {split_tokens: _shortest_that_fits(each) for split_tokens, each in self._trials.items()}
-        if len(trials) == 1:
-            return next(iter(trials)), trials
-        split, whole = (trial.report() for trial in trials.values())
-        is_cheap = split["tokens"] <= CHEAP_GROWTH * whole["tokens"]
-        return is_cheap or split["best_recall"] - whole["best_recall"] > WORTHWHILE_RECALL, trials
-
-
-def _shortest_that_fits(trials: list["_Trial"]) -> "_Trial":
-    return next(trial for trial in trials if trial.lost_share() <= trials[-1].lost_share() + MOST_LOST_TO_WINDOWS)
+    def _trial(self, split: Split) -> "_Trial":
+        """The one with the shortest windows that hold the entities."""
+        trials = self._trials[split]
+        return next(trial for trial in trials if trial.lost_share() <= trials[-1].lost_share() + MOST_LOST_TO_WINDOWS)
 
 
 class _Trial:
@@ -87,7 +80,9 @@ class _Trial:
         self._span_tokens: Counter[int] = Counter()
         self._unaligned: list[dict[str, Any]] = []
 
-    def add(self, place: str, text: str, gold: list[Span], windows: list[Window]) -> None:
+    def add(self, place: str, text: str, gold: list[Span], windows: list[Window]) -> int:
+        """It returns how many of the entities are out of reach."""
+        earlier = len(self._unaligned)
         if self.cutter.template:
             context = windows[0].context
             self._counts.update(missing_contexts=int(not context.input_ids), cut_contexts=int(context.is_cut))
@@ -105,6 +100,7 @@ class _Trial:
                 else:
                     quote = text[entity.start : entity.end]
                     self._unaligned.append({"place": place, **entity._asdict(), "text": quote, "reason": reason})
+        return len(self._unaligned) - earlier
 
     def add_relations(self, relations: list[Relation], windows: list[Window]) -> None:
         if relations:

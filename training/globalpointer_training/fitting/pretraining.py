@@ -21,12 +21,14 @@ from transformers import (
 from modeling_globalpointer.deberta import keep_rows_in_reach
 from modeling_globalpointer.loading import refuse_random_weights, unloaded_weights
 from modeling_globalpointer.pairs import CONTEXT
+from modeling_globalpointer.settings import SPLIT_SETTINGS
 
+from ..analysis.token_splits import AT_PUNCTUATION, knows_unspaced_words
 from ..core.errors import InputError
 from ..core.model_folders import UNFINISHED_RUN, replacing_model
 from ..formats.texts import TextReader
-from ..runtime.model_files import loading
-from ..runtime.pretrained import from_pretrained, load_config, quietly, save_model, training_tokenizer
+from ..runtime.model_files import loading, read_config
+from ..runtime.pretrained import from_pretrained, load_config, load_tokenizer, quietly, save_model, training_tokenizer
 from ..runtime.processes import processes
 from .batches import join_batches
 from .guessing import guess_only_hidden_tokens
@@ -94,7 +96,7 @@ class Pretraining:
 
     def _save(self, model: PreTrainedModel, output: Path) -> None:
         if processes().is_main_process:
-            model.config.split_tokens = self._config.split_tokens  # Fine-tuning then splits alike.
+            model.config.update({name: getattr(self._config, name) for name in SPLIT_SETTINGS})  # For fine-tuning.
             model.config.max_seq_length = getattr(self._config.text_config, "max_seq_length", None)
             with replacing_model(output) as draft:
                 save_model(model, self._tokenizer, draft)
@@ -106,6 +108,9 @@ def window_config(
 ) -> PreTrainedConfig:
     settings = settings | {"window_overlap": 0}
     config = load_config(encoder, **settings)
+    is_open = "split_tokens" not in settings and "split_tokens" not in read_config(encoder)
+    if is_open and knows_unspaced_words(load_tokenizer(encoder, config)):
+        config = load_config(encoder, **(settings := AT_PUNCTUATION._asdict() | settings))
     if not next_sentence:
         return config
     with_head = MODEL_FOR_PRETRAINING_MAPPING.get(type(config.text_config), None)

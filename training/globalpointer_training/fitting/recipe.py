@@ -33,8 +33,8 @@ _LABELLED_SHARE, _MOST_COPIES = 0.25, 20
 # A trained model learns a correction in few steps, and forgets more the further it moves.
 UPDATE_STEPS, AVERAGING = 100, 0.5
 # The upper layers are shared by all languages, so what those learn from one of them they do to the others too.
-FAMILIAR_SHARE, LOWER_SHARE, LOWER_RATE_FACTOR = 1 / 3, 0.4, 3
-FIRM_HOLD, LOOSE_HOLD = 300, 80
+FAMILIAR_SHARE, LOWER_SHARE, LOWER_RATE_FACTOR = 1 / 3, 0.25, 2
+FIRM_HOLD, LOWER_HOLD, LOOSE_HOLD = 300, 160, 80
 STRAY_SHARE = 0.05  # A new type needs a longer training, but a stray label or two should not bring one about.
 
 STUDENT_EPOCHS, STUDENT_BATCH_SIZE, STUDENT_RATE_FACTOR = 3, 128, 3
@@ -75,6 +75,10 @@ class Statistics:
     complete_entities: int = 0
     unchecked_types: tuple[str, ...] = ()  # Those that only incomplete documents can teach.
     sources: int = 0  # Of doubtful labels, if there are trusted ones to measure them by.
+
+    @property
+    def windows(self) -> int:
+        return sum(self.window_lengths.values())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -241,9 +245,8 @@ def _model(statistics: Statistics) -> Choices:
 
 def _are_packed(statistics: Statistics) -> bool:
     """Whether the texts are cut almost wholly into many short entities, as shop titles often are."""
-    windows = sum(statistics.window_lengths.values())
     tokens = sum(length * count for length, count in statistics.window_lengths.items())
-    least = max(PACKED_PER_WINDOW * windows, PACKED_PER_TOKEN * tokens)
+    least = max(PACKED_PER_WINDOW * statistics.windows, PACKED_PER_TOKEN * tokens)
     return statistics.overlap == "flat" and statistics.entities >= least
 
 
@@ -262,28 +265,32 @@ def _keeps_to_old_types(statistics: Statistics) -> bool:
 
 def _update(statistics: Statistics) -> Choices:
     """The overlap and the thresholds are not among these: they stay as the old model has them."""
-    windows, familiar = sum(statistics.window_lengths.values()), statistics.familiar
-    # New types and packed texts need all layers, and room to move them.
-    is_light = familiar is not None and _keeps_to_old_types(statistics) and not _are_packed(statistics)
-    is_familiar, usual = (familiar or 0) >= FAMILIAR_SHARE, f"{familiar or 0:.0%} of the tokens are usual for the model"
-    if is_light and is_familiar:
-        hold, why = FIRM_HOLD, f"{usual}, so corrections must not spread"
-    else:
-        hold, why = LOOSE_HOLD, "the model may have much to learn from these texts"
-    weight = hold / max(1, statistics.entities / windows)  # Texts with more entities need more room to be learned.
     choices = {
         "update": Choice(True, "it starts from a trained model"),
         "token_loss": Choice(0.0, "a trained model needs none"),
         "keeps_best_epoch": Choice(False, "an early epoch may score best, but has not learned the corrections"),
         "averaging": Choice(AVERAGING, "each step is averaged with the old weights, so that the model forgets little"),
-        "rehearsal_weight": Choice(round(weight, 1), why),
+        "rehearsal_weight": _hold(statistics, LOOSE_HOLD, "the model may have much to learn from these texts"),
     }
+    if statistics.familiar is None or not _keeps_to_old_types(statistics) or _are_packed(statistics):
+        return choices  # New types and packed texts need all layers, and room to move them.
+    usual = f"{statistics.familiar:.0%} of the tokens are usual for the model"
+    if statistics.familiar >= FAMILIAR_SHARE:
+        return choices | {"rehearsal_weight": _hold(statistics, FIRM_HOLD, f"{usual}, so corrections must not spread")}
     lower = math.ceil(LOWER_SHARE * statistics.layers)
-    if is_light and not is_familiar and windows < FEW_WINDOWS and lower < statistics.layers:
-        choices["trained_layers"] = Choice(lower, f"only {usual}, and the lowest layers tell languages apart")
-        choices["learning_rate"] = Choice(_rate(statistics, LOWER_RATE_FACTOR), "few layers need larger steps")
-        choices["averaging"] = Choice(0.0, "a new market needs all that those layers can learn")
-    return choices
+    if statistics.windows >= FEW_WINDOWS or lower == statistics.layers:
+        return choices
+    return choices | {
+        "trained_layers": Choice(lower, f"only {usual}, and the lowest layers tell languages apart"),
+        "learning_rate": Choice(_rate(statistics, LOWER_RATE_FACTOR), "few layers need larger steps"),
+        "averaging": Choice(0.0, "a new market needs all that those layers can learn"),
+        "rehearsal_weight": _hold(statistics, LOWER_HOLD, "other languages must not move with the new one"),
+    }
+
+
+def _hold(statistics: Statistics, hold: float, reason: str) -> Choice:
+    """Texts with more entities need more room to be learned."""
+    return Choice(round(hold / max(1, statistics.entities / statistics.windows), 1), reason)
 
 
 def _threshold(entities: int, overlap: str) -> float:

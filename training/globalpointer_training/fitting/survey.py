@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from modeling_globalpointer.settings import WINDOW_SETTINGS, ModelSettings
+from modeling_globalpointer.settings import SPLIT_SETTINGS, WINDOW_SETTINGS, ModelSettings
 
 from ..analysis.reports import describe_window, find_faults, summarise_data
 from ..analysis.statistics import inspect
@@ -22,7 +22,8 @@ from .spool import Spool
 logger = logging.getLogger(__name__)
 
 _UNALIGNED_SHOWN = 5
-_SUITED = {"split_tokens": "it suits these tokens and entities", "window_length": "it suits the encoder and entities"}
+_SUITED = dict.fromkeys(SPLIT_SETTINGS, "it suits these tokens and entities")
+_SUITED["window_length"] = "it suits the encoder and entities"
 
 
 class Survey:
@@ -37,6 +38,8 @@ class Survey:
         self.config = load_config(start, **settings)
         self.tokenizer, self._lacks_capitals = training_tokenizer(start, self.config, lowercase)
         self._open = {name for name in WINDOW_SETTINGS if settings.get(name) is None and name not in saved}
+        if "split_tokens" not in self._open:
+            self._open.discard("split_punctuation")
         self.coverage = TokenCoverage(self.tokenizer, self.config, self._open)
 
     def check(self, documents: Iterable[tuple[str, Document]], spool: Spool, held_out: Spool | None) -> dict[str, Any]:

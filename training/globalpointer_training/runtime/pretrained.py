@@ -17,7 +17,7 @@ from ..core.model_folders import CONFIG, WEIGHTS
 from ..core.outputs import Source
 from .model_files import check_vocabulary, is_trained, loading
 
-STOCK_TOKENS: dict[str, Any] = {"split_tokens": False, "fold_widths": False}
+STOCK_TOKENS: dict[str, Any] = {"split_tokens": False, "split_punctuation": False, "fold_widths": False}
 
 
 @contextmanager

@@ -24,6 +24,11 @@ _AFTER = re.compile(r"(?!\s*(?:per|x|us|uk|eu)\b)[^<>≤≥±+/=×*%]*")
 # An entity's edge that cuts a number or a word, as that of "5 l" in "0,5 l" or of "5 m" in "5 ml".
 _CUT_AT_START = re.compile(r"(?<=\d)[\d.,/]|(?<=\d[.,/])\d|(?<=\s\.)\d")
 _CUT_AT_END = re.compile(r"(?<=[A-Za-z])[A-WYZa-wyz²³]")
+# Beside these, a shop's "oz" is often a fluid ounce.
+_LIQUID = re.compile(
+    r"(?i)\b(?:liquid|fluid|fl|bottle|can|drink|juice|oil|lotion|spray|serum|shampoo|conditioner|moisturizer|sunscreen"
+    r"|detergent|cleaner|remover)s?\b"
+)
 
 Amount = tuple[float, str | None]  # A value and its base unit. A count has none.
 
@@ -75,8 +80,13 @@ class Quantities:
         if end - start > MAX_CHARACTERS or _CUT_AT_START.match(pair.text, start) or _CUT_AT_END.match(pair.text, end):
             return UNREADABLE
         notation = self._notation or notation_of_market(pair.market[:_LONGEST_CODE])
-        base = self.types[label]
-        return _remembered(pair.text[start:end], notation, base, base == "l" if base else "volume" in label.lower())
+        text, base, name = pair.text[start:end], self.types[label], label.lower()
+        quantity = _remembered(text, notation, base, base == "l" if base else "volume" in name)
+        if base or "weight" in name or not isinstance(quantity, Quantity):
+            return quantity
+        as_fluid = _remembered(text, notation, None, True)
+        has_two_meanings = isinstance(as_fluid, Quantity) and as_fluid != quantity
+        return UNREADABLE if has_two_meanings and _LIQUID.search(pair.text) else quantity
 
 
 @lru_cache(2**16)
