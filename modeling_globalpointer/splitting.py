@@ -6,7 +6,7 @@ from typing import Any
 from tokenizers import Regex, Tokenizer, pre_tokenizers
 
 # Hangul has spaces, but attaches particles to names. The long-vowel marks belong to no one script.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
+SPELT_OUT = r"[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
 _PUNCTUATION = r"[\p{P}\p{S}&&[^▁]]\p{M}*"
 _EDGES = rf"{_PUNCTUATION}|\p{{N}}+"
 
@@ -28,7 +28,7 @@ def private_backend(tokenizer: Any, split_tokens: bool, split_punctuation: bool)
     stock = [] if backend.pre_tokenizer is None else [backend.pre_tokenizer]
     is_byte_level = any(_has_byte_level(json.loads(step.__getstate__())) for step in stock)
     if split_tokens or split_punctuation:
-        piece = f"{_UNSPACED}|{_EDGES}" if split_tokens else _EDGES
+        piece = f"{SPELT_OUT}|{_EDGES}" if split_tokens else _EDGES
         isolate = pre_tokenizers.Split(Regex(f"[▁ ]?(?:{piece})"), "isolated")  # It keeps the space before it.
         backend.pre_tokenizer = pre_tokenizers.Sequence(_byte_level(isolate) if is_byte_level else [*stock, isolate])
     return backend, backend.token_to_id("Ġ" if is_byte_level else "▁")

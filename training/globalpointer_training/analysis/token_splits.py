@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import regex
 
-from ..formats.words import UNSPACED
+from modeling_globalpointer.splitting import SPELT_OUT
 
 CHEAP_GROWTH, WORTHWHILE_RECALL = 1.1, 0.1
 _MANY_WORDS, _ENOUGH_ENTITIES = 1000, 100
-_WORD = regex.compile(rf"[{UNSPACED}\p{{Hangul}}]{{2}}")
+_WORD = regex.compile(2 * SPELT_OUT)
 
 
 class Split(NamedTuple):
