@@ -3,6 +3,7 @@
 GLOBALPOINTER_DATA=path/to/corpora python benchmarks/markets.py [NAME ...] [--split dev]
 
 one-language  An English model of xSID is updated with 100 labels of one language, and no old data.
+splitting     That English model beside one that spells out Chinese and Japanese words.
 in-turn       Five languages are added one after another, beside one model that is trained on all at once.
 sampling      That one model again, with its small markets repeated towards the square root of each market's size.
 shops         jd-titles and QueryNER in one model, beside a model for each.
@@ -157,11 +158,13 @@ def corrections(output: Path, split: str) -> list[Any]:
     for name in SHOPS:
         pool = shop(name, "dev" if split == "test" else "train")[:300]
         wrong = [gold for gold, found in zip(pool, predict(old, pool), strict=True) if spans(gold) != spans(found)]
-        model, texts = output / f"corrected-{name}-{split}", wrong[:CORRECTIONS]
-        update = cached(model.with_suffix(".json"), train, texts, model, encoder=old)["update"]
-        rows.append(
-            [*row(f"corrected in {name}", [shop_scores(model, split)]), f"{update['as_labelled']} of {len(texts)}"]
-        )
+        texts, scores, learned = wrong[:CORRECTIONS], [], []
+        for seed in SEEDS:
+            model = output / f"corrected-{name}-{split}-{seed}"
+            update = cached(model.with_suffix(".json"), train, texts, model, encoder=old, seed=seed)["update"]
+            scores.append(shop_scores(model, split))
+            learned.append(str(update["as_labelled"]))
+        rows.append([*row(f"corrected in {name}", scores), f"{', '.join(learned)} of {len(texts)}"])
     return rows
 
 
