@@ -30,12 +30,19 @@ def covers_of(windows: Sequence[Window], found: Found, thresholds: Mapping[str, 
     margins = logits - floors[rows[:, 1]] + DECISIVE * (letters[:, 1] - letters[:, 0])
 
     order = np.lexsort((-rows[:, 1], -bounds[:, 0], bounds[:, 1]))
+    order = order[_are_best_types(bounds[order], margins[order])]
     starts, ends = bounds[order].T.tolist()
     chosen = order[best_in_order(zip(range(len(order)), starts, ends, margins[order].tolist(), strict=True))]
     labels, covers = list(thresholds), list[Scored](Cover() for _ in windows)
     for (number, kind, start, end), score in zip(rows[chosen].tolist(), sigmoid(logits[chosen]).tolist(), strict=True):
         covers[number][Span(start, end, labels[kind])] = score
     return covers
+
+
+def _are_best_types(bounds: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    """Most rows are a span's lesser types, which no cover holds. The rows of one span must stand together."""
+    is_new_span = np.diff(bounds, axis=0, prepend=-1).any(1)
+    return margins == np.maximum.reduceat(margins, is_new_span.nonzero()[0])[is_new_span.cumsum() - 1]
 
 
 def _word_rows(windows: Sequence[Window], logits: np.ndarray, floors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
