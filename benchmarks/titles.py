@@ -53,18 +53,10 @@ class Parts:
         self._folder, self._split = folder, split
 
     def teacher(self) -> list[list[Any]]:
-        scores = self._scores(self._teacher())
-        counts = Counter(entity["label"] for item in documents_of(titles("train")) for entity in item["entities"])
-        rows = [
-            ["types", "count", "entities", *RATES],
-            ["all", len(scores["per_type"]), scores["gold"], *percents(scores)],
-        ]
-        for least, most in ((1000, counts.total()), (100, 999), (10, 99), (0, 9)):
-            group = [row for label, row in scores["per_type"].items() if least <= counts[label] <= most]
-            pooled = rates_of(*(sum(row[name] for row in group) for name in ("correct", "predicted", "gold")))
-            pooled["macro_f1"] = fmean(row["f1"] for row in group)
-            rows.append([f"{least} to {most} training entities", len(group), pooled["gold"], *percents(pooled)])
-        return rows
+        return self._by_frequency(self._teacher())
+
+    def best(self) -> list[list[Any]]:
+        return self._by_frequency(train_once(titles("train"), self._folder / "best", recipe="best", **TEACHER))
 
     def student(self) -> list[list[Any]]:
         teacher, student = self._teacher(), self._student()
@@ -122,6 +114,20 @@ class Parts:
     def _cascade(self) -> Cascade:
         options = BRIEF | {"encoder": self._two_layers(), "threshold": 0.5}  # On dev, it cuts better than at 0.3.
         return Cascade(documents_of(titles("train")), self._folder / "cascade", **options)
+
+    def _by_frequency(self, model: Path) -> list[list[Any]]:
+        scores = self._scores(model)
+        counts = Counter(entity["label"] for item in documents_of(titles("train")) for entity in item["entities"])
+        rows = [
+            ["types", "count", "entities", *RATES],
+            ["all", len(scores["per_type"]), scores["gold"], *percents(scores)],
+        ]
+        for least, most in ((1000, counts.total()), (100, 999), (10, 99), (0, 9)):
+            group = [row for label, row in scores["per_type"].items() if least <= counts[label] <= most]
+            pooled = rates_of(*(sum(row[name] for row in group) for name in ("correct", "predicted", "gold")))
+            pooled["macro_f1"] = fmean(row["f1"] for row in group)
+            rows.append([f"{least} to {most} training entities", len(group), pooled["gold"], *percents(pooled)])
+        return rows
 
     def _scores(self, model: Path) -> Any:
         return cached(model.with_suffix(f".{self._split}.json"), evaluate, model, titles(self._split))
