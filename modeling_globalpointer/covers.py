@@ -1,25 +1,32 @@
 """The covers of a batch of short texts, all chosen in one sweep. They are those that `select` gives text by text."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .backend import Found
+from .backend import Found, deal_spans
+from .confidence import FAINTEST_RIVAL
+from .plan import Plan
 from .selection import DECISIVE, best_in_order
-from .spans import Scored, Span, sigmoid
+from .spans import Scored, logit
 from .windows import Window
 from .words import threshold_logits
 
 
 class Cover(Scored):
-    """A text's spans, which need no further selection."""
+    """A text's spans, which need no further selection unless a rule fires in it."""
+
+    rivals: Scored  # With a calibration: all spans that were chosen or nearly so.
+    candidates: Callable[[], Scored]  # With rules: all that it was chosen among.
 
 
-def covers_of(windows: Sequence[Window], found: Found, thresholds: Mapping[str, float]) -> list[Scored] | None:
-    """It is `None` unless each window is a whole text, and there are words and no relations."""
-    if found.asked_logits is None or found.links or not all(window.is_first and window.is_last for window in windows):
+def covers_of(windows: Sequence[Window], found: Found, plan: Plan) -> list[Cover] | None:
+    """It is `None` unless all windows are whole texts, with words and no relations, and one cover is all they need."""
+    if found.asked_logits is None or found.links or plan.overlap != "cover" or plan.markets or plan.alternatives:
         return None
-    floors = threshold_logits(tuple(thresholds.values()))
+    if not all(window.is_first and window.is_last for window in windows):
+        return None
+    floors = threshold_logits(tuple(plan.thresholds.values()))
     words, word_logits = _word_rows(windows, found.asked_logits, floors)
     rows, logits = np.concatenate([words, found.spans]), np.concatenate([word_logits, found.logits])
     bounds = rows[:, 2:] + rows[:, :1] * (rows[:, 3].max() + 1)  # The texts are laid end to end.
@@ -33,16 +40,20 @@ def covers_of(windows: Sequence[Window], found: Found, thresholds: Mapping[str, 
     order = order[_are_best_types(bounds[order], margins[order])]
     starts, ends = bounds[order].T.tolist()
     chosen = order[best_in_order(zip(range(len(order)), starts, ends, margins[order].tolist(), strict=True))]
-    labels, covers = list(thresholds), list[Scored](Cover() for _ in windows)
-    for (number, kind, start, end), score in zip(rows[chosen].tolist(), sigmoid(logits[chosen]).tolist(), strict=True):
-        covers[number][Span(start, end, labels[kind])] = score
+    labels, covers = list(plan.thresholds), [Cover() for _ in windows]
+    deal_spans(rows[chosen], logits[chosen], labels, covers)
+    if plan.calibration:
+        for cover in covers:
+            cover.rivals = {}
+        near = (logits > logit(FAINTEST_RIVAL)) & np.isfinite(margins)  # A type that is not wanted has no margin.
+        deal_spans(rows[near], logits[near], labels, [cover.rivals for cover in covers])
     return covers
 
 
 def _are_best_types(bounds: np.ndarray, margins: np.ndarray) -> np.ndarray:
     """Most rows are a span's lesser types, which no cover holds. The rows of one span must stand together."""
     is_new_span = np.diff(bounds, axis=0, prepend=-1).any(1)
-    return margins == np.maximum.reduceat(margins, is_new_span.nonzero()[0])[is_new_span.cumsum() - 1]
+    return margins == np.maximum.reduceat(margins, np.flatnonzero(is_new_span))[is_new_span.cumsum() - 1]
 
 
 def _word_rows(windows: Sequence[Window], logits: np.ndarray, floors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

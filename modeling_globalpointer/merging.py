@@ -19,9 +19,13 @@ from .words import word_spans
 def merge(pair: Pair, windows: Sequence[Scored], plan: Plan, relation_types: RelationTypes | None) -> Scored:
     """With no step that adds a key, the result is a plain dict."""
     thresholds, ruling = plan.thresholds_in(pair.market), plan.rules(pair) if plan.rules else None
-    candidates = _candidates(windows, plan, thresholds, ruling)
-    choose = chosen_among if plan.faintest < 1 else select
-    chosen = candidates if isinstance(candidates, Cover) else choose(candidates, thresholds, plan.overlap, pair.text)
+    chosen: Scored
+    if isinstance(cover := windows[0], Cover) and not ruling:
+        chosen, candidates = cover, cover.rivals if plan.calibration else cover
+    else:
+        windows = [cover.candidates()] if isinstance(cover, Cover) else windows
+        candidates = _candidates(windows, plan, thresholds, ruling)
+        chosen = (chosen_among if plan.faintest < 1 else select)(candidates, thresholds, plan.overlap, pair.text)
     if relation_types:
         links = (window.links for window in windows if isinstance(window, Related))
         chosen = relate(chosen, links, relation_types, plan.relation_threshold)

@@ -53,11 +53,6 @@ class Plan(NamedTuple):
             return FAINTEST_READING
         return FAINTEST_RIVAL if self.calibration else 1
 
-    @property
-    def is_plain_cover(self) -> bool:
-        """Whether no step needs a cover's many candidates, so that a whole batch can be selected at once."""
-        return self.overlap == "cover" and not (self.markets or self.rules or self.alternatives or self.calibration)
-
     def thresholds_in(self, market: str) -> dict[str, float]:
         return self.markets.get(market, self.thresholds)
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .answers import ValueReader, as_answer
-from .backend import MAX_SPANS_PER_TOKEN, Backend, Found
+from .backend import MAX_SPANS_PER_TOKEN, Backend, Found, deal_spans
 from .batching import Owner, batch_by_length, batch_of, read_ahead
 from .covers import covers_of
 from .markets import counting_strangers
@@ -20,7 +20,7 @@ from .relations import Related, links_of
 from .rulings import Rules
 from .settings import Settings
 from .shapes import overlap_for
-from .spans import Scored, Span, sigmoid
+from .spans import Scored, sigmoid
 from .windows import Window, WindowCutter
 from .words import WordScores
 
@@ -113,8 +113,11 @@ class Predictor:
                 f"Left out the {found.dropped:,} lowest-scoring spans of windows with many more spans than tokens. "
                 "Is the model untrained, or the threshold very low?"
             )
-        covers = covers_of(windows, found, plan.thresholds) if plan.is_plain_cover else None
-        return covers or _candidates(windows, found, plan, self.settings.relation_labels), found.memory
+        if (covers := covers_of(windows, found, plan)) is None:
+            return _candidates(windows, found, plan, self.settings.relation_labels), found.memory
+        for number, cover in enumerate(covers if plan.rules else ()):
+            cover.candidates = partial(_candidates_of, windows[number], number, found, plan)
+        return [*covers], found.memory
 
     def vectors(self, windows: Iterable[tuple[Owner, Window]]) -> Iterator[tuple[Owner, Window, Any]]:
         """Stream windows, each beside what it belongs to, with their tokens' vectors."""
@@ -145,10 +148,8 @@ class Predictor:
 def _candidates(windows: Sequence[Window], found: Found, plan: Plan, relation_labels: Sequence[str]) -> list[Scored]:
     """Each window's spans, with any links between them and any scores of its words."""
     by_type = np.argsort(found.spans[:, 1], kind="stable")
-    labels, results = list(plan.thresholds), [Scored() for _ in windows]
-    rows, scores = found.spans[by_type].tolist(), sigmoid(found.logits[by_type]).tolist()
-    for (number, kind, start, end), score in zip(rows, scores, strict=True):
-        results[number][Span(start, end, labels[kind])] = score
+    results = [Scored() for _ in windows]
+    deal_spans(found.spans[by_type], found.logits[by_type], list(plan.thresholds), results)
     if links := found.links:
         for number, spans in enumerate(results):
             own = links.spans[:, 0] == number
@@ -159,6 +160,10 @@ def _candidates(windows: Sequence[Window], found: Found, plan: Plan, relation_la
             results[number] = worded = as_answer(results[number])
             worded.words = WordScores(bounds, found.asked_logits[number, : len(bounds)])
     return results
+
+
+def _candidates_of(window: Window, number: int, found: Found, plan: Plan) -> Scored:
+    return _candidates([window], found.of_window(number), plan, ())[0]
 
 
 def _may_lack_entities(windows: Sequence[Window], found: Found, plan: Plan) -> bool:

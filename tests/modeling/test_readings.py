@@ -16,6 +16,7 @@ from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor
 from globalpointer_training.runtime.options import RunOptions
 from modeling_globalpointer import GlobalPointerPipeline
+from modeling_globalpointer.covers import Cover
 from modeling_globalpointer.readings import best_readings
 from modeling_globalpointer.selection import log_odds, select
 from modeling_globalpointer.spans import Span
@@ -149,8 +150,27 @@ def test_the_covers_of_a_whole_batch_are_those_chosen_text_by_text(tokenizer, ty
     ner = GlobalPointerPipeline(model, tokenizer, types=types)
     texts = [item["text"] for item in queries(40)] + ["", "?!", "(red) 山岳, hats!", " boots" * 9]
     one_by_one = [answer["entities"] for answer in ner(texts, alternatives=1)]
-    assert ner.predictor.plan().is_plain_cover
+    assert all(isinstance(spans, Cover) for _, spans in ner.predictor(texts))
     assert ner(texts) == [[pytest.approx(entity) for entity in entities] for entities in one_by_one]
     assert ner(["", "?!"]) == [[], [pytest.approx(entity) for entity in one_by_one[41]]]
     labels = {entity["entity_group"] for entities in one_by_one for entity in entities}
     assert len(labels) > 1 if types is None else labels == set(types)
+
+
+@pytest.mark.parametrize("types", [None, ["COLOR"], []])
+def test_rules_and_chances_are_the_same_in_the_covers_of_a_whole_batch(tokenizer, types):
+    usual = {"confidence": [0.5, 0.1], "entities": [2, 1]}
+    fit = {"entity_weights": [0, 0.5, -1], "text_weights": [0, 1, -1, 0], "texts": 99, "usual": usual}
+    model = make_model(overlap="cover", calibration={"overlap": "cover", "overall": fit, "markets": {}})
+    model.head.start_from_prior()
+    model.head.qk.bias.data *= 0.746  # The scores now lie on both sides of that of a rival.
+    rules = [{"term": "red", "label": "COLOR", "action": "force"}, {"term": "boots", "label": "", "action": "forbid"}]
+    ner = GlobalPointerPipeline(model, tokenizer, types=types).predictor
+    ner = load_predictor(ner, RunOptions.parse({"rules": rules}))
+    texts = [item["text"] for item in queries(40)] + ["", "?!"]
+    assert 0 < sum(bool(ner.rules(ner.pair(text))) for text in texts) < 30
+    together, one_by_one = (ner(texts, ner.plan()._replace(alternatives=count)) for count in (0, 1))
+    for (_, ours), (_, expected) in zip(together, one_by_one, strict=True):
+        assert ours == pytest.approx(expected)
+        assert ours.text_keys == pytest.approx(expected.text_keys)
+        assert ours.entity_keys == {span: pytest.approx(keys) for span, keys in expected.entity_keys.items()}
