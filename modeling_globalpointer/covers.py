@@ -16,7 +16,7 @@ from .words import threshold_logits
 class Cover(Scored):
     """A text's spans, which need no further selection unless a rule fires in it."""
 
-    rivals: Scored  # With a calibration: all spans that were chosen or nearly so.
+    rivals: Scored  # With a calibration: the spans above `FAINTEST_RIVAL`, chosen or not.
     candidates: Callable[[], Scored]  # With rules: all that it was chosen among.
 
 

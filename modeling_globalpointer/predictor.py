@@ -152,8 +152,8 @@ def _candidates(windows: Sequence[Window], found: Found, plan: Plan, relation_la
     deal_spans(found.spans[by_type], found.logits[by_type], list(plan.thresholds), results)
     if links := found.links:
         for number, spans in enumerate(results):
-            own = links.spans[:, 0] == number
-            results[number] = Related(spans, links_of(links.spans[own, 1:], links.logits[own], relation_labels))
+            own = links.of_window(number)
+            results[number] = Related(spans, links_of(own.spans[:, 1:], own.logits, relation_labels))
     for number, window in enumerate(windows):
         if window.words and found.asked_logits is not None:
             bounds = [(window.starts[first], window.ends[last]) for first, last in window.words]
