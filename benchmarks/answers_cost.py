@@ -7,7 +7,6 @@ It uses the model of benchmarks/answers.py, and trains that if it is missing.
 
 import copy
 import dataclasses
-import gc
 import logging
 import random
 import string
@@ -36,7 +35,7 @@ def rules(count: int) -> list[dict[str, str]]:
 
 def main() -> None:
     parser = argument_parser(__doc__, output="runs/answers")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=15)
     arguments = parser.parse_args()
     logging.getLogger("globalpointer_training.runtime.prediction").setLevel(logging.ERROR)  # Each round would warn.
     dev, texts = part("queryner", "dev"), list(dict.fromkeys(item["text"] for item in part("queryner", "test")))
@@ -58,7 +57,6 @@ def main() -> None:
             "3 alternatives": (plain, {"alternatives": 3}),
         }
         loaded = {name: load_predictor(model, RunOptions(**options)) for name, (model, options) in variants.items()}
-        gc.freeze()  # Or a full collection, with all those rules to walk, would hit the same contenders in each round.
         times = race({name: lambda m=m: deque(predict(m, texts), 0) for name, m in loaded.items()}, arguments.rounds)
         rows += [
             [overlap, name, f"{len(texts) / t:,.0f}", f"{t / times['none'] - 1:+.0%}"] for name, t in times.items()
