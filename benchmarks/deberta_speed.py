@@ -1,13 +1,17 @@
 """The default encoder's speed on QueryNER's texts, each figure beside its baseline. Run it on an idle machine.
 
-GLOBALPOINTER_DATA=path/to/corpora python benchmarks/deberta_speed.py [NAME ...]
+GLOBALPOINTER_DATA=path/to/corpora python benchmarks/deberta_speed.py [NAME ...] [--device cuda --precision bf16]
 
 The encoder has mDeBERTa-v3-base's shape, random weights and XLM-R's tokenizer, whose vocabulary is as large.
+An export runs on the CPU whatever the device, and training takes a GPU if it sees one.
 """
 
+import gc
 import statistics
 import time
+from argparse import Namespace
 from contextlib import ExitStack, nullcontext
+from itertools import product
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -15,10 +19,12 @@ from unittest.mock import patch
 from transformers import AutoConfig, AutoModel, AutoTokenizer, Trainer, TrainerCallback, set_seed
 
 from globalpointer_training import export, find_labels, load_documents, load_pipeline
+from globalpointer_training.runtime.devices import HALF_DTYPES
 from harness import (
     argument_parser,
     corpus,
     documents_of,
+    extra_megabytes,
     machine,
     seconds,
     table,
@@ -27,9 +33,10 @@ from harness import (
     texts_per_second,
 )
 from modeling_globalpointer import AutoModelForGlobalPointerNER
-from prediction_speed import stock_pipeline
+from stock import stock_pipeline
 
-TEXTS, LONE_TEXTS, TRAINING_TEXTS, ROUNDS, ENTITIES_A_TEXT = 320, 40, 512, 3, 2
+TEXTS, LONE_TEXTS, ROUNDS, ENTITIES_A_TEXT = 320, 40, 3, 2
+TRAINING_TEXTS, TRAINING_TEXTS_ON_GPU = 512, 2048
 SIZE = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12, "intermediate_size": 3072}
 SHAPES = {
     "bert": {},
@@ -66,7 +73,7 @@ def model(kind: str, output: Path) -> Path:
         network = AutoModelForGlobalPointerNER.from_pretrained(encoder(kind, output), id2label=labels, overlap="flat")
         network.save_pretrained(folder)
         AutoTokenizer.from_pretrained(encoder(kind, output)).save_pretrained(folder)
-        found = load_pipeline(folder)(queries()[:LONE_TEXTS], threshold=0, overlap="all")
+        found = load_pipeline(folder, precision="fp32")(queries()[:LONE_TEXTS], threshold=0, overlap="all")
         scores = sorted(entity["score"] for entities in found for entity in entities)
         network.config.threshold = scores[-ENTITIES_A_TEXT * LONE_TEXTS]
         network.config.save_pretrained(folder)
@@ -88,14 +95,15 @@ def compared(pipelines: dict[str, Any]) -> list[Any]:
     return [["model", "texts per second", "one text, median"], *rows]
 
 
-def float32(output: Path) -> list[Any]:
-    ours = load_pipeline(model("deberta-v2", output), device="cpu", precision="fp32")
-    return compared(
-        {"stock": stock_pipeline(str(encoder("deberta-v2", output)), ours.model.config.labels), "ours": ours}
-    )
+def prediction(run: Namespace) -> list[Any]:
+    ours = load_pipeline(model("deberta-v2", run.output), device=run.device, precision=run.precision)
+    stock = stock_pipeline(str(encoder("deberta-v2", run.output)), ours.model.config.labels, run.device)
+    stock.model.to(HALF_DTYPES.get(run.precision))
+    return compared({"stock": stock, "ours": ours})
 
 
-def int8(output: Path) -> list[Any]:
+def int8(run: Namespace) -> list[Any]:
+    output = run.output
     for kind in SHAPES:
         if not (output / f"{kind}-int8").exists():
             export(model(kind, output), queries()[:LONE_TEXTS], output / f"{kind}-int8", int8=True, min_agreement=0)
@@ -105,50 +113,63 @@ def int8(output: Path) -> list[Any]:
 class StepClock(TrainerCallback):
     """Loading and saving are left out, as they take the same time however long an epoch is."""
 
-    seconds = 0.0
+    def __init__(self, device: str) -> None:
+        self.seconds, self._device = 0.0, device
 
     def on_step_begin(self, *args: Any, **kwargs: Any) -> None:
         self._start = time.perf_counter()
 
     def on_step_end(self, *args: Any, **kwargs: Any) -> None:
+        seconds(lambda: None, self._device)  # Waits for the device.
         self.seconds += time.perf_counter() - self._start
 
 
-def epoch(output: Path, *switched_off: str) -> float:
-    clock, train = StepClock(), Trainer.train
+def epoch(run: Namespace, documents: list[Any], *switched_off: str) -> tuple[float, float]:
+    """Its seconds, and the megabytes that it takes at its peak."""
+    clock, train = StepClock(run.device), Trainer.train
 
     def timed(trainer: Trainer, **keywords: Any) -> Any:
         trainer.add_callback(clock)
         return train(trainer, **keywords)
 
-    documents = documents_of(corpus("queryner/train.jsonl"))[:TRAINING_TEXTS]
-    options = {"encoder": encoder("deberta-v2", output), "epochs": 1, "token_loss": 0, "precision": "fp32"}
+    options = {"encoder": encoder("deberta-v2", run.output), "epochs": 1, "token_loss": 0, "precision": run.precision}
+    gc.collect()  # The last run's model.
     with ExitStack() as stack:
         stack.enter_context(patch.object(Trainer, "train", timed))
         for name in switched_off:
             stack.enter_context(patch(name, lambda *_: nullcontext()))
-        stack.enter_context(temporary_model(documents, **options))
-    return clock.seconds
+        megabytes = extra_megabytes(lambda: stack.enter_context(temporary_model(documents, **options)), run.device)
+    return clock.seconds, megabytes
 
 
-def training(output: Path) -> list[Any]:
+def training(run: Namespace) -> list[Any]:
     attention = "modeling_globalpointer.modeling.keep_rows_in_reach"
     embeddings = "globalpointer_training.fitting.run.only_rows_in_use"
-    times = {
-        "stock attention, all word embeddings": epoch(output, attention, embeddings),
-        "stock attention, the word embeddings in use": epoch(output, attention),
-        "ours": epoch(output),
+    is_gpu = run.device != "cpu"
+    documents = documents_of(corpus("queryner/train.jsonl"))[: TRAINING_TEXTS_ON_GPU if is_gpu else TRAINING_TEXTS]
+    if is_gpu:
+        epoch(run, documents)  # Loads the kernels.
+    epochs = {
+        "stock attention, all word embeddings": epoch(run, documents, attention, embeddings),
+        "stock attention, the word embeddings in use": epoch(run, documents, attention),
+        "ours": epoch(run, documents),
     }
-    rows = ([name, f"{taken:.1f} ({taken / times['ours']:.2f}×)"] for name, taken in times.items())
-    return [["training", f"seconds for {TRAINING_TEXTS} queries"], *rows]
+    rows = [["training", f"seconds for {len(documents):,} queries", "MB of the GPU"]]
+    for name, (taken, megabytes) in epochs.items():
+        rows.append([name, f"{taken:.1f} ({taken / epochs['ours'][0]:.2f}×)", f"{megabytes:,.0f}"])
+    return rows if is_gpu else [row[:2] for row in rows]
 
 
 def main() -> None:
-    benchmarks = {each.__name__: each for each in (float32, int8, training)}
-    arguments = argument_parser(__doc__, benchmarks, output="runs/deberta").parse_args()
-    print(machine())
-    for name in arguments.names:
-        print(table(benchmarks[name](arguments.output)), flush=True)
+    benchmarks = {each.__name__: each for each in (prediction, int8, training)}
+    parser = argument_parser(__doc__, benchmarks, output="runs/deberta")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--precision", nargs="+", choices=("fp32", *HALF_DTYPES), default=["fp32"])
+    arguments = parser.parse_args()
+    print(machine(arguments.device))
+    for name, precision in product(arguments.names, arguments.precision):
+        run = Namespace(output=arguments.output, device=arguments.device, precision=precision)
+        print(precision, table(benchmarks[name](run)), sep="\n", flush=True)
 
 
 if __name__ == "__main__":

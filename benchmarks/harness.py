@@ -99,19 +99,20 @@ def in_int8(model: Path, texts: Any) -> Path:
 # Time and memory
 
 
-def machine() -> str:
-    """The CPU, with what decides its speed in int8 and bf16. It needs Linux."""
+def machine(device: str = "cpu") -> str:
+    """The CPU, with what decides its speed in int8 and bf16, and any GPU. It needs Linux."""
     facts = Path("/proc/cpuinfo").read_text()
     name = next(line.partition(": ")[2] for line in facts.splitlines() if line.startswith("model name"))
     features = ", ".join(feature for feature in _CPU_FEATURES if feature in facts.split())
-    return f"{name}, {len(os.sched_getaffinity(0))} cores ({features})"
+    gpu = f"; {_torch().cuda.get_device_name(device)}" if device.startswith("cuda") else ""
+    return f"{name}, {len(os.sched_getaffinity(0))} cores ({features}){gpu}"
 
 
 def seconds(work: Callable[[], Any], device: str = "cpu") -> float:
     start = time.perf_counter()
     work()
     if device != "cpu":
-        _accelerator().synchronize()
+        _torch().accelerator.synchronize()
     return time.perf_counter() - start
 
 
@@ -130,20 +131,20 @@ def texts_per_second(pipelines: Mapping[str, Callable[[Any], Any]], texts: list[
 def extra_megabytes(work: Callable[[], Any], device: str = "cpu") -> float:
     """How far the peak rises above the memory in use now. On a CPU it needs Linux, and a fresh process."""
     if device != "cpu":
-        _accelerator().reset_peak_memory_stats()
-        before = _accelerator().memory_allocated()
+        _torch().accelerator.reset_peak_memory_stats()
+        before = _torch().accelerator.memory_allocated()
         work()
-        return (_accelerator().max_memory_allocated() - before) / 1e6
+        return (_torch().accelerator.max_memory_allocated() - before) / 1e6
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before = _kilobytes("VmRSS")
     work()
     return (_kilobytes("VmHWM") - before) / 1e3
 
 
-def _accelerator() -> Any:
+def _torch() -> Any:
     import torch  # A benchmark of an export should not wait for it.
 
-    return torch.accelerator
+    return torch
 
 
 def _kilobytes(name: str) -> int:

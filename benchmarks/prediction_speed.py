@@ -12,25 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from transformers import AutoModelForTokenClassification, AutoTokenizer, pipeline
 
 import spacy_peer
 from accuracy import define_runs, trained
 from globalpointer_training import distill, evaluate, load_pipeline
 from harness import argument_parser, documents_of, in_int8, is_finished, machine, seconds, table, texts_per_second
 from peers import python_with, run_script
+from stock import stock_pipeline
 
-BATCH_SIZE, ROUNDS, LONE_TEXTS = 32, 3, 300
+ROUNDS, LONE_TEXTS = 3, 300
 STUDENT_OPTIONS: dict[str, dict[str, Any]] = {"cluener-brief": {"layers": 2, "learning_rate": 4e-4}}
-
-
-def stock_pipeline(encoder: str, labels: list[str], device: str = "cpu") -> Any:
-    """Its head is untrained and tags every token O, which leaves it the least work after the encoder."""
-    tags = ["O", *(f"{prefix}-{label}" for label in labels for prefix in "BI")]
-    model = AutoModelForTokenClassification.from_pretrained(encoder, id2label=dict(enumerate(tags)))
-    model.classifier.bias.data[0] = 100
-    options = {"aggregation_strategy": "simple", "batch_size": BATCH_SIZE, "device": device}
-    return pipeline("ner", model, tokenizer=AutoTokenizer.from_pretrained(encoder), **options)
 
 
 def prepare(name: str, output: Path) -> dict[str, Path]:

@@ -27,8 +27,7 @@ class Parts:
         self._folder, self._device = folder, device
 
     def machine(self) -> str:
-        device = torch.cuda.get_device_name(self._device) if self._device.startswith("cuda") else self._device
-        return f"{machine()}; torch {torch.__version__} on {device}, with {torch.get_num_threads()} threads"
+        return f"{machine(self._device)}; torch {torch.__version__} with {torch.get_num_threads()} threads"
 
     def head(self) -> Any:
         return self._with_bert4torch("head_speed.py")

@@ -29,7 +29,7 @@ from harness import (
     texts_per_second,
     train_once,
 )
-from prediction_speed import stock_pipeline
+from stock import stock_pipeline
 
 TEACHER = {"encoder": CHINESE, "epochs": 4, "batch_size": 16, "learning_rate": 8e-5}
 STUDENT = {"made_up_texts": 0, "epochs": 2, "batch_size": 32, "learning_rate": 2e-4}
