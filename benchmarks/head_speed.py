@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -38,6 +39,7 @@ class Problem:
         grid, mask, loss = torch.zeros(*self.shape, length), self.mask.long(), MultilabelCategoricalCrossentropy()
         grid[(torch.arange(batch_size)[:, None], *self.rows.unbind(-1))] = 1
         flat = batch_size * types, -1
+        layer.to(inputs.device)  # Its table of positions is made on the CPU.
         return lambda: _with_gradient(
             loss(layer(inputs, mask).reshape(flat), grid.view(flat)), inputs, [*layer.parameters()]
         )
@@ -99,6 +101,12 @@ def from_queries_and_keys(problem: Problem) -> dict[str, Any]:
     return {"ours": ours, "bert4torch": key_gradient, "products": products}
 
 
+def _made_on(device: str, make_steps: Callable[..., Any], shape: tuple[int, int, int], *arguments: Any) -> Any:
+    """A default device would slow every call of torch that is timed."""
+    with torch.device(device):
+        return make_steps(Problem(*shape), *arguments)
+
+
 def compare(steps: dict[str, Any], device: str, rounds: int) -> dict[str, float]:
     torch.testing.assert_close(steps["ours"](), steps["bert4torch"](), rtol=1e-3, atol=1e-6)
     return race(steps, rounds, device)
@@ -110,18 +118,18 @@ def main() -> None:
     parser.add_argument("--alone", nargs=4, metavar=("SIDE", "HEAD", "TYPES", "LENGTH"), help="time and memory, B=1")
     arguments = parser.parse_args()
     device = arguments.device
-    torch.set_default_device(device)
+    make = partial(_made_on, device)
     if arguments.alone:
         side, head_type, types, length = arguments.alone
-        from_hidden_states(Problem(1, 2, 24), head_type, [side])[side]()  # Loads the kernels.
-        steps = from_hidden_states(Problem(1, int(types), int(length)), head_type, [side])
+        make(from_hidden_states, (1, 2, 24), head_type, [side])[side]()  # Loads the kernels.
+        steps = make(from_hidden_states, (1, int(types), int(length)), head_type, [side])
         megabytes = extra_megabytes(steps[side], device)
         print(json.dumps({"megabytes": megabytes, "seconds": race(steps, rounds=3, device=device)[side]}))
         return
-    results = {"q and k, n=512": compare(from_queries_and_keys(Problem(8, 10, 512)), device, rounds=7)}
+    results = {"q and k, n=512": compare(make(from_queries_and_keys, (8, 10, 512)), device, rounds=7)}
     for head_type in HEADS:
         for length, rounds in ((512, 7), (64, 51), (32, 51)):
-            steps = from_hidden_states(Problem(8, 10, length), head_type, ["ours", "bert4torch"])
+            steps = make(from_hidden_states, (8, 10, length), head_type, ["ours", "bert4torch"])
             results[f"{head_type}, n={length}"] = compare(steps, device, rounds)
     print(json.dumps(results))
 

@@ -17,6 +17,7 @@ from globalpointer_training import adapt, distill, evaluate, find_labels, load_p
 from globalpointer_training.analysis.scores import rates_of
 from harness import (
     CHINESE,
+    SEEDS,
     argument_parser,
     cached,
     corpus,
@@ -24,6 +25,7 @@ from harness import (
     in_int8,
     is_finished,
     machine,
+    mean_and_spread,
     table,
     texts_of,
     texts_per_second,
@@ -34,7 +36,9 @@ from stock import stock_pipeline
 TEACHER = {"encoder": CHINESE, "epochs": 4, "batch_size": 16, "learning_rate": 8e-5}
 STUDENT = {"made_up_texts": 0, "epochs": 2, "batch_size": 32, "learning_rate": 2e-4}
 BRIEF = {"epochs": 2, "learning_rate": 2e-4, "seed": 0}  # For the encoder of two layers.
-ADAPTING = {"epochs": 1, "learning_rate": 2e-4}
+BRIEF_ADAPTING = {"epochs": 1, "learning_rate": 2e-4}
+ADAPTING = {"epochs": 8, "learning_rate": 1e-4, "batch_size": 128, "max_batch_tokens": 8192}
+WITH_RAW_TITLES = {"default": {}, "adapted": {}, "adapted-best": {"recipe": "best"}, "adapted-unlabelled": {}}
 RATES = ("precision", "recall", "f1", "macro_f1")
 
 
@@ -70,12 +74,13 @@ class Parts:
         return [["model", *RATES, "titles per second"], *rows]
 
     def adapt(self) -> list[list[Any]]:
-        plain, adapted, losses = self._brief(), self._brief_adapted(), self._adapted()[1]
-        return [
-            ["encoder", "loss on held-out tokens", *RATES],
-            ["as it comes", f"{losses['loss_before']:.2f}", *percents(self._scores(plain))],
-            ["adapted", f"{losses['loss_after']:.2f}", *percents(self._scores(adapted))],
-        ]
+        """It wants a GPU."""
+        rows = [["recipe", *RATES]]
+        for name in WITH_RAW_TITLES:
+            runs = [self._scores(self._with_raw_titles(name, seed)) for seed in SEEDS]
+            rows.append([name, *(mean_and_spread(run[rate] for run in runs) for rate in RATES)])
+        losses = self._adapted_whole()[1]
+        return [*rows, ["loss on held-out tokens", f"{losses['loss_before']:.2f} to {losses['loss_after']:.2f}"]]
 
     def cascade(self) -> list[list[Any]]:
         one, two, gold = load_pipeline(self._brief()), self._cascade(), documents_of(titles(self._split))
@@ -104,12 +109,21 @@ class Parts:
     def _brief(self) -> Path:
         return train_once(titles("train"), self._folder / "brief", encoder=self._two_layers(), **BRIEF)
 
-    def _adapted(self) -> tuple[str, Any]:
-        folder, options = self._folder / "adapted", ADAPTING | {"encoder": self._two_layers()}
+    def _adapted(self, name: str, **options: Any) -> tuple[str, Any]:
+        folder = self._folder / name
         return str(folder), cached(folder.with_suffix(".json"), adapt, titles("raw"), folder, **options)
 
+    def _adapted_whole(self) -> tuple[str, Any]:
+        return self._adapted("adapted-whole", encoder=CHINESE, **ADAPTING)
+
+    def _with_raw_titles(self, name: str, seed: int) -> Path:
+        encoder = CHINESE if name == "default" else self._adapted_whole()[0]
+        options = WITH_RAW_TITLES[name] | ({"unlabelled": titles("raw")} if "unlabelled" in name else {})
+        return train_once(titles("train"), self._folder / f"{name}-{seed}", encoder=encoder, seed=seed, **options)
+
     def _brief_adapted(self) -> Path:
-        return train_once(titles("train"), self._folder / "brief-adapted", encoder=self._adapted()[0], **BRIEF)
+        encoder, _ = self._adapted("adapted", encoder=self._two_layers(), **BRIEF_ADAPTING)
+        return train_once(titles("train"), self._folder / "brief-adapted", encoder=encoder, **BRIEF)
 
     def _cascade(self) -> Cascade:
         options = BRIEF | {"encoder": self._two_layers(), "threshold": 0.5}  # On dev, it cuts better than at 0.3.

@@ -10,7 +10,8 @@ from .spans import Scored, Span, sigmoid
 
 # An untrained head passes half of all spans, so each window keeps at most this many for each of its tokens.
 MAX_SPANS_PER_TOKEN = 8
-CPU_BATCH_TOKENS, ACCELERATOR_BATCH_TOKENS = 2048, 32768
+CPU_BATCH_SIZE, CPU_BATCH_TOKENS = 64, 2048
+ACCELERATOR_BATCH_SIZE, ACCELERATOR_BATCH_TOKENS = 1024, 32768  # With smaller batches, a GPU waits for Python.
 NAN_SCORES = "The model gave NaN scores: its weights are damaged, or too large for its dtype."
 
 
@@ -37,8 +38,12 @@ def deal_spans(rows: np.ndarray, logits: np.ndarray, labels: Sequence[str], wind
 
 class Backend(Protocol):
     @property
+    def batch_size(self) -> int:
+        """How many windows suit one of its batches."""
+
+    @property
     def batch_tokens(self) -> int:
-        """The size of batch that suits it."""
+        """And how many tokens."""
 
     @property
     def call_tokens(self) -> int:

@@ -13,7 +13,6 @@ from .selection import OVERLAP_HELP, OVERLAPS
 from .settings import Threshold
 from .windows import WindowCutter
 
-BATCH_SIZE = 64
 FAINTEST_READING = 1e-3  # A cover and alternatives are made of the spans that score more than this.
 
 
@@ -26,7 +25,7 @@ class PredictionOptions(Options):
     types: Iterable[str] | None = option(None, "find only these types", metavar="A,B", parse=split_names)
     alternatives: int | None = option(None, "also give each text's N best readings", range=(0, MAX_ALTERNATIVES))
     relation_threshold: float | None = option(None, "a relation's score to exceed (default: the model's)", range=SHARE)
-    batch_size: int | None = option(None, f"the most windows in a batch (default: {BATCH_SIZE})")
+    batch_size: int | None = option(None, "the most windows in a batch (default: 64, or 1,024 on a GPU)")
     max_batch_tokens: int | None = option(None, "the most tokens in a batch (default: as suits the device)")
 
 

@@ -15,7 +15,7 @@ from .covers import covers_of
 from .markets import counting_strangers
 from .merging import merge
 from .pairs import Pair, pair_of, pairs_of
-from .plan import BATCH_SIZE, Plan, PredictionOptions
+from .plan import Plan, PredictionOptions
 from .relations import Related, links_of
 from .rulings import Rules
 from .settings import Settings
@@ -53,7 +53,7 @@ class Predictor:
         plan = Plan(
             self.settings.thresholds(own.threshold, options.threshold),
             overlap,
-            options.batch_size or own.batch_size or BATCH_SIZE,
+            options.batch_size or own.batch_size or self.backend.batch_size,
             options.max_batch_tokens or own.max_batch_tokens or self.backend.batch_tokens,
             self.cutter.with_words() if overlap == "cover" else self.cutter,
             next(

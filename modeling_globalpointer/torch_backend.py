@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel
 
-from .backend import ACCELERATOR_BATCH_TOKENS, CPU_BATCH_TOKENS, Found
+from .backend import ACCELERATOR_BATCH_SIZE, ACCELERATOR_BATCH_TOKENS, CPU_BATCH_SIZE, CPU_BATCH_TOKENS, Found
+from .attention import attention_for_any_shape
 from .batching import Batch
 from .pairs import has_token_types
 from .spans import PADDING
@@ -22,6 +23,10 @@ class TorchBackend:
 
     def __init__(self, model: PreTrainedModel, autocast: torch.dtype | None = None) -> None:
         self.model, self.autocast = model, autocast
+
+    @property
+    def batch_size(self) -> int:
+        return CPU_BATCH_SIZE if self.model.device.type == "cpu" else ACCELERATOR_BATCH_SIZE
 
     @property
     def batch_tokens(self) -> int:
@@ -49,7 +54,7 @@ class TorchBackend:
         inputs = {name: torch.from_numpy(array).to(device) for name, array in arrays.items() if array is not None}
         if not has_token_types(self.model.config):
             inputs.pop("token_type_ids", None)
-        with torch.inference_mode():
+        with torch.inference_mode(), attention_for_any_shape():
             if self.autocast is None:  # A caller's own autocast stays in force.
                 return module(**inputs, **options, return_dict=True)
             with torch.autocast(device.type, self.autocast):

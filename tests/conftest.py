@@ -8,6 +8,7 @@ from typing import NamedTuple
 import hypothesis
 import pytest
 import torch
+from accelerate.state import AcceleratorState
 from huggingface_hub import hf_hub_download
 from sentencepiece import sentencepiece_model_pb2
 from transformers import AutoModel, AutoTokenizer, DebertaV2Tokenizer
@@ -20,6 +21,14 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 torch.set_num_threads(1)  # The models are too small to gain from more.
 gc.freeze()  # The libraries' millions of objects would be scanned again at each full collection.
+
+
+@pytest.fixture(autouse=True)
+def _device_chosen_anew():
+    """accelerate remembers a Trainer's `use_cpu`, which would keep all later tests off a GPU."""
+    yield
+    if torch.cuda.is_available():
+        AcceleratorState._reset_state(reset_partial_state=True)
 
 
 @pytest.fixture(scope="session")

@@ -9,20 +9,18 @@ from pathlib import Path
 TESTS = Path(__file__).parent
 CONFIGS = TESTS.parent / "training"
 COMMAND = ["-m", "globalpointer_training"]
-ENVIRONMENT = {
-    "OMP_NUM_THREADS": "1",
-    "GLOO_SOCKET_IFNAME": "lo",
-    "CUDA_VISIBLE_DEVICES": "",
-}
+ENVIRONMENT = {"OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo"}
 ENVIRONMENT["PYTHONPATH"] = os.pathsep.join(map(str, (TESTS, TESTS.parent, CONFIGS)))
 
 # Put before a script, this makes it run as if the package were not installed.
 WITHOUT_PACKAGE = "import sys; sys.modules['modeling_globalpointer'] = sys.modules['globalpointer_training'] = None\n"
 
 
-def start(*arguments, env=None, **options):
+def start(*arguments, env=None, has_gpus=False, **options):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
     environment = os.environ | ENVIRONMENT | {name: str(value) for name, value in (env or {}).items()}
+    if not has_gpus:
+        environment["CUDA_VISIBLE_DEVICES"] = ""
     return subprocess.Popen([sys.executable, *map(str, arguments)], env=environment, **pipes | options)
 
 

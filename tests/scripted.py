@@ -10,7 +10,7 @@ from toys import LABELS, make_tokenizer
 
 
 class NoNetwork:
-    batch_tokens, call_tokens, map = 99, 99, map
+    batch_size, batch_tokens, call_tokens, map = 64, 99, 99, map
 
 
 def engine(settings=None, **options):

@@ -1,5 +1,6 @@
 """The README's training code, as a function of its arguments."""
 
+import torch
 from transformers import AutoTokenizer, Trainer, TrainingArguments, set_seed
 
 from globalpointer_training import SpanMetrics, find_labels, load_documents
@@ -15,7 +16,10 @@ def make_trainer(encoder, train, dev, output, sparse=False, callbacks=None, wrap
     windows, dev_windows = (data.map(encode, batched=True, remove_columns=data.column_names) for data in (train, dev))
     return Trainer(
         wrap(model) if wrap else model,
-        TrainingArguments(str(output), **{"use_cpu": True, "learning_rate": 3e-3, "disable_tqdm": True} | arguments),
+        TrainingArguments(
+            str(output),
+            **{"use_cpu": not torch.cuda.is_available(), "learning_rate": 3e-3, "disable_tqdm": True} | arguments,
+        ),
         train_dataset=windows,
         eval_dataset=dev_windows,
         processing_class=tokenizer,

@@ -9,7 +9,6 @@ import numpy as np
 import pandas
 import pyarrow
 import pytest
-import spacy
 import torch
 from datasets import Dataset
 from servers import serving
@@ -54,7 +53,8 @@ def shelved(count, seed):
 @pytest.fixture(scope="module")
 def model(tmp_path_factory, encoder):
     folder = tmp_path_factory.mktemp("context")
-    train(shelved(300, 0), folder, encoder=encoder, context="shelf", epochs=12, window_length=32, **QUICK)
+    options = QUICK | {"epochs": 12, "batch_size": 8}  # With fewer steps, only some seeds solve it.
+    train(shelved(300, 0), folder, encoder=encoder, context="shelf", window_length=32, **options)
     return str(folder)
 
 
@@ -108,7 +108,7 @@ def test_feeds_and_adapters_carry_it_though_the_texts_repeat(model, cli, tmp_pat
     assert predict(model, pandas.DataFrame(BOTH))["CITY"].tolist() == [[], ["Acme"]]
     table = with_entities(load_predictor(model), pyarrow.Table.from_pylist(BOTH), "text")
     assert list(map(quoted, table.to_pylist())) == ANSWERS
-    nlp = spacy.blank("en")
+    nlp = pytest.importorskip("spacy").blank("en")
     nlp.add_pipe("globalpointer", config={"model": model})
     doc = nlp.make_doc("red Acme")
     doc.user_data["shelf"] = "Oslo"

@@ -7,7 +7,6 @@ import random
 import pandas
 import pyarrow
 import pytest
-import spacy
 from datasets import Dataset
 from servers import approximately, serving
 from transformers import AutoModel, Trainer, TrainingArguments, pipeline
@@ -124,7 +123,7 @@ def test_tables_and_adapters_carry_them(model, cli, tmp_path):
     assert sorted(predict(model, pandas.DataFrame({"text": [TEXT]}))["relations"][0]) == ANSWER
     rows = with_entities(load_predictor(model), pyarrow.table({"text": [TEXT, None]}), "text").to_pylist()
     assert (quoted_relations(rows[0]), rows[1]["relations"]) == (ANSWER, None)
-    nlp = spacy.blank("en")
+    nlp = pytest.importorskip("spacy").blank("en")
     nlp.add_pipe("globalpointer", config={"model": model})
     assert triples(nlp(TEXT).spans["sc"].attrs["relations"]) == NUMBERED
 

@@ -80,7 +80,7 @@ def test_a_finished_model_is_replaced_only_when_asked(encoder, dev_file, tmp_pat
 
 def test_a_killed_run_resumes_to_the_same_weights(encoder, train_file, dev_file, tmp_path, cli):
     command = ["train", train_file, "--eval", dev_file, "--encoder", encoder, "--epochs", 8, "--output"]
-    with start(*COMMAND, *command, tmp_path / "killed") as process:
+    with start(*COMMAND, *command, tmp_path / "killed", has_gpus=True) as process:
         while process.poll() is None and len(list(tmp_path.glob("killed/*/checkpoint-*"))) < 2:
             time.sleep(0.005)
         process.kill()

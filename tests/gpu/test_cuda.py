@@ -56,6 +56,22 @@ def test_the_adversary_moves_in_fp16_as_in_float32(kind):
     assert nn.functional.cosine_similarity(*moves).min() > 0.99
 
 
+def test_training_and_prediction_keep_off_cudnns_attention(encoder, train_file, tmp_path):
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        train(train_file, tmp_path, encoder=encoder, **QUICK | {"epochs": 0.2, "precision": "bf16"})
+        load_pipeline(tmp_path, precision="bf16")(["red Acme boots", "hat"])
+    kernels = {event.name for event in profile.events() if "_scaled_dot_product" in event.name}
+    assert kernels
+    assert not [name for name in kernels if "cudnn" in name]
+
+
+def test_queries_fill_a_gpus_batch(trained):
+    ner, sizes = load_pipeline(trained), []
+    ner.model.head.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    ner(["red Acme boots"] * 1500)
+    assert sizes == [1024, 476]
+
+
 def test_data_parallel_trains_with_an_adversary_and_joins_spans():
     """Two replicas share one device here."""
     model, inputs = make_model(adversarial_noise=0.25, threshold=0.52).cuda(), on_gpu(batch(length=30))

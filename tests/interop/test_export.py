@@ -75,7 +75,7 @@ def test_in_int8_a_texts_answer_is_its_own(trained, dev_file, tmp_path, cli):
 
 def test_int8_leaves_the_layer_that_it_harms_in_float32(trained, dev_file, tmp_path):
     """One unit of the feed-forward layer is huge and unused, as in DeBERTa, so it takes up all of int8's range."""
-    ner = load_pipeline(trained, precision="fp32")
+    ner = load_pipeline(trained, device="cpu", precision="fp32")
     layer = ner.model.backbone.encoder.layer[0]
     layer.intermediate.dense.bias.data[0], layer.output.dense.weight.data[:, 0] = 1e5, 0
     # Two others cancel each other, until they are rounded.

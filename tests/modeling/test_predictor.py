@@ -24,7 +24,7 @@ from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.settings import Settings
 
 class EveryToken:
-    batch_tokens, call_tokens, map = 99, 99, map
+    batch_size, batch_tokens, call_tokens, map = 64, 99, 99, map
 
     def find(self, batch, thresholds, memory=None):
         window, token = batch.start_mask.nonzero()
@@ -73,10 +73,10 @@ def test_the_package_is_whole_whichever_module_comes_first(first):
     script = (
         f"import globalpointer_training, modeling_globalpointer.{first}\n"
         "import modeling_globalpointer.predictor, transformers\n"
-        "print(modeling_globalpointer.predictor.BATCH_SIZE, modeling_globalpointer.GlobalPointerConfig is type("
+        "print(modeling_globalpointer.predictor.Plan.__name__, modeling_globalpointer.GlobalPointerConfig is type("
         "transformers.AutoConfig.for_model('globalpointer')))"
     )
-    assert python("-c", script) == "64 True\n"
+    assert python("-c", script) == "Plan True\n"
 
 
 @given(st.lists(st.integers(1, 30), max_size=40), st.integers(0, 20))

@@ -6,7 +6,6 @@ import sys
 from importlib.metadata import entry_points
 
 import pytest
-import spacy
 from releases import RECORDS, unpack
 
 import globalpointer_training
@@ -109,8 +108,8 @@ def test_the_installed_command_predicts(model, tmp_path, monkeypatch, capsys):
 
 def test_spacys_entry_point_makes_a_component_that_predicts(model):
     """Loading it is what makes the name known to spaCy."""
+    nlp = pytest.importorskip("spacy").blank("en")
     entry_points(group="spacy_factories")["globalpointer"].load()
-    nlp = spacy.blank("en")
     nlp.add_pipe("globalpointer", config={"model": model})
     doc = nlp("red Acme boots")
     assert [span.text for span in doc.spans["sc"]] == ["red", "Acme boots", "Acme"]

@@ -24,7 +24,7 @@ LONG_TEXT = " ".join(item["text"] for item in queries(1000))
 
 @pytest.fixture(scope="module")
 def server(trained):
-    with serving(trained, max_queue=6) as client:
+    with serving(trained, max_queue=6, max_batch_tokens=2048) as client:  # On a GPU too.
         yield client
 
 

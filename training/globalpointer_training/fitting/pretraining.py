@@ -18,6 +18,7 @@ from transformers import (
     set_seed,
 )
 
+from modeling_globalpointer.attention import attention_for_any_shape
 from modeling_globalpointer.deberta import keep_rows_in_reach
 from modeling_globalpointer.loading import refuse_random_weights, unloaded_weights
 from modeling_globalpointer.pairs import CONTEXT
@@ -68,6 +69,7 @@ class Pretraining:
         )
 
     @quietly()
+    @attention_for_any_shape()
     def run(self, recipe: Recipe, output: Path) -> dict[str, Any]:
         set_seed(recipe.seed)
         windows, masker = self._windows, self._masker

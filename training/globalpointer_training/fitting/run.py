@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from torch import nn
 from transformers import EvalPrediction, PreTrainedModel, PreTrainedTokenizerBase, Trainer, set_seed
 
+from modeling_globalpointer.attention import attention_for_any_shape
 from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.settings import Settings
 from modeling_globalpointer.torch_backend import TorchBackend
@@ -69,6 +70,7 @@ class Run:
         self.repository = name and processes().is_main_process and create_repository(name, self.options.private)
 
     @quietly()
+    @attention_for_any_shape()
     def fit(
         self, recipe: Recipe, documents: Iterable[Document], data: dict[str, Any] | None = None, weights: Any = None
     ) -> Fitted:

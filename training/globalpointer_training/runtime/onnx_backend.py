@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from modeling_globalpointer.backend import CPU_BATCH_TOKENS, Found
+from modeling_globalpointer.backend import CPU_BATCH_SIZE, CPU_BATCH_TOKENS, Found
 from modeling_globalpointer.batching import Batch
 from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.relations import POINTERS_PER_LABEL
@@ -44,7 +44,7 @@ def load_export(folder: Path, settings: Settings | None = None) -> Predictor:
 
 
 class OnnxBackend:
-    batch_tokens, call_tokens = CPU_BATCH_TOKENS, 8
+    batch_size, batch_tokens, call_tokens = CPU_BATCH_SIZE, CPU_BATCH_TOKENS, 8
 
     def __init__(self, path: Path, config: Settings) -> None:
         self.path, self.config, self._threads = path.resolve(), config, _thread_count()
