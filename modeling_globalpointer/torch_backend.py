@@ -5,6 +5,7 @@ So it calls only the public `forward` and `base_model`.
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ import torch
 from transformers import PreTrainedModel
 
 from .backend import ACCELERATOR_BATCH_SIZE, ACCELERATOR_BATCH_TOKENS, CPU_BATCH_SIZE, CPU_BATCH_TOKENS, Found
-from .attention import attention_for_any_shape
 from .batching import Batch
+from .kernels import FEW_TOKENS, attention_for_any_shape, products_for_few_tokens
 from .pairs import has_token_types
 from .spans import PADDING
 
@@ -54,11 +55,16 @@ class TorchBackend:
         inputs = {name: torch.from_numpy(array).to(device) for name, array in arrays.items() if array is not None}
         if not has_token_types(self.model.config):
             inputs.pop("token_type_ids", None)
-        with torch.inference_mode(), attention_for_any_shape():
-            if self.autocast is None:  # A caller's own autocast stays in force.
-                return module(**inputs, **options, return_dict=True)
-            with torch.autocast(device.type, self.autocast):
-                return module(**inputs, **options, return_dict=True)
+        with torch.inference_mode(), attention_for_any_shape(), self._arithmetic(inputs["input_ids"]):
+            return module(**inputs, **options, return_dict=True)
+
+    def _arithmetic(self, input_ids: torch.Tensor) -> AbstractContextManager[Any]:
+        """With no `autocast` of its own, a caller's stays in force."""
+        if self.autocast is not None:
+            return torch.autocast(input_ids.device.type, self.autocast)
+        if input_ids.is_cpu and input_ids.numel() <= FEW_TOKENS and torch.get_num_threads() > 1:
+            return products_for_few_tokens(self.model)
+        return nullcontext()
 
 
 def _unpadded(spans: torch.Tensor, logits: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:

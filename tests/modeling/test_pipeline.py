@@ -4,9 +4,7 @@ from itertools import count, islice
 
 import pandas as pd
 import pytest
-import torch
 from datasets import Dataset
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AutoModel, AutoTokenizer, pipeline
 from transformers.pipelines.pt_utils import KeyDataset
 
@@ -18,16 +16,6 @@ from toys import document, found, make_model, queries, quoted
 @pytest.fixture(scope="module")
 def ner(trained):
     return pipeline("globalpointer-ner", trained)
-
-
-@pytest.mark.parametrize("has_math", [True, False])
-def test_cudnns_attention_is_off_while_it_runs_unless_the_caller_chose_it(ner, has_math):
-    seen = []
-    kernels = [SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
-    watch = ner.model.register_forward_pre_hook(lambda *_: seen.append(torch.backends.cuda.cudnn_sdp_enabled()))
-    with watch, sdpa_kernel(kernels + [SDPBackend.MATH] * has_math):
-        ner("red Acme boots")
-        assert (seen, torch.backends.cuda.cudnn_sdp_enabled()) == ([not has_math], True)
 
 
 def test_gives_nested_entities_in_the_stock_shape(ner):

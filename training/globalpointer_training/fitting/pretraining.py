@@ -18,8 +18,8 @@ from transformers import (
     set_seed,
 )
 
-from modeling_globalpointer.attention import attention_for_any_shape
 from modeling_globalpointer.deberta import keep_rows_in_reach
+from modeling_globalpointer.kernels import attention_for_any_shape
 from modeling_globalpointer.loading import refuse_random_weights, unloaded_weights
 from modeling_globalpointer.pairs import CONTEXT
 from modeling_globalpointer.settings import SPLIT_SETTINGS

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from torch import nn
 from transformers import EvalPrediction, PreTrainedModel, PreTrainedTokenizerBase, Trainer, set_seed
 
-from modeling_globalpointer.attention import attention_for_any_shape
+from modeling_globalpointer.kernels import attention_for_any_shape
 from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.settings import Settings
 from modeling_globalpointer.torch_backend import TorchBackend
