@@ -25,12 +25,18 @@ STUDENT_OPTIONS: dict[str, dict[str, Any]] = {"cluener-brief": {"layers": 2, "le
 
 
 def prepare(name: str, output: Path) -> dict[str, Path]:
-    run, teacher, student = define_runs()[name], trained(name, output), output / f"{name}-student"
-    if not is_finished(student):
-        distill(teacher, run.train, student, eval_data=run.dev, **STUDENT_OPTIONS.get(name, {}))
+    run, teacher = define_runs()[name], trained(name, output)
+
+    def student(role: str, **options: Any) -> Path:
+        if not is_finished(folder := output / f"{name}-{role}"):
+            distill(teacher, run.train, folder, eval_data=run.dev, **STUDENT_OPTIONS.get(name, {}), **options)
+        return folder
+
     models = {}
-    for role, model in (("teacher", teacher), ("student", student)):
+    for role, model in (("teacher", teacher), ("student", student("student"))):
         models |= {role: model, f"{role}, int8": in_int8(model, run.dev)}
+    if name == "queryner":
+        models["efficient head, int8"] = in_int8(student("efficient", head_type="efficient"), run.dev)
     return models
 
 

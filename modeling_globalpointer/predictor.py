@@ -43,6 +43,7 @@ class Predictor:
         self.backend, self.settings, self.defaults = backend, settings, defaults or PredictionOptions()
         self.cutter = WindowCutter(tokenizer, settings)
         self.context_key, self.market_key = settings.context, settings.market
+        self._relation_types = settings.relation_types  # A config's attributes are too slow to read for each text.
         # These steps need other libraries than a checkpoint may ask for, so they are handed in.
         self.rules: Rules | None = None
         self.quantities: ValueReader | None = None
@@ -98,11 +99,11 @@ class Predictor:
 
     def merge(self, pair: Pair, windows: Sequence[Scored], plan: Plan) -> Scored:
         """A text's answer, from what `find` gave for its windows."""
-        return merge(pair, windows, plan, self.settings.relation_types)
+        return merge(pair, windows, plan, self._relation_types)
 
     def is_free(self, window: Window) -> bool:
         """Whether it may run in any batch. With memory, the windows of a long text run one after another."""
-        return not self.settings.memory_layers or (window.is_first and window.is_last)
+        return not self.cutter.has_memory or (window.is_first and window.is_last)
 
     def find(self, windows: Sequence[Window], plan: Plan, memory: Any = None) -> tuple[list[Scored], Any]:
         """Run one batch. It gives the spans that `merge` needs of each window, and the memory for the next."""

@@ -34,8 +34,8 @@ class WindowCutter:
     def __init__(self, tokenizer: Any, settings: Any) -> None:
         later_settings = {name: bool(getattr(settings, name, False)) for name in ("fold_widths", "split_punctuation")}
         self._aligner = Aligner(tokenizer, settings.split_tokens, **later_settings)
-        self._has_memory = settings.memory_layers > 0
-        if self._has_memory and len(self._aligner.suffix) != 1:
+        self.has_memory = settings.memory_layers > 0
+        if self.has_memory and len(self._aligner.suffix) != 1:
             raise InputError("memory_layers needs a tokenizer that closes each text with one special token.")
         has_context = getattr(settings, "context", None) is not None
         self.template = PairTemplate(self._aligner, settings.context_length) if has_context else None
@@ -46,7 +46,7 @@ class WindowCutter:
         """A cutter of other windows, which shares this one's tokenizer."""
         cutter = copy.copy(self)
         cutter._lay_out(length or self.length, overlap)
-        if self._has_memory and length is None and cutter.step != self.step:
+        if self.has_memory and length is None and cutter.step != self.step:
             raise InputError("A model with memory takes no other stride than its window_overlap.")
         return cutter
 

@@ -30,6 +30,15 @@ def teacher(tmp_path_factory, tokenizer, train_file):
     return folder / "model"
 
 
+def test_a_student_may_have_another_head_which_the_seed_fixes(teacher, tmp_path, warnings_logged):
+    for name in ("first", "second"):
+        torch.rand(1)
+        distill(teacher, TEXTS[:40], tmp_path / name, head_type="efficient", made_up_texts=0, epochs=1, **BRIEF)
+    first, second = (AutoModel.from_pretrained(tmp_path / name).head for name in ("first", "second"))
+    torch.testing.assert_close(first.boundary.weight, second.boundary.weight, atol=1e-3, rtol=0)
+    assert f"{teacher} was saved with other labels or head settings" in warnings_logged()
+
+
 def test_a_student_of_few_layers_learns_from_raw_texts(teacher, dev_file, tmp_path, cli):
     (tmp_path / "texts.txt").write_text("\n".join(TEXTS))
     options = [f"--{name.replace('_', '-')}={value}" for name, value in BRIEF.items()]
@@ -110,7 +119,7 @@ def test_every_encoder_gives_its_layers(kind, tokenizer, tmp_path):
     model = type(model)(model.config)
     model.save_pretrained(tmp_path / "teacher")
     tokenizer.save_pretrained(tmp_path / "teacher")
-    save_student(tmp_path / "teacher", 2, tmp_path / "student")
+    save_student(tmp_path / "teacher", 2, {}, 0, tmp_path / "student")
     student, theirs = AutoModel.from_pretrained(tmp_path / "student"), model.state_dict()
     assert student(torch.tensor([[2, 9, 3]])).logits.shape == (1, 3, 3, 3)
     for name, weight in student.state_dict().items():
@@ -124,7 +133,7 @@ def test_fewer_than_a_third_are_the_first_layers(layers, kept, tokenizer, tmp_pa
     model = type(model)(model.config)
     model.save_pretrained(tmp_path / "teacher")
     tokenizer.save_pretrained(tmp_path / "teacher")
-    save_student(tmp_path / "teacher", layers, tmp_path / "student")
+    save_student(tmp_path / "teacher", layers, {}, 0, tmp_path / "student")
     student = AutoModel.from_pretrained(tmp_path / "student")
     for ours, index in zip(student.backbone.encoder.layer, kept, strict=True):
         assert torch.equal(ours.output.dense.weight, model.backbone.encoder.layer[index].output.dense.weight)

@@ -89,7 +89,7 @@ def distill(
         texts = Lessons(labelled_spool(readers, scratch / "train", False), predictor, not eval_readers, made_up_texts)
         held_out = held_out_spool(eval_readers, scratch, training.types_per_file)
         if encoder is None:
-            save_student(folder, layers, scratch / "student")
+            save_student(folder, layers, settings.given(), training.seed, scratch / "student")
         start = encoder or scratch / "student"
         inherited = {key: getattr(predictor.settings, key) for key in _INHERITED} | {
             "context": predictor.context_key,

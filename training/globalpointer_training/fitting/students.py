@@ -1,20 +1,25 @@
 """A student from a few of its teacher's layers."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from torch import nn
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, set_seed
+
+from modeling_globalpointer.loading import HEAD_SETTINGS
 
 from ..core.errors import InputError
 from ..runtime.pretrained import load_model, load_tokenizer, save_model
 
 
-def save_student(teacher: Path, layers: int | None, folder: Path) -> None:
+def save_student(teacher: Path, layers: int | None, settings: Mapping[str, Any], seed: int, folder: Path) -> None:
     """It keeps the embeddings, the head, and layers that are evenly spaced from the first. By default, a third.
 
     Fewer than a third are the first layers, as ones that lie so far apart fit each other badly.
     """
-    model = load_model(teacher)
+    set_seed(seed)  # Other settings may bring a new head.
+    model = load_model(teacher, **{name: settings[name] for name in HEAD_SETTINGS if name in settings})
     config = model.backbone.config
     depth = config.num_hidden_layers
     third = max(1, round(depth / 3))
