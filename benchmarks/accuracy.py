@@ -13,6 +13,7 @@ from globalpointer_training import evaluate, load_pipeline, tune
 from harness import (
     CHINESE,
     ENGLISH,
+    MPNET,
     MULTILINGUAL,
     NO_AIDS,
     argument_parser,
@@ -23,7 +24,7 @@ from harness import (
     train_once,
 )
 
-BERT, MPNET = "google-bert/bert-base-cased", "sentence-transformers/all-mpnet-base-v2"
+BERT = "google-bert/bert-base-cased"
 DISTILBERT = "distilbert/distilbert-base-multilingual-cased"  # Made for 512 tokens, where MULTILINGUAL is for 128.
 # These stay fixed in most runs, whatever `train` would choose for the data, so that the runs compare.
 PLAIN = {"overlap": "all", "window_length": 512, "fold_widths": False} | NO_AIDS

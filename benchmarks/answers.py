@@ -24,7 +24,7 @@ from globalpointer_training import evaluate, predict, tune
 from globalpointer_training.analysis.reliability import calibration_error
 from globalpointer_training.core.document import gold_spans
 from globalpointer_training.runtime.quantities.reading import Quantities
-from harness import ENGLISH, MULTILINGUAL, argument_parser, cached, corpus, documents_of, table, train_once
+from harness import ENGLISH, MPNET, MULTILINGUAL, argument_parser, cached, corpus, documents_of, table, train_once
 from modeling_globalpointer.answers import Answer
 from modeling_globalpointer.pairs import Pair
 from modeling_globalpointer.spans import Span
@@ -32,6 +32,7 @@ from modeling_globalpointer.spans import Span
 MOVIE_DEV, READINGS, OTHER_TEXTS, SAMPLE = 1000, 5, 300, 200
 TRAINING = {
     "queryner": {"encoder": ENGLISH},
+    "queryner-base": {"encoder": MPNET},
     "mit-movie": {"encoder": ENGLISH, "epochs": 2},
     "jd-titles": {"encoder": MULTILINGUAL, "epochs": 3, "threshold": 0.5},
 }
@@ -40,13 +41,17 @@ OTHER_DOMAINS = {"queryner": "mit-movie", "mit-movie": "queryner", "jd-titles": 
 ATTRIBUTES = ("Volume", "Net content", "Size")
 
 
+def corpus_of(name: str) -> str:
+    return name.removesuffix("-base")
+
+
 @cache
 def part(name: str, split: str) -> list[Any]:
     """MIT Movie has no dev set, so one is held out of its training set."""
     if name == "cluener":
         return documents_of(next(corpus(name).glob("dev.*")))
     if name != "mit-movie":
-        return documents_of(corpus(f"{name}/{split}.jsonl"))
+        return documents_of(corpus(f"{corpus_of(name)}/{split}.jsonl"))
     if split == "test":
         return documents_of(corpus("mit-movie/test.json"))
     documents = documents_of(corpus("mit-movie/train.json"))
@@ -55,7 +60,7 @@ def part(name: str, split: str) -> list[Any]:
 
 
 def trained(name: str, output: Path) -> Path:
-    watching = {"eval_data": part(name, "dev")} if name == "queryner" else {}
+    watching = {"eval_data": part(name, "dev")} if corpus_of(name) == "queryner" else {}
     return train_once(part(name, "train"), output / name, **TRAINING[name], **watching)
 
 
@@ -110,9 +115,9 @@ def _watched(model: Path, documents: list[Any]) -> tuple[list[Any], str]:
 
 
 def confidence(name: str, output: Path, split: str) -> list[Any]:
-    model, gold = tuned(name, OVERLAPS[name], output), part(name, split)
+    model, gold = tuned(name, OVERLAPS[corpus_of(name)], output), part(name, split)
     answers, drift = _watched(model, gold)
-    _, other_drift = _watched(model, part(OTHER_DOMAINS[name], "dev")[:OTHER_TEXTS])
+    _, other_drift = _watched(model, part(OTHER_DOMAINS[corpus_of(name)], "dev")[:OTHER_TEXTS])
     scores = _scores(answers, gold, output)
     pairs, report = list(zip(answers, map(gold_spans, gold), strict=True)), scores["calibration"]
     raw = [(e["score"], Span(e["start"], e["end"], e["label"]) in spans) for a, spans in pairs for e in a["entities"]]

@@ -15,6 +15,7 @@ from typing import Any
 import globalpointer_training
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+MPNET = "sentence-transformers/all-mpnet-base-v2"
 CHINESE = "google-bert/bert-base-chinese"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 NO_AIDS = {"token_loss": 0, "nested_margin": 0}

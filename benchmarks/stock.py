@@ -4,7 +4,9 @@ from typing import Any
 
 from transformers import AutoModelForTokenClassification, AutoTokenizer, pipeline
 
-BATCH_SIZE = 32
+from modeling_globalpointer.backend import ACCELERATOR_BATCH_SIZE
+
+CPU_BATCH_SIZE = 32
 
 
 def stock_pipeline(encoder: str, labels: list[str], device: str = "cpu") -> Any:
@@ -12,5 +14,6 @@ def stock_pipeline(encoder: str, labels: list[str], device: str = "cpu") -> Any:
     tags = ["O", *(f"{prefix}-{label}" for label in labels for prefix in "BI")]
     model = AutoModelForTokenClassification.from_pretrained(encoder, id2label=dict(enumerate(tags)))
     model.classifier.bias.data[0] = 100
-    options = {"aggregation_strategy": "simple", "batch_size": BATCH_SIZE, "device": device}
+    batch_size = CPU_BATCH_SIZE if device == "cpu" else ACCELERATOR_BATCH_SIZE
+    options = {"aggregation_strategy": "simple", "batch_size": batch_size, "device": device}
     return pipeline("ner", model, tokenizer=AutoTokenizer.from_pretrained(encoder), **options)

@@ -38,7 +38,7 @@ STUDENT = {"made_up_texts": 0, "epochs": 2, "batch_size": 32, "learning_rate": 2
 BRIEF = {"epochs": 2, "learning_rate": 2e-4, "seed": 0}  # For the encoder of two layers.
 BRIEF_ADAPTING = {"epochs": 1, "learning_rate": 2e-4}
 ADAPTING = {"epochs": 8, "learning_rate": 1e-4, "batch_size": 128, "max_batch_tokens": 8192}
-WITH_RAW_TITLES = {"default": {}, "adapted": {}, "adapted-best": {"recipe": "best"}, "adapted-unlabelled": {}}
+WITH_RAW_TITLES = {"default": {}, "adapted": {}, "adapted-best": {"recipe": "best"}}
 RATES = ("precision", "recall", "f1", "macro_f1")
 
 
@@ -118,8 +118,8 @@ class Parts:
 
     def _with_raw_titles(self, name: str, seed: int) -> Path:
         encoder = CHINESE if name == "default" else self._adapted_whole()[0]
-        options = WITH_RAW_TITLES[name] | ({"unlabelled": titles("raw")} if "unlabelled" in name else {})
-        return train_once(titles("train"), self._folder / f"{name}-{seed}", encoder=encoder, seed=seed, **options)
+        options = WITH_RAW_TITLES[name] | {"encoder": encoder, "seed": seed}
+        return train_once(titles("train"), self._folder / f"{name}-{seed}", **options)
 
     def _brief_adapted(self) -> Path:
         encoder, _ = self._adapted("adapted", encoder=self._two_layers(), **BRIEF_ADAPTING)
