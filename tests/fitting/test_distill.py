@@ -112,6 +112,18 @@ def test_a_teachers_threshold_becomes_a_half(trained):
     assert (targets[0, 3, "COLOR"], targets[4, 8, "BRAND"] > 0.9) == (pytest.approx(0.5), True)
 
 
+@pytest.mark.parametrize("sharpness", [1, 4])
+def test_a_models_own_targets_make_the_loss_least_at_its_own_scores(trained, sharpness):
+    ner = load_pipeline(trained, precision="fp32")
+    [item] = taught(ner.predictor, [unlabelled(document("red Acme hat"))], sharpness)
+    scores = {(e["start"], e["end"], e["entity_group"]): e["score"] for e in ner(item["text"], threshold=1e-3)}
+    entity = min(item["entities"], key=lambda entity: entity[SOFT_TARGET])
+    score = torch.tensor(scores[entity["start"], entity["end"], entity["label"]]).double().logit().requires_grad_()
+    target, seen = torch.tensor(entity[SOFT_TARGET], dtype=torch.double), sharpness * score
+    (((1 - target) * seen.exp()).log1p() + (target * (-seen).exp()).log1p()).backward()
+    assert score.grad.item() == pytest.approx(0, abs=1e-6)
+
+
 @pytest.mark.parametrize("kind", ENCODERS)
 def test_every_encoder_gives_its_layers(kind, tokenizer, tmp_path):
     model = make_model(kind)

@@ -26,6 +26,7 @@ FEW = Statistics(
 )
 MANY = replace(FEW, window_lengths={8: 8000}, entities=17_000, complete=8000, complete_entities=17_000)
 TITLES = replace(MANY, window_lengths={50: 1000}, complete=1000)
+CORRECTED_TITLES = replace(TITLES, window_lengths={50: 60}, entities=900, complete=60, is_update=True, familiar=0.9)
 
 
 @pytest.mark.parametrize(
@@ -50,6 +51,12 @@ TITLES = replace(MANY, window_lengths={50: 1000}, complete=1000)
         (replace(FEW, is_update=True, familiar=0.1), {"trained_layers": 3, "rehearsal_weight": 72.7, "averaging": 0}),
         (replace(FEW, is_update=True, familiar=0.1, new_entities=50), {"trained_layers": 12}),
         (replace(MANY, is_update=True, familiar=0.1), {"trained_layers": 12}),
+        (CORRECTED_TITLES, {"sharpness": 4, "dropout": False, "rehearsal_weight": 20}),
+        (replace(CORRECTED_TITLES, highest_threshold=0.7), {"sharpness": 2}),
+        (replace(CORRECTED_TITLES, highest_threshold=0.95), {"sharpness": 1}),
+        (replace(CORRECTED_TITLES, familiar=0.1), {"sharpness": 1, "dropout": True, "trained_layers": 12}),
+        (replace(CORRECTED_TITLES, new_entities=200), {"sharpness": 1, "dropout": True}),
+        (replace(TITLES, is_update=True, familiar=0.9), {"sharpness": 1, "dropout": True}),
     ],
     ids=[
         "few labels",
@@ -68,6 +75,12 @@ TITLES = replace(MANY, window_lengths={50: 1000}, complete=1000)
         "a new market",
         "a new market with new types",
         "a large new market",
+        "corrected titles",
+        "those with a high threshold",
+        "those with a very high one",
+        "a new market of titles",
+        "titles with new types",
+        "many more titles",
     ],
 )
 def test_the_data_decides(statistics, expected):

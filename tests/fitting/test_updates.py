@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import permutations
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,11 +11,12 @@ import torch
 from transformers import AutoModel, TrainerState
 
 from globalpointer_training import InputError, evaluate, load_pipeline, train
-from globalpointer_training.fitting.holding import Rehearsal, freeze_settled, old_weights, untrained_weights
+from globalpointer_training.fitting.holding import Rehearsal, Sharpening, freeze_settled, old_weights, untrained_weights
 from globalpointer_training.fitting.usual_tokens import UsualTokens
 from modeling_globalpointer.windows import WindowCutter
 from toys import (
     BRANDS,
+    COLORS,
     ENCODERS,
     FILLERS,
     QUICK,
@@ -142,6 +144,35 @@ def test_an_update_knows_the_usual_tokens_and_leaves_the_old_types_weights_alone
     new, old = (AutoModel.from_pretrained(folder) for folder in (tmp_path, trained))
     assert new.config.usual_tokens == old.config.usual_tokens != []
     assert torch.equal(new.head.qk.weight, old.head.qk.weight)
+
+
+@pytest.mark.parametrize("head_type", ["standard", "efficient"])
+def test_sharpening_scales_the_scores_in_training_alone(head_type):
+    model, input_ids = make_model(head_type=head_type), torch.tensor([[2, 9, 17, 3]])
+    plain, sharpening = model(input_ids).logits.triu(), Sharpening(model.head, 4)
+    sharpening.on_train_begin()
+    torch.testing.assert_close(model(input_ids).logits.triu(), plain)
+    model.head.train()
+    torch.testing.assert_close(model(input_ids).logits.triu(), 4 * plain)
+    sharpening.on_train_end()
+    torch.testing.assert_close(model(input_ids).logits.triu(), plain)
+
+
+def test_a_corrected_title_is_learned_by_a_narrower_margin(encoder, tmp_path, monkeypatch):
+    def title(colors, **changed):
+        labels = dict.fromkeys(colors, "COLOR") | dict.fromkeys(BRANDS, "BRAND") | dict.fromkeys(THINGS, "PRODUCT")
+        return document(" ".join(labels), *(labels | changed).items())
+
+    def score_of_the_correction(name):
+        update = train([corrected], tmp_path / name, encoder=tmp_path / "old", epochs=150, precision="fp32")["update"]
+        assert (update["as_labelled_before"], update["as_labelled"]) == (0, 1)
+        return load_pipeline(tmp_path / name, precision="fp32")(corrected["text"])[-1]["score"]
+
+    train(list(map(title, permutations(COLORS))), tmp_path / "old", encoder=encoder, epochs=70, threshold=0.5, **QUICK)
+    corrected = title(COLORS, hat="BRAND")
+    sharp = score_of_the_correction("sharp")
+    monkeypatch.setattr("globalpointer_training.fitting.recipe.SHARPNESS", 1)
+    assert 0.5 < sharp < score_of_the_correction("plain") - 0.05
 
 
 @pytest.mark.parametrize("kind", ENCODERS)

@@ -11,6 +11,7 @@ from transformers import PreTrainedModel, TrainerCallback, TrainerState
 from modeling_globalpointer.batching import batch_by_length, batch_of
 from modeling_globalpointer.loading import HEAD_SETTINGS
 from modeling_globalpointer.pairs import has_token_types
+from modeling_globalpointer.scores import SpanScores
 from modeling_globalpointer.settings import Settings
 from modeling_globalpointer.windows import Window
 
@@ -95,6 +96,24 @@ class Rehearsal(TrainerCallback):
     def _states(self, weights: dict[str, Any], inputs: dict[str, Tensor]) -> Tensor:
         encoded = torch.func.functional_call(self._encoder, weights, kwargs=inputs | {"output_hidden_states": True})
         return encoded.hidden_states[self._layer][inputs["attention_mask"].bool()].float()
+
+
+class Sharpening(TrainerCallback):
+    """In training, the loss sees larger scores, and so lets go of a span as soon as that is on the right side."""
+
+    def __init__(self, head: nn.Module, factor: float) -> None:
+        self._head, self._factor = head, factor
+
+    def on_train_begin(self, *args: Any, **kwargs: Any) -> None:
+        self._hook = self._head.register_forward_hook(self._sharpened)
+
+    def on_train_end(self, *args: Any, **kwargs: Any) -> None:
+        self._hook.remove()
+
+    def _sharpened(self, head: nn.Module, inputs: Any, scores: SpanScores) -> SpanScores:
+        query, key, start_bias, end_bias = scores
+        factor = self._factor if head.training else 1
+        return SpanScores(factor * query, key, factor * start_bias, factor * end_bias)
 
 
 class Averaging(TrainerCallback):

@@ -103,6 +103,7 @@ class Material:
             logger.warning("These labels leave words over, but the overlap 'cover' labels all. Pass --overlap flat.")
         return {
             "is_update": self.old is not None,
+            "highest_threshold": _highest_threshold(self.old) if self.old else 0.5,
             "new_entities": sum(
                 n for label, n in report["per_type"].items() if self.old and label not in self.old.labels
             ),
@@ -153,3 +154,9 @@ def _leave_out_unlabelled(documents: Spool) -> None:
         documents.revise(lambda _, d: None if d.get("incomplete") and d.get("annotated_labels") == [] else d)
         if left_out := count - documents.count:
             logger.info(f"{left_out:,} documents were labelled for no type, and are left out.")
+
+
+def _highest_threshold(settings: Settings) -> float:
+    """A type that a market lacks has 1, which does not count."""
+    per_market = (settings.thresholds(), *settings.market_thresholds().values())
+    return max((value for thresholds in per_market for value in thresholds.values() if value < 1), default=0.5)

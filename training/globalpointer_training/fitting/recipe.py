@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from modeling_globalpointer.batching import batch_by_length
+from modeling_globalpointer.spans import logit
 
 from .options import TrainingOptions
 
@@ -35,6 +36,7 @@ UPDATE_STEPS, AVERAGING = 100, 0.5
 # The upper layers are shared by all languages, so what those learn from one of them they do to the others too.
 FAMILIAR_SHARE, LOWER_SHARE, LOWER_RATE_FACTOR = 1 / 3, 0.25, 2
 FIRM_HOLD, LOWER_HOLD, LOOSE_HOLD = 300, 160, 80
+SHARPNESS, SHARP_MARGIN = 4, 2  # A corrected entity ends with a logit above the second divided by the first.
 STRAY_SHARE = 0.05  # A new type needs a longer training, but a stray label or two should not bring one about.
 
 STUDENT_EPOCHS, STUDENT_BATCH_SIZE, STUDENT_RATE_FACTOR = 3, 128, 3
@@ -65,6 +67,7 @@ class Statistics:
     lacks_capitals: bool = False  # Whether its tokenizer keeps capital letters, which its vocabulary does not have.
     is_update: bool = False  # Whether the encoder is a trained model.
     new_entities: int = 0  # Of the types that such a model lacks.
+    highest_threshold: float = 0.5  # Of such a model, for any type in any market.
     familiar: float | None = None  # The share of the texts' tokens that are usual for such a model, if it keeps any.
     overlap: str = "all"  # The strictest that the entities obey.
     covered: float | None = None  # The share of texts whose entities leave no word over, if enough texts tell.
@@ -80,6 +83,11 @@ class Statistics:
     def windows(self) -> int:
         return sum(self.window_lengths.values())
 
+    @property
+    def is_filled_in(self) -> bool:
+        """Whether a first model has to label some of the texts."""
+        return bool(self.incomplete or self.raw)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
@@ -89,6 +97,7 @@ class Recipe:
     update: bool
     averaging: float
     rehearsal_weight: float  # Of the loss that holds an update to the old model on made-up texts.
+    sharpness: float  # The loss sees the scores as this many times larger, and so is content with a narrower margin.
     trained_layers: int  # The encoder's lowest.
     recipe: str
     epochs: float
@@ -131,7 +140,7 @@ _OWN_CHOICES = [each.name for each in fields(Recipe) if each.name not in ("setti
 def choose_recipe(statistics: Statistics, given: Mapping[str, Any]) -> Recipe:
     """The recipe of `train`. `given` holds the options and settings that the user named."""
     model = _model(statistics)
-    if not (statistics.incomplete or statistics.raw):
+    if not statistics.is_filled_in:
         return _recipe(statistics, _schedule(statistics, statistics.complete) | model, given)
     recipe = _recipe(statistics, model | _filled_in(statistics), given)
     given = {name: value for name, value in given.items() if name != "threshold"}
@@ -175,6 +184,7 @@ def _recipe(statistics: Statistics, rules: Choices, given: Mapping[str, Any]) ->
         "update": Choice(False, "it starts from an encoder"),
         "averaging": Choice(0.0, "only an update has old weights"),
         "rehearsal_weight": Choice(0.0, "only an update has an old model"),
+        "sharpness": Choice(1, "the default"),
         "trained_layers": Choice(statistics.layers, "all that the encoder has"),
         "keeps_best_epoch": Choice(True, "the default, if --eval is given"),
         "lowercase": Choice(False, "the default"),
@@ -272,11 +282,15 @@ def _update(statistics: Statistics) -> Choices:
         "averaging": Choice(AVERAGING, "each step is averaged with the old weights, so that the model forgets little"),
         "rehearsal_weight": _hold(statistics, LOOSE_HOLD, "the model may have much to learn from these texts"),
     }
-    if statistics.familiar is None or not _keeps_to_old_types(statistics) or _are_packed(statistics):
-        return choices  # New types and packed texts need all layers, and room to move them.
+    if statistics.familiar is None or not _keeps_to_old_types(statistics):
+        return choices  # New types need all layers, and room to move them.
     usual = f"{statistics.familiar:.0%} of the tokens are usual for the model"
+    firm = {"rehearsal_weight": _hold(statistics, FIRM_HOLD, f"{usual}, so corrections must not spread")}
+    if _are_packed(statistics):
+        are_corrections = statistics.familiar >= FAMILIAR_SHARE and statistics.windows < FEW_WINDOWS
+        return choices | (firm | _just_enough(statistics) if are_corrections and not statistics.is_filled_in else {})
     if statistics.familiar >= FAMILIAR_SHARE:
-        return choices | {"rehearsal_weight": _hold(statistics, FIRM_HOLD, f"{usual}, so corrections must not spread")}
+        return choices | firm
     lower = math.ceil(LOWER_SHARE * statistics.layers)
     if statistics.windows >= FEW_WINDOWS or lower == statistics.layers:
         return choices
@@ -285,6 +299,17 @@ def _update(statistics: Statistics) -> Choices:
         "learning_rate": Choice(_rate(statistics, LOWER_RATE_FACTOR), "few layers need larger steps"),
         "averaging": Choice(0.0, "a new market needs all that those layers can learn"),
         "rehearsal_weight": _hold(statistics, LOWER_HOLD, "other languages must not move with the new one"),
+    }
+
+
+def _just_enough(statistics: Statistics) -> Choices:
+    """Most entities of a corrected title were right already. Making the model sure of them all harms other titles."""
+    sharpness = SHARP_MARGIN / max(logit(statistics.highest_threshold), SHARP_MARGIN / SHARPNESS)
+    return {
+        "sharpness": Choice(
+            max(1, int(sharpness)), "a title has many entities, so each is moved only until it comes out right"
+        ),
+        "dropout": Choice(False, "its noise would call for wider margins"),
     }
 
 

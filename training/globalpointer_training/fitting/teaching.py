@@ -24,17 +24,18 @@ ONLY_NEAR = "_only_near"  # A document's key: for some types, the spans of which
 _FAINTEST = 4  # A span whose logit is this far below its threshold gets the target 0.
 
 
-def taught(teacher: Predictor, documents: Iterable[Document], is_same_model: bool = False) -> Iterator[Document]:
+def taught(teacher: Predictor, documents: Iterable[Document], own_sharpness: float | None = None) -> Iterator[Document]:
     """Each document with soft targets for the types that it was not labelled for.
 
-    For a student, the teacher's threshold becomes 1/2. The same model gets targets that hold its scores in place.
+    For a student, the teacher's threshold becomes 1/2. With the `own_sharpness` at which the teacher itself will be
+    trained, the targets hold its scores in place.
     An `incomplete` document keeps its entities, and gets soft targets for all that does not clash with them.
     """
-    return (document for document, _ in taught_with_answers(teacher, documents, is_same_model))
+    return (document for document, _ in taught_with_answers(teacher, documents, own_sharpness))
 
 
 def taught_with_answers(
-    teacher: Predictor, documents: Iterable[Document], is_same_model: bool = False
+    teacher: Predictor, documents: Iterable[Document], own_sharpness: float | None = None
 ) -> Iterator[tuple[Document, Scored]]:
     """The same, each beside the entities that the teacher would add to it."""
     sure = teacher.plan()
@@ -53,7 +54,10 @@ def taught_with_answers(
         thresholds = thresholds_of(document)
         spans = {span: scores[span] for span in _open_spans(document, scores, teacher.settings.overlap)}
         # The loss is least where a span's logit is half that of its target.
-        logits = [2 * logit(p) if is_same_model else logit(p) - logit(thresholds[s.label]) for s, p in spans.items()]
+        logits = [
+            2 * own_sharpness * logit(p) if own_sharpness else logit(p) - logit(thresholds[s.label])
+            for s, p in spans.items()
+        ]
         targets = sigmoid(np.array(logits)).tolist()
         soft = [span._asdict() | {SOFT_TARGET: target} for span, target in zip(spans, targets, strict=True)]
         passing = {span: score for span, score in spans.items() if score > thresholds[span.label]}

@@ -19,7 +19,7 @@ from ..core.errors import InputError
 from ..runtime.devices import gpus_of_process
 from ..runtime.processes import processes
 from .batches import LengthBatches, join_batches
-from .holding import Averaging, Rehearsal, freeze_settled, old_weights, untrained_weights
+from .holding import Averaging, Rehearsal, Sharpening, freeze_settled, old_weights, untrained_weights
 from .metrics import SpanMetrics
 from .progress import TrainingProgress
 from .recipe import Recipe
@@ -86,6 +86,8 @@ def build_trainer(
     if old:
         start = old_weights(model)
         trainer.add_callback(Averaging(start, untrained, recipe.averaging))
+        if recipe.sharpness != 1:
+            trainer.add_callback(Sharpening(model.head, recipe.sharpness))
         if rehearsed:
             trainer.add_callback(Rehearsal(model, start, rehearsed, recipe.rehearsal_weight, recipe.trained_layers))
     return trainer

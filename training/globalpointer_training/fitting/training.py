@@ -109,7 +109,7 @@ def _follow(
 
     def complete() -> Iterable[Document]:
         # With no loss of its own, a type or relation is forgotten as the encoder moves. So the old model labels it.
-        return taught(old, material.complete(), is_same_model=True) if old else material.complete()
+        return taught(old, material.complete(), own_sharpness=recipe.sharpness) if old else material.complete()
 
     is_filled_in = raw.count or documents.incomplete
     lessons = self_taught(run, recipe, material, complete, old) if is_filled_in else complete()
