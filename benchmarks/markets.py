@@ -89,24 +89,27 @@ def splitting(output: Path, split: str) -> list[Any]:
     return [["setting", *LANGUAGES], *(row(name, [language_scores(model, split)]) for name, model in models.items())]
 
 
-def at_once(output: Path, split: str, power: float = 1) -> Scores:
+def at_once(output: Path, split: str, power: float = 1, seed: int = 0) -> Scores:
     copies = round((ENGLISH_SENTENCES / LABELS) ** (1 - power))
     documents = english() + copies * [item for language in IN_TURN for item in xsid(language, "labels")]
     epochs = round(AT_ONCE_EPOCHS * (ENGLISH_SENTENCES + LABELS * len(IN_TURN)) / len(documents))  # As many steps.
-    return language_scores(
-        train_once(documents, output / f"at-once-{copies}", encoder=MULTILINGUAL, epochs=epochs), split
-    )
+    options = {"encoder": MULTILINGUAL, "epochs": epochs, "seed": seed}
+    return language_scores(train_once(documents, output / f"at-once-{copies}-{seed}", **options), split)
+
+
+def one_after_another(output: Path, split: str, seed: int) -> Scores:
+    model = english_model(output)
+    for step, language in enumerate(IN_TURN):
+        name = f"{'-'.join(IN_TURN[: step + 1])}-{seed}"
+        model = train_once(xsid(language, "labels"), output / name, encoder=model, seed=seed)
+    return language_scores(model, split)
 
 
 def in_turn(output: Path, split: str) -> list[Any]:
-    model, rows = english_model(output), [["model", *LANGUAGES]]
-    for step, language in enumerate(IN_TURN):
-        name = f"{'-'.join(IN_TURN[: step + 1])}-0"
-        model = train_once(xsid(language, "labels"), output / name, encoder=model, seed=0)
     return [
-        *rows,
-        row("five updates in turn", [language_scores(model, split)]),
-        row("at once", [at_once(output, split)]),
+        ["model", *LANGUAGES],
+        row("five updates in turn", [one_after_another(output, split, seed) for seed in SEEDS]),
+        row("at once", [at_once(output, split, seed=seed) for seed in SEEDS]),
     ]
 
 

@@ -38,7 +38,7 @@ STUDENT = {"made_up_texts": 0, "epochs": 2, "batch_size": 32, "learning_rate": 2
 BRIEF = {"epochs": 2, "learning_rate": 2e-4, "seed": 0}  # For the encoder of two layers.
 BRIEF_ADAPTING = {"epochs": 1, "learning_rate": 2e-4}
 ADAPTING = {"epochs": 8, "learning_rate": 1e-4, "batch_size": 128, "max_batch_tokens": 8192}
-WITH_RAW_TITLES = {"default": {}, "adapted": {}, "adapted-best": {"recipe": "best"}}
+TRIAL_TITLES, TRIAL = 2000, TEACHER | {"epochs": 5}  # They measure what adapting gains.
 RATES = ("precision", "recall", "f1", "macro_f1")
 
 
@@ -48,6 +48,10 @@ def titles(split: str) -> Path:
 
 def percents(scores: dict[str, Any]) -> list[str]:
     return [f"{100 * scores[rate]:.1f}" for rate in RATES]
+
+
+def means(runs: list[Any]) -> list[str]:
+    return [mean_and_spread(run[rate] for run in runs) for rate in RATES]
 
 
 class Parts:
@@ -73,14 +77,22 @@ class Parts:
         )
         return [["model", *RATES, "titles per second"], *rows]
 
-    def adapt(self) -> list[list[Any]]:
+    def default(self) -> list[list[Any]]:
         """It wants a GPU."""
-        rows = [["recipe", *RATES]]
-        for name in WITH_RAW_TITLES:
-            runs = [self._scores(self._with_raw_titles(name, seed)) for seed in SEEDS]
-            rows.append([name, *(mean_and_spread(run[rate] for run in runs) for rate in RATES)])
-        losses = self._adapted_whole()[1]
-        return [*rows, ["loss on held-out tokens", f"{losses['loss_before']:.2f} to {losses['loss_after']:.2f}"]]
+        models = (train_once(titles("train"), self._folder / f"default-{s}", encoder=CHINESE, seed=s) for s in SEEDS)
+        return [["", *RATES], ["default options", *means(list(map(self._scores, models)))]]
+
+    def adapt(self) -> list[list[Any]]:
+        """It wants a GPU. The dev set is too small to show the gain, so some training titles join it."""
+        documents = documents_of(titles("train"))
+        labelled, held_out = documents[:TRIAL_TITLES], documents[TRIAL_TITLES:] + documents_of(titles("dev"))
+        adapted, losses = self._adapted("adapted-whole", encoder=CHINESE, **ADAPTING)
+        rows = [["encoder", "loss on held-out tokens", *RATES]]
+        for name, encoder, loss in (("plain", CHINESE, "loss_before"), ("adapted", adapted, "loss_after")):
+            options = TRIAL | {"encoder": encoder}
+            models = (train_once(labelled, self._folder / f"{name}-{s}", seed=s, **options) for s in SEEDS)
+            rows.append([name, f"{losses[loss]:.2f}", *means([evaluate(model, held_out) for model in models])])
+        return rows
 
     def cascade(self) -> list[list[Any]]:
         one, two, gold = load_pipeline(self._brief()), self._cascade(), documents_of(titles(self._split))
@@ -112,14 +124,6 @@ class Parts:
     def _adapted(self, name: str, **options: Any) -> tuple[str, Any]:
         folder = self._folder / name
         return str(folder), cached(folder.with_suffix(".json"), adapt, titles("raw"), folder, **options)
-
-    def _adapted_whole(self) -> tuple[str, Any]:
-        return self._adapted("adapted-whole", encoder=CHINESE, **ADAPTING)
-
-    def _with_raw_titles(self, name: str, seed: int) -> Path:
-        encoder = CHINESE if name == "default" else self._adapted_whole()[0]
-        options = WITH_RAW_TITLES[name] | {"encoder": encoder, "seed": seed}
-        return train_once(titles("train"), self._folder / f"{name}-{seed}", **options)
 
     def _brief_adapted(self) -> Path:
         encoder, _ = self._adapted("adapted", encoder=self._two_layers(), **BRIEF_ADAPTING)

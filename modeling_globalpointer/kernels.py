@@ -1,15 +1,14 @@
 """Where torch's own choice of kernel is slow on batches that are sorted by length, or on one short text."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-FEW_TOKENS = 32
+_FEW_TOKENS = 32
 
 
 @contextmanager
@@ -26,12 +25,23 @@ def attention_for_any_shape() -> Iterator[None]:
             kernels.enable_cudnn_sdp(True)
 
 
+def gains_from_halves(input_ids: Tensor) -> bool:
+    """On AMD's CPUs, MKL shares a product of few rows badly between two threads. On Intel's, halves are slower."""
+    return input_ids.is_cpu and input_ids.numel() <= _FEW_TOKENS and torch.get_num_threads() == 2 and _is_mkl_on_amd()
+
+
+@cache
+def _is_mkl_on_amd() -> bool:
+    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases of torch do not say.
+    return torch.backends.mkl.is_available() and "AMD" in capabilities.get("cpu_name", "")
+
+
 @contextmanager
-def products_for_few_tokens(model: nn.Module) -> Iterator[None]:
-    """On a CPU, BLAS shares a product of `FEW_TOKENS` rows badly. So each thread gets a block of a layer's weights."""
+def products_in_halves(model: nn.Module) -> Iterator[None]:
+    """Each thread gets half of every linear layer's weights. The results are the same, but for rounding."""
     layers: list[Any] = [layer for layer in model.modules() if _is_plain_linear(layer)]
     for layer in layers:
-        vars(layer)["forward"] = partial(_in_blocks, layer)
+        vars(layer)["forward"] = partial(_in_halves, layer)
     try:
         yield
     finally:
@@ -43,11 +53,10 @@ def _is_plain_linear(layer: nn.Module) -> bool:
     """Quantizers, adapters and hooks may make a layer do more than multiply."""
     if type(layer) is not nn.Linear or "forward" in vars(layer):
         return False
-    return type(layer.weight) is nn.Parameter and layer.weight.dtype == torch.float32
+    return type(layer.weight) is nn.Parameter and layer.weight.dtype == torch.float32 and layer.out_features % 2 == 0
 
 
-def _in_blocks(layer: nn.Linear, inputs: Tensor) -> Tensor:
-    blocks = layer.weight.unflatten(0, (math.gcd(torch.get_num_threads(), layer.out_features), -1))
-    rows = inputs.reshape(1, -1, layer.in_features).expand(len(blocks), -1, -1)
-    outputs = torch.bmm(rows, blocks.mT).transpose(0, 1).reshape(*inputs.shape[:-1], layer.out_features)
+def _in_halves(layer: nn.Linear, inputs: Tensor) -> Tensor:
+    halves, rows = layer.weight.unflatten(0, (2, -1)), inputs.reshape(1, -1, layer.in_features).expand(2, -1, -1)
+    outputs = torch.bmm(rows, halves.mT).transpose(0, 1).reshape(*inputs.shape[:-1], layer.out_features)
     return outputs if layer.bias is None else outputs.add_(layer.bias)

@@ -14,7 +14,7 @@ from transformers import PreTrainedModel
 
 from .backend import ACCELERATOR_BATCH_SIZE, ACCELERATOR_BATCH_TOKENS, CPU_BATCH_SIZE, CPU_BATCH_TOKENS, Found
 from .batching import Batch
-from .kernels import FEW_TOKENS, attention_for_any_shape, products_for_few_tokens
+from .kernels import attention_for_any_shape, gains_from_halves, products_in_halves
 from .pairs import has_token_types
 from .spans import PADDING
 
@@ -62,9 +62,7 @@ class TorchBackend:
         """With no `autocast` of its own, a caller's stays in force."""
         if self.autocast is not None:
             return torch.autocast(input_ids.device.type, self.autocast)
-        if input_ids.is_cpu and input_ids.numel() <= FEW_TOKENS and torch.get_num_threads() > 1:
-            return products_for_few_tokens(self.model)
-        return nullcontext()
+        return products_in_halves(self.model) if gains_from_halves(input_ids) else nullcontext()
 
 
 def _unpadded(spans: torch.Tensor, logits: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:

@@ -24,7 +24,7 @@ LONG_TEXT = " ".join(item["text"] for item in queries(1000))
 
 @pytest.fixture(scope="module")
 def server(trained):
-    with serving(trained, max_queue=6, max_batch_tokens=2048) as client:  # On a GPU too.
+    with serving(trained, max_queue=6, device="cpu") as client:  # A GPU takes larger batches, with more padding.
         yield client
 
 
