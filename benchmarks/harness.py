@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 NO_AIDS = {"token_loss": 0, "nested_margin": 0}
 SEEDS = (0, 1, 2)
 
+_TEXTS_IN_A_TURN = 10
 _CPU_FEATURES = ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_bf16")
 
 
@@ -127,6 +129,15 @@ def texts_per_second(pipelines: Mapping[str, Callable[[Any], Any]], texts: list[
     """A race of pipelines on the same texts."""
     times = race({name: lambda ner=ner: ner(texts) for name, ner in pipelines.items()}, rounds)
     return {name: len(texts) / time for name, time in times.items()}
+
+
+def milliseconds_alone(pipelines: Mapping[str, Callable[[Any], Any]], texts: list[str]) -> dict[str, float]:
+    """The median for one text. A turn has several, since the threads of the pipeline before still spin at first."""
+    times: dict[str, list[float]] = {name: [] for name in pipelines}
+    for first in range(0, len(texts), _TEXTS_IN_A_TURN):
+        for name, ner in pipelines.items():
+            times[name] += [seconds(partial(ner, text)) for text in texts[first : first + _TEXTS_IN_A_TURN]]
+    return {name: 1000 * statistics.median(own) for name, own in times.items()}
 
 
 def extra_megabytes(work: Callable[[], Any], device: str = "cpu") -> float:

@@ -6,7 +6,6 @@ A RUN is one of accuracy.py's. Models are trained if they are missing, and kept 
 """
 
 import json
-import statistics
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,16 @@ from matplotlib.figure import Figure
 import spacy_peer
 from accuracy import define_runs, trained
 from globalpointer_training import distill, evaluate, load_pipeline
-from harness import argument_parser, documents_of, in_int8, is_finished, machine, seconds, table, texts_per_second
+from harness import (
+    argument_parser,
+    documents_of,
+    in_int8,
+    is_finished,
+    machine,
+    milliseconds_alone,
+    table,
+    texts_per_second,
+)
 from peers import python_with, run_script
 from stock import stock_pipeline
 
@@ -56,10 +64,9 @@ def measure(name: str, output: Path, with_peers: bool, overlap: str | None) -> d
         contenders["spaCy"] = lambda texts: list(nlp.pipe([texts] if isinstance(texts, str) else texts))
         rows["spaCy"] = {"f1": spacy_peer.f1(nlp, test)}
 
-    speeds = texts_per_second(contenders, texts, ROUNDS)
-    for role, ner in contenders.items():
-        lone = [1000 * seconds(lambda text=text, ner=ner: ner(text)) for text in texts[:LONE_TEXTS]]
-        rows[role] |= {"speed": speeds[role], "milliseconds": statistics.median(lone)}
+    speeds, lone = texts_per_second(contenders, texts, ROUNDS), milliseconds_alone(contenders, texts[:LONE_TEXTS])
+    for role in contenders:
+        rows[role] |= {"speed": speeds[role], "milliseconds": lone[role]}
     if with_peers:
         (output / "texts.json").write_text(json.dumps(texts[:LONE_TEXTS]))
         arguments = trained(name, output), run.options["encoder"], output / "texts.json"
