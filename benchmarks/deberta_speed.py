@@ -7,7 +7,6 @@ An export runs on the CPU whatever the device, and training takes a GPU if it se
 """
 
 import gc
-import statistics
 import time
 from argparse import Namespace
 from contextlib import ExitStack, nullcontext
@@ -26,6 +25,7 @@ from harness import (
     documents_of,
     extra_megabytes,
     machine,
+    milliseconds_alone,
     seconds,
     table,
     temporary_model,
@@ -83,11 +83,7 @@ def model(kind: str, output: Path) -> Path:
 def compared(pipelines: dict[str, Any]) -> list[Any]:
     """Against the first of them."""
     speeds, first = texts_per_second(pipelines, queries(), ROUNDS), next(iter(pipelines))
-    turns = [
-        {name: seconds(lambda ner=ner, text=text: ner(text)) for name, ner in pipelines.items()}
-        for text in queries()[:LONE_TEXTS]
-    ]
-    lone = {name: 1000 * statistics.median(turn[name] for turn in turns) for name in pipelines}
+    lone = milliseconds_alone(pipelines, queries()[:LONE_TEXTS], turn=1)
     rows = [
         [name, f"{speed:.0f} ({speed / speeds[first]:.2f}×)", f"{lone[name]:.1f} ms ({lone[first] / lone[name]:.2f}×)"]
         for name, speed in speeds.items()

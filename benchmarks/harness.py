@@ -22,7 +22,6 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 NO_AIDS = {"token_loss": 0, "nested_margin": 0}
 SEEDS = (0, 1, 2)
 
-_TEXTS_IN_A_TURN = 10
 _CPU_FEATURES = ("avx2", "avx512f", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_bf16")
 
 
@@ -131,12 +130,12 @@ def texts_per_second(pipelines: Mapping[str, Callable[[Any], Any]], texts: list[
     return {name: len(texts) / time for name, time in times.items()}
 
 
-def milliseconds_alone(pipelines: Mapping[str, Callable[[Any], Any]], texts: list[str]) -> dict[str, float]:
-    """The median for one text. A turn has several, since the threads of the pipeline before still spin at first."""
+def milliseconds_alone(pipelines: Mapping[str, Callable[[Any], Any]], texts: list[str], turn: int) -> dict[str, float]:
+    """The median for one text. A `turn` of several suits an export, as torch's threads spin on after their own."""
     times: dict[str, list[float]] = {name: [] for name in pipelines}
-    for first in range(0, len(texts), _TEXTS_IN_A_TURN):
+    for first in range(0, len(texts), turn):
         for name, ner in pipelines.items():
-            times[name] += [seconds(partial(ner, text)) for text in texts[first : first + _TEXTS_IN_A_TURN]]
+            times[name] += [seconds(partial(ner, text)) for text in texts[first : first + turn]]
     return {name: 1000 * statistics.median(own) for name, own in times.items()}
 
 

@@ -64,7 +64,8 @@ def measure(name: str, output: Path, with_peers: bool, overlap: str | None) -> d
         contenders["spaCy"] = lambda texts: list(nlp.pipe([texts] if isinstance(texts, str) else texts))
         rows["spaCy"] = {"f1": spacy_peer.f1(nlp, test)}
 
-    speeds, lone = texts_per_second(contenders, texts, ROUNDS), milliseconds_alone(contenders, texts[:LONE_TEXTS])
+    speeds = texts_per_second(contenders, texts, ROUNDS)
+    lone = milliseconds_alone(contenders, texts[:LONE_TEXTS], turn=10)
     for role in contenders:
         rows[role] |= {"speed": speeds[role], "milliseconds": lone[role]}
     if with_peers:

@@ -30,10 +30,14 @@ def gains_from_halves(input_ids: Tensor) -> bool:
     return input_ids.is_cpu and input_ids.numel() <= _FEW_TOKENS and torch.get_num_threads() == 2 and _is_mkl_on_amd()
 
 
+def cpu_capabilities() -> dict[str, Any]:
+    """It is empty with older releases of torch, which do not say."""
+    return dict(getattr(torch.cpu, "get_capabilities", dict)())
+
+
 @cache
 def _is_mkl_on_amd() -> bool:
-    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases of torch do not say.
-    return torch.backends.mkl.is_available() and "AMD" in capabilities.get("cpu_name", "")
+    return torch.backends.mkl.is_available() and "AMD" in cpu_capabilities().get("cpu_name", "")
 
 
 @contextmanager

@@ -286,13 +286,15 @@ def _update(statistics: Statistics) -> Choices:
         return choices  # New types need all layers, and room to move them.
     usual = f"{statistics.familiar:.0%} of the tokens are usual for the model"
     firm = {"rehearsal_weight": _hold(statistics, FIRM_HOLD, f"{usual}, so corrections must not spread")}
+    is_familiar, is_few = statistics.familiar >= FAMILIAR_SHARE, statistics.windows < FEW_WINDOWS
     if _are_packed(statistics):
-        are_corrections = statistics.familiar >= FAMILIAR_SHARE and statistics.windows < FEW_WINDOWS
-        return choices | (firm | _just_enough(statistics) if are_corrections and not statistics.is_filled_in else {})
-    if statistics.familiar >= FAMILIAR_SHARE:
+        if is_familiar and is_few and not statistics.is_filled_in:
+            return choices | firm | _just_enough(statistics)
+        return choices  # Other packed texts need all layers, and room to move them.
+    if is_familiar:
         return choices | firm
     lower = math.ceil(LOWER_SHARE * statistics.layers)
-    if statistics.windows >= FEW_WINDOWS or lower == statistics.layers:
+    if not is_few or lower == statistics.layers:
         return choices
     return choices | {
         "trained_layers": Choice(lower, f"only {usual}, and the lowest layers tell languages apart"),

@@ -1,8 +1,8 @@
 """The choice of device and of floating-point precision."""
 
-from typing import Any
-
 import torch
+
+from modeling_globalpointer.kernels import cpu_capabilities
 
 from ..core.errors import InputError
 from .processes import processes
@@ -25,8 +25,7 @@ def pick_precision(wanted: str, device: torch.device) -> str:
         return wanted
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    capabilities: Any = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases of torch do not say.
-    return "bf16" if device.type == "cpu" and capabilities.get("avx512_bf16") else "fp32"
+    return "bf16" if device.type == "cpu" and cpu_capabilities().get("avx512_bf16") else "fp32"
 
 
 def gpus_of_process() -> int:
