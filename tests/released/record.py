@@ -1,6 +1,6 @@
 """Record what a release saves, answers and accepts. Run it with that release installed, and never edit the result.
 
-python tests/released/record.py tests/released/format-2
+python tests/released/record.py tests/released/format-3
 """
 
 import argparse
@@ -9,7 +9,7 @@ import json
 import sys
 import tarfile
 import tempfile
-from contextlib import chdir
+from contextlib import chdir, redirect_stdout, suppress
 from dataclasses import fields
 from pathlib import Path
 
@@ -18,26 +18,21 @@ from transformers import AutoModel
 
 import globalpointer_training
 import modeling_globalpointer
-from globalpointer_training import embed, export, load_pipeline, predict, read_documents, train, tune
+from globalpointer_training import embed, export, load_pipeline, predict, prelabel, read_documents, train, tune
 from globalpointer_training.cli.parser import build_parser
 from modeling_globalpointer.settings import Settings
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from toys import BRANDS, encoder_config, make_tokenizer, queries
+from loopback_llm import quotations_of, running_llm
+from toys import BRANDS, FILLERS, document, encoder_config, make_tokenizer, queries
 
 CHECKPOINTS = {
-    "standard": {"boundary_smoothing": 0.1},
-    "efficient": {"head_type": "efficient", "overlap": "nested", "max_span_length": 4},
-    "relative-memory": {"position_encoding": "relative", "memory_layers": 1},
-    "context": {"context": "shelf"},
-    "relations": {"relations": True},
+    "standard": {},
+    "efficient": {"head_type": "efficient", "overlap": "nested", "split_tokens": False, "split_punctuation": True},
+    "markets": {"market": "shelf", "overlap": "cover"},
+    "updated": {"encoder": "saved/standard", "epochs": 4, "learning_rate": 1e-3},
 }
-EXPORTS = {
-    "export": ("standard", {}),
-    "export-int8": ("efficient", {"int8": True}),
-    "export-context": ("context", {}),
-    "export-relations": ("relations", {}),
-}
+EXPORTS = {"export": ("standard", {}), "export-int8": ("efficient", {"int8": True}), "export-markets": ("markets", {})}
 TEXTS = [
     "red Acme boots",
     "",
@@ -46,6 +41,7 @@ TEXTS = [
 ]
 SHELVED = [{"text": "red Acme boots", "shelf": shelf} for shelf in ("Watch", "Oslo")]
 CALLS = [{}, {"threshold": 0.2}, {"overlap": "flat"}, {"types": ["BRAND"]}, {"shape": "tree"}, {"shape": "segments"}]
+CALLS += [{"overlap": "cover", "details": True}, {"overlap": "nested", "alternatives": 3}]
 INPUT_IDS = [[2, 196, 193, 199, 3]]
 
 # The feed's own `maker` stands in its titles as a type's values do, and no title has a product.
@@ -54,18 +50,19 @@ FEED = [
     {"sku": "008", "title": "blue Norvik today", "maker": "Norvik", "price": 5},
     {"sku": "009", "title": "=free shipping", "maker": None, "price": None},
 ]
-FILES = ["predicted.xlsx", "predicted.parquet", "predicted.jsonl"]
+ASKED = {"llm_model": "tiny", "schema": {"BRAND": "Who makes it.", "COLOR": "Its colour.", "PRODUCT": "What it is."}}
+FILES = ["predicted.csv", "predicted.xlsx", "predicted.parquet", "predicted.jsonl"]
 
 
-def documents_for(name, count):
-    """On the shelf "Oslo" a brand is no entity. Each colour is related to its product."""
-    documents = queries(count)
-    for number, document in enumerate(documents):
-        if name == "context":
-            document["shelf"] = SHELVED[number % 2]["shelf"]
-            document["entities"] = document["entities"][: 3 - number % 2]
-        elif name == "relations":
-            document["relations"] = [{"head": 0, "tail": 1, "label": "COLOR_OF"}]
+def documents_for(name, count, seed=0):
+    """With markets, the entities are flat and leave no word over. An update has a few texts with a new brand."""
+    if name == "updated":
+        return [document(f"{word} red Apple", ("red", "COLOR"), ("Apple", "BRAND")) for word in FILLERS]
+    documents = queries(count, seed)
+    for number, each in enumerate(documents if name == "markets" else ()):
+        color, brand, thing = (word for word in each["text"].split() if word not in FILLERS)
+        each |= document(f"{color} {brand} {thing}", (color, "COLOR"), (brand, "BRAND"), (thing, "PRODUCT"))
+        each["shelf"] = SHELVED[number % 2]["shelf"]
     return documents
 
 
@@ -76,8 +73,8 @@ def save_models(folder):
     make_tokenizer().save_pretrained("encoder")
     quick = {"learning_rate": 5e-3, "head_learning_rate": 1e-2, "head_size": 8, "precision": "fp32", "epochs": 20}
     for name, settings in CHECKPOINTS.items():
-        train(documents_for(name, 240), folder / name, encoder="encoder", batch_size=16, **quick, **settings)
-    tune(folder / "efficient", queries(150, seed=1), per_type=True)
+        train(documents_for(name, 240), folder / name, **quick | {"encoder": "encoder", "batch_size": 16} | settings)
+    tune(folder / "markets", documents_for("markets", 240, seed=1))
     for name, (source, options) in EXPORTS.items():
         export(folder / source, documents_for(source, 20), folder / name, **options)
 
@@ -86,6 +83,13 @@ def save_files(folder):
     terms = [{"term": brand, "label": "BRAND", "id": f"00{number}"} for number, brand in enumerate(BRANDS)]
     for name in FILES:
         predict(folder / "standard", FEED, output=folder / name, terms=terms, threshold={"PRODUCT": 1})
+
+
+def ask_llm(folder):
+    """The last answer is unreadable, and is kept too."""
+    known = {each["text"]: quotations_of(each) for each in queries(4)} | {"Tamsa": "I cannot help with that."}
+    with running_llm(lambda text, _: known[text]) as llm:
+        return list(prelabel(list(known), llm=llm.url, answers=folder / "answers.sqlite", **ASKED))
 
 
 def answers(folder):
@@ -111,6 +115,9 @@ def interface():
     }
     signatures = {name: describe(value) for name, value in names.items() if not name.endswith(("Error", "Config"))}
     [commands] = [action for action in build_parser()._actions if isinstance(action, argparse._SubParsersAction)]
+    for parser in commands.choices.values():  # A command gets its flags when it is first parsed.
+        with suppress(SystemExit), redirect_stdout(None):
+            parser.parse_args(["--help"])
     return {
         "names": list(names),
         "signatures": signatures,
@@ -133,6 +140,7 @@ def main(stem):
     record = {"texts": TEXTS, "shelved": SHELVED, "calls": CALLS, "input_ids": INPUT_IDS, **interface()}
     record["answers"] = {name: answers(folder / name) for name in [*CHECKPOINTS, *EXPORTS]}
     record["files"] = {name: list(read_documents(folder / name)) for name in FILES}
+    record["llm"] = {"options": ASKED, "documents": ask_llm(folder)}
     stem.with_suffix(".json").write_text(json.dumps(record, separators=(",", ":")) + "\n")
     with tarfile.open(stem.with_suffix(".tar.xz"), "w:xz") as archive:
         for path in sorted(folder.iterdir()):

@@ -5,7 +5,7 @@ import tarfile
 from pathlib import Path
 
 HERE = Path(__file__).parent
-RECORDS = {version: json.loads((HERE / f"format-{version}.json").read_text()) for version in (1, 2)}
+RECORDS = {version: json.loads((HERE / f"format-{version}.json").read_text()) for version in (1, 2, 3)}
 
 
 def unpack(version, folder):

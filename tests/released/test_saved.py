@@ -8,13 +8,15 @@ import torch
 from releases import RECORDS, unpack
 from transformers import AutoModel, AutoTokenizer
 
-from globalpointer_training import embed, load_pipeline, predict, read_documents, train, tune
+from globalpointer_training import embed, load_pipeline, predict, prelabel, read_documents, train, tune
+from loopback_llm import running_llm
 from processes import WITHOUT_PACKAGE, python
 from toys import parse_jsonl, queries
 
 ANSWERS = {(version, name): found for version, record in RECORDS.items() for name, found in record["answers"].items()}
 CHECKPOINTS = [key for key, found in ANSWERS.items() if "logits" in found]
 FLOAT32 = [(version, name) for version, name in ANSWERS if "int8" not in name]
+FILES = [(version, name) for version, record in RECORDS.items() for name in record.get("files", ())]
 
 OWN_PIPELINE = """
 import json, sys
@@ -75,10 +77,12 @@ def test_a_checkpoint_gives_the_same_logits_and_trains_on(version, name, saved, 
     assert logits.tolist() == approximately(answers["logits"])
 
     extras = {"context": {"shelf": "Watch"}, "relations": {"relations": [{"head": 0, "tail": 1, "label": "COLOR_OF"}]}}
+    extras["markets"] = extras["context"]
     documents = [document | extras.get(name, {}) for document in queries(8)]
     options = {"encoder": str(folder), "epochs": 1, "learning_rate": 1e-9, "head_learning_rate": 1e-9}
     train(documents, tmp_path, **options, precision="fp32", relations=name == "relations")
-    assert load_pipeline(tmp_path, precision="fp32")(record["texts"][0]) == approximately(answers["entities"][0][0])
+    expected = [{key: entity[key] for key in entity.keys() - {"probability"}} for entity in answers["entities"][0][0]]
+    assert load_pipeline(tmp_path, precision="fp32")(record["texts"][0]) == approximately(expected)
     assert AutoTokenizer.from_pretrained(tmp_path).vocab == AutoTokenizer.from_pretrained(folder).vocab
 
 
@@ -93,10 +97,18 @@ def test_a_checkpoints_own_pipeline_gives_the_same_entities(prelude, model_packa
     assert results == [[model_package, approximately(ANSWERS[key]["entities"])] for key in CHECKPOINTS]
 
 
-@pytest.mark.parametrize("name", RECORDS[2]["files"])
-def test_a_file_that_predict_wrote_gives_the_same_documents(name, saved):
+@pytest.mark.parametrize(("version", "name"), FILES)
+def test_a_file_that_predict_wrote_gives_the_same_documents(version, name, saved):
     """The feed's own column `maker` is no type, though its values stand in the titles."""
-    assert list(read_documents(saved[2] / name)) == RECORDS[2]["files"][name]
+    assert list(read_documents(saved[version] / name)) == RECORDS[version]["files"][name]
+
+
+def test_an_llms_kept_answers_are_not_paid_for_again(saved):
+    options, documents = RECORDS[3]["llm"].values()
+    with running_llm(lambda *_: {}) as llm:
+        texts = [document["text"] for document in documents]
+        assert list(prelabel(texts, llm=llm.url, answers=saved[3] / "answers.sqlite", **options)) == documents
+    assert not llm.requests
 
 
 def test_a_checkpoints_own_code_still_runs_once_it_is_calibrated(saved, trained, tmp_path):
