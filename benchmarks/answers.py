@@ -25,9 +25,9 @@ from globalpointer_training.analysis.reliability import calibration_error
 from globalpointer_training.core.document import gold_spans
 from globalpointer_training.runtime.quantities.reading import Quantities
 from harness import ENGLISH, MPNET, MULTILINGUAL, argument_parser, cached, corpus, documents_of, table, train_once
-from modeling_globalpointer.answers import Answer
-from modeling_globalpointer.pairs import Pair
-from modeling_globalpointer.spans import Span
+from modeling_globalpointer.answers.answer import Answer
+from modeling_globalpointer.text.pairs import Pair
+from modeling_globalpointer.text.spans import Span
 
 MOVIE_DEV, READINGS, OTHER_TEXTS, SAMPLE = 1000, 5, 300, 200
 TRAINING = {

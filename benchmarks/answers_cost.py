@@ -37,7 +37,7 @@ def main() -> None:
     parser = argument_parser(__doc__, output="runs/answers")
     parser.add_argument("--rounds", type=int, default=15)
     arguments = parser.parse_args()
-    logging.getLogger("globalpointer_training.runtime.prediction").setLevel(logging.ERROR)  # Each round would warn.
+    logging.getLogger("globalpointer_training.runtime.predict").setLevel(logging.ERROR)  # Each round would warn.
     dev, texts = part("queryner", "dev"), list(dict.fromkeys(item["text"] for item in part("queryner", "test")))
     steps, rows = {"quantities": ["UoM"], "locale": "en"}, [["overlap", "steps", "texts a second", "time"]]
     for overlap in ("flat", "cover"):

@@ -9,9 +9,9 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from transformers import AutoModelForTokenClassification, PreTrainedModel, TrainerCallback, TrainerState
 
 from modeling_globalpointer import GlobalPointerConfig
-from modeling_globalpointer.batching import pad
 from modeling_globalpointer.modeling import GlobalPointerOutput
-from modeling_globalpointer.spans import PADDING
+from modeling_globalpointer.text.batches import padded
+from modeling_globalpointer.text.spans import PADDING
 
 
 def use_binary_cross_entropy(model: PreTrainedModel) -> None:
@@ -58,7 +58,7 @@ class Tagger(nn.Module):
             return GlobalPointerOutput(loss=output.loss)
         columns = output.logits.argmax(-1), self._continues_word[input_ids], inputs["offset_mapping"]
         rows = [_entities(*text) for text in zip(*(c.tolist() for c in columns), strict=True)]
-        spans = torch.from_numpy(pad(rows, PADDING, 3))
+        spans = torch.from_numpy(padded(rows, PADDING, 3))
         return GlobalPointerOutput(
             output.loss, spans=spans, span_logits=torch.ones(spans.shape[:2]), dropped_spans=torch.zeros(len(spans))
         )

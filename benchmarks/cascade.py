@@ -19,9 +19,9 @@ from globalpointer_training.fitting.trainer import build_trainer
 from globalpointer_training.runtime.pretrained import load_config
 from harness import train_once
 from modeling_globalpointer import DocumentEncoder, GlobalPointerConfig
-from modeling_globalpointer.batching import batch_by_length, batch_of, pad
 from modeling_globalpointer.modeling import GlobalPointerOutput
-from modeling_globalpointer.spans import PADDING
+from modeling_globalpointer.text.batches import batch_by_length, batch_of, padded
+from modeling_globalpointer.text.spans import PADDING
 
 
 class Typer(nn.Module):
@@ -71,7 +71,7 @@ class Cascade:
                 [(windows[n].starts.index(piece["start"]), windows[n].ends.index(piece["end"])) for piece in answers[n]]
                 for n in numbers
             ]
-            arrays: list[np.ndarray] = [batch.input_ids, batch.attention_mask, pad(pieces, 0, 2)]
+            arrays: list[np.ndarray] = [batch.input_ids, batch.attention_mask, padded(pieces, 0, 2)]
             for n, types in zip(
                 numbers, self._typer.logits(*map(torch.from_numpy, arrays)).argmax(-1).tolist(), strict=True
             ):

@@ -12,10 +12,10 @@ from bert4torch.losses import MultilabelCategoricalCrossentropy
 from torch import Tensor, nn
 
 from harness import extra_megabytes, race
-from modeling_globalpointer.heads import HEADS
-from modeling_globalpointer.loss import tiled_loss
-from modeling_globalpointer.scores import Candidates, SpanScores
-from modeling_globalpointer.tiles import plan_tiles
+from modeling_globalpointer.nn.heads import HEADS
+from modeling_globalpointer.nn.loss import tiled_loss
+from modeling_globalpointer.nn.scores import Candidates, SpanScores
+from modeling_globalpointer.nn.tiles import plan_tiles
 
 HIDDEN, HEAD_SIZE, ENTITIES = 768, 64, 6
 

@@ -13,7 +13,7 @@ import numpy as np
 from accuracy import trained
 from globalpointer_training import embed, read_documents
 from globalpointer_training.formats.matching import fold
-from globalpointer_training.runtime.catalogue import Catalogue
+from globalpointer_training.runtime.rules.catalogue import Catalogue
 from harness import ENGLISH, argument_parser, corpus
 
 BRAND = "creator"

@@ -13,7 +13,7 @@ from statistics import fmean
 from accuracy import define_runs, trained
 from globalpointer_training import evaluate, predict
 from harness import argument_parser, documents_of, table
-from modeling_globalpointer.spans import Span
+from modeling_globalpointer.text.spans import Span
 
 THRESHOLDS = (0.5, 0.3, 0.1)
 

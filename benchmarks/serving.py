@@ -31,8 +31,8 @@ from globalpointer_training import read_documents
 from globalpointer_training.runtime.loading import load_predictor
 from globalpointer_training.runtime.options import RunOptions
 from harness import seconds, table
-from modeling_globalpointer.pipeline_options import PipelineOptions
-from modeling_globalpointer.shapes import in_shape
+from modeling_globalpointer.answers.pipeline_options import PipelineOptions
+from modeling_globalpointer.answers.shapes import in_shape
 from serving_abuse import COSTLY_CLIENTS, STALLED_CLIENTS, abusing
 
 COMMAND = [sys.executable, "-m", "globalpointer_training"]

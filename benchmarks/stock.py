@@ -4,7 +4,7 @@ from typing import Any
 
 from transformers import AutoModelForTokenClassification, AutoTokenizer, pipeline
 
-from modeling_globalpointer.backend import ACCELERATOR_BATCH_SIZE
+from modeling_globalpointer.answers.backend import ACCELERATOR_BATCH_SIZE
 
 CPU_BATCH_SIZE = 32
 

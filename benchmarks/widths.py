@@ -9,7 +9,7 @@ from accuracy import trained
 from globalpointer_training import evaluate, load_pipeline
 from harness import argument_parser, corpus, documents_of, texts_of
 from modeling_globalpointer import GlobalPointerPipeline
-from modeling_globalpointer.alignment import with_plain_widths
+from modeling_globalpointer.text.tokens import with_plain_widths
 
 FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)} | {0x20: 0x3000}
 CORPORA = ("queryner/dev.jsonl", "genia/dev.jsonl", "nerel/dev", "cluener/dev.json", "stockmark-ja/ner.json")

@@ -15,7 +15,7 @@ from globalpointer_training.fitting.options import TrainingOptions
 from globalpointer_training.formats.options import ReadingOptions
 from globalpointer_training.runtime.options import RunOptions
 from modeling_globalpointer.pipeline import PipelineOptions
-from modeling_globalpointer.settings import ModelSettings
+from modeling_globalpointer.text.settings import ModelSettings
 
 PAGE, STUB = Path(__file__).with_name("api.md"), Path(globalpointer_training.__file__).with_suffix(".pyi")
 SHARED = (ReadingOptions, RunOptions, TrainingOptions, ModelSettings)

@@ -45,10 +45,6 @@ def _register(modeling: ModuleType) -> None:
     AutoModel.register(config, model, exist_ok=True)
     PIPELINE_REGISTRY.register_pipeline("globalpointer-ner", modeling.GlobalPointerPipeline, AutoModel, type="text")
 
-    # These two make `save_pretrained` copy the code into the checkpoint.
-    config.register_for_auto_class()
-    model.register_for_auto_class("AutoModel")
-
 
 @when_imported("transformers")
 def _import_model(transformers: ModuleType) -> None:

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
-from .alignment import NO_EDGE
-from .batching import make_batch, pad
-from .pairs import has_token_types
-from .spans import PADDING
+from .text.batches import make_batch, padded
+from .text.pairs import has_token_types
+from .text.spans import PADDING
+from .text.tokens import NO_EDGE
 
 
 @dataclass
@@ -36,18 +36,20 @@ class DataCollatorForGlobalPointer:
         input_ids, offsets, targets, labels = (
             [window[name] for window in windows] for name in ("input_ids", "offset_mapping", "span_targets", "labels")
         )
-        arrays = make_batch(input_ids, pad(offsets, NO_EDGE, 2), self.tokenizer.pad_token_id)._asdict()
+        arrays = make_batch(input_ids, padded(offsets, NO_EDGE, 2), self.tokenizer.pad_token_id)._asdict()
         is_soft = any(len(rows) and len(rows[0]) == 4 for rows in targets)
-        arrays["span_targets"] = pad(targets, PADDING, 4, dtype=np.float32) if is_soft else pad(targets, PADDING, 3)
-        arrays["labels"] = pad(labels, PADDING, 7 if self.config.relation_types else 3)
+        arrays["span_targets"] = (
+            padded(targets, PADDING, 4, dtype=np.float32) if is_soft else padded(targets, PADDING, 3)
+        )
+        arrays["labels"] = padded(labels, PADDING, 7 if self.config.relation_types else 3)
         if self.config.relation_types:
-            arrays["start_mask"] = pad([window["start_mask"] for window in windows], 0, dtype=bool)
-            arrays["relation_targets"] = pad([window["relation_targets"] for window in windows], PADDING, 5)
+            arrays["start_mask"] = padded([window["start_mask"] for window in windows], 0, dtype=bool)
+            arrays["relation_targets"] = padded([window["relation_targets"] for window in windows], PADDING, 5)
             arrays["annotated_relations"] = np.array([window["annotated_relations"][0] for window in windows], bool)
         if self.config.context:
-            arrays["context_mask"] = pad([window["context_mask"] for window in windows], 0, dtype=bool)
+            arrays["context_mask"] = padded([window["context_mask"] for window in windows], 0, dtype=bool)
             if has_token_types(self.config):
-                arrays["token_type_ids"] = pad([window["token_type_ids"] for window in windows], 0)
+                arrays["token_type_ids"] = padded([window["token_type_ids"] for window in windows], 0)
         batch = {name: torch.from_numpy(array) for name, array in arrays.items() if array is not None}
         if not self.sparse:
             batch["span_targets"] = self._grid(batch["span_targets"], batch["input_ids"].shape[1])
@@ -63,10 +65,10 @@ class DataCollatorForGlobalPointer:
     def _earlier(self, rows: Sequence[Any]) -> Tensor:
         """Padded on the left, so that the last of each row is the window just before."""
         shape = self.config.memory_layers, self.config.window_length
-        padded = torch.full((len(rows), shape[0] * shape[1]), PADDING)
-        for row, ids in zip(padded, rows, strict=True):
+        earlier = torch.full((len(rows), shape[0] * shape[1]), PADDING)
+        for row, ids in zip(earlier, rows, strict=True):
             row[len(row) - len(ids) :] = torch.as_tensor(ids)
-        return padded.unflatten(1, shape)
+        return earlier.unflatten(1, shape)
 
     def _grid(self, rows: Tensor, length: int) -> Tensor:
         dtype = torch.float32 if rows.is_floating_point() else torch.bool

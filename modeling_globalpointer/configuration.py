@@ -1,15 +1,19 @@
 """The settings of a GlobalPointer model as a Transformers config."""
 
+import os
+import shutil
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
-from .markets import with_types
-from .options import InputError
-from .settings import FORMAT_VERSION, PLAIN_FORMAT, Settings, check_format, numbered_labels
+from .text.markets import with_types
+from .text.options import InputError
+from .text.settings import FORMAT_VERSION, PLAIN_FORMAT, Settings, check_format, numbered_labels
 from .workarounds import PipelineRoutes, attention_of
 
+SHIPPED_MODULE = "modeling_globalpointer"  # The one file of code in a checkpoint.
 DEFAULT_WINDOW_LENGTH, DEFAULT_CONTEXT_LENGTH = 512, 64
 OWN_SETTINGS = (
     "id2label",
@@ -96,6 +100,12 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
         if isinstance(given, Mapping) and "id2label" in config_dict:
             overrides["threshold"] = _carry_threshold(Settings.from_saved(config_dict), id2label, given)
         return super().from_dict(config_dict | overrides, **kwargs)
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
+        here, name = Path(__file__), f"{SHIPPED_MODULE}.py"
+        os.makedirs(save_directory, exist_ok=True)
+        shutil.copyfile(here if here.name == name else here.parent / "shipped" / name, Path(save_directory, name))
+        return super().save_pretrained(save_directory, *args, **kwargs)
 
     @property
     def capacity(self) -> int | None:

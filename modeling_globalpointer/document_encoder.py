@@ -1,22 +1,22 @@
 """From annotated documents to training windows."""
 
 import copy
+import logging
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
-from transformers.utils import logging
 
-from .alignment import NO_EDGE
-from .batching import token_types
-from .pairs import Pair, pairs_of
-from .relations import Relation, place_relations, relations_of
-from .spans import PADDING, Span, spans_of
-from .windows import Placement, Window, WindowCutter, place_entities
+from .answers.relations import Relation, place_relations, relations_of
+from .text.batches import token_types
+from .text.pairs import Pair, pairs_of
+from .text.spans import PADDING, Span, spans_of
+from .text.tokens import NO_EDGE
+from .text.windows import Placement, Window, WindowCutter, place_entities
 
-logger = logging.get_logger(__name__)
+logger = logging.getLogger(__name__)
 
 # `datasets` hashes a callable's state but not its code. Raise this when the windows change, to retire cached ones.
 _VERSION = 3

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import logging
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -9,14 +10,14 @@ from typing import Any
 
 import torch
 from transformers import AutoModel, PreTrainedConfig, PreTrainedModel
-from transformers.utils import cached_file, logging
+from transformers.utils import cached_file
 
 from .configuration import NEW_MODELS, OWN_SETTINGS, GlobalPointerConfig
-from .linking import RelationHead
-from .memory import Memory
-from .options import InputError
+from .nn.memory import Memory
+from .nn.relations import RelationHead
+from .text.options import InputError
 
-logger = logging.get_logger(__name__)
+logger = logging.getLogger(__name__)
 
 Source = str | os.PathLike[str]
 Loaded = tuple[PreTrainedModel, dict[str, Any]]

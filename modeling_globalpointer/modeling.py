@@ -1,6 +1,7 @@
 """The model: a stock encoder and a span head."""
 
 import inspect
+import logging
 import os
 from dataclasses import dataclass
 from functools import partial
@@ -9,24 +10,24 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedModel, initialization
-from transformers.utils import ModelOutput, logging
+from transformers.utils import ModelOutput
 
-from .aids import score_with_aids
-from .backend import MAX_SPANS_PER_TOKEN
-from .configuration import GlobalPointerConfig
-from .deberta import keep_rows_in_reach
-from .decoding import Decoded, tiled_decode
-from .heads import HEADS, SpanHead
-from .linking import RelationHead, decode_links, linkable_tokens
+from .answers.backend import MAX_SPANS_PER_TOKEN
+from .configuration import SHIPPED_MODULE, GlobalPointerConfig
 from .loading import load_checkpoint, load_encoder, read_saved_config
-from .memory import Memory
-from .objective import Gold, Scores
+from .nn.deberta import keep_rows_in_reach
+from .nn.decoding import Decoded, tiled_decode
+from .nn.heads import HEADS, SpanHead
+from .nn.memory import Memory
+from .nn.objective import Gold, Scores
+from .nn.relations import RelationHead, decode_links, linkable_tokens
+from .nn.scores import Candidates, SpanScores
+from .nn.training_aids import score_with_aids
 from .pipeline import GlobalPointerPipeline
-from .scores import Candidates, SpanScores
-from .settings import Threshold
+from .text.settings import Threshold
 from .workarounds import PipelineRoutes, refuse_stock_pipeline
 
-logger = logging.get_logger(__name__)
+logger = logging.getLogger(__name__)
 
 _MANY_TYPES = 200
 
@@ -131,8 +132,10 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
         return (model, info) if wants_info else model
 
     def save_pretrained(self, *args: Any, **kwargs: Any) -> Any:
-        # Set at each save, as `pipeline.save_pretrained` overwrites it. Naming the class also gets its file copied.
-        route = {"impl": f"pipeline.{GlobalPointerPipeline.__name__}", "pt": ["AutoModel"], "type": "text"}
+        # Set at each save, as an older checkpoint's name other files.
+        classes = {"AutoConfig": GlobalPointerConfig, "AutoModel": AutoModelForGlobalPointerNER}
+        self.config.auto_map = {auto: f"{SHIPPED_MODULE}.{own.__name__}" for auto, own in classes.items()}
+        route = {"impl": f"{SHIPPED_MODULE}.{GlobalPointerPipeline.__name__}", "pt": ["AutoModel"], "type": "text"}
         self.config.custom_pipelines = PipelineRoutes({"token-classification": route})
         return super().save_pretrained(*args, **kwargs)
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from transformers import Pipeline
 
-from .pipeline_options import PipelineOptions
-from .predictor import Predictor
-from .shapes import Entity, Form
-from .spans import Scored
+from .answers.pipeline_options import PipelineOptions
+from .answers.predictor import Predictor
+from .answers.shapes import Entity, Form
+from .text.spans import Scored
 from .torch_backend import TorchBackend
 
 
@@ -30,6 +30,11 @@ class GlobalPointerPipeline(Pipeline):
             raise ValueError("The pipeline needs the model's tokenizer.")
         self.options = PipelineOptions.parse({name: kwargs.get(name) for name in PipelineOptions.declared()})
         self.predictor = Predictor(TorchBackend(self.model), self.tokenizer, self.model.config, self.options)
+
+    def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
+        """The model saves the pipeline's code with its own. The base class would copy this module beside it."""
+        self.model.save_pretrained(save_directory, **kwargs)
+        self.tokenizer.save_pretrained(save_directory, **kwargs)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         PipelineOptions.parse(options)

@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel
 
-from .backend import ACCELERATOR_BATCH_SIZE, ACCELERATOR_BATCH_TOKENS, CPU_BATCH_SIZE, CPU_BATCH_TOKENS, Found
-from .batching import Batch
-from .kernels import attention_for_any_shape, gains_from_halves, products_in_halves
-from .pairs import has_token_types
-from .spans import PADDING
+from .answers.backend import ACCELERATOR_BATCH_SIZE, ACCELERATOR_BATCH_TOKENS, CPU_BATCH_SIZE, CPU_BATCH_TOKENS, Found
+from .nn.kernels import attention_for_any_shape
+from .text.batches import Batch
+from .text.pairs import has_token_types
+from .text.spans import PADDING
 
 
 class TorchBackend:
@@ -55,14 +55,12 @@ class TorchBackend:
         inputs = {name: torch.from_numpy(array).to(device) for name, array in arrays.items() if array is not None}
         if not has_token_types(self.model.config):
             inputs.pop("token_type_ids", None)
-        with torch.inference_mode(), attention_for_any_shape(), self._arithmetic(inputs["input_ids"]):
+        with torch.inference_mode(), attention_for_any_shape(), self._autocast():
             return module(**inputs, **options, return_dict=True)
 
-    def _arithmetic(self, input_ids: torch.Tensor) -> AbstractContextManager[Any]:
+    def _autocast(self) -> AbstractContextManager[Any]:
         """With no `autocast` of its own, a caller's stays in force."""
-        if self.autocast is not None:
-            return torch.autocast(input_ids.device.type, self.autocast)
-        return products_in_halves(self.model) if gains_from_halves(input_ids) else nullcontext()
+        return nullcontext() if self.autocast is None else torch.autocast(self.model.device.type, self.autocast)
 
 
 def _unpadded(spans: torch.Tensor, logits: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:

@@ -2,10 +2,10 @@
 
 from globalpointer_training.runtime.loading import load_predictor
 from globalpointer_training.runtime.options import RunOptions
-from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.settings import Settings
-from modeling_globalpointer.shapes import in_shape
-from modeling_globalpointer.spans import Span
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.answers.shapes import in_shape
+from modeling_globalpointer.text.settings import Settings
+from modeling_globalpointer.text.spans import Span
 from toys import LABELS, make_tokenizer
 
 

@@ -26,13 +26,13 @@ from globalpointer_training import (
     suggest,
     train,
 )
-from globalpointer_training.fitting import lessons
+from globalpointer_training.fitting.distill import texts as lessons
 from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor
 from modeling_globalpointer import DataCollatorForGlobalPointer, DocumentEncoder, GlobalPointerPipeline
-from modeling_globalpointer.batching import token_types
-from modeling_globalpointer.pairs import context_of
-from modeling_globalpointer.windows import WindowCutter
+from modeling_globalpointer.text.batches import token_types
+from modeling_globalpointer.text.pairs import context_of
+from modeling_globalpointer.text.windows import WindowCutter
 from toys import BRANDS, COLORS, ENCODERS, FILLERS, QUICK, XLM_R, document, found, make_model, quoted, write_jsonl
 
 MEANINGS = {"Watch": "BRAND", "Oslo": "CITY"}

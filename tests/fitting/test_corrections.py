@@ -2,8 +2,8 @@
 
 import pytest
 
-from globalpointer_training.fitting.sources import apply_corrections
-from globalpointer_training.fitting.spool import Spool
+from globalpointer_training.fitting.data.sources import apply_corrections
+from globalpointer_training.fitting.data.spool import Spool
 from globalpointer_training.formats.documents import DocumentReader
 from globalpointer_training.formats.options import ReadingOptions
 from toys import document

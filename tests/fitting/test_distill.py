@@ -5,10 +5,11 @@ import torch
 from transformers import AutoModel, BertTokenizer
 
 from globalpointer_training import InputError, distill, evaluate, load_pipeline, train
-from globalpointer_training.fitting import lessons, teaching
-from globalpointer_training.fitting.augmenting import Augmenter
-from globalpointer_training.fitting.students import save_student
-from globalpointer_training.fitting.teaching import SOFT_TARGET, taught, unlabelled
+from globalpointer_training.fitting.distill import texts as lessons
+from globalpointer_training.fitting.distill.students import save_student
+from globalpointer_training.fitting.distill.texts import Augmenter
+from globalpointer_training.fitting.weak_labels import pseudo_labels as teaching
+from globalpointer_training.fitting.weak_labels.pseudo_labels import SOFT_TARGET, taught, unlabelled
 from toys import ENCODERS, QUICK, document, encoder_config, found, make_model, queries, write_jsonl
 
 TEXTS = [item["text"] for item in queries(200, seed=6)]

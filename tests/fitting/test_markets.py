@@ -21,7 +21,7 @@ from globalpointer_training import (
     tune,
     view,
 )
-from globalpointer_training.fitting import lessons
+from globalpointer_training.fitting.distill import texts as lessons
 from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor
 from modeling_globalpointer.torch_backend import TorchBackend

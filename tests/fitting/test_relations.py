@@ -23,7 +23,7 @@ from globalpointer_training import (
     read_documents,
     train,
 )
-from globalpointer_training.fitting import lessons
+from globalpointer_training.fitting.distill import texts as lessons
 from globalpointer_training.formats.records import without
 from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor

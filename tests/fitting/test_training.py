@@ -15,13 +15,12 @@ from safetensors.torch import load_file
 from transformers import AutoModel, TrainerState, TrainingArguments
 
 from globalpointer_training import InputError, SpanMetrics, evaluate, load_pipeline, read_documents, train
-from globalpointer_training.fitting import spool
-from globalpointer_training.fitting.batches import LengthBatches, join_batches
+from globalpointer_training.fitting.data import spool
+from globalpointer_training.fitting.data.windows import LengthBatches, encode_windows, join_batches
 from globalpointer_training.fitting.embeddings import only_rows_in_use
 from globalpointer_training.fitting.progress import TrainingProgress
 from globalpointer_training.fitting.recipe import Statistics, choose_adapting_recipe
 from globalpointer_training.fitting.trainer import make_trainer
-from globalpointer_training.fitting.windows import encode_windows
 from globalpointer_training.formats.documents import DocumentReader
 from globalpointer_training.runtime.devices import pick_precision
 from modeling_globalpointer import AutoModelForGlobalPointerNER
@@ -256,7 +255,7 @@ def test_a_second_run_on_the_same_output_is_refused(encoder, dev_file, tmp_path,
         refused.append(True)
 
     refused = []
-    monkeypatch.setattr("globalpointer_training.fitting.training.summarise_recipe", start_another)
+    monkeypatch.setattr("globalpointer_training.fitting.train.summarise_recipe", start_another)
     train(dev_file, tmp_path, encoder=encoder, epochs=1)
     assert (refused, list(tmp_path.glob(".*")), (tmp_path / "model.safetensors").exists()) == ([True], [], True)
 

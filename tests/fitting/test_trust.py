@@ -7,9 +7,9 @@ import re
 import pytest
 
 from globalpointer_training import evaluate, read_documents, suggest, train
-from globalpointer_training.fitting import self_training
-from globalpointer_training.fitting.teaching import filled_in
-from globalpointer_training.fitting.trust import LabelSource
+from globalpointer_training.fitting.weak_labels import self_training
+from globalpointer_training.fitting.weak_labels.pseudo_labels import filled_in
+from globalpointer_training.fitting.weak_labels.trust import LabelSource
 from globalpointer_training.runtime.loading import load_predictor
 from toys import BRANDS, COLORS, FILLERS, QUICK, THINGS, document, queries, quoted, write_jsonl
 

@@ -11,9 +11,15 @@ import torch
 from transformers import AutoModel, TrainerState
 
 from globalpointer_training import InputError, evaluate, load_pipeline, train
-from globalpointer_training.fitting.holding import Rehearsal, Sharpening, freeze_settled, old_weights, untrained_weights
-from globalpointer_training.fitting.usual_tokens import UsualTokens
-from modeling_globalpointer.windows import WindowCutter
+from globalpointer_training.fitting.update.holding import (
+    Rehearsal,
+    Sharpening,
+    freeze_settled,
+    old_weights,
+    untrained_weights,
+)
+from globalpointer_training.fitting.update.usual_tokens import UsualTokens
+from modeling_globalpointer.text.windows import WindowCutter
 from toys import (
     BRANDS,
     COLORS,

@@ -7,8 +7,8 @@ from hypothesis import given, strategies
 
 from globalpointer_training.formats.matching import SearchableText, fold
 from globalpointer_training.formats.term_finder import TermFinder
-from globalpointer_training.runtime.catalogue import Catalogue
-from globalpointer_training.runtime.terms import Term
+from globalpointer_training.runtime.rules.catalogue import Catalogue
+from globalpointer_training.runtime.rules.terms import Term
 
 SAME_NAMES = {
     "case and width": [("Straße", "STRASSE"), ("acme", "ＡＣＭＥ"), ("ΟΔΟΣ", "οδος"), ("ナイギ", "ﾅｲｷﾞ")],

@@ -25,7 +25,7 @@ from globalpointer_training.formats.documents import DocumentReader
 from globalpointer_training.formats.options import ReadingOptions, WritingOptions
 from globalpointer_training.formats.texts import TextReader
 from globalpointer_training.formats.writing import write_with_progress
-from modeling_globalpointer.spans import Span
+from modeling_globalpointer.text.spans import Span
 from processes import python
 from toys import document, parse_jsonl, quoted, write_jsonl
 

@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from globalpointer_training import evaluate, load_pipeline, train
-from modeling_globalpointer.adversary import worst_move
+from modeling_globalpointer.nn.training_aids import worst_move
 from toys import ENCODERS, QUICK, found, make_model, queries
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")

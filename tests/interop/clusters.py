@@ -18,7 +18,7 @@ import globalpointer_training
 def note_loads_and_die_once(folder):
     """In a worker. Each model that is loaded leaves a file, and the first worker to reach its second batch dies."""
     from globalpointer_training.interop import arrow_batches
-    from modeling_globalpointer.predictor import Predictor
+    from modeling_globalpointer.answers.predictor import Predictor
 
     if hasattr(arrow_batches, "batches_run"):
         return

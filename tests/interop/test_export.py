@@ -11,8 +11,8 @@ import torch
 from globalpointer_training import InputError, embed, export, load_pipeline, train
 from globalpointer_training.interop import onnx_graph
 from globalpointer_training.interop.trimming import ENOUGH_TOKENS, trim_vocabulary
-from globalpointer_training.runtime.onnx_backend import OnnxBackend
-from modeling_globalpointer.batching import make_batch, pad
+from globalpointer_training.runtime.onnx.backend import OnnxBackend
+from modeling_globalpointer.text.batches import make_batch, padded
 from modeling_globalpointer.torch_backend import TorchBackend
 from toys import found, make_model, queries
 
@@ -42,7 +42,7 @@ def test_the_graph_gives_the_models_spans_at_any_size(kind, head_type, positions
         onnx_graph.write_graph(model, tmp_path / "model.onnx")
     exported, original = OnnxBackend(tmp_path / "model.onnx", model.config), TorchBackend(model)
     for lengths in ([2], [300, 9, 150]):
-        offsets = pad([[(index, index + 1) for index in range(length)] for length in lengths], -1, 2)
+        offsets = padded([[(index, index + 1) for index in range(length)] for length in lengths], -1, 2)
         batch = make_batch([np.random.default_rng(0).integers(5, 200, length) for length in lengths], offsets)
         ours, theirs = (by_span(backend.find(batch, [0, 0, 0])) for backend in (exported, original))
         shared = ours.keys() & theirs.keys()  # Each window keeps only its best, and rounding decides the last of them.

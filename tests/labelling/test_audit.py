@@ -4,7 +4,7 @@ import pytest
 
 from globalpointer_training import InputError, audit, view
 from globalpointer_training.labelling.auditing import _findings, deal_folds
-from modeling_globalpointer.spans import Span
+from modeling_globalpointer.text.spans import Span
 from toys import QUICK, document, parse_jsonl, queries, write_jsonl
 
 

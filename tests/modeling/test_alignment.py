@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 from transformers import AutoModel, AutoTokenizer
 
 from globalpointer_training import read_documents
-from modeling_globalpointer import DataCollatorForGlobalPointer, DocumentEncoder, GlobalPointerConfig, alignment
-from modeling_globalpointer.alignment import NO_EDGE, Aligner
-from modeling_globalpointer.decoding import tiled_decode
-from modeling_globalpointer.scores import Candidates, SpanScores
-from modeling_globalpointer.spans import PADDING, spans_of, trim
-from modeling_globalpointer.windows import WindowCutter, place_entities
+from modeling_globalpointer import DataCollatorForGlobalPointer, DocumentEncoder, GlobalPointerConfig
+from modeling_globalpointer.nn.decoding import tiled_decode
+from modeling_globalpointer.nn.scores import Candidates, SpanScores
+from modeling_globalpointer.text import tokens as alignment
+from modeling_globalpointer.text.spans import PADDING, spans_of, trim
+from modeling_globalpointer.text.tokens import NO_EDGE, Aligner
+from modeling_globalpointer.text.windows import WindowCutter, place_entities
 from toys import XLM_R, document, make_model, read_cases
 
 TOKENIZERS = [

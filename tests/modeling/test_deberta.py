@@ -13,7 +13,7 @@ from transformers import AutoModel
 
 from globalpointer_training.interop.onnx_graph import write_graph
 from modeling_globalpointer import AutoModelForGlobalPointerNER
-from modeling_globalpointer.deberta import AttentionInReach, keep_rows_in_reach
+from modeling_globalpointer.nn.deberta import AttentionInReach, keep_rows_in_reach
 from toys import LABELS, encoder_config, make_model
 
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import pad
 
-from modeling_globalpointer.linking import RelationHead, decode_links, link_loss
-from modeling_globalpointer.relations import FAINTEST_LINK
+from modeling_globalpointer.answers.relations import FAINTEST_LINK
+from modeling_globalpointer.nn.relations import RelationHead, decode_links, link_loss
 from toys import make_model
 
 

@@ -3,13 +3,13 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modeling_globalpointer import decoding, tiles
-from modeling_globalpointer.decoding import dense_decode, tiled_decode
-from modeling_globalpointer.heads import HEADS
-from modeling_globalpointer.loss import dense_loss, tiled_loss
-from modeling_globalpointer.positions import rotate
-from modeling_globalpointer.scores import Candidates, SpanScores
-from modeling_globalpointer.spans import PADDING
+from modeling_globalpointer.nn import decoding, tiles
+from modeling_globalpointer.nn.decoding import dense_decode, tiled_decode
+from modeling_globalpointer.nn.heads import HEADS
+from modeling_globalpointer.nn.loss import dense_loss, tiled_loss
+from modeling_globalpointer.nn.positions import rotate
+from modeling_globalpointer.nn.scores import Candidates, SpanScores
+from modeling_globalpointer.text.spans import PADDING
 from toys import read_cases
 
 

@@ -14,9 +14,9 @@ from modeling_globalpointer import (
     DocumentEncoder,
     GlobalPointerPipeline,
 )
-from modeling_globalpointer.heads import HEADS
-from modeling_globalpointer.relative import RelativePositions
-from modeling_globalpointer.scores import Candidates
+from modeling_globalpointer.nn.heads import HEADS
+from modeling_globalpointer.nn.positions import RelativePositions
+from modeling_globalpointer.nn.scores import Candidates
 from toys import ENCODERS, FILLERS, QUICK, introductions, make_model
 
 WINDOWS = {"window_length": 12, "window_overlap": 2}

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModel
 
 from modeling_globalpointer import AutoModelForGlobalPointerNER, GlobalPointerConfig
-from modeling_globalpointer.deberta import keep_rows_in_reach
+from modeling_globalpointer.nn.deberta import keep_rows_in_reach
 from toys import ENCODERS, LABELS, encoder_config, make_model
 
 IDS = torch.tensor([[2, 10, 11, 12, 13, 3], [2, 14, 3, 0, 0, 0]])

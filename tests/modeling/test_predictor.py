@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_loss import problems
 
-from globalpointer_training.runtime import array_decoding
-from modeling_globalpointer.batching import Batch, batch_by_length
-from modeling_globalpointer.decoding import tiled_decode
+from globalpointer_training.runtime.onnx import decoding as array_decoding
+from modeling_globalpointer.nn.decoding import tiled_decode
+from modeling_globalpointer.text.batches import Batch, batch_by_length
 from processes import python
 
 WITHOUT_TORCH = """
@@ -19,9 +19,9 @@ import sys
 sys.modules["torch"] = sys.modules["transformers"] = None
 import numpy as np
 from tokenizers import Tokenizer
-from modeling_globalpointer.backend import Found
-from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.settings import Settings
+from modeling_globalpointer.answers.backend import Found
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.text.settings import Settings
 
 class EveryToken:
     batch_size, batch_tokens, call_tokens, map = 64, 99, 99, map
@@ -68,12 +68,13 @@ def test_the_numpy_decoder_equals_the_torch_one(problem, threshold):
     np.testing.assert_allclose(np.sort(found.logits), expected.span_logits[used].sort().values, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("first", ["predictor", "configuration"])
+@pytest.mark.parametrize("first", ["answers.predictor", "configuration"])
 def test_the_package_is_whole_whichever_module_comes_first(first):
     script = (
         f"import globalpointer_training, modeling_globalpointer.{first}\n"
-        "import modeling_globalpointer.predictor, transformers\n"
-        "print(modeling_globalpointer.predictor.Plan.__name__, modeling_globalpointer.GlobalPointerConfig is type("
+        "import modeling_globalpointer.answers.predictor, transformers\n"
+        "print(modeling_globalpointer.answers.predictor.Plan.__name__, "
+        "modeling_globalpointer.GlobalPointerConfig is type("
         "transformers.AutoConfig.for_model('globalpointer')))"
     )
     assert python("-c", script) == "Plan True\n"

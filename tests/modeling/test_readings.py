@@ -16,10 +16,10 @@ from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor
 from globalpointer_training.runtime.options import RunOptions
 from modeling_globalpointer import GlobalPointerPipeline
-from modeling_globalpointer.covers import Cover
-from modeling_globalpointer.readings import best_readings
-from modeling_globalpointer.selection import log_odds, select
-from modeling_globalpointer.spans import Span
+from modeling_globalpointer.answers.covers import Cover
+from modeling_globalpointer.answers.readings import best_readings
+from modeling_globalpointer.answers.selection import log_odds, select
+from modeling_globalpointer.text.spans import Span
 from scripted import answer, engine, entities
 from toys import QUICK, document, found, make_model, queries, write_jsonl
 

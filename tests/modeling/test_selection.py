@@ -10,8 +10,8 @@ from transformers import AutoModel, AutoTokenizer
 
 from globalpointer_training import evaluate, load_pipeline, read_documents
 from modeling_globalpointer import GlobalPointerPipeline
-from modeling_globalpointer.selection import select
-from modeling_globalpointer.spans import Span
+from modeling_globalpointer.answers.selection import select
+from modeling_globalpointer.text.spans import Span
 from snippet import make_trainer
 from toys import found, make_model, quoted
 

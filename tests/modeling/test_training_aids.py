@@ -5,9 +5,8 @@ import torch
 from hypothesis import given
 from test_loss import as_rows, problems
 
-from modeling_globalpointer.adversary import worst_move
-from modeling_globalpointer.loss import dense_loss, tiled_loss
-from modeling_globalpointer.token_loss import TOKEN_PRIOR_LOGIT, token_losses
+from modeling_globalpointer.nn.loss import dense_loss, tiled_loss
+from modeling_globalpointer.nn.training_aids import TOKEN_PRIOR_LOGIT, token_losses, worst_move
 from toys import ENCODERS, make_model
 
 BATCH = {

@@ -20,7 +20,7 @@ import globalpointer_training
 import modeling_globalpointer
 from globalpointer_training import embed, export, load_pipeline, predict, prelabel, read_documents, train, tune
 from globalpointer_training.cli.parser import build_parser
-from modeling_globalpointer.settings import Settings
+from modeling_globalpointer.text.settings import Settings
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
 from loopback_llm import quotations_of, running_llm

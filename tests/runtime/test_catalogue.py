@@ -6,8 +6,8 @@ from hypothesis import given, strategies
 from rapidfuzz.distance import Indel
 
 from globalpointer_training import InputError, predict
-from globalpointer_training.runtime.catalogue import Catalogue
-from globalpointer_training.runtime.terms import read_terms
+from globalpointer_training.runtime.rules.catalogue import Catalogue
+from globalpointer_training.runtime.rules.terms import read_terms
 from toys import parse_jsonl, write_jsonl
 
 TERMS = "term,label,id\nAcmee,BRAND,007\nNorvik,BRAND,1e3\nred,PRODUCT,NA\nblue,COLOR,\n"

@@ -6,7 +6,7 @@ import pytest
 
 from globalpointer_training.analysis.gate import Gate
 from globalpointer_training.analysis.verdicts import Judged
-from modeling_globalpointer.spans import Span
+from modeling_globalpointer.text.spans import Span
 from toys import document, write_jsonl
 
 GOLD = [Span(0, 1, "A"), Span(2, 3, "A")]

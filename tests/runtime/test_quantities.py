@@ -11,9 +11,9 @@ from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor
 from globalpointer_training.runtime.options import RunOptions
 from globalpointer_training.runtime.quantities.reading import Quantities
-from modeling_globalpointer.answers import Answer
-from modeling_globalpointer.pairs import Pair
-from modeling_globalpointer.spans import Span
+from modeling_globalpointer.answers.answer import Answer
+from modeling_globalpointer.text.pairs import Pair
+from modeling_globalpointer.text.spans import Span
 from scripted import engine, entities
 
 OUNCE, FLUID_OUNCE, INCH = 0.028349523125, 0.0295735295625, 0.0254

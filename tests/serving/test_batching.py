@@ -10,12 +10,12 @@ import torch
 from servers import Gate, approximately, receive, serving, wait_until
 
 from globalpointer_training import load_pipeline
-from globalpointer_training.serving.admission import Holding
-from globalpointer_training.serving.batcher import Batcher
-from globalpointer_training.serving.costs import Meter
-from globalpointer_training.serving.inference import infer
-from globalpointer_training.serving.jobs import Job
-from modeling_globalpointer.pairs import Pair
+from globalpointer_training.serving.limits.admission import Reservation
+from globalpointer_training.serving.limits.costs import Meter
+from globalpointer_training.serving.scheduling.batcher import Batcher
+from globalpointer_training.serving.scheduling.inference import infer
+from globalpointer_training.serving.scheduling.jobs import Job
+from modeling_globalpointer.text.pairs import Pair
 from toys import found, make_model, queries
 
 TEXT = "buy red Acme boots"
@@ -73,7 +73,7 @@ def test_long_texts_together_get_one_clients_share(server, monkeypatch, long_tex
             piece.settle({})
 
     def ask(text):
-        meter = Meter([Pair(text)], service.limits, Holding(service.admission))
+        meter = Meter([Pair(text)], service.limits, Reservation(service.admission))
         batcher.queue.put(Job([Pair(text)], service.plan, meter))
 
     async def eight_clients_with_short_texts():
@@ -84,7 +84,7 @@ def test_long_texts_together_get_one_clients_share(server, monkeypatch, long_tex
                 ask("red Acme hat " * 6)
             batcher._run_round()
 
-    monkeypatch.setattr("globalpointer_training.serving.batcher.infer", infer)
+    monkeypatch.setattr("globalpointer_training.serving.scheduling.batcher.infer", infer)
     asyncio.run(eight_clients_with_short_texts())
     assert tokens[True] / (tokens[False] / 8) == pytest.approx(1, rel=0.25)
 
@@ -108,7 +108,7 @@ def test_a_free_core_begins_the_next_round_while_another_is_still_busy(server, m
 
     with ThreadPoolExecutor(3) as pool:
         monkeypatch.setattr(server.service.predictor.backend, "map", pool.map)
-        monkeypatch.setattr("globalpointer_training.serving.batcher.infer", slow_on_long_windows)
+        monkeypatch.setattr("globalpointer_training.serving.scheduling.batcher.infer", slow_on_long_windows)
         slow = pool.submit(server.answer, "/", {"inputs": [TEXT, "red hat " * 100]})
         assert has_begun.wait(30)
         assert server.answer("/", {"inputs": TEXT})

@@ -8,10 +8,10 @@ import pytest
 from servers import LABEL_CONFIG, Gate, serving
 
 from globalpointer_training.runtime.options import CatalogueOptions, RunOptions
-from globalpointer_training.serving import label_studio_routes
 from globalpointer_training.serving.options import Limits
+from globalpointer_training.serving.routes import label_studio as label_studio_routes
 from globalpointer_training.serving.server import load_service
-from modeling_globalpointer.options import option
+from modeling_globalpointer.text.options import option
 
 TEXT = "buy red Acme boots"
 

@@ -11,7 +11,7 @@ import pytest
 from servers import Gate, receive, serving, serving_in_a_process, wait_until
 
 from globalpointer_training.serving import server as server_module
-from globalpointer_training.serving.quiet_log import LINES_A_MINUTE, Throttle
+from globalpointer_training.serving.limits.quiet_log import LINES_A_MINUTE, Throttle
 from toys import queries
 
 TEXT = "buy red Acme boots"
@@ -235,7 +235,7 @@ def test_on_sigterm_it_finishes_what_it_accepted_and_has_logged_little(exported,
 ENDLESS_BATCH = """
 import sys
 from globalpointer_training.cli import main
-from globalpointer_training.runtime.onnx_backend import OnnxBackend
+from globalpointer_training.runtime.onnx.backend import OnnxBackend
 from globalpointer_training.serving import server
 
 def find(*arguments, once=OnnxBackend.find):

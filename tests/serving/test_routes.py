@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from servers import LABEL_CONFIG, approximately, serving
 
 from globalpointer_training import embed, load_pipeline
-from modeling_globalpointer.spans import Span
+from modeling_globalpointer.text.spans import Span
 from processes import TESTS
 from toys import found, queries
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from modeling_globalpointer.pairs import market_of
+from modeling_globalpointer.text.pairs import market_of
 
 from .bootstrap import Outcomes
 from .groups import NO_GROUP

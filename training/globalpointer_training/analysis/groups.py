@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from modeling_globalpointer.pairs import value_at
+from modeling_globalpointer.text.pairs import value_at
 
 NO_GROUP = "(none)"
 

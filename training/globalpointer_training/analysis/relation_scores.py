@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from modeling_globalpointer.relations import Relation
+from modeling_globalpointer.answers.relations import Relation
 
 from ..core.document import gold_relations, has_relations
 from .scores import Tally

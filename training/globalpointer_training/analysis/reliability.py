@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from modeling_globalpointer.spans import spans_of
+from modeling_globalpointer.text.spans import spans_of
 
 from .verdicts import Judged
 

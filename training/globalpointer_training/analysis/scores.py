@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from statistics import fmean
 from typing import Any
 
-from modeling_globalpointer.relations import Relation
-from modeling_globalpointer.spans import Span
+from modeling_globalpointer.answers.relations import Relation
+from modeling_globalpointer.text.spans import Span
 
 RATES = ("precision", "recall", "f1")
 

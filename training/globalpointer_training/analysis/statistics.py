@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
-from modeling_globalpointer.pairs import market_of, pair_of
+from modeling_globalpointer.text.pairs import market_of, pair_of
 
 from ..core.document import Document, has_relations
 

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
-from modeling_globalpointer.pairs import pair_of
-from modeling_globalpointer.relations import Relation, place_relations
-from modeling_globalpointer.spans import Span
-from modeling_globalpointer.windows import PAST_WINDOW, Window, WindowCutter, place_entities
+from modeling_globalpointer.answers.relations import Relation, place_relations
+from modeling_globalpointer.text.pairs import pair_of
+from modeling_globalpointer.text.spans import Span
+from modeling_globalpointer.text.windows import PAST_WINDOW, Window, WindowCutter, place_entities
 
 from ..core.document import Document, gold_relations, gold_spans, has_relations
 from .statistics import spread

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import regex
 
-from modeling_globalpointer.splitting import SPELT_OUT
+from modeling_globalpointer.text.tokens import SPELT_OUT
 
 CHEAP_GROWTH, WORTHWHILE_RECALL = 1.1, 0.1
 _MANY_WORDS, _ENOUGH_ENTITIES = 1000, 100

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from modeling_globalpointer.relations import Relation
-from modeling_globalpointer.shapes import Entity
-from modeling_globalpointer.spans import Span
+from modeling_globalpointer.answers.relations import Relation
+from modeling_globalpointer.answers.shapes import Entity
+from modeling_globalpointer.text.spans import Span
 
 from ..core.document import Document
 

@@ -6,7 +6,7 @@ from dataclasses import Field
 from importlib.metadata import version
 from typing import Any
 
-from modeling_globalpointer.options import types_of
+from modeling_globalpointer.text.options import types_of
 
 from ..core.signatures import groups_of, help_of
 from .commands import COMMANDS, Command, resolve

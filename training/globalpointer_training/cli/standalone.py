@@ -1,7 +1,7 @@
 """`python EXPORT predict` and `python EXPORT serve`. An export carries this module and all that it imports."""
 
 from ..core.outputs import STANDARD_STREAM
-from ..runtime.prediction import predict
+from ..runtime.predict import predict
 from ..serving.server import serve
 from . import run_command
 from .commands import COMMANDS

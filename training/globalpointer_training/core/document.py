@@ -3,10 +3,10 @@
 from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any, NotRequired, TypedDict, cast
 
-from modeling_globalpointer.answers import Answer
-from modeling_globalpointer.relations import Related, Relation, is_relation, numbered, relations_of
-from modeling_globalpointer.shapes import Entity, in_shape, text_keys
-from modeling_globalpointer.spans import Scored, Span, spans_of
+from modeling_globalpointer.answers.answer import Answer
+from modeling_globalpointer.answers.relations import Related, Relation, is_relation, numbered, relations_of
+from modeling_globalpointer.answers.shapes import Entity, in_shape, text_keys
+from modeling_globalpointer.text.spans import Scored, Span, spans_of
 
 from .errors import InputError
 

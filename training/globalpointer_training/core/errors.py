@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from modeling_globalpointer.options import InputError as InputError
+from modeling_globalpointer.text.options import InputError as InputError
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

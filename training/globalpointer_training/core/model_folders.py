@@ -27,7 +27,7 @@ MODEL_FILES = (
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "tokenizer.model"),
     *("vocab.txt", "vocab.json", "merges.txt", "spm.model", "sentencepiece.bpe.model"),
     *(HANDLER, REQUIREMENTS, MAIN, STANDALONE_CODE),
-    *(path.name for path in MODEL_CODE.glob("*.py")),
+    "modeling_globalpointer.py",
 )
 
 # A folder with one of these is a model's, or a project of the user's whose file would be lost.

@@ -8,7 +8,7 @@ from dataclasses import Field, make_dataclass
 from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 
-from modeling_globalpointer.options import Options, option, refuse_unknown
+from modeling_globalpointer.text.options import Options, option, refuse_unknown
 
 Result = TypeVar("Result")
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
-from modeling_globalpointer.options import option
+from modeling_globalpointer.text.options import option
 
 from ..core.document import Document
 from ..core.signatures import OVERWRITE, with_options
-from ..fitting.training import train
-from ..runtime.prediction import predict
+from ..fitting.train import train
+from ..runtime.predict import predict
 
 ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 UNSEEN_TEXTS = (

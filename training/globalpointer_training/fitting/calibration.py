@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modeling_globalpointer.confidence import ENTITY_WEIGHTS, TEXT_WEIGHTS, Evidence, Features, evidence_of
-from modeling_globalpointer.markets import MAX_MARKETS
-from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.selection import chosen_among
-from modeling_globalpointer.spans import sigmoid
+from modeling_globalpointer.answers.confidence import Evidence, Features, evidence_of
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.answers.selection import chosen_among
+from modeling_globalpointer.text.markets import MAX_MARKETS
+from modeling_globalpointer.text.settings import ENTITY_WEIGHTS, TEXT_WEIGHTS
+from modeling_globalpointer.text.spans import sigmoid
 
 from ..analysis.verdicts import Judged
 from ..core.document import is_annotated

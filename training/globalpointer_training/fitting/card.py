@@ -10,7 +10,7 @@ from typing import Any
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from transformers import PreTrainedConfig, Trainer
 
-from modeling_globalpointer.settings import ModelSettings
+from modeling_globalpointer.text.settings import ModelSettings
 from modeling_globalpointer.workarounds import replace_card_writer
 
 from ..analysis.reports import score_rows

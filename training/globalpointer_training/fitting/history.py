@@ -6,7 +6,7 @@ from typing import Any
 
 from ..core.outputs import Source
 from ..runtime.model_files import is_trained, read_config
-from .spool import Spool
+from .data.spool import Spool
 
 
 def extended_history(

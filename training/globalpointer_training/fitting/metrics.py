@@ -9,9 +9,9 @@ import numpy as np
 from transformers import EvalPrediction, PreTrainedConfig
 from transformers.utils import logging
 
-from modeling_globalpointer.relations import Relation, links_of, relate
-from modeling_globalpointer.selection import select
-from modeling_globalpointer.spans import PADDING, Scored, Span, sigmoid
+from modeling_globalpointer.answers.relations import Relation, links_of, relate
+from modeling_globalpointer.answers.selection import select
+from modeling_globalpointer.text.spans import PADDING, Scored, Span, sigmoid
 
 from ..analysis.scores import RATES, Tally
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from modeling_globalpointer.options import Options, option
+from modeling_globalpointer.text.options import Options, option
 
 from ..core.signatures import OVERWRITE
 from ..runtime.options import PRECISION

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from modeling_globalpointer.batching import batch_by_length
-from modeling_globalpointer.spans import logit
+from modeling_globalpointer.text.batches import batch_by_length
+from modeling_globalpointer.text.spans import logit
 
 from .options import TrainingOptions
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from torch import nn
 from transformers import EvalPrediction, PreTrainedModel, PreTrainedTokenizerBase, Trainer, set_seed
 
-from modeling_globalpointer.kernels import attention_for_any_shape
-from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.settings import Settings
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.nn.kernels import attention_for_any_shape
+from modeling_globalpointer.text.settings import Settings
+from modeling_globalpointer.text.windows import Window
 from modeling_globalpointer.torch_backend import TorchBackend
-from modeling_globalpointer.windows import Window
 
 from ..analysis.groups import NO_GROUP
 from ..analysis.scores import Tally
@@ -27,6 +27,8 @@ from ..runtime.model_files import read_config
 from ..runtime.pretrained import load_model, quietly, save_model
 from ..runtime.processes import processes
 from .card import model_card
+from .data.spool import Spool
+from .data.windows import encode_windows, token_ids
 from .embeddings import only_rows_in_use
 from .lora import add_lora
 from .metrics import SpanMetrics
@@ -34,9 +36,7 @@ from .options import TrainingOptions
 from .recipe import Recipe
 from .resuming import SaveRegularly, train_or_resume
 from .sharing import create_repository, upload
-from .spool import Spool
 from .trainer import build_trainer, integrations
-from .windows import encode_windows, token_ids
 
 logger = logging.getLogger(__name__)
 

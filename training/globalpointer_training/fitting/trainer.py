@@ -12,19 +12,18 @@ from transformers.integrations import TensorBoardCallback, get_reporting_integra
 from transformers.trainer_callback import PrinterCallback
 
 from modeling_globalpointer import DataCollatorForGlobalPointer
-from modeling_globalpointer.settings import Settings
-from modeling_globalpointer.windows import Window
+from modeling_globalpointer.text.settings import Settings
+from modeling_globalpointer.text.windows import Window
 
 from ..core.errors import InputError
 from ..runtime.devices import gpus_of_process
 from ..runtime.processes import processes
-from .batches import LengthBatches, join_batches
-from .holding import Averaging, Rehearsal, Sharpening, freeze_settled, old_weights, untrained_weights
+from .data.windows import LengthBatches, join_batches, window_lengths
 from .metrics import SpanMetrics
 from .progress import TrainingProgress
 from .recipe import Recipe
 from .resuming import SaveRegularly
-from .windows import window_lengths
+from .update.holding import Averaging, Rehearsal, Sharpening, freeze_settled, old_weights, untrained_weights
 
 WARMUP_SHARE = 0.1
 WEIGHT_DECAY = 0.01

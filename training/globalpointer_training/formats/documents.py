@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain, product
 from typing import Any, NamedTuple
 
-from modeling_globalpointer.settings import MAX_TYPES
+from modeling_globalpointer.text.settings import MAX_TYPES
 
 from ..core.document import Document, make_document
 from ..core.errors import InputError

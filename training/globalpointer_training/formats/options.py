@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from modeling_globalpointer.options import Options, option
+from modeling_globalpointer.text.options import Options, option
 
 from ..core.hub_names import at_revision
 from ..core.outputs import Source

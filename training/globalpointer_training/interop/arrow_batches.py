@@ -7,10 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from modeling_globalpointer.pairs import CONTEXT, MARKET
-from modeling_globalpointer.plan import Plan
-from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.settings import Settings
+from modeling_globalpointer.answers.plan import Plan
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.text.pairs import CONTEXT, MARKET
+from modeling_globalpointer.text.settings import Settings
 
 from ..core.document import with_predictions
 from ..core.errors import InputError

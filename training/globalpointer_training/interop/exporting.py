@@ -7,13 +7,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from modeling_globalpointer.batching import batch_by_length, batch_of
-from modeling_globalpointer.options import SHARE, option
-from modeling_globalpointer.pairs import Pair
-from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.relations import Related
-from modeling_globalpointer.spans import Scored
-from modeling_globalpointer.windows import WindowCutter
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.answers.relations import Related
+from modeling_globalpointer.text.batches import batch_by_length, batch_of
+from modeling_globalpointer.text.options import SHARE, option
+from modeling_globalpointer.text.pairs import Pair
+from modeling_globalpointer.text.spans import Scored
+from modeling_globalpointer.text.windows import WindowCutter
 
 from ..analysis.reliability import calibration_error
 from ..analysis.scores import Tally
@@ -25,7 +25,7 @@ from ..fitting.calibration import NOT_CARRIED
 from ..formats.options import ReadingOptions, claim_revision
 from ..formats.texts import TextReader
 from ..runtime.model_files import is_export, model_folder
-from ..runtime.onnx_backend import load_export
+from ..runtime.onnx.backend import load_export
 from .standalone import add_standalone_code
 
 logger = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from modeling_globalpointer.options import option
+from modeling_globalpointer.text.options import option
 
 from ..core.errors import InputError
 from ..core.hub_names import at_revision

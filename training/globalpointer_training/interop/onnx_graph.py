@@ -14,11 +14,11 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from modeling_globalpointer.deberta import constant_tables
-from modeling_globalpointer.pairs import has_token_types
-from modeling_globalpointer.positions import waves
+from modeling_globalpointer.nn.deberta import constant_tables
+from modeling_globalpointer.nn.positions import waves
+from modeling_globalpointer.text.pairs import has_token_types
 
-from ..runtime.onnx_backend import FACTORS, INPUTS, LINK_FACTORS, VECTORS
+from ..runtime.onnx.backend import FACTORS, INPUTS, LINK_FACTORS, VECTORS
 from .graph_editing import RUNTIME_DOMAIN, GraphEditor
 
 _UNTURNED, _WAVES = ("unturned_query", "unturned_key"), ("cosines", "sines")

@@ -12,9 +12,9 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from modeling_globalpointer.batching import Batch
+from modeling_globalpointer.text.batches import Batch
 
-from ..runtime.onnx_backend import INPUTS, graph_inputs
+from ..runtime.onnx.backend import INPUTS, graph_inputs
 from .graph_editing import RUNTIME_DOMAIN, GraphEditor
 
 # With all 8 bits, sums overflow silently on CPUs that lack VNNI, wherever the file may be served.

@@ -10,12 +10,12 @@ from typing import Any
 from spacy.language import Language
 from spacy.tokens import Doc, SpanGroup
 
-from modeling_globalpointer.answers import Answer
-from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.relations import Related, numbered
-from modeling_globalpointer.selection import FLAT_OVERLAPS
-from modeling_globalpointer.shapes import text_keys
-from modeling_globalpointer.spans import Scored, outer_first
+from modeling_globalpointer.answers.answer import Answer
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.answers.relations import Related, numbered
+from modeling_globalpointer.answers.shapes import text_keys
+from modeling_globalpointer.text.settings import FLAT_OVERLAPS
+from modeling_globalpointer.text.spans import Scored, outer_first
 
 from ..core.model_folders import files_that_run, replacing_model
 from ..runtime.loading import load_predictor

@@ -9,8 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.settings import Settings
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.text.settings import Settings
 
 from ..core.errors import InputError, import_extra
 from ..core.hub_names import at_revision

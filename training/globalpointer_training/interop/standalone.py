@@ -46,7 +46,7 @@ def _carried_files() -> Iterator[tuple[Path, bytes]]:
         if source not in carried and source not in _NEVER_RUN:
             carried.add(source)
             waiting += _imported_by(source, package=".".join(source.parent.relative_to(root).parts))
-            beside = source.parent.iterdir() if source.name == "__init__.py" else ()
+            beside = [*source.parent.glob("*"), *source.parent.glob("static/*")] if source.name == "__init__.py" else ()
             for path in (source, *(path for path in beside if path.suffix in _ASSETS)):
                 yield path.relative_to(root), path.read_bytes()
     yield Path(MODEL_CODE.name, "__init__.py"), b'"""The text layer alone, which has nothing to register."""\n'

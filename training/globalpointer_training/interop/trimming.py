@@ -11,7 +11,7 @@ from typing import Any
 from tokenizers import Tokenizer
 from torch import nn
 
-from modeling_globalpointer.windows import WindowCutter
+from modeling_globalpointer.text.windows import WindowCutter
 
 from ..core.errors import InputError
 

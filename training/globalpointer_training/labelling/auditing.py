@@ -9,10 +9,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from modeling_globalpointer.options import option
-from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.settings import ModelSettings
-from modeling_globalpointer.spans import Scored, Span
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.text.options import option
+from modeling_globalpointer.text.settings import ModelSettings
+from modeling_globalpointer.text.spans import Scored, Span
 
 from ..analysis.scores import Tally
 from ..analysis.verdicts import judge
@@ -20,9 +20,9 @@ from ..core.document import Document, gold_spans, is_annotated
 from ..core.errors import InputError
 from ..core.outputs import protect_inputs
 from ..core.signatures import group, with_options
+from ..fitting.data.sources import keys_about_texts
 from ..fitting.options import DATA_OPTIONS, ENCODER, OUTPUT_OPTIONS, TrainingOptions
-from ..fitting.sources import keys_about_texts
-from ..fitting.training import train
+from ..fitting.train import train
 from ..formats.documents import DocumentReader
 from ..formats.matching import fold
 from ..formats.options import ReadingOptions, WritingOptions, claim_revision

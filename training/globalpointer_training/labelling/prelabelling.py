@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from modeling_globalpointer.options import option
+from modeling_globalpointer.text.options import option
 
 from ..core.document import Document, with_predictions
 from ..core.errors import InputError
@@ -16,7 +16,7 @@ from ..formats.options import ReadingOptions, WritingOptions
 from ..formats.term_finder import TermFinder
 from ..formats.texts import TextReader
 from ..formats.writing import output_format, write_with_progress
-from ..runtime.terms import read_terms
+from ..runtime.rules.terms import read_terms
 from .llm.asking import Asker
 from .llm.kept_answers import answers_path
 from .llm.marking import marked_by_llm

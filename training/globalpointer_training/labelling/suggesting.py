@@ -7,13 +7,13 @@ from typing import Any
 
 from tqdm import tqdm
 
-from modeling_globalpointer.options import option
+from modeling_globalpointer.text.options import option
 
 from ..core.document import Document, is_trusted
 from ..core.errors import InputError
 from ..core.outputs import protect_inputs
 from ..core.signatures import with_options
-from ..fitting.sources import each_source
+from ..fitting.data.sources import each_source
 from ..formats.annotations.kinds import kind_of
 from ..formats.annotations.span_lists import NO_ANNOTATION
 from ..formats.containers.rows import Rows
@@ -25,7 +25,7 @@ from ..formats.writing import output_format, write_with_progress
 from ..runtime.loading import Model, load_predictor
 from ..runtime.options import RunOptions
 from ..runtime.picking import SHORTLIST_PER_PICK, mean_vectors, most_uncertain, pick_diverse, text_key
-from ..runtime.prediction import predicted
+from ..runtime.predict import predicted
 from ..runtime.processes import is_first_process, refuse_shared_stdin
 from .provenance import BY_MODEL, for_format
 

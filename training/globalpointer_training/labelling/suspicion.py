@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from modeling_globalpointer.spans import Scored, Span
+from modeling_globalpointer.text.spans import Scored, Span
 
 # A model often fails to find a right label, and is seldom sure of a wrong one.
 _WEIGHT_OF_DOUBT = 0.5

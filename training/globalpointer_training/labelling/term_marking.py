@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from ..core.document import Document
 from ..formats.term_finder import TermFinder
-from ..runtime.terms import Term
+from ..runtime.rules.terms import Term
 from .provenance import BY_TERMS
 
 logger = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from modeling_globalpointer.plan import Plan
+from modeling_globalpointer.answers.plan import Plan
 
 from ..core.document import Document, with_keys
 from ..formats.records import as_text

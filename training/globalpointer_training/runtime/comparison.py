@@ -10,10 +10,10 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from modeling_globalpointer.plan import Plan
-from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.relations import Related
-from modeling_globalpointer.spans import Scored, spans_of
+from modeling_globalpointer.answers.plan import Plan
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.answers.relations import Related
+from modeling_globalpointer.text.spans import Scored, spans_of
 
 from ..analysis.verdicts import Judged
 from ..core.document import Document, gold_relations, gold_spans, has_relations, is_annotated, with_predictions

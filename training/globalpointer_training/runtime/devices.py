@@ -2,7 +2,7 @@
 
 import torch
 
-from modeling_globalpointer.kernels import cpu_capabilities
+from modeling_globalpointer.nn.kernels import cpu_capabilities
 
 from ..core.errors import InputError
 from .processes import processes

@@ -4,9 +4,9 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from modeling_globalpointer.answers import Answer
-from modeling_globalpointer.confidence import Calibration, fit_for
-from modeling_globalpointer.pairs import Pair
+from modeling_globalpointer.answers.answer import Answer
+from modeling_globalpointer.answers.confidence import Calibration, fit_for
+from modeling_globalpointer.text.pairs import Pair
 
 LEAST_TEXTS = 20
 # A mean is far from the usual one if it differs by this many standard deviations, and by this many standard errors.

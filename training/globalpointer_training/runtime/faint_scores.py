@@ -1,7 +1,7 @@
 """The scores of spans that a model considered, and not only of those that it chose."""
 
-from modeling_globalpointer.plan import Plan, PredictionOptions
-from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.answers.plan import Plan, PredictionOptions
+from modeling_globalpointer.answers.predictor import Predictor
 
 
 def faint_plan(predictor: Predictor, faintest: float) -> Plan:

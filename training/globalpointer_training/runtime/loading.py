@@ -7,14 +7,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from modeling_globalpointer.pairs import MARKET
-from modeling_globalpointer.plan import PredictionOptions
-from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.settings import Settings
+from modeling_globalpointer.answers.plan import PredictionOptions
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.text.pairs import MARKET
+from modeling_globalpointer.text.settings import Settings
 
 from ..core.errors import InputError, import_extra
 from .model_files import is_export, model_folder
-from .onnx_backend import load_export
+from .onnx.backend import load_export
 from .options import RunOptions
 from .quantities import type_and_base
 
@@ -72,7 +72,7 @@ def is_as_tuned(predictor: Predictor, options: RunOptions, shape: str = "entitie
 
 def use_rules(predictor: Predictor, source: Any) -> None:
     """If they cannot be read, the predictor stays as it was."""
-    from .rules import RuleBook
+    from .rules.rule_book import RuleBook
 
     predictor.rules = rules = RuleBook(source, predictor.settings)
     if rules.has_markets:

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from modeling_globalpointer.options import SHARE, Options, option, split_names
-from modeling_globalpointer.plan import PredictionOptions
+from modeling_globalpointer.answers.plan import PredictionOptions
+from modeling_globalpointer.text.options import SHARE, Options, option, split_names
 
 PRECISION = option("auto", "auto is half precision where the device has it", choices=("auto", "fp32", "bf16", "fp16"))
 AGAINST = option(None, "an older model, or its predictions, to compare with", metavar="OLD")

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from modeling_globalpointer.answers import Answer
-from modeling_globalpointer.pairs import context_of
-from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.spans import Scored
+from modeling_globalpointer.answers.answer import Answer
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.text.pairs import context_of
+from modeling_globalpointer.text.spans import Scored
 
 from ..core.document import Document
 from ..formats.matching import fold

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from modeling_globalpointer import GlobalPointerPipeline
+from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.pipeline import PipelineOptions
-from modeling_globalpointer.predictor import Predictor
 from modeling_globalpointer.torch_backend import TorchBackend
 
 from ..core.hub_names import at_revision
@@ -16,7 +16,7 @@ from ..core.signatures import REVISION, with_options
 from .devices import HALF_DTYPES, pick_device, pick_precision
 from .loading import configured
 from .model_files import is_export, model_folder
-from .onnx_backend import load_export
+from .onnx.backend import load_export
 from .options import RunOptions
 from .pretrained import STOCK_TOKENS, load_config, load_model, load_tokenizer
 

@@ -10,7 +10,7 @@ from transformers.utils import logging
 from modeling_globalpointer import AutoModelForGlobalPointerNER, GlobalPointerConfig
 from modeling_globalpointer.configuration import NEW_MODELS
 from modeling_globalpointer.loading import note_intended_length
-from modeling_globalpointer.windows import WindowCutter
+from modeling_globalpointer.text.windows import WindowCutter
 
 from ..core.hub_names import split_revision
 from ..core.model_folders import CONFIG, WEIGHTS

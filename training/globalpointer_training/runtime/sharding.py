@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, tee
 from typing import Any
 
-from modeling_globalpointer.pairs import Pair
-from modeling_globalpointer.plan import Plan
-from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.spans import Scored
+from modeling_globalpointer.answers.plan import Plan
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.text.pairs import Pair
+from modeling_globalpointer.text.spans import Scored
 
 from ..core.document import Document, blocks
 from .processes import process_count, processes

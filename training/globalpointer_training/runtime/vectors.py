@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from modeling_globalpointer.alignment import NO_EDGE
-from modeling_globalpointer.options import option
-from modeling_globalpointer.pairs import Pair, pair_of
-from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.spans import Scored, Span, outer_first
-from modeling_globalpointer.windows import Placement, Window, place_entities
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.text.options import option
+from modeling_globalpointer.text.pairs import Pair, pair_of
+from modeling_globalpointer.text.spans import Scored, Span, outer_first
+from modeling_globalpointer.text.tokens import NO_EDGE
+from modeling_globalpointer.text.windows import Placement, Window, place_entities
 
 from ..core.errors import InputError
 from ..core.outputs import Source, open_output, protect_inputs

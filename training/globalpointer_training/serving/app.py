@@ -10,25 +10,25 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from . import answers, entity_routes, info_route, label_studio_routes, vector_routes
-from .endpoint import Endpoint, Operation, refuse
-from .openapi import describe_api
-from .pages import docs_page, try_page
-from .refusals import Refusal
+from .limits.refusals import Refusal
+from .routes import entities, info, label_studio, schemas, vectors
+from .routes.endpoint import Endpoint, Operation, refuse
+from .routes.openapi import describe_api
+from .routes.pages import docs_page, try_page
 from .service import Service
 
 _ENTITY_OPERATIONS = [
-    Operation("/", entity_routes.find_entities, answers.Entities),
-    Operation("/setup", label_studio_routes.setup, answers.Setup),
-    Operation("/predict", label_studio_routes.predict, answers.Predictions),
-    Operation("/webhook", label_studio_routes.webhook, answers.Status),
+    Operation("/", entities.find_entities, schemas.Entities),
+    Operation("/setup", label_studio.setup, schemas.Setup),
+    Operation("/predict", label_studio.predict, schemas.Predictions),
+    Operation("/webhook", label_studio.webhook, schemas.Status),
 ]
-_BARE_ENCODER_OPERATIONS = [Operation("/", vector_routes.embed, answers.Vectors)]
+_BARE_ENCODER_OPERATIONS = [Operation("/", vectors.embed, schemas.Vectors)]
 _OTHER_OPERATIONS = [
-    Operation("/embed", vector_routes.embed, answers.Vectors),
-    Operation("/embed_all", vector_routes.embed_all, answers.TokenVectors),
-    Operation("/v1/embeddings", vector_routes.openai_embeddings, answers.OpenAIVectors),
-    Operation("/info", info_route.info, answers.Info),
+    Operation("/embed", vectors.embed, schemas.Vectors),
+    Operation("/embed_all", vectors.embed_all, schemas.TokenVectors),
+    Operation("/v1/embeddings", vectors.openai_embeddings, schemas.OpenAIVectors),
+    Operation("/info", info.info, schemas.Info),
 ]
 
 

@@ -2,9 +2,9 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, Summary
 
-from modeling_globalpointer.answers import Answer
-from modeling_globalpointer.confidence import Calibration
-from modeling_globalpointer.pairs import Pair
+from modeling_globalpointer.answers.answer import Answer
+from modeling_globalpointer.answers.confidence import Calibration
+from modeling_globalpointer.text.pairs import Pair
 
 from ..runtime.drift import figures_of, watched_market
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from modeling_globalpointer.options import Options, option
+from modeling_globalpointer.text.options import Options, option
 
 API_KEY_VARIABLE = "GLOBALPOINTER_API_KEY"
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from modeling_globalpointer.predictor import Predictor
+from modeling_globalpointer.answers.predictor import Predictor
 
 from ..core.errors import InputError
 from ..runtime.loading import use_rules

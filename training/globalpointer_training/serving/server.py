@@ -1,7 +1,6 @@
 """From a model's name to a server that listens."""
 
 import atexit
-import gc
 import logging
 import os
 import socket
@@ -11,18 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from modeling_globalpointer.options import option
+from modeling_globalpointer.text.options import option
 
 from ..core.errors import InputError, import_extra
 from ..core.hub_names import at_revision
 from ..core.outputs import Source
 from ..core.signatures import REVISION, with_options
-from ..runtime.catalogue import load_catalogue
 from ..runtime.loading import load_predictor
 from ..runtime.model_files import is_trained, model_folder
 from ..runtime.options import CatalogueOptions, RunOptions
+from ..runtime.rules.catalogue import load_catalogue
+from .limits.quiet_log import quiet_log
 from .options import API_KEY_VARIABLE, Limits
-from .quiet_log import quiet_log
 from .rule_watcher import RuleWatcher
 from .versions import digest, model_version
 
@@ -37,7 +36,6 @@ SECONDS_TO_FINISH = 17  # What is left of 20 is for the model's last batch and t
 
 _SPARE_FILES = 1024  # Beside the connections: a burst of new ones is accepted before any is dropped.
 _MAX_UNSENT_BYTES = 2**17
-_OBJECTS_BETWEEN_COLLECTIONS = 10_000  # With Python's own 700, it keeps walking the requests that are under way.
 
 
 @with_options
@@ -61,8 +59,6 @@ def serve(
     service = load_service(at_revision(model, revision), limits, run, ids)
     server = make_server(service, os.environ.get(API_KEY_VARIABLE))
     _allow_open_files(limits.max_connections + _SPARE_FILES)
-    gc.freeze()  # Or each full collection would stop every request while it walks the libraries' objects.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     sys.setswitchinterval(0.0005)  # The event loop waits this long for a busy thread, at every read and write.
     # uvicorn raises the signal again once it has stopped, but a server that is told to stop has not failed.
     with listen(host, port) as listener, quiet_log(), suppress(KeyboardInterrupt):
@@ -98,7 +94,7 @@ def make_server(service: "Service", api_key: str | None = None) -> "uvicorn.Serv
     import uvicorn
 
     from .app import make_app
-    from .connections import Connections
+    from .limits.connections import Connections
 
     config = uvicorn.Config(
         make_app(service, api_key),

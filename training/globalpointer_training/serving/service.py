@@ -7,25 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from modeling_globalpointer.answers import Answer
-from modeling_globalpointer.pairs import Pair
-from modeling_globalpointer.pipeline_options import PipelineOptions
-from modeling_globalpointer.plan import Plan
-from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.shapes import Form
-from modeling_globalpointer.spans import Scored
+from modeling_globalpointer.answers.answer import Answer
+from modeling_globalpointer.answers.pipeline_options import PipelineOptions
+from modeling_globalpointer.answers.plan import Plan
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.answers.shapes import Form
+from modeling_globalpointer.text.pairs import Pair
+from modeling_globalpointer.text.spans import Scored
 
 from ..core.errors import InputError
-from ..runtime.catalogue import Catalogue
-from .admission import Admission, Holding
-from .batcher import Batcher
-from .chores import Chores
-from .costs import Meter, count_flood, count_tokens, count_windows, may_flood, may_have_too_many_windows
-from .jobs import Job
+from ..runtime.rules.catalogue import Catalogue
+from .limits.admission import Admission, Reservation
+from .limits.costs import Meter, count_flood, count_tokens, count_windows, may_flood, may_have_too_many_windows
+from .limits.refusals import Refusal
 from .metrics import Metrics
 from .options import Limits
-from .refusals import Refusal
 from .rule_watcher import RuleWatcher
+from .scheduling.background import BackgroundWorker
+from .scheduling.batcher import Batcher
+from .scheduling.jobs import Job
 from .versions import digest
 
 _FEW_SPANS = 200  # Selecting among more would keep the event loop from other requests.
@@ -58,18 +58,18 @@ class Service:
         self.waiting, self.metrics, self.admission = 0, Metrics(self.plan.calibration), Admission(limits)
         self.metrics.queue_size.set_function(lambda: self.waiting)
         self.batcher = Batcher(predictor, self.metrics.batch_size.observe)
-        self.chores = Chores(lambda: self.admission.short_requests)
+        self.background = BackgroundWorker(lambda: self.admission.short_requests)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         self.batcher.start()
-        self.chores.start()
+        self.background.start()
         watching = self.watcher and asyncio.create_task(self.watcher.watch(self._follow_rules))
         yield
         if watching:
             watching.cancel()
         await asyncio.sleep(0)  # Requests that were cancelled for lack of time say so first.
-        self.chores.stop()
+        self.background.stop()
         self.batcher.stop()
 
     def _follow_rules(self) -> None:
@@ -90,36 +90,36 @@ class Service:
                 self.catalogue.add_ids(reply["entities"] if form.details else reply, "word", "entity_group")
             return reply
 
-        with Holding(self.admission) as holding:
-            found = await self._run(texts, plan, holding)
+        with Reservation(self.admission) as reservation:
+            found = await self._run(texts, plan, reservation)
             answers = map(finish, texts, found)
             if sum(len(window) for windows in found for window in windows) * (1 + plan.alternatives) > _FEW_SPANS:
-                return await self.chores.collect(answers, len(texts))
+                return await self.background.collect(answers, len(texts))
             return await asyncio.to_thread(lambda: list(answers)) if self.catalogue else list(answers)
 
     async def text_vectors(self, texts: Sequence[Pair]) -> tuple[list[np.ndarray], int]:
         """The mean of each text's token vectors, and the number of tokens in all."""
-        with Holding(self.admission) as holding:
-            found = await self._run(texts, self.plan, holding, lambda states: (states.sum(0), len(states)))
+        with Reservation(self.admission) as reservation:
+            found = await self._run(texts, self.plan, reservation, lambda states: (states.sum(0), len(states)))
         counts = [sum(count for _, count in windows) for windows in found]
         sums = [np.sum([total for total, _ in windows], axis=0) for windows in found]
         return [total / count for total, count in zip(sums, counts, strict=True)], sum(counts)
 
     async def token_vectors(self, texts: Sequence[Pair]) -> list[np.ndarray]:
-        await self.chores.collect(count_tokens(texts, self.plan.cutter, self.limits))
-        with Holding(self.admission) as holding:
-            return [np.concatenate(windows) for windows in await self._run(texts, self.plan, holding, np.copy)]
+        await self.background.collect(count_tokens(texts, self.plan.cutter, self.limits))
+        with Reservation(self.admission) as reservation:
+            return [np.concatenate(windows) for windows in await self._run(texts, self.plan, reservation, np.copy)]
 
     async def _run(
-        self, texts: Sequence[Pair], plan: Plan, holding: Holding, pool: Callable[..., Any] | None = None
+        self, texts: Sequence[Pair], plan: Plan, reservation: Reservation, pool: Callable[..., Any] | None = None
     ) -> list[list[Any]]:
         if not texts:
             return []
         if may_have_too_many_windows(texts, plan.cutter, self.plan.cutter, self.limits):
-            await self.chores.collect(count_windows(texts, plan.cutter, self.plan.cutter, self.limits))
+            await self.background.collect(count_windows(texts, plan.cutter, self.plan.cutter, self.limits))
         if pool is None and may_flood(texts, plan, self.limits):  # In a full queue, it would wait long for its refusal.
-            await self.chores.collect(count_flood(texts, plan, self.limits))
-        self.batcher.queue.put(job := Job(texts, plan, Meter(texts, self.limits, holding), pool))
+            await self.background.collect(count_flood(texts, plan, self.limits))
+        self.batcher.queue.put(job := Job(texts, plan, Meter(texts, self.limits, reservation), pool))
         self.waiting += 1
         try:
             await job.future

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from modeling_globalpointer.options import Options
+from modeling_globalpointer.text.options import Options
 
 from ..core.model_folders import files_that_run
 

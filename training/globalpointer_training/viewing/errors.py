@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from modeling_globalpointer.predictor import Predictor
-from modeling_globalpointer.relations import Related, Relation
-from modeling_globalpointer.spans import Scored, Span
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.answers.relations import Related, Relation
+from modeling_globalpointer.text.spans import Scored, Span
 
 from ..analysis.relation_scores import RelationTally
 from ..analysis.verdicts import Judged, changes, judge

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from modeling_globalpointer.shapes import Entity
+from modeling_globalpointer.answers.shapes import Entity
 
 from ..analysis.verdicts import Judged
 from ..core.document import Document, gold_spans, has_relations

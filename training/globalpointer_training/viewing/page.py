@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from modeling_globalpointer.options import option
+from modeling_globalpointer.text.options import option
 
 from ..core.errors import InputError
 from ..core.outputs import Source, open_output, protect_inputs

@@ -4,9 +4,9 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from modeling_globalpointer.relations import Relation
-from modeling_globalpointer.shapes import Entity
-from modeling_globalpointer.spans import Span, spans_of
+from modeling_globalpointer.answers.relations import Relation
+from modeling_globalpointer.answers.shapes import Entity
+from modeling_globalpointer.text.spans import Span, spans_of
 
 from ..analysis.groups import value_name
 from ..core.document import Document

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from modeling_globalpointer.pairs import CONTEXT
-from modeling_globalpointer.settings import MAX_TYPES
+from modeling_globalpointer.text.pairs import CONTEXT
+from modeling_globalpointer.text.settings import MAX_TYPES
 
 from ...core.errors import InputError
 from ..containers.headers import describes_row, find_name, plain_name

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from itertools import chain
 from typing import Any
 
-from modeling_globalpointer.pairs import value_at
+from modeling_globalpointer.text.pairs import value_at
 
 from ..containers.rows import Rows
 from ..context import once_per_file

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from modeling_globalpointer.options import Options, option
+from modeling_globalpointer.text.options import Options, option
 
 from ...core.errors import InputError
 from ...core.outputs import Source

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from modeling_globalpointer.answers import Answer
-from modeling_globalpointer.pairs import Pair
+from modeling_globalpointer.answers.answer import Answer
+from modeling_globalpointer.text.pairs import Pair
 
 from ...core.errors import InputError
 from . import NEEDS_LOCALE, UNREADABLE

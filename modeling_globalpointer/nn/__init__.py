@@ -1,0 +1,1 @@
+"""The network's layers, its losses and its decoder."""

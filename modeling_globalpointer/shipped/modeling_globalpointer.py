@@ -1,0 +1,3569 @@
+# This file is generated from the package `modeling_globalpointer` of globalpointer-transformers, by its
+# utils/write_shipped_file.py. Do not edit it: each section names the source file to change. Licence: Apache-2.0.
+"""GlobalPointer: named-entity recognition that scores every span of a text. It needs only torch and Transformers.
+
+Each section builds on those above it, so start reading at these classes:
+
+    GlobalPointerConfig, at line 1048
+    AutoModelForGlobalPointerNER, at line 3346
+    GlobalPointerPipeline, at line 3235
+"""
+
+import copy
+import heapq
+import inspect
+import json
+import logging
+import math
+import os
+import re
+import shutil
+import unicodedata
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import Field, dataclass, field, fields, replace
+from difflib import get_close_matches
+from functools import cache, lru_cache, partial, reduce
+from itertools import accumulate, chain, islice
+from numbers import Integral, Real
+from operator import itemgetter, mul
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar, cast, get_args
+
+import numpy as np
+import torch
+from tokenizers import Regex, Tokenizer, pre_tokenizers
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+from torch.nn.functional import (
+    binary_cross_entropy_with_logits,
+    hardshrink,
+    linear,
+    normalize,
+    pad,
+    scaled_dot_product_attention,
+)
+from transformers import AutoConfig, AutoModel, Pipeline, PreTrainedConfig, PreTrainedModel, initialization
+from transformers.utils import ModelOutput, cached_file
+
+# ======================================================================================================================
+# text/spans.py
+#
+# Labelled spans of characters, as they are learned, found and scored.
+
+
+PADDING = -100  # In rows of spans. It is what Trainer pads with when it joins batches.
+_LEAST_SCORE = 1e-30
+
+
+class Span(NamedTuple):
+    start: int
+    end: int  # Exclusive.
+    label: str
+
+    def overlaps(self, other: "Span") -> bool:
+        return self.start < other.end and other.start < self.end
+
+
+Scored = dict[Span, float]
+
+
+def sigmoid(logits: Any) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -np.asarray(logits, np.float64)))
+
+
+def logit(score: float) -> float:
+    """It stays finite for 0 and 1."""
+    return math.log((score + _LEAST_SCORE) / (1 - score + _LEAST_SCORE))
+
+
+def outer_first(span: Span) -> tuple[int, int]:
+    return span.start, -span.end
+
+
+def trim(text: str, start: int, end: int) -> tuple[int, int]:
+    """Drop whitespace and invisible characters from both edges of a span. A blank span becomes empty."""
+    while start < end and _is_blank(text[start]):
+        start += 1
+    while start < end and _is_blank(text[end - 1]):
+        end -= 1
+    return start, end
+
+
+def _is_blank(character: str) -> bool:
+    return character.isspace() or character == "\ufffd" or unicodedata.category(character) in ("Cc", "Cf", "Cs")
+
+
+# ======================================================================================================================
+# text/tokens.py
+#
+# From characters to tokens that know which characters they start and end.
+
+
+NO_EDGE = -1
+
+# An id, the character at which an entity would start on this token, and the one at which it would end (exclusive).
+Token = tuple[int, int, int]
+
+# Controls shift SentencePiece's offsets, lone surrogates crash it, and invisible separators glue words together.
+_UNREADABLE = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffd]"
+)
+_LAST_WORD_END = re.compile(r".*\S(?=\s)", re.DOTALL)
+_LAST_PUNCTUATION = re.compile(r".*\W(?=\w)", re.DOTALL)
+# The vowels and final consonants of decomposed Hangul, and the voicing marks of half-width kana.
+_COMPOSING_LETTER = re.compile(r"[\u1160-\u11ff\ud7b0-\ud7ff\uff9e\uff9f]")
+# Runs of full-width, half-width and mathematical letters, digits and marks.
+_OTHER_WIDTHS = re.compile("[\uff01-\uff9f\U0001d400-\U0001d7ff][\u3000\uff01-\uff9f\U0001d400-\U0001d7ff]*")
+CHUNK_CHARACTERS = 20_000  # The tokenizer needs about 200 bytes for each character that it is given at once.
+
+
+def with_plain_widths(text: str) -> str:
+    """NFKC, where it changes only a letter's width or font. Each character stays one, so offsets hold.
+
+    Full-width punctuation on its own is left, since Chinese and Japanese encoders learned it that way.
+    """
+
+    def plain(run: re.Match[str]) -> str:
+        return "".join(unicodedata.normalize("NFKC", c) for c in run[0]) if any(map(str.isalnum, run[0])) else run[0]
+
+    return text if text.isascii() else _OTHER_WIDTHS.sub(plain, text)
+
+
+class Aligner:
+    """Tokenizes texts of any length, in constant memory."""
+
+    def __init__(
+        self, tokenizer: Any, split_tokens: bool, fold_widths: bool = False, split_punctuation: bool = False
+    ) -> None:
+        self._fold_widths = fold_widths
+        self._backend, self._space_id = private_backend(tokenizer, split_tokens, split_punctuation)
+        probe, self.pair_probe = self._backend.encode("a"), self._backend.encode("a", "a")
+        content = [index for index, sequence in enumerate(probe.sequence_ids) if sequence is not None]
+        self.prefix: list[int] = probe.ids[: content[0]]
+        self.suffix: list[int] = probe.ids[content[-1] + 1 :]
+        # Its job is done, and RoBERTa's would trim a character from the offsets of a word that was given a space.
+        self._backend.post_processor = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._backend.encode_special_tokens = True  # A copy of a tokenizer forgets this.
+
+    def __call__(self, text: str) -> Iterator[Token]:
+        """Yield all but the special tokens. Where tokens share a character, only the first starts and the last ends."""
+        if len(text) <= CHUNK_CHARACTERS and text.isascii() and text.isprintable():  # As most titles and queries are.
+            return self._tokenize(text, 0)
+        return self._in_chunks(text)
+
+    def _in_chunks(self, text: str) -> Iterator[Token]:
+        position = 0
+        while position < len(text):
+            chunk = _UNREADABLE.sub(" ", text[position : position + CHUNK_CHARACTERS])
+            if position + len(chunk) < len(text):
+                cut = _LAST_WORD_END.match(chunk) or _LAST_PUNCTUATION.match(chunk)
+                chunk = cut.group() if cut else chunk
+            yield from self._tokenize(with_plain_widths(chunk) if self._fold_widths else chunk, position)
+            position += len(chunk)
+
+    def _tokenize(self, chunk: str, position: int) -> Iterator[Token]:
+        encoding = self._backend.encode(chunk, add_special_tokens=False)
+        ids = encoding.ids
+        starts, ends = [NO_EDGE] * len(ids), [NO_EDGE] * len(ids)
+        previous, covered, has_marks = None, 0, not chunk.isascii()
+        for index, (start, end) in enumerate(encoding.offsets):
+            if not chunk[start:end].isalnum():
+                start, end = trim(chunk, start, end)
+            if start == end or ids[index] == self._space_id:
+                continue
+            if start >= covered:
+                starts[index] = position + start
+                if previous is not None:
+                    ends[previous] = position + (_after_marks(chunk, covered, start) if has_marks else covered)
+            previous, covered = index, end if end > covered else covered
+        if previous is not None:
+            ends[previous] = position + _after_marks(chunk, covered, len(chunk))
+        return zip(ids, starts, ends, strict=True)
+
+
+def _after_marks(text: str, end: int, limit: int) -> int:
+    """Extend a token over the rest of a composed character, which normalizers leave outside every offset."""
+    while end < limit and (unicodedata.category(text[end])[0] == "M" or _COMPOSING_LETTER.match(text, end)):
+        end += 1
+    return end
+
+
+# Hangul has spaces, but attaches particles to names. The long-vowel marks belong to no one script.
+SPELT_OUT = r"[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
+_PUNCTUATION = r"[\p{P}\p{S}&&[^▁]]\p{M}*"
+_EDGES = rf"{_PUNCTUATION}|\p{{N}}+"
+
+
+def private_backend(tokenizer: Any, split_tokens: bool, split_punctuation: bool) -> tuple[Tokenizer, int | None]:
+    """Return the copy, and the id of its token for a bare space if it has one.
+
+    The user's tokenizer stays as it is: a change to it would be lost on reload.
+    """
+    original = getattr(tokenizer, "backend_tokenizer", tokenizer)
+    if not isinstance(original, Tokenizer):
+        raise ValueError(f"{type(tokenizer).__name__} gives no character offsets. Use a fast tokenizer.")
+    backend = Tokenizer(original.model)  # The vocabulary is shared, as a large one takes seconds to copy.
+    for part in ("normalizer", "pre_tokenizer", "post_processor"):
+        setattr(backend, part, getattr(original, part))
+    backend.add_tokens([token for _, token in sorted(original.get_added_tokens_decoder().items())])
+    backend.encode_special_tokens = True  # A literal "[SEP]" in a text is text.
+
+    stock = [] if backend.pre_tokenizer is None else [backend.pre_tokenizer]
+    is_byte_level = any(_has_byte_level(json.loads(step.__getstate__())) for step in stock)
+    if split_tokens or split_punctuation:
+        piece = f"{SPELT_OUT}|{_EDGES}" if split_tokens else _EDGES
+        isolate = pre_tokenizers.Split(Regex(f"[▁ ]?(?:{piece})"), "isolated")  # It keeps the space before it.
+        backend.pre_tokenizer = pre_tokenizers.Sequence(_byte_level(isolate) if is_byte_level else [*stock, isolate])
+    return backend, backend.token_to_id("Ġ" if is_byte_level else "▁")
+
+
+def _has_byte_level(step: dict[str, Any]) -> bool:
+    return step["type"] == "ByteLevel" or any(map(_has_byte_level, step.get("pretokenizers", [])))
+
+
+def _byte_level(isolate: pre_tokenizers.PreTokenizer) -> list[pre_tokenizers.PreTokenizer]:
+    """These vocabularies have other tokens for a word after a space, so each word and mark gets exactly one.
+
+    Then `( Oslo , Norway )` from a column file and `(Oslo, Norway)` from a user are the same tokens.
+    """
+    return [
+        pre_tokenizers.WhitespaceSplit(),
+        pre_tokenizers.Split(Regex(_PUNCTUATION), "isolated"),
+        pre_tokenizers.Metaspace(replacement=" ", prepend_scheme="always", split=False),
+        isolate,
+        pre_tokenizers.ByteLevel(add_prefix_space=False),
+    ]
+
+
+# ======================================================================================================================
+# text/options.py
+#
+# An option is a field of a dataclass. Its keyword, its check, its flag and its help all come from there.
+
+
+POSITIVE, NOT_NEGATIVE, SHARE = (math.ulp(0), math.inf), (0, math.inf), (0, 1)
+
+
+class InputError(ValueError):
+    """A mistake in a user's data, options or paths. The message names the place and the cause."""
+
+
+def option(default: Any, help: str, **facts: Any) -> Any:
+    """Declare an option.
+
+    Args:
+        facts: Its `choices` or its `range`. For the command line, a `flag` other than its name, a `parse` function,
+            and what else argparse takes. With `flag=None`, it is for Python alone.
+    """
+    return field(default=default, metadata={"help": help, **facts})
+
+
+def split_names(names: str) -> list[str]:
+    """From a flag's value, such as "A,B"."""
+    return [name.strip() for name in names.split(",")]
+
+
+class Options:
+    """The base of a dataclass of options."""
+
+    @classmethod
+    @cache
+    def declared(cls) -> dict[str, Field[Any]]:
+        return {field.name: field for field in fields(cast(Any, cls)) if "help" in field.metadata}
+
+    @classmethod
+    def parse(cls, keywords: Mapping[str, Any]) -> Self:
+        """From a function's keywords. `None` stands for the default."""
+        refuse_unknown(keywords, cls.declared())
+        given = {name: value for name, value in keywords.items() if value is not None}
+        options = cls(**given)
+        vars(options)["_given"] = given
+        options.check()
+        return options
+
+    def check(self) -> None:
+        for name, declaration in self.declared().items():
+            value = getattr(self, name)
+            if (value is not None or declaration.default is not None) and (wanted := _unmet(declaration, value)):
+                raise InputError(f"{name} must be {wanted}, not {value!r:.60}.")
+
+    def given(self) -> dict[str, Any]:
+        """The keywords that `parse` got."""
+        return dict(vars(self).get("_given", {}))
+
+
+def refuse_unknown(keywords: Iterable[str], known: Collection[str]) -> None:
+    for name in sorted(set(keywords).difference(known)):
+        nearest = get_close_matches(name, known, 1)
+        hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The options are {', '.join(known)}."
+        raise TypeError(f"There is no option {name!r}. {hint}")
+
+
+def types_of(declaration: Field[Any]) -> tuple[Any, ...]:
+    return tuple(kind for kind in get_args(declaration.type) or [declaration.type] if kind is not type(None))
+
+
+def _unmet(declaration: Field[Any], value: Any) -> str | None:
+    """What the value should be, if it is not."""
+    kinds, choices = set(types_of(declaration)), declaration.metadata.get("choices")
+    if choices:
+        return None if value in tuple(choices) else f"one of {', '.join(choices)}"
+    if kinds == {bool}:
+        return None if value in (True, False) else "true or false"
+    if not kinds <= {int, float}:
+        return None
+    if not isinstance(value, Real if float in kinds else Integral):
+        return "a number" if float in kinds else "a whole number"
+    low, high = limits = declaration.metadata.get("range", POSITIVE)
+    if low <= float(value) <= high and math.isfinite(value):
+        return None
+    return {POSITIVE: "positive", NOT_NEGATIVE: "0 or more"}.get(limits, f"from {low} to {high}")
+
+
+# ======================================================================================================================
+# text/pairs.py
+#
+# A text beside its context, as the two segments of a pair.
+
+
+logger = logging.getLogger(__name__)
+
+# A document may hold these two under these keys, whatever keys the model was trained on.
+CONTEXT, MARKET = "context", "market"
+
+
+class Pair(NamedTuple):
+    """All that decides a text's answer."""
+
+    text: str
+    context: str = ""
+    market: str = ""
+
+
+class Segment(NamedTuple):
+    """What a context adds to the end of each window."""
+
+    input_ids: tuple[int, ...] = ()
+    token_type_ids: tuple[int, ...] = ()
+    is_cut: bool = False
+
+
+def value_at(document: Mapping[str, Any], key: str) -> Any:
+    """The value of a user's key, or `None`. "meta.language" reaches inside an object."""
+    value: Any = document
+    for part in [key] if key in document else key.split("."):
+        value = value.get(part) if isinstance(value, Mapping) else None
+    return value
+
+
+def context_of(document: Mapping[str, Any], key: str | None) -> str:
+    """It is empty if the document has none, or if there is no key."""
+    return "" if key is None else _as_text(value_at(document, key)) or _as_text(document.get(CONTEXT))
+
+
+def market_of(document: Mapping[str, Any], key: str | None) -> str:
+    return "" if key is None else _as_text(value_at(document, key)) or _as_text(document.get(MARKET))
+
+
+def pair_of(item: Any, context_key: str | None, market_key: str | None = None) -> Pair:
+    """Of a text or a document."""
+    if isinstance(item, str) or not isinstance(item, Mapping):
+        return Pair(item)
+    return Pair(item.get("text", item), context_of(item, context_key), market_of(item, market_key))
+
+
+def _as_text(value: Any) -> str:
+    """The same text from any kind of file. Data frames make NaN of an empty cell, and floats of whole numbers."""
+    if isinstance(value, Mapping | list | tuple):
+        return ", ".join(filter(None, map(_as_text, value.values() if isinstance(value, Mapping) else value)))
+    if isinstance(value, float):
+        return str(value).removesuffix(".0") if value == value else ""
+    return "" if value is None else str(value).strip()
+
+
+def has_token_types(config: Any) -> bool:
+    """Whether the encoder tells the segments apart by an embedding, as BERT does and RoBERTa does not."""
+    return getattr(config.text_config, "type_vocab_size", 0) > 1
+
+
+class PairTemplate:
+    """The tokenizer's own way to follow one text with another. `size` is the most tokens that this adds."""
+
+    def __init__(self, aligner: Aligner, context_length: int) -> None:
+        self._aligner, self._length, probe = aligner, context_length, aligner.pair_probe
+        text, context = ([i for i, number in enumerate(probe.sequence_ids) if number == n] for n in (0, 1))
+        first = text[-1] + 1 + len(aligner.suffix)
+        if probe.ids[: text[0]] != aligner.prefix or probe.ids[text[-1] + 1 : first] != aligner.suffix:
+            raise InputError("context needs a tokenizer whose pairs start as its single texts do.")
+        self._opening, self._closing = probe.ids[first : context[0]], probe.ids[context[-1] + 1 :]
+        self._types = probe.type_ids[first : context[0]], probe.type_ids[context[0]], probe.type_ids[context[-1] + 1 :]
+        self.size = len(self._opening) + context_length + len(self._closing)
+
+    def __call__(self, context: str) -> Segment:
+        ids = [token for token, _, _ in islice(self._aligner(context), self._length + 1)]
+        if not ids:
+            return Segment()
+        kept, (opening, own, closing) = ids[: self._length], self._types
+        types = (*opening, *[own] * len(kept), *closing)
+        return Segment((*self._opening, *kept, *self._closing), types, len(ids) > len(kept))
+
+
+def pairs_of(
+    items: Iterable[Any], key: str | None, template: PairTemplate | None, market_key: str | None = None
+) -> Iterator[Pair]:
+    """From texts or documents. Contexts that are missing or cut are counted in one warning."""
+    total = missing = cut = 0
+    for position, item in enumerate(items):
+        if not isinstance((pair := pair_of(item, key, market_key)).text, str):
+            raise TypeError(_no_text(position, item))
+        if template:
+            total, missing, cut = total + 1, missing + (not pair.context), cut + template(pair.context).is_cut
+        yield pair
+    if missing:
+        logger.warning(f"{missing:,} of {total:,} texts have no context under {key!r}, and are read without one.")
+    if cut:
+        logger.warning(f"{cut:,} of {total:,} contexts are longer than context_length, and were cut.")
+
+
+def _no_text(position: int, item: Any) -> str:
+    hint = ' Give "" for a missing text, as fillna("") does.' * (item is None or isinstance(item, float))
+    return f'The model takes texts, or dicts with a "text", but the item at position {position} is {item!r:.60}.{hint}'
+
+
+# ======================================================================================================================
+# text/words.py
+#
+# The words that a cover must hold. Each is scored as a span of its own, so that none lacks a span to be covered by.
+
+
+# Thai, Lao, Myanmar, Khmer, Chinese and Japanese put no spaces between words, so each token counts as one.
+_UNSPACED = re.compile(
+    r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
+)
+
+
+class WordScores(NamedTuple):
+    bounds: list[tuple[int, int]]  # In characters.
+    logits: np.ndarray  # A row for each word, and a column for each type.
+
+
+def find_words(text: str, starts: Sequence[int], ends: Sequence[int], owned: Sequence[int]) -> list[tuple[int, int]]:
+    """The first and the last token of each run of letters and digits that starts among a window's `owned` starts."""
+    words: list[tuple[int, int]] = []
+    first, start, word_end = None, 0, None
+    for token, end in enumerate(ends):
+        if starts[token] != NO_EDGE:
+            first, start = token, starts[token]
+        if first is None or end == NO_EDGE:
+            continue
+        piece = text[start:end]
+        is_word = piece.isalnum() or any(map(str.isalnum, piece))
+        is_spaced = piece.isascii() or not _UNSPACED.match(piece)
+        if is_word and is_spaced and start == word_end:
+            words[-1], word_end = (words[-1][0], token), end
+        elif is_word and owned[first] != NO_EDGE:
+            words.append((first, token))
+            word_end = end if is_spaced else None
+    return words
+
+
+def word_spans(windows: Iterable[WordScores], thresholds: Mapping[str, float], forbidden: Container[Span]) -> Scored:
+    """Each word under the best type that it may have, however low that scores."""
+    labels, offsets, spans = list(thresholds), threshold_logits(tuple(thresholds.values())), {}
+    for bounds, logits in windows:
+        rankings, scores = np.argsort(offsets - logits).tolist(), sigmoid(logits)
+        for row, (word, ranking) in enumerate(zip(bounds, rankings, strict=True)):
+            for kind in ranking:
+                if (span := Span(*word, labels[kind])) not in forbidden:
+                    if thresholds[span.label] < 1:
+                        spans[span] = scores.item(row, kind)
+                    break
+    return spans
+
+
+@lru_cache(1024)
+def threshold_logits(thresholds: tuple[float, ...]) -> np.ndarray:
+    return np.array([logit(threshold) if threshold < 1 else np.inf for threshold in thresholds])
+
+
+# ======================================================================================================================
+# text/windows.py
+#
+# Overlapping windows over a text. Each owns a range of start characters, and the ranges partition the text.
+
+
+class Window(NamedTuple):
+    input_ids: list[int]
+    starts: list[int]  # Per token, the character at which an entity starts there; NO_EDGE if none may.
+    ends: list[int]  # The same for ends, exclusive.
+    owned_until: int  # It owns the entities that start before this character and belong to no earlier window.
+    owned_tokens: slice  # These partition the text's tokens, with one opening and one closing special token.
+    is_first: bool
+    is_last: bool
+    all_starts: list[int]  # Also those that other windows own, as a relation may lead there.
+    context: Segment = Segment()  # Its tokens are the last of `input_ids`.
+    words: Sequence[tuple[int, int]] | None = None  # Only for a cover: the first and last token of each.
+
+
+class WindowCutter:
+    """The one way from a text to the encoder's input, in training, evaluation and prediction."""
+
+    def __init__(self, tokenizer: Any, settings: Any) -> None:
+        later_settings = {name: bool(getattr(settings, name, False)) for name in ("fold_widths", "split_punctuation")}
+        self._aligner = Aligner(tokenizer, settings.split_tokens, **later_settings)
+        self.has_memory = settings.memory_layers > 0
+        if self.has_memory and len(self._aligner.suffix) != 1:
+            raise InputError("memory_layers needs a tokenizer that closes each text with one special token.")
+        has_context = getattr(settings, "context", None) is not None
+        self.template = PairTemplate(self._aligner, settings.context_length) if has_context else None
+        self._finds_words = False
+        self._lay_out(settings.window_length, settings.window_overlap)
+
+    def with_overlap(self, overlap: int, length: int | None = None) -> "WindowCutter":
+        """A cutter of other windows, which shares this one's tokenizer."""
+        cutter = copy.copy(self)
+        cutter._lay_out(length or self.length, overlap)
+        if self.has_memory and length is None and cutter.step != self.step:
+            raise InputError("A model with memory takes no other stride than its window_overlap.")
+        return cutter
+
+    def with_words(self, is_on: bool = True) -> "WindowCutter":
+        """A cutter whose windows list their words."""
+        cutter = copy.copy(self)
+        cutter._finds_words = is_on
+        return cutter
+
+    def _lay_out(self, length: int, overlap: int) -> None:
+        # The context's share is kept free even without one, so that a text's windows never depend on it.
+        reserved = len(self._aligner.prefix) + len(self._aligner.suffix) + (self.template.size if self.template else 0)
+        self.length, self._size = length, length - reserved
+        if not 0 <= overlap < self._size:
+            raise InputError(
+                f"window_overlap is {overlap}, but must be at least 0 and less than the "
+                f"{self._size} tokens of text that a window_length of {length} holds"
+                f"{' beside a context' * bool(self.template)}."
+            )
+        self.step = self._size - overlap
+        # A quarter of the overlap leads up to a window's first start. The rest is room for entities to end.
+        self._lead = overlap // 4
+
+    def __call__(self, text: str, context: str = "") -> Iterator[Window]:
+        """Yield at least one window, even for an empty text."""
+        windows = self._windows(text)
+        if self._finds_words:
+            windows = (w._replace(words=find_words(text, w.all_starts, w.ends, w.starts)) for w in windows)
+        if not (context and self.template):
+            return windows
+        segment = self.template(context)
+        return (_followed_by(segment, window) for window in windows)
+
+    def _windows(self, text: str) -> Iterator[Window]:
+        stream = self._aligner(text)
+        tokens = list(islice(stream, self._size + 1))
+        is_first, owned_until = True, 0
+        while len(tokens) > self._size:
+            handover = self.step + self._lead
+            last_start = max(start for _, start, _ in tokens[:handover])
+            next_starts = (start for _, start, _ in tokens[handover:] if start != NO_EDGE)
+            owned_until = max(owned_until, next(next_starts, last_start + 1))
+            yield self._window(tokens[: self._size], handover, owned_until, is_first, is_last=False)
+            tokens = tokens[self.step :] + list(islice(stream, self.step))
+            is_first = False
+        yield self._window(tokens, len(tokens), len(text), is_first, is_last=True)
+
+    def _window(self, tokens: list[Token], handover: int, owned_until: int, is_first: bool, is_last: bool) -> Window:
+        ids, starts, ends = zip(*tokens, strict=True) if tokens else ((), (), ())
+        prefix, suffix = self._aligner.prefix, self._aligner.suffix
+        before, after = [NO_EDGE] * len(prefix), [NO_EDGE] * len(suffix)
+        input_ids = [*prefix, *ids, *suffix]
+        all_starts, all_ends = [*before, *starts, *after], [*before, *ends, *after]
+        if is_first and is_last:  # As a title or a query is.
+            return Window(
+                input_ids, all_starts, all_ends, owned_until, slice(0, len(input_ids)), True, True, all_starts
+            )
+        first_owned = 0 if is_first else self._lead
+        owned_starts = [NO_EDGE] * first_owned + list(starts[first_owned:handover]) + [NO_EDGE] * (len(ids) - handover)
+        owned = slice(
+            0 if is_first else len(prefix) + first_owned, len(input_ids) if is_last else len(prefix) + handover
+        )
+        return Window(
+            input_ids, before + owned_starts + after, all_ends, owned_until, owned, is_first, is_last, all_starts
+        )
+
+
+def _followed_by(context: Segment, window: Window) -> Window:
+    input_ids, no_edges = [*window.input_ids, *context.input_ids], [NO_EDGE] * len(context.input_ids)
+    owned = slice(window.owned_tokens.start, len(input_ids)) if window.is_last else window.owned_tokens
+    edges: dict[str, Any] = {name: getattr(window, name) + no_edges for name in ("starts", "ends", "all_starts")}
+    return window._replace(input_ids=input_ids, **edges, owned_tokens=owned, context=context)
+
+
+# ======================================================================================================================
+# text/batches.py
+#
+# From windows to padded batches.
+
+
+BUFFERED_BATCHES = 32  # How far a stream is read ahead, to sort it by length.
+
+Owner = TypeVar("Owner")
+
+
+class Batch(NamedTuple):
+    """The model's inputs, under the names that `forward` gives them."""
+
+    input_ids: np.ndarray  # B×n
+    attention_mask: np.ndarray
+    start_mask: np.ndarray
+    end_mask: np.ndarray
+    offset_mapping: np.ndarray  # B×n×2
+    token_type_ids: np.ndarray | None = None  # Only if a window has a context.
+    asked_spans: np.ndarray | None = None  # B×m×2. Only if a window lists its words.
+
+
+def read_ahead(
+    windows: Iterable[tuple[Owner, Window]], batch_size: int, max_tokens: int
+) -> Iterator[list[tuple[Owner, Window]]]:
+    """Cut a stream of windows, each beside what it belongs to, into lists of a few batches."""
+    buffer, tokens = [], 0
+    for owner, window in windows:
+        buffer.append((owner, window))
+        tokens += len(window.input_ids)
+        if len(buffer) >= BUFFERED_BATCHES * batch_size or tokens >= BUFFERED_BATCHES * max_tokens:
+            yield buffer
+            buffer, tokens = [], 0
+    yield buffer
+
+
+def batch_by_length(
+    lengths: Sequence[int] | np.ndarray, batch_size: int, max_tokens: int, max_padding: int | None = None
+) -> Iterator[np.ndarray]:
+    """Yield the indices of windows of like length, longest first, within the limits. Padding counts as tokens."""
+    lengths = np.asarray(lengths)
+    order = np.argsort(-lengths, kind="stable")
+    while len(order):
+        longest = int(lengths[order[0]])
+        batch = order[: max(1, min(batch_size, max_tokens // max(1, longest)))]
+        if max_padding is not None:
+            batch = batch[(longest - lengths[batch]).cumsum() <= max_padding]
+        yield batch
+        order = order[len(batch) :]
+
+
+def padded(rows: Sequence[Any], value: int, *item_shape: int, dtype: Any = np.int64) -> np.ndarray:
+    """Stack sequences of unequal length. The result is at least one wide."""
+    batch = np.full((len(rows), max(1, *map(len, rows)), *item_shape), value, dtype=dtype)
+    for place, row in zip(batch, rows, strict=True):
+        if len(row):
+            place[: len(row)] = row
+    return batch
+
+
+def batch_of(windows: Sequence[Window], all_starts: bool = False) -> Batch:
+    """With `all_starts`, the offsets also have those that `start_mask` rules out."""
+    width = max(1, *(len(window.input_ids) for window in windows))
+    gaps = [[NO_EDGE] * (width - len(window.input_ids)) for window in windows]
+    rows = [(w.input_ids + gap, w.starts + gap, w.ends + gap) for w, gap in zip(windows, gaps, strict=True)]
+    ids, starts, ends = np.array(rows, np.int64).swapaxes(0, 1)
+    attended = (ids != NO_EDGE).astype(np.int64)
+    offsets = np.stack([padded([w.all_starts for w in windows], NO_EDGE) if all_starts else starts, ends], axis=-1)
+    types = padded(list(map(token_types, windows)), 0) if any(window.context.input_ids for window in windows) else None
+    words = padded([w.words or () for w in windows], 0, 2) if any(window.words for window in windows) else None
+    return Batch(ids * attended, attended, starts != NO_EDGE, ends != NO_EDGE, offsets, types, words)
+
+
+def token_types(window: Window) -> list[int]:
+    return [0] * (len(window.input_ids) - len(window.context.input_ids)) + [*window.context.token_type_ids]
+
+
+# ======================================================================================================================
+# answers/backend.py
+#
+# What the `Predictor` asks of whatever runs the network.
+
+
+# An untrained head passes half of all spans, so each window keeps at most this many for each of its tokens.
+MAX_SPANS_PER_TOKEN = 8
+CPU_BATCH_SIZE, CPU_BATCH_TOKENS = 64, 2048
+ACCELERATOR_BATCH_SIZE, ACCELERATOR_BATCH_TOKENS = 1024, 32768  # With smaller batches, a GPU waits for Python.
+NAN_SCORES = "The model gave NaN scores: its weights are damaged, or too large for its dtype."
+
+
+class Found(NamedTuple):
+    spans: np.ndarray  # k×4 rows of window, type, and start and end in characters
+    logits: np.ndarray  # k
+    dropped: int  # How many more were above the threshold.
+    memory: Any = None  # What the next window of the same text takes.
+    links: "Found | None" = None  # Rows of window, 2 × label + edge, and the head's and the tail's character.
+    asked_logits: np.ndarray | None = None  # B×m×T, of the batch's `asked_spans`.
+
+    def of_window(self, number: int) -> "Found":
+        """Its spans and its asked logits, as if it had run alone."""
+        own = self.spans[:, 0] == number
+        asked = None if self.asked_logits is None else self.asked_logits[number, None]
+        return Found(self.spans[own] - [number, 0, 0, 0], self.logits[own], 0, asked_logits=asked)
+
+
+def deal_spans(rows: np.ndarray, logits: np.ndarray, labels: Sequence[str], windows: Sequence[Scored]) -> None:
+    """Add each row of a `Found` to the spans of its window."""
+    for (number, kind, start, end), score in zip(rows.tolist(), sigmoid(logits).tolist(), strict=True):
+        windows[number][Span(start, end, labels[kind])] = score
+
+
+class Backend(Protocol):
+    @property
+    def batch_size(self) -> int:
+        """How many windows suit one of its batches."""
+
+    @property
+    def batch_tokens(self) -> int:
+        """And how many tokens."""
+
+    @property
+    def call_tokens(self) -> int:
+        """How many tokens of padding take as long as one more call would."""
+
+    def find(self, batch: Batch, thresholds: Sequence[float], memory: Any = None) -> Found:
+        """The spans whose score is above their type's threshold."""
+
+    def vectors(self, batch: Batch) -> np.ndarray:
+        """The encoder's B×n×hidden output."""
+
+    def map(self, run: Callable[[Any], Any], batches: Sequence[Any]) -> Iterable[Any]:
+        """Like the built-in `map`, but side by side where that pays."""
+
+
+# ======================================================================================================================
+# text/markets.py
+#
+# Markets: each may have its own types and its own threshold. The network never sees a text's market.
+
+
+MAX_MARKETS = 1000
+_NAMES_SHOWN = 5
+
+Markets = Mapping[str, Mapping[str, Any]]  # For each name, optionally its `types` and its `threshold`.
+
+
+def check_markets(markets: Any, labels: Collection[str]) -> None:
+    is_shaped = isinstance(markets, Mapping) and all(
+        isinstance(own, Mapping) and own.keys() <= {"types", "threshold"} and isinstance(own.get("types", []), list)
+        for own in markets.values()
+    )
+    if not is_shaped:
+        raise InputError('markets must be like {"de": {"types": ["BRAND"], "threshold": 0.4}, "fr": {}}.')
+    if len(markets) > MAX_MARKETS:
+        raise InputError(f"There are {len(markets):,} markets, and the limit is {MAX_MARKETS:,}. Is the key an id?")
+    for name, own in markets.items():
+        if unknown := [label for label in own.get("types", ()) if label not in labels]:
+            raise InputError(f"The market {name!r} names types that the model lacks: {unknown!r:.200}.")
+
+
+def with_types(markets: Markets, labels: Collection[str]) -> dict[str, dict[str, Any]]:
+    """The same markets, for a model that has only these types."""
+    carried = {name: dict(own) for name, own in markets.items()}
+    for own in carried.values():
+        if "types" in own:
+            own["types"] = [label for label in own["types"] if label in labels]
+        if isinstance(own.get("threshold"), Mapping):
+            own["threshold"] = {label: value for label, value in own["threshold"].items() if label in labels}
+    return carried
+
+
+def counting_strangers(pairs: Iterable[Pair], key: str | None, markets: Markets) -> Iterator[Pair]:
+    """The same pairs. Those whose market is missing or unknown are counted in a warning at the end."""
+    counts = Counter[str]()
+    for pair in pairs:
+        counts[pair.market if pair.market in markets or len(counts) < 2 * MAX_MARKETS else "..."] += 1
+        yield pair
+    total, missing = counts.total(), counts.pop("", 0)
+    if missing:
+        logger.warning(f"{missing:,} of {total:,} texts have no market under {key!r}, and get all types.")
+    if unknown := Counter({name: count for name, count in counts.items() if name not in markets}):
+        names = [name for name, _ in unknown.most_common(_NAMES_SHOWN)]
+        logger.warning(
+            f"{unknown.total():,} of {total:,} texts have an unknown market, such as {names!r:.200}, and get all "
+            f"types. The model's markets are {list(markets)!r:.300}."
+        )
+
+
+# ======================================================================================================================
+# text/settings.py
+#
+# What a model's config.json says beyond its encoder: all that prediction must share with training.
+
+
+# Format 1 has no stamp. A model with no markets and no cover is saved as format 2, which more releases read.
+FORMAT_VERSION, PLAIN_FORMAT = 3, 2
+DEFAULT_THRESHOLD = 0.5
+MAX_TYPES, MAX_RELATION_LABELS = 10_000, 500
+ENTITY_WEIGHTS, TEXT_WEIGHTS = 3, 4  # How many each of a calibration's two regressions has.
+
+OVERLAPS = ("all", "nested", "flat", "cover")  # Each is stricter than the one before.
+OVERLAP_HELP = "nested: no entities cross; flat: none overlap; cover: nor is any word left over"
+FLAT_OVERLAPS = ("flat", "cover")
+
+Threshold = float | Sequence[float] | Mapping[str, float]
+
+
+@dataclass(kw_only=True)
+class ModelSettings(Options):
+    """Model settings"""
+
+    window_length: int | None = option(None, "tokens in a window (default: what the encoder was made for, up to 512)")
+    window_overlap: int | None = option(None, "tokens that windows share (default: a quarter)", range=NOT_NEGATIVE)
+    split_tokens: bool | None = option(None, "cut tokens at punctuation, digits and CJK (default: as suits the data)")
+    split_punctuation: bool | None = option(None, "cut tokens at punctuation and digits (default: as suits the data)")
+    fold_widths: bool | None = option(None, "read full-width letters and the like as plain (default: in new models)")
+    max_span_length: int | None = option(None, "the longest entity, in tokens (default: no limit)")
+    context: str | None = option(None, "a key or column that the model reads beside each text", metavar="KEY")
+    context_length: int | None = option(None, "the most tokens of that (default: a quarter of a window, up to 64)")
+    market: str | None = option(None, "a key or column that holds each text's market", metavar="KEY")
+    head_type: str = option("standard", "efficient suits many types", choices=("standard", "efficient"))
+    head_size: int = option(64, "the size of a query or key")
+    position_encoding: str = option("rope", "relative is Transformer-XL's", choices=("rope", "none", "relative"))
+    overlap: str = option("all", f"{OVERLAP_HELP} (default: as in the data, or all)", choices=OVERLAPS)
+    memory_layers: int = option(0, "let a window read the N before it", range=(0, 16))
+    adversarial_noise: float = option(0.0, "how far an adversary moves a text's word embeddings", range=(0, 10))
+    token_loss: float = option(0.0, "the weight of a loss on tokens' types (default: 1 if few labels)", range=(0, 100))
+    nested_margin: float = option(0.0, "how far inner entities must outscore 0 (default: by recipe)", range=(0, 10))
+    context_dropout: float = option(0.15, "the share of training windows that hide their context", range=SHARE)
+
+
+@dataclass(kw_only=True)
+class Settings(ModelSettings):
+    id2label: Any = None
+    threshold: Threshold = DEFAULT_THRESHOLD
+    relation_types: Any = None
+    relation_threshold: float = DEFAULT_THRESHOLD
+    markets: Any = None
+    calibration: Any = None
+    format_version: int = PLAIN_FORMAT
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> Self:
+        """From the content of a config.json."""
+        check_format(saved.get("format_version", 1))
+        settings = cls(**{field.name: saved[field.name] for field in fields(cls) if field.name in saved})
+        settings.id2label = numbered_labels(saved.get("id2label"), saved.get("label2id"))
+        settings.check()
+        return settings
+
+    @property
+    def labels(self) -> list[str]:
+        names = self.id2label  # Each attribute of a Transformers config takes microseconds to look up.
+        return [names[index] for index in range(len(names))]
+
+    @property
+    def relation_labels(self) -> list[str]:
+        return sorted(self.relation_types or ())
+
+    def known_types(self, types: Iterable[str]) -> list[str]:
+        """A user's choice of one type or several, in the order of their ids."""
+        wanted, labels = {types} if isinstance(types, str) else set(types), self.labels
+        if unknown := sorted(wanted.difference(labels)):
+            raise InputError(f"The model has no type {unknown[0]!r}. Its types are {labels!r:.500}.")
+        return [label for label in labels if label in wanted]
+
+    def check(self) -> None:
+        super().check()
+        if self.head_size % 2:
+            raise InputError(f"head_size must be even, not {self.head_size}.")
+        if not 0 < len(self.id2label or ()) <= MAX_TYPES:
+            raise InputError(f"id2label must have 1 to {MAX_TYPES:,} entity types, not {len(self.id2label or ()):,}.")
+        if set(self.id2label) != set(range(len(set(self.id2label.values())))):
+            raise InputError("id2label must number distinct labels from 0 with no gaps.")
+        for name, key in (("context", self.context), ("market", self.market)):
+            if key is not None and (not isinstance(key, str) or key in ("", "text", "entities")):
+                raise InputError(f"{name} must name a key beside the text and its entities, not be {key!r:.60}.")
+        if self.context and self.memory_layers:
+            raise InputError("A model has a context or memory_layers, but not both.")
+        self._check_relations()
+        check_markets(self.markets or {}, self.labels)
+        if self.calibration is not None:
+            _check_calibration(self.calibration)
+        self.thresholds()
+        self.market_thresholds()
+
+    def _check_relations(self) -> None:
+        if not _is_score(self.relation_threshold):
+            raise InputError(f"relation_threshold must be a number from 0 to 1, not {self.relation_threshold!r:.60}.")
+        try:
+            allowed = {label: [[a, b] for a, b in pairs] for label, pairs in (self.relation_types or {}).items()}
+            named = {kind for pairs in allowed.values() for pair in pairs for kind in pair}
+        except (AttributeError, TypeError, ValueError):
+            raise InputError('relation_types must be like {"SIZE_OF": [["SIZE", "PRODUCT"]]}.') from None
+        if unknown := named.difference(self.labels):
+            raise InputError(f"relation_types names types that the model lacks: {sorted(map(str, unknown))!r:.200}.")
+        if len(allowed) > MAX_RELATION_LABELS:
+            raise InputError(f"There are {len(allowed):,} relation labels, and the limit is {MAX_RELATION_LABELS}.")
+        self.relation_types = allowed or None
+
+    def thresholds(self, *overrides: Threshold | None) -> dict[str, float]:
+        """Each type's threshold, in the order of their ids. A dict by name changes only the types that it names."""
+        per_type = dict.fromkeys(self.labels, DEFAULT_THRESHOLD)
+        for threshold in (self.threshold, *(override for override in overrides if override is not None)):
+            if isinstance(threshold, Mapping):
+                if unknown := sorted(threshold.keys() - per_type.keys()):
+                    raise InputError(f"threshold names types that the model lacks: {unknown}.")
+                values: Any = list((per_type | dict(threshold)).values())
+            elif _is_score(threshold):  # It is checked once, as every call of the model comes here.
+                per_type = dict.fromkeys(per_type, cast(float, threshold))
+                continue
+            else:
+                values = threshold if isinstance(threshold, Sequence) else [threshold] * len(per_type)
+            if len(values) != len(per_type) or not all(map(_is_score, values)):
+                raise InputError(
+                    f"threshold must be a number from 0 to 1, or one for each of the {len(per_type)} types, "
+                    f"not {threshold!r:.60}."
+                )
+            per_type = dict(zip(per_type, values, strict=True))
+        return per_type
+
+    def market_thresholds(self, *overrides: Threshold | None) -> dict[str, dict[str, float]]:
+        """The same for each market that has types or a threshold of its own. A type that it lacks has 1."""
+        per_market = {}
+        for name, own in (self.markets or {}).items():
+            if own:
+                thresholds = self.thresholds(own.get("threshold"), *overrides)
+                lacking = thresholds.keys() - own.get("types", thresholds)
+                per_market[name] = thresholds | dict.fromkeys(lacking, 1)
+        return per_market
+
+
+def _is_score(value: Any) -> bool:
+    return isinstance(value, float | int | Real) and 0 <= float(value) <= 1  # The check for `Real` alone is slow.
+
+
+def _check_calibration(calibration: Any) -> None:
+    try:
+        is_whole = "overlap" in calibration and all(
+            _are_numbers(fit["entity_weights"], ENTITY_WEIGHTS)
+            and _are_numbers(fit["text_weights"], TEXT_WEIGHTS)
+            and _are_numbers([fit["texts"], *fit["usual"]["confidence"], *fit["usual"]["entities"]], 5)
+            for fit in (calibration["overall"], *calibration["markets"].values())
+        )
+    except (AttributeError, KeyError, TypeError):
+        is_whole = False
+    if not is_whole:
+        raise InputError("calibration is not as `globalpointer tune` writes it. Remove it, and tune the model again.")
+
+
+def _are_numbers(values: Sequence[float], count: int) -> bool:
+    return len(values) == count and all(map(math.isfinite, values))
+
+
+def check_format(version: Any) -> None:
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"format_version is {version!r}, and this release reads formats up to {FORMAT_VERSION}. "
+            "Please upgrade globalpointer-transformers."
+        )
+
+
+def numbered_labels(id2label: Any, label2id: Any) -> dict[int, str] | None:
+    """`id2label` with numbers for keys. Without it, `label2id` is turned round."""
+    if id2label is None and isinstance(label2id, Mapping):
+        id2label = {index: label for label, index in label2id.items()}
+        if len(id2label) < len(label2id):
+            raise InputError("label2id gives two labels the same number.")
+    if id2label is None:
+        return None
+    if not isinstance(id2label, Mapping) or not all(str(index).isdecimal() for index in id2label):
+        raise InputError(f'id2label must map numbers to names, as {{"0": "BRAND"}} does, not be {id2label!r:.60}.')
+    return {int(index): label for index, label in id2label.items()}
+
+
+# ======================================================================================================================
+# workarounds.py
+#
+# All that leans on the inner workings of Transformers, each with the reason that no public way will do.
+
+
+_SYNONYMS = {"ner": "token-classification"}
+_PIPELINE_DEPTH = 12  # Frames between a pipeline's `_forward` and the model's, with room for hooks and wrappers.
+
+
+class PipelineRoutes(dict[str, Any]):
+    """`custom_pipelines` with one entry that answers to two names.
+
+    `pipeline()` infers a task only where one is listed, and looks the task up before it resolves the synonym "ner".
+    """
+
+    def __init__(self, routes: Any = ()) -> None:
+        super().__init__({_SYNONYMS.get(task, task): route for task, route in dict(routes).items()})
+
+    def __contains__(self, task: Any) -> bool:
+        return super().__contains__(_SYNONYMS.get(task, task))
+
+    def __getitem__(self, task: str) -> Any:
+        return super().__getitem__(_SYNONYMS.get(task, task))
+
+
+def refuse_stock_pipeline() -> None:
+    """Given a model object, `pipeline("ner")` takes the stock class and asks nothing. Only the stack tells."""
+    frame = inspect.currentframe()
+    for _ in range(_PIPELINE_DEPTH):
+        if (frame := frame and frame.f_back) and frame.f_code.co_qualname == "TokenClassificationPipeline._forward":
+            raise TypeError(
+                'For a model object, write pipeline("globalpointer-ner", model=model, tokenizer=tokenizer) after '
+                '`import modeling_globalpointer`. The task "ner" works only with a name or a folder.'
+            )
+
+
+def attention_of(config: PreTrainedConfig) -> str | None:
+    """A config's choice of attention has a public setter but no getter, and a parent config resets it."""
+    return config._attn_implementation
+
+
+# ======================================================================================================================
+# configuration.py
+#
+# The settings of a GlobalPointer model as a Transformers config.
+
+
+SHIPPED_MODULE = "modeling_globalpointer"  # The one file of code in a checkpoint.
+DEFAULT_WINDOW_LENGTH, DEFAULT_CONTEXT_LENGTH = 512, 64
+OWN_SETTINGS = (
+    "id2label",
+    "threshold",
+    "relation_types",
+    "relation_threshold",
+    "markets",
+    "calibration",
+    *Settings.declared(),
+)
+NEW_MODELS = {"fold_widths": True}  # A saved config that does not name a setting is from before it.
+
+# These encoders number positions from the padding id + 1, so they hold fewer tokens than they declare.
+_POSITIONS_AFTER_PADDING = {"camembert", "data2vec-text", "longformer", "mpnet", "roberta", "xlm-roberta"}
+
+
+class GlobalPointerConfig(PreTrainedConfig, Settings):
+    """An encoder, and the model's settings.
+
+    Args:
+        text_config: The encoder's config.
+        id2label: The entity types, numbered from 0. There is no "O".
+        threshold: The score that an entity must exceed: one number, a list by type id, or a dict by type name.
+        relation_types: For each relation's label, the pairs of a head's and a tail's type that it may join.
+        relation_threshold: The score that a relation must exceed.
+        markets: For each market's name, a dict that may give it `types` and a `threshold` of its own.
+        calibration: What `tune` fitted, to give entities a `probability` and texts a `confidence`.
+    """
+
+    model_type = "globalpointer"
+    sub_configs = {"text_config": AutoConfig}
+    keys_to_ignore_at_inference = ["logits", "memory", "hidden_states", "attentions"]
+
+    text_config: Any = None
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **kwargs: Any) -> None: ...
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        check_format(self.format_version)
+        if self.text_config is None:
+            self.text_config = AutoConfig.for_model("bert")
+        elif isinstance(self.text_config, dict):
+            self.text_config = AutoConfig.for_model(**self.text_config)
+        if "custom_pipelines" in kwargs:
+            kwargs["custom_pipelines"] = PipelineRoutes(kwargs["custom_pipelines"])
+        kwargs.setdefault("attn_implementation", {"text_config": attention_of(self.text_config)})
+        self.id2label = numbered_labels(self.id2label, vars(self).get("label2id"))
+        self.label2id: Any = None
+        super().__post_init__(**kwargs)
+        self.check()
+        self.label2id = {label: index for index, label in enumerate(self.labels)}
+        self.window_length = self.window_length or self._default_window_length()
+        if self.window_overlap is None:
+            self.window_overlap = self.window_length // 4
+        if self.context and self.context_length is None:
+            self.context_length = min(DEFAULT_CONTEXT_LENGTH, self.window_length // 4)
+        if self.split_tokens is None:
+            self.split_tokens = getattr(self.text_config, "split_tokens", True)
+        if self.split_punctuation is None:
+            self.split_punctuation = getattr(self.text_config, "split_punctuation", False)
+        splits_partly = self.split_punctuation and not self.split_tokens
+        is_new = self.market or self.markets or self.overlap == "cover" or splits_partly
+        self.format_version = FORMAT_VERSION if is_new else PLAIN_FORMAT
+        if self.window_length > (self.capacity or self.window_length):
+            raise InputError(f"window_length is {self.window_length}, but the encoder holds {self.capacity} tokens.")
+
+    @classmethod
+    def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
+        # The base class sets overrides after `__post_init__`, unchecked and with a stale `label2id`.
+        if id2label := numbered_labels(kwargs.pop("id2label", None), kwargs.pop("label2id", None)):
+            kwargs["id2label"] = id2label
+        overrides = {name: kwargs.pop(name) for name in OWN_SETTINGS if name in kwargs}
+        if "window_length" in overrides:
+            overrides.setdefault("window_overlap", None)
+        if id2label and config_dict.get("relation_types"):
+            overrides.setdefault("relation_types", _carry_relations(config_dict["relation_types"], id2label))
+        if config_dict.get("markets") and "markets" not in overrides:
+            overrides["markets"] = _carry_markets(
+                Settings.from_saved(config_dict), id2label, overrides.get("threshold")
+            )
+        given = overrides.get("threshold", {} if id2label else None)
+        if isinstance(given, Mapping) and "id2label" in config_dict:
+            overrides["threshold"] = _carry_threshold(Settings.from_saved(config_dict), id2label, given)
+        return super().from_dict(config_dict | overrides, **kwargs)
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
+        here, name = Path(__file__), f"{SHIPPED_MODULE}.py"
+        os.makedirs(save_directory, exist_ok=True)
+        shutil.copyfile(here if here.name == name else here.parent / "shipped" / name, Path(save_directory, name))
+        return super().save_pretrained(save_directory, *args, **kwargs)
+
+    @property
+    def capacity(self) -> int | None:
+        """The most tokens that the encoder takes, or `None` if its positions are all relative."""
+        encoder = self.text_config
+        positions = getattr(encoder, "max_position_embeddings", None)
+        if positions is None or not getattr(encoder, "position_biased_input", True):
+            return None
+        return positions - (encoder.pad_token_id + 1 if encoder.model_type in _POSITIONS_AFTER_PADDING else 0)
+
+    @property
+    def widest_default_window(self) -> int:
+        return min(DEFAULT_WINDOW_LENGTH, self.capacity or DEFAULT_WINDOW_LENGTH)
+
+    def _default_window_length(self) -> int:
+        """An encoder that was made for short texts learns slowly on longer ones."""
+        made_for = getattr(self.text_config, "max_seq_length", None) or DEFAULT_WINDOW_LENGTH
+        return min(self.widest_default_window, max(made_for, 2 * (self.window_overlap or 0)))
+
+
+def _carry_relations(saved: Mapping[str, Any], id2label: Mapping[int, str]) -> dict[str, Any]:
+    """Under new labels, the relations between the types that stay."""
+    kept = {label: [pair for pair in pairs if set(pair) <= set(id2label.values())] for label, pairs in saved.items()}
+    return {label: pairs for label, pairs in kept.items() if pairs}
+
+
+def _carry_markets(saved: Settings, id2label: Mapping[int, str] | None, threshold: Any) -> dict[str, Any]:
+    """Under new labels, the types that stay. A threshold that was given holds in every market."""
+    markets = {name: dict(own) for name, own in saved.markets.items()}
+    for own in (own for own in markets.values() if "threshold" in own):
+        if isinstance(threshold, Mapping):
+            own["threshold"] = saved.thresholds(own["threshold"]) | dict(threshold)
+        elif threshold is not None:
+            del own["threshold"]
+    return with_types(markets, (id2label or saved.id2label).values())
+
+
+def _carry_threshold(saved: Settings, id2label: Mapping[int, str] | None, given: Mapping[str, float]) -> Any:
+    """Saved thresholds follow their types' names, under new labels and beside those that were given by name."""
+    labels = list((id2label or saved.id2label).values())
+    if isinstance(saved.threshold, Sequence | Mapping):
+        return {label: value for label, value in saved.thresholds().items() if label in labels} | dict(given)
+    return dict.fromkeys(labels, saved.threshold) | dict(given) if given else saved.threshold
+
+
+# ======================================================================================================================
+# nn/positions.py
+#
+# Positions inside the span head.
+
+
+def rotate(vectors: Tensor, first: int = 0) -> Tensor:
+    """RoPE on ...×n×d: at position p, counted from `first`, turn entries (2m, 2m+1) by the angle p · 10000^(−2m/d)."""
+    cos, sin = waves(vectors, first)
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return _rotate_reals(vectors, cos, sin)
+    pairs = torch.view_as_complex(vectors.unflatten(-1, (-1, 2)).contiguous())
+    return torch.view_as_real(pairs * torch.complex(cos, sin)).flatten(-2)
+
+
+def waves(vectors: Tensor, first: int = 0) -> tuple[Tensor, Tensor]:
+    """The n×d/2 cosines and sines of RoPE's angles."""
+    length, size = vectors.shape[-2:]
+    # Not a buffer: that would be cast with the model, and half precision cannot tell far positions apart.
+    frequencies = 10000.0 ** (-torch.arange(0, size, 2, device=vectors.device, dtype=torch.float32) / size)
+    angles = torch.arange(first, first + length, device=vectors.device, dtype=torch.float32)[:, None] * frequencies
+    return angles.cos(), angles.sin()
+
+
+def _rotate_reals(vectors: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """The same for compilers and ONNX, which lack complex numbers and are slow to take every other entry."""
+    zero = torch.zeros_like(sin)
+    own, from_next, from_previous = (
+        torch.stack(pair, -1).flatten(-2) for pair in ((cos, cos), (-sin, zero), (zero, sin))
+    )
+    return vectors * own + vectors.roll(-1, -1) * from_next + vectors.roll(1, -1) * from_previous
+
+
+class RelativePositions(nn.Module):
+    """Gives queries and keys of twice the size, whose products are q·k + q·r + u·k + v·r.
+
+    Here r = W_R · sinusoid(j − i), and sinusoid(p) holds the cosine and sine of each of RoPE's angles: it is
+    (1, 0, 1, 0, ...) turned to position p. So a · sinusoid(j − i) = (a turned to i) · sinusoid(j), which needs no
+    n×n×d tensor.
+    """
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.projection = nn.Linear(size, size, bias=False)  # W_R
+        self.content_bias = nn.Parameter(torch.zeros(size))  # u
+        self.position_bias = nn.Parameter(torch.zeros(size))  # v
+
+    def forward(self, query: Tensor, key: Tensor, first_query: int = 0) -> tuple[Tensor, Tensor]:
+        """Both are ...×n×d in float32. Keys stand at positions from 0, and queries from `first_query`."""
+        length, size = key.shape[-2:]
+        by_distance = ((query + self.position_bias) @ self.projection.weight.float()).float()
+        sinusoids = rotate(key.new_tensor([1, 0] * (size // 2)).expand(length, size))
+        return (
+            torch.cat([query + self.content_bias, rotate(by_distance, first_query)], dim=-1),
+            torch.cat([key, sinusoids.expand_as(key)], dim=-1),
+        )
+
+
+# ======================================================================================================================
+# nn/memory.py
+#
+# Memory across windows: the segment-level recurrence of Transformer-XL, between the encoder and the head.
+
+
+class MemoryLayer(nn.Module):
+    """Attention over a window and the states kept from the one before. It starts as the identity."""
+
+    def __init__(self, hidden_size: int, num_heads: int) -> None:
+        super().__init__()
+        self.num_heads = num_heads
+        self.norm = nn.LayerNorm(hidden_size)
+        self.query = nn.Linear(hidden_size, hidden_size)
+        self.key_value = nn.Linear(hidden_size, 2 * hidden_size, bias=False)
+        self.positions = RelativePositions(hidden_size // num_heads)
+        self.output = nn.Parameter(torch.zeros(hidden_size, hidden_size))
+
+    def forward(self, hidden_states: Tensor, kept: Tensor, visible: Tensor) -> Tensor:
+        """B×n×hidden states, B×m×hidden kept ones, and which of the m + n may be attended."""
+        context, first = self.norm(torch.cat([kept, hidden_states], dim=1)), kept.shape[1]
+        query, key, value = (
+            vectors.unflatten(-1, (self.num_heads, -1)).transpose(1, 2)
+            for vectors in (self.query(context[:, first:]), *self.key_value(context).chunk(2, dim=-1))
+        )
+        query, key = (vectors.to(value.dtype) for vectors in self.positions(query.float(), key.float(), first))
+        read = scaled_dot_product_attention(query, key, value, visible[:, None, None], scale=value.shape[-1] ** -0.5)
+        return hidden_states + linear(read.transpose(1, 2).flatten(2), self.output)
+
+
+class Memory(nn.Module):
+    """Each layer keeps its inputs at the tokens that the next window does not repeat. L layers reach L windows."""
+
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        self.config, encoder = config, config.text_config
+        self.layers = nn.ModuleList(
+            MemoryLayer(encoder.hidden_size, encoder.num_attention_heads) for _ in range(config.memory_layers)
+        )
+
+    def forward(
+        self, hidden_states: Tensor, attended: Tensor, memory: Tensor | None, remembers: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The new states, and the B×L×m×hidden memory for the next window. `remembers` (B) says whose memory counts."""
+        batch_size, _, size = hidden_states.shape
+        if memory is None:
+            memory = hidden_states.new_empty(batch_size, len(self.layers), 0, size)
+        remembers = attended.new_ones(batch_size) if remembers is None else remembers
+        visible = torch.cat([remembers[:, None].expand(-1, memory.shape[2]), attended], dim=1)
+        not_repeated = self.config.window_length - self.config.window_overlap - 1  # The 1 is the closing special token.
+        kept = []
+        for layer, states in zip(self.layers, memory.detach().unbind(1), strict=True):
+            kept.append(hidden_states[:, :not_repeated].detach())
+            hidden_states = layer(hidden_states, states, visible)
+        return hidden_states, torch.stack(kept, dim=1)
+
+    @torch.no_grad()
+    def recall(self, encoder: nn.Module, earlier_input_ids: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        """The `memory` and `remembers` that a window would have after reading the B×k×n ids of those before it."""
+        memory = remembers = None
+        for input_ids in earlier_input_ids.unbind(1):
+            exists = input_ids[:, 0] != PADDING
+            if exists.any():
+                encoded = encoder(input_ids=input_ids[exists], return_dict=True).last_hidden_state
+                states = encoded.new_zeros(*input_ids.shape, encoded.shape[-1]).index_put_((exists,), encoded)
+                _, memory = self(states, torch.ones_like(input_ids, dtype=torch.bool), memory, remembers)
+                remembers = exists
+        torch.clear_autocast_cache()  # Weights that were cast here would get no gradient when used again.
+        return memory, remembers
+
+
+# ======================================================================================================================
+# answers/answer.py
+#
+# A text's entities, with all that the engine's steps say about them.
+
+
+class Answer(Scored):
+    """A step adds its keys here, and every way out shows them with no code of its own."""
+
+    words: WordScores | None = None  # Only a window's spans have these, and only for a cover.
+    alternatives: list[tuple[float, "Answer"]] | None = None  # The best readings, each after its probability.
+
+    def __init__(self, spans: Any = ()) -> None:
+        super().__init__(spans)
+        self.entity_keys: dict[Span, dict[str, Any]] = defaultdict(dict)
+        self.text_keys: dict[str, Any] = {}
+        self.notes: list[str] = []  # What a step could not do. These are counted, and are no part of the output.
+
+
+class ValueReader(Protocol):
+    """A step that gives the entities of some types a value."""
+
+    @property
+    def types(self) -> Collection[str]: ...
+
+    def __call__(self, pair: Pair, answer: Answer) -> None: ...
+
+
+def as_answer(spans: Scored) -> Answer:
+    return spans if isinstance(spans, Answer) else Answer(spans)
+
+
+# ======================================================================================================================
+# answers/relations.py
+#
+# Relations between entities, as GPLinker has them: a link between two starts, and another between two ends.
+#
+# The full square of pairs of tokens is two triangles of the kind that the loss and the decoders already walk. So each of
+# the R labels has four pointers, numbered 4 × label + 2 × edge, plus 1 for the triangle in which the tail comes first.
+
+
+START, END = 0, 1
+POINTERS_PER_LABEL = 4
+FAINTEST_LINK = -6.0  # The logit below which a link is not decoded, however strong its partner may be.
+
+RelationTypes = Mapping[str, Sequence[Sequence[str]]]  # For each label, the pairs of a head's and a tail's type.
+
+
+class Relation(NamedTuple):
+    head: Span
+    tail: Span
+    label: str
+
+
+class Link(NamedTuple):
+    edge: int  # START or END
+    head: int  # The characters at that edge of the head and of the tail.
+    tail: int
+    label: str
+
+
+class Related(Answer):
+    """The entities of a model with relations. A window's have the logits of `links`, and a text's have `relations`."""
+
+    def __init__(self, spans: Any = (), links: Any = (), relations: Any = ()) -> None:
+        super().__init__(spans)
+        self.links: dict[Link, float] = dict(links)
+        self.relations: dict[Relation, float] = dict(relations)
+
+
+def numbered(found: Related) -> list[dict[str, Any]]:
+    """The relations, with the numbers that their ends have among the entities in order of start."""
+    numbers = {span: number for number, span in enumerate(sorted(found, key=outer_first))}
+    rows = sorted(
+        (numbers[head], numbers[tail], label, score) for (head, tail, label), score in found.relations.items()
+    )
+    return [dict(zip(("head", "tail", "label", "score"), row, strict=True)) for row in rows]
+
+
+def links_of(rows: np.ndarray, logits: np.ndarray, labels: Sequence[str]) -> dict[Link, float]:
+    """From rows of (2 × label + edge, head, tail)."""
+    links = (Link(kind % 2, head, tail, labels[kind // 2]) for kind, head, tail in rows.tolist())
+    return dict(zip(links, logits.tolist(), strict=True))
+
+
+def relate(spans: Scored, windows: Iterable[Mapping[Link, float]], allowed: RelationTypes, threshold: float) -> Related:
+    """Join the chosen entities by each window's links. A score is that of the mean logit, in the best window."""
+    starting, found = defaultdict(list), Related(spans)
+    for span in spans:
+        starting[span.start].append(span)
+    for links in windows:
+        for link, logit in links.items():
+            for head in starting.get(link.head, ()) if link.edge == START else ():
+                for tail in starting.get(link.tail, ()):
+                    partner = links.get(Link(END, head.end, tail.end, link.label))
+                    if partner is not None and head != tail and [head.label, tail.label] in allowed[link.label]:
+                        relation, score = Relation(head, tail, link.label), float(sigmoid((logit + partner) / 2))
+                        if score > found.relations.get(relation, threshold):
+                            found.relations[relation] = score
+    return found
+
+
+# ======================================================================================================================
+# nn/scores.py
+#
+# The grid of span scores, held as its factors.
+#
+# Shapes: B texts, T types, n tokens, d head size. G is T, or 1 when all types share their queries and keys.
+
+
+class Candidates(NamedTuple):
+    """The spans (i, j) that may be entities: i ≤ j, a start at i, an end at j, at most `max_length` tokens."""
+
+    start_mask: Tensor  # B×n
+    end_mask: Tensor  # B×n
+    max_length: int
+
+    @classmethod
+    def within(
+        cls, attended: Tensor, start_mask: Tensor | None, end_mask: Tensor | None, max_length: int | None
+    ) -> "Candidates":
+        starts, ends = (attended if mask is None else attended & mask.bool() for mask in (start_mask, end_mask))
+        return cls(starts, ends, max_length or attended.shape[1])
+
+    def contain(self, text: Tensor, start: Tensor, end: Tensor) -> Tensor:
+        """Whether each span is a candidate. The three index tensors broadcast."""
+        fits = (start <= end) & (end - start < self.max_length)
+        return fits & self.start_mask[text, start] & self.end_mask[text, end]
+
+    def grid(self) -> Tensor:
+        """B×1×n×n, true at the candidates."""
+        return (self.start_mask[:, None, :, None] & self.end_mask[:, None, None]).triu().tril(self.max_length - 1)
+
+
+class Cells(NamedTuple):
+    """A few distinct spans of each text, whatever their types."""
+
+    start: Tensor  # B×m
+    end: Tensor  # B×m
+    used: Tensor  # B×m, false at padding
+
+
+class SpanScores(NamedTuple):
+    """s[t,i,j] = query[t,i] · key[t,j] + start_bias[t,i] + end_bias[t,j], all in float32.
+
+    Types with queries and keys of their own have no biases, which the standard head fills with zeros.
+    """
+
+    query: Tensor  # B×G×n×d
+    key: Tensor  # B×G×n×d
+    start_bias: Tensor  # B×T×n
+    end_bias: Tensor  # B×T×n
+
+    @property
+    def is_shared(self) -> bool:
+        return self.query.shape[1] == 1
+
+    def at(self, spans: Tensor) -> Tensor:
+        """The B×m×T scores of B×m×2 spans, each a first and a last token."""
+        text, (first, last) = torch.arange(len(spans), device=spans.device)[:, None], spans.unbind(-1)
+        products = (self.query[text, :, first] * self.key[text, :, last]).sum(-1)
+        return products + self.start_bias[text, :, first] + self.end_bias[text, :, last]
+
+    def grid(self, candidates: Candidates) -> Tensor:
+        """All B×T×n×n scores, with the lowest finite value outside the candidates."""
+        with torch.autocast(self.query.device.type, enabled=False):
+            logits = self.query @ self.key.mT + self.start_bias[..., :, None] + self.end_bias[..., None, :]
+        return logits.masked_fill(~candidates.grid(), torch.finfo(logits.dtype).min)
+
+
+# ======================================================================================================================
+# nn/tiles.py
+#
+# A walk over the upper triangle of the score grid that holds one tile at a time.
+
+
+# Added to a score to rule its span out. It is finite, so that a row with no candidate gives no NaN.
+MASKED = -1e30
+
+CPU_TILE_CELLS = 2**20  # 4 MB. Larger tiles leave the cache; smaller ones wait on Python.
+CPU_TILE_ROWS = 64  # More rows waste work below the diagonal; fewer slow the matrix products.
+ACCELERATOR_TILE_CELLS = 2**24  # 64 MB, to launch few kernels.
+ACCELERATOR_TILE_ROWS = 512
+
+
+class Tile(NamedTuple):
+    """A block of the grid, over all types. Its first cell lies on the diagonal."""
+
+    texts: slice
+    starts: slice
+    ends: slice
+
+    @property
+    def at_starts(self) -> tuple[slice, ...]:
+        """Its part of a B×T×n tensor, or of one with more dimensions."""
+        return self.texts, slice(None), self.starts
+
+    @property
+    def at_ends(self) -> tuple[slice, ...]:
+        return self.texts, slice(None), self.ends
+
+
+def tile_cells(device: torch.device) -> int:
+    return CPU_TILE_CELLS if device.type == "cpu" else ACCELERATOR_TILE_CELLS
+
+
+def plan_tiles(shape: Sequence[int], max_length: int, device: torch.device) -> list[Tile]:
+    """Tiles that cover the band 0 ≤ j − i < `max_length` of a B×T×n×n grid, given B, T and n. The first is widest."""
+    batch_size, num_types, length = shape
+    cells = tile_cells(device)
+    height = min(length, CPU_TILE_ROWS if device.type == "cpu" else ACCELERATOR_TILE_ROWS)
+    width = min(length, height + max_length - 1)
+    # Long rows may overrun the budget eightfold before the tile gets flatter, as flat products are slow.
+    height = max(1, min(height, 8 * cells // (num_types * width)))
+    tiles = []
+    for start in range(0, length, height):
+        starts, ends = (slice(start, min(length, start + extent)) for extent in (height, width))
+        # Narrower tiles take more texts, as each tile has a fixed cost in Python.
+        depth = max(1, cells // (num_types * height * (ends.stop - start)))
+        tiles += [Tile(slice(text, text + depth), starts, ends) for text in range(0, batch_size, depth)]
+    return tiles
+
+
+def walk(
+    query: Tensor, key: Tensor, candidates: Candidates, layers: int, hidden: Cells | None = None
+) -> Iterator[tuple[Tile, Tensor]]:
+    """Yield each tile with its query · key, which is `MASKED` or less outside the candidates and at `hidden` cells.
+
+    The caller may overwrite the products. `layers` is how many grids deep it will make them, which sizes the tiles.
+    """
+    batch_size, _, length, _ = query.shape
+    tiles = plan_tiles((batch_size, layers, length), candidates.max_length, query.device)
+    rows, columns = (torch.arange(edges.stop, device=query.device) for edges in tiles[0][1:])
+    distance = columns - rows[:, None]
+    outside_band = MASKED * ((distance < 0) | (distance >= candidates.max_length))
+    no_start, no_end = MASKED * ~candidates.start_mask[:, :, None], MASKED * ~candidates.end_mask[:, None]
+
+    for tile in tiles:
+        mask = no_start[tile.texts, tile.starts] + no_end[tile.texts, :, tile.ends]
+        _, height, width = mask.shape
+        mask += outside_band[:height, :width]
+        if hidden is not None:
+            # Cells of other tiles add 0 to the first. So no shape depends on the data, and the host never waits.
+            row, column = hidden.start[tile.texts] - tile.starts.start, hidden.end[tile.texts] - tile.ends.start
+            here = hidden.used[tile.texts] & (row >= 0) & (row < height)
+            mask.flatten(1).scatter_add_(1, (row * width + column) * here, MASKED * here)
+        yield tile, (query[tile.at_starts] @ key[tile.at_ends].mT).add_(mask[:, None])
+
+
+# ======================================================================================================================
+# nn/decoding.py
+#
+# From span scores to the spans above a threshold.
+
+
+# Two matrix products of different shapes may round one score differently.
+_ROUNDING = 1e-3
+_FEW_CELLS = 2**15  # Scoring this many takes less time than finding out which to skip.
+
+
+class Decoded(NamedTuple):
+    spans: Tensor  # B×k×3 rows of (type, first token, last token), best first, padded with −100
+    span_logits: Tensor  # B×k
+    dropped_spans: Tensor  # B: how many more were above the threshold
+
+    def in_characters(self, offset_mapping: Tensor) -> "Decoded":
+        characters = offset_mapping.gather(1, self.spans[..., 1:].clamp_min(0))
+        spans = torch.cat([self.spans[..., :1], characters], dim=-1)
+        return self._replace(spans=spans.masked_fill(self.spans == PADDING, PADDING))
+
+    def widened(self, width: int) -> "Decoded":
+        missing = width - self.spans.shape[1]
+        spans = pad(self.spans, (0, 0, 0, missing), value=PADDING)
+        return self._replace(spans=spans, span_logits=pad(self.span_logits, (0, missing), value=PADDING))
+
+
+@torch.compiler.disable  # The shapes depend on the data.
+@torch.no_grad()
+def tiled_decode(scores: SpanScores, candidates: Candidates, thresholds: Tensor, limits: Tensor) -> Decoded:
+    """Find the spans whose logit is above its threshold (T, or B×T), keeping each text's best `limits` (B)."""
+    batch_size, num_types, length = scores.end_bias.shape
+    thresholds = thresholds.clamp_min(MASKED / 2)[..., None]
+    if scores.end_bias.numel() * length <= _FEW_CELLS:
+        return _decode_grid(scores.grid(candidates), thresholds, limits)
+    starts = _promising_starts(scores, candidates, thresholds)
+
+    text = torch.arange(batch_size, device=starts.device)[:, None, None, None]
+    kind = torch.arange(num_types, device=starts.device)[:, None, None]
+    end = torch.arange(length, device=starts.device)
+    best = scores.query.new_empty(batch_size, 0)
+    cells = starts.new_empty(batch_size, 0)
+    found = starts.new_zeros(batch_size)
+    for chunk in starts.split(max(1, tile_cells(starts.device) // scores.end_bias.numel()), dim=-1):
+        logits, start = _score_rows(scores, chunk), chunk[..., None]  # B×T×r×n
+        passes = (logits > thresholds[..., None]) & candidates.contain(text, start, end)
+        found += passes.flatten(1).sum(1)
+        best = torch.cat([best, logits.where(passes, -torch.inf).flatten(1)], dim=1)
+        cells = torch.cat([cells, ((kind * length + start) * length + end).flatten(1)], dim=1)
+        best, order = best.topk(min(best.shape[1], MAX_SPANS_PER_TOKEN * length), sorted=False)
+        cells = cells.gather(1, order)
+
+    kept = found.minimum(limits)
+    best, order = best.topk(max(1, int(kept.max())))
+    return _padded(best, cells.gather(1, order), length, kept, found)
+
+
+def _decode_grid(logits: Tensor, thresholds: Tensor, limits: Tensor) -> Decoded:
+    """For one short text, each call of torch costs more than its arithmetic."""
+    if logits.isnan().any():
+        raise FloatingPointError(NAN_SCORES)
+    passes = logits > thresholds[..., None]
+    found = passes.flatten(1).sum(1)
+    kept = found.minimum(limits)
+    best, cells = logits.where(passes, -torch.inf).flatten(1).topk(max(1, int(kept.max())))
+    return _padded(best, cells, logits.shape[-1], kept, found)
+
+
+def _padded(best: Tensor, cells: Tensor, length: int, kept: Tensor, found: Tensor) -> Decoded:
+    spans = torch.stack([cells // length**2, cells // length % length, cells % length], dim=-1)
+    unused = torch.arange(best.shape[1], device=best.device) >= kept[:, None]
+    return Decoded(spans.masked_fill(unused[..., None], PADDING), best.masked_fill(unused, PADDING), found - kept)
+
+
+def _promising_starts(scores: SpanScores, candidates: Candidates, thresholds: Tensor) -> Tensor:
+    """B×T×r start tokens that include all whose best span passes. Entities are rare, so r is small."""
+    best = torch.empty_like(scores.end_bias, memory_format=torch.contiguous_format)
+    for tile, products in walk(scores.query, scores.key, candidates, layers=best.shape[1]):
+        logits = products + scores.end_bias[tile.at_ends][:, :, None] if scores.is_shared else products
+        best[tile.at_starts] = logits.amax(-1)
+    best += scores.start_bias
+    if best.isnan().any():
+        raise FloatingPointError(NAN_SCORES)
+    count = (best > thresholds - _ROUNDING).sum(-1).max()
+    return best.topk(max(1, int(count)), sorted=False).indices
+
+
+def _score_rows(scores: SpanScores, starts: Tensor) -> Tensor:
+    """The B×T×r×n scores of all spans that begin at `starts`."""
+    batch_size, groups, length, size = scores.key.shape
+    query = scores.query.gather(2, starts.reshape(batch_size, groups, -1, 1).expand(-1, -1, -1, size))
+    products = (query @ scores.key.mT).view(*starts.shape, length)
+    return products + scores.start_bias.gather(2, starts)[..., None] + scores.end_bias[:, :, None]
+
+
+# ======================================================================================================================
+# nn/heads.py
+#
+# The two heads, from hidden states (B×n×hidden) to the factors of the span scores.
+
+
+# Few spans are entities. A head that starts at 0 spends its first epochs on learning that, and harms the encoder.
+PRIOR_LOGIT = -7.0
+# The efficient head tells types apart through two stacked layers. If both start small, neither gets much gradient:
+# with the usual 0.02, three epochs of QueryNER end about ten points of F1 lower.
+BOUNDARY_WEIGHT_STD = 0.3
+
+
+class SpanHead(nn.Module):
+    """What both heads share: positions and scaling."""
+
+    qk: nn.Linear
+    per_type_layer: str  # The Linear whose outputs are one equal block per type.
+
+    def __init__(self, num_types: int, head_size: int, position_encoding: str) -> None:
+        super().__init__()
+        self.num_types = num_types
+        self.head_size = head_size
+        self.position_encoding = position_encoding
+        if position_encoding == "relative":
+            self.positions = RelativePositions(head_size)
+
+    def start_from_prior(self) -> None:
+        """Set a new head's weights so that every span scores about `PRIOR_LOGIT`."""
+        raise NotImplementedError
+
+    def _scores(self, query: Tensor, key: Tensor, start_bias: Tensor, end_bias: Tensor) -> SpanScores:
+        query, key = query.float(), key.float()
+        if self.position_encoding == "rope":
+            query, key = rotate(query), rotate(key)
+        elif self.position_encoding == "relative":
+            query, key = self.positions(query, key)
+        query = query * self.head_size**-0.5
+        return SpanScores(query.contiguous(), key.contiguous(), start_bias.float(), end_bias.float())
+
+
+class StandardHead(SpanHead):
+    """Each type has its own queries and keys."""
+
+    per_type_layer = "qk"
+
+    def __init__(self, hidden_size: int, num_types: int, head_size: int, position_encoding: str) -> None:
+        super().__init__(num_types, head_size, position_encoding)
+        self.qk = nn.Linear(hidden_size, num_types * 2 * head_size)
+
+    def forward(self, hidden_states: Tensor) -> SpanScores:
+        blocks = self.qk(hidden_states).unflatten(-1, (self.num_types, 2, self.head_size))  # B×n×T×2×d
+        query, key = blocks.transpose(1, 2).unbind(-2)
+        no_bias = query.new_zeros(query.shape[:-1])
+        return self._scores(query, key, no_bias, no_bias)
+
+    def start_from_prior(self) -> None:
+        # This head has no bias for scores, so it uses the entry that RoPE turns slowest.
+        query, key = self.qk.bias.data.view(self.num_types, 2, self.head_size)[..., -2].T
+        size = (-PRIOR_LOGIT * self.head_size**0.5) ** 0.5
+        query.fill_(size)
+        key.fill_(-size)
+
+
+class EfficientHead(SpanHead):
+    """All types share one query and key per token, and differ by a score for starting and one for ending."""
+
+    per_type_layer = "boundary"
+
+    def __init__(self, hidden_size: int, num_types: int, head_size: int, position_encoding: str) -> None:
+        super().__init__(num_types, head_size, position_encoding)
+        self.qk = nn.Linear(hidden_size, 2 * head_size)
+        self.boundary = nn.Linear(2 * head_size, 2 * num_types)
+
+    def forward(self, hidden_states: Tensor) -> SpanScores:
+        shared = self.qk(hidden_states)  # B×n×2d
+        query, key = shared[:, None, :, 0::2], shared[:, None, :, 1::2]
+        bias = self.boundary(shared).mT / 2  # B×2T×n
+        return self._scores(query, key, start_bias=bias[:, 1::2], end_bias=bias[:, 0::2])
+
+    def start_from_prior(self) -> None:
+        self.boundary.bias.data.fill_(PRIOR_LOGIT)
+        self.boundary.weight.data.normal_(std=BOUNDARY_WEIGHT_STD)
+
+
+HEADS = {"standard": StandardHead, "efficient": EfficientHead}
+
+# ======================================================================================================================
+# nn/negatives.py
+#
+# The costly part of the loss: log(1 + Σ e^s) over all but a few spans, and its gradient, a tile at a time.
+
+
+_LOG2_E = math.log2(math.e)
+_WIDEST_BIAS_RANGE = 300  # float64 holds the product of two factors as small as e^−300.
+_NEGLIGIBLE = 1e-30  # Smaller gradients turn denormal, which makes matrix products slow.
+
+
+def sum_other_spans(scores: SpanScores, candidates: Candidates, cells: Cells) -> tuple[Tensor, Tensor]:
+    """Return log(1 + Σ e^s) over the candidates other than `cells` (B×T), and the scores at `cells` (B×T×m)."""
+    query, key, start_bias, end_bias = scores
+    if not scores.is_shared:
+        return _OwnVectors.apply(query, key, candidates, cells)
+    lowest, highest = end_bias.detach().aminmax()
+    if highest - lowest > _WIDEST_BIAS_RANGE or query.device.type == "mps":  # MPS has no float64.
+        return _OwnVectors.apply(*_absorb_biases(scores), candidates, cells)
+    per_start = _SharedVectors.apply(query, key, end_bias, candidates, cells) + start_bias
+    products = (_pick(query, cells.start) * _pick(key, cells.end)).sum(-1)
+    biases = _pick(start_bias[..., None], cells.start) + _pick(end_bias[..., None], cells.end)
+    return pad(per_start, (0, 1)).logsumexp(-1), products + biases.squeeze(-1)
+
+
+def _absorb_biases(scores: SpanScores) -> tuple[Tensor, Tensor]:
+    """Queries and keys for each type, two entries longer, whose products are the whole scores."""
+    start_bias, end_bias = scores.start_bias[..., None], scores.end_bias[..., None]
+    query, key = (vectors.expand(*end_bias.shape[:3], -1) for vectors in scores[:2])
+    ones = torch.ones_like(end_bias)
+    return torch.cat([query, start_bias, ones], dim=-1), torch.cat([key, ones, end_bias], dim=-1)
+
+
+def _index(vectors: Tensor, tokens: Tensor) -> Tensor:
+    return tokens[:, None, :, None].expand(-1, vectors.shape[1], -1, vectors.shape[3])
+
+
+def _pick(vectors: Tensor, tokens: Tensor) -> Tensor:
+    """From B×G×n×d, the vectors at B×m tokens."""
+    return vectors.gather(2, _index(vectors, tokens))
+
+
+def _exp_(exponents: Tensor) -> Tensor:
+    """In place. On a CPU `exp` is many times slower where it underflows, as on every masked cell; `exp2` is not."""
+    return exponents.mul_(_LOG2_E).exp2_()
+
+
+class _OwnVectors(torch.autograd.Function):
+    """For types with queries and keys of their own. One pass gives the sum and, but for a factor, its gradient.
+
+    Each tile's terms are relative to the largest score so far. Later tiles start further right, so a token's
+    gradients are final, and relative to that same score, after the tile that starts on it.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, query: Tensor, key: Tensor, candidates: Candidates, cells: Cells) -> tuple[Tensor, Tensor]:
+        wants_gradients = any(ctx.needs_input_grad)
+        query_grad, key_grad = (torch.empty_like(query), torch.zeros_like(key)) if wants_gradients else (None, None)
+        largest = query.new_zeros(*query.shape[:2], 1, 1)  # The 1 in the sum is e^0.
+        references, sums = query.new_empty(2, *query.shape[:3], 1)
+        for tile, scores in walk(query, key, candidates, query.shape[1], cells):
+            earlier = largest[tile.texts]
+            reference = earlier.maximum(scores.amax((2, 3), keepdim=True))
+            terms = _exp_(scores.sub_(reference))
+            references[tile.at_starts], sums[tile.at_starts] = reference, terms.sum(-1, keepdim=True)
+            if query_grad is not None and key_grad is not None:
+                query_grad[tile.at_starts] = terms @ key[tile.at_ends]
+                so_far = key_grad[tile.at_ends]
+                torch.addcmul(terms.mT @ query[tile.at_starts], so_far, (earlier - reference).exp(), out=so_far)
+            largest[tile.texts] = reference
+        total = pad((references + sums.log()).squeeze(-1), (0, 1)).logsumexp(-1)
+        gold_query, gold_key = _pick(query, cells.start), _pick(key, cells.end)
+        ctx.save_for_backward(query_grad, key_grad, (references - total[..., None, None]).exp(), gold_query, gold_key)
+        ctx.cells = cells
+        return total, (gold_query * gold_key).sum(-1)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, total_grad: Tensor, gold_grad: Tensor) -> tuple[Tensor | None, ...]:
+        query_grad, key_grad, factor, gold_query, gold_key = ctx.saved_tensors
+        factor, gold_grad = factor * total_grad[..., None, None], gold_grad[..., None]
+        return (
+            (query_grad * factor).scatter_add_(2, _index(query_grad, ctx.cells.start), gold_grad * gold_key),
+            (key_grad * factor).scatter_add_(2, _index(key_grad, ctx.cells.end), gold_grad * gold_query),
+            None,
+            None,
+        )
+
+
+class _SharedVectors(torch.autograd.Function):
+    """For types that share queries and keys: log Σ_j e^(query[i] · key[j]) · e^end_bias[t,j], as B×T×n.
+
+    One exponential of a tile serves all types, through a matrix product. The two factors may peak at different ends,
+    so they are float64. As in FlashAttention, the backward pass computes each tile again instead of keeping it.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, query: Tensor, key: Tensor, end_bias: Tensor, candidates: Candidates, cells: Cells) -> Tensor:
+        largest_bias = end_bias.amax(-1, keepdim=True)
+        weights = (end_bias - largest_bias).double().exp().contiguous()
+        largest, sums = query.new_empty(*query.shape[:3], 1), torch.empty_like(weights)
+        for tile, products in walk(query, key, candidates, 2, cells):
+            largest[tile.at_starts] = products.amax(-1, keepdim=True)
+            terms = _exp_(products.sub_(largest[tile.at_starts]).double()).squeeze(1)
+            sums[tile.at_starts] = weights[tile.at_ends] @ terms.mT
+        ctx.save_for_backward(query, key, weights, largest, sums)
+        ctx.spans = candidates, 2, cells
+        return sums.log().float() + largest.squeeze(-1) + largest_bias
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        query, key, weights, largest, sums = ctx.saved_tensors
+        query_grad, key_grad, weights_grad = torch.empty_like(query), torch.zeros_like(key), torch.zeros_like(weights)
+        sums_grad = upstream / sums
+        with torch.autocast(query.device.type, enabled=False):
+            for tile, products in walk(query, key, *ctx.spans):
+                terms = _exp_(products.sub_(largest[tile.at_starts]).double()).squeeze(1)
+                weights_grad[tile.at_ends] += sums_grad[tile.at_starts] @ terms
+                terms *= sums_grad[tile.at_starts].mT @ weights[tile.at_ends]
+                grad = hardshrink(terms.float(), _NEGLIGIBLE)[:, None]
+                query_grad[tile.at_starts] = grad @ key[tile.at_ends]
+                key_grad[tile.at_ends] += grad.mT @ query[tile.at_starts]
+        return query_grad, key_grad, (weights_grad * weights).float(), None, None
+
+
+# ======================================================================================================================
+# nn/loss.py
+#
+# Targets as the few spans that have any, from a grid or from rows, and their nesting.
+
+
+NOT_A_CANDIDATE = (
+    "A target is not a candidate span: its type is unknown, or it lies on padding, on a masked token, "
+    "below the diagonal or beyond max_span_length."
+)
+
+
+class Targets(NamedTuple):
+    cells: Cells
+    weights: Tensor  # B×T×m, from 0 to 1
+
+
+def read_targets(targets: Tensor, num_types: int, candidates: Candidates) -> Targets:
+    """From a B×T×n×n grid, or B×m×3 rows of (type, first token, last token), or B×m×4 with a soft target."""
+    length = candidates.start_mask.shape[1]
+    cells, weights = _of_grid(targets) if targets.dim() == 4 else _of_rows(targets, num_types, length)
+    text = torch.arange(len(weights), device=weights.device)[:, None]
+    if (cells.used & ~candidates.contain(text, cells.start, cells.end)).any():
+        raise ValueError(NOT_A_CANDIDATE)
+    return Targets(cells, weights)
+
+
+def are_inner(targets: Targets, candidates: Candidates) -> Tensor:
+    """B×m, true for an entity that lies within a longer one. A soft target below a half is no entity."""
+    (start, end, used), weights = targets
+    is_entity = used & (weights.amax(1) >= 0.5)
+    furthest = torch.full_like(candidates.start_mask, -1, dtype=end.dtype)  # Of the entities that start at each token.
+    furthest.scatter_reduce_(1, start, end.where(is_entity, -1), "amax")
+    furthest_before = pad(furthest.cummax(1).values, (1, 0), value=-1)
+    return is_entity & ((furthest.gather(1, start) > end) | (furthest_before.gather(1, start) >= end))
+
+
+def _of_grid(grid: Tensor) -> Targets:
+    batch_size, num_types, length, _ = grid.shape
+    is_gold = grid.any(1).flatten(1)
+    used, places = is_gold.byte().topk(max(1, int(is_gold.sum(1).max())))
+    weights = grid.flatten(2).gather(2, places[:, None].expand(batch_size, num_types, -1))
+    return Targets(Cells(places // length, places % length, used.bool()), weights.float())
+
+
+def _of_rows(rows: Tensor, num_types: int, length: int) -> Targets:
+    rows = pad(rows, (0, 0, 0, 1), value=PADDING)  # So that there is at least one.
+    is_row = rows[..., 0] != PADDING
+    soft, rows = rows[..., 3:].prod(-1), rows[..., :3].long()  # The product of nothing is 1.
+    inside = rows.clamp(rows.new_zeros(3), rows.new_tensor([num_types, length, length]) - 1)
+    if (is_row & (inside != rows).any(-1)).any():
+        raise ValueError(NOT_A_CANDIDATE)
+    kind, start, end = inside.unbind(-1)
+    cells, slots = _distinct(Cells(start, end, is_row), length)
+    weights = torch.zeros(len(rows), num_types, cells.used.shape[1], device=rows.device)
+    weights[torch.arange(len(rows), device=rows.device)[:, None], kind, slots] = (is_row * soft).float()
+    return Targets(cells, weights)
+
+
+def _distinct(spans: Cells, length: int) -> tuple[Cells, Tensor]:
+    """Each text's spans once, and for each of `spans` its place among them."""
+    unused = length**2
+    places, order = (spans.start * length + spans.end).where(spans.used, unused).sort()
+    rank = pad(places.diff() > 0, (1, 0)).cumsum(1)
+    distinct = places.new_full((len(places), int(rank.max()) + 1), unused).scatter_(1, rank, places)
+    return Cells(distinct // length % length, distinct % length, distinct < unused), rank.scatter(1, order, rank)
+
+
+@torch.compiler.disable  # Tracing would unroll the tiles and recompile for each length.
+def tiled_loss(scores: SpanScores, targets: Tensor, candidates: Candidates, margin: float = 0) -> Tensor:
+    """The same B×T losses with no grid of scores. `targets` is a grid, or B×m×3 rows of (type, first, last)."""
+    cells, weights = read_targets(targets, scores.end_bias.shape[1], candidates)
+    # Gold spans are left out of the tiles, not subtracted afterwards: that would cancel once the model fits.
+    others, gold = sum_other_spans(scores, candidates, cells)  # B×T, B×T×m
+    unused = ~cells.used[:, None]
+    negatives = (gold + torch.log1p(-weights)).masked_fill(unused, -torch.inf)
+    positives = (-gold + torch.log(weights)).masked_fill(unused, -torch.inf)
+    if margin:
+        positives = positives + margin * are_inner(Targets(cells, weights), candidates)[:, None]
+    return torch.cat([others[..., None], negatives], dim=-1).logsumexp(-1) + _log1p_sum_exp(positives)
+
+
+def _log1p_sum_exp(terms: Tensor) -> Tensor:
+    return pad(terms, (0, 1)).logsumexp(-1)
+
+
+# ======================================================================================================================
+# nn/relations.py
+#
+# The relation head: pointers between the starts of two entities, and between their ends.
+
+
+class RelationHead(nn.Module):
+    """For each label and edge, s[i,j] scores the head's token i with the tail's token j, over the full square."""
+
+    def __init__(self, hidden_size: int, num_labels: int, head_size: int) -> None:
+        super().__init__()
+        self.pointers = StandardHead(hidden_size, 2 * num_labels, head_size, "rope")
+
+    def forward(self, hidden_states: Tensor) -> SpanScores:
+        """The B×4R pointers' factors. Below the diagonal, queries and keys change places."""
+        query, key, _, _ = self.pointers(hidden_states)
+        query, key = (torch.stack(pair, dim=2).flatten(1, 2) for pair in ((query, key), (key, query)))
+        no_bias = query.new_zeros(query.shape[:-1])
+        return SpanScores(query, key, no_bias, no_bias)
+
+
+def linkable_tokens(attended: Tensor, offset_mapping: Tensor | None, annotated: Tensor | None) -> Tensor:
+    """B×n, true at the text's tokens, also where another window owns them."""
+    linkable = attended if offset_mapping is None else attended & (offset_mapping >= 0).any(-1)
+    return linkable if annotated is None else linkable & annotated.bool()[:, None]
+
+
+def link_loss(scores: SpanScores, relation_targets: Tensor, linkable: Tensor) -> Tensor:
+    """The ranking loss of each text, from B×m×5 rows of (label, head's first, head's last, tail's first, last)."""
+    label, heads, tails = relation_targets[..., :1], relation_targets[..., 1:3], relation_targets[..., 3:]
+    pointer = POINTERS_PER_LABEL * label + label.new_tensor([0, 2])  # B×m×2: for the starts, and for the ends
+    # The diagonal lies in both triangles, so a link on it is a target of both.
+    above = torch.stack([pointer, heads, tails], -1).masked_fill((heads > tails)[..., None], PADDING)
+    below = torch.stack([pointer + 1, tails, heads], -1).masked_fill((heads < tails)[..., None], PADDING)
+    rows = torch.cat([above, below], dim=2).masked_fill(label[..., None] == PADDING, PADDING).flatten(1, 2)
+    with torch.autocast(rows.device.type, enabled=False):
+        return POINTERS_PER_LABEL * tiled_loss(scores, rows, _all_pairs(linkable)).mean(1)
+
+
+@torch.compiler.disable
+def decode_links(scores: SpanScores, linkable: Tensor, offset_mapping: Tensor | None) -> Decoded:
+    """Rows of (2 × label + edge, head, tail), where the last two are tokens or, with offsets, characters."""
+    floors = scores.query.new_full(scores.query.shape[1:2], FAINTEST_LINK)
+    with torch.autocast(linkable.device.type, enabled=False):
+        rows, logits, dropped = tiled_decode(
+            scores, _all_pairs(linkable), floors, MAX_SPANS_PER_TOKEN * linkable.sum(1)
+        )
+    pointer, tokens = rows[..., :1], rows[..., 1:].clamp_min(0)
+    places = tokens.where(pointer % 2 == 0, tokens.flip(-1))
+    if offset_mapping is not None:
+        places = offset_mapping.flatten(1).gather(1, (2 * places + pointer // 2 % 2).flatten(1)).view_as(places)
+    links = torch.cat([pointer // 2, places], dim=-1).masked_fill(pointer == PADDING, PADDING)
+    # Faint links are many, and losing those loses no relation.
+    return Decoded(links, logits, dropped * ((logits > 0) | (logits == PADDING)).all(1))
+
+
+def _all_pairs(linkable: Tensor) -> Candidates:
+    return Candidates(linkable, linkable, linkable.shape[1])
+
+
+# ======================================================================================================================
+# loading.py
+#
+# The two ways into `from_pretrained`. The stock method fills in whatever is missing at random; these refuse to.
+
+
+Source = str | os.PathLike[str]
+Loaded = tuple[PreTrainedModel, dict[str, Any]]
+
+_HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
+HEAD_SETTINGS = ("head_type", "head_size", "position_encoding")
+_OWN_WEIGHTS = ("head.", "memory.", "relation_head.")
+
+
+def _hub_options(kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {name: kwargs[name] for name in _HUB_OPTIONS if name in kwargs}
+
+
+def read_saved_config(source: Source, kwargs: dict[str, Any]) -> dict[str, Any]:
+    saved, _ = PreTrainedConfig.get_config_dict(source, **_hub_options(kwargs))
+    if not saved and "config" not in kwargs:
+        raise OSError(f"{source} has no config.json, so it is neither an encoder nor a finished model.")
+    return saved
+
+
+def note_intended_length(config: PreTrainedConfig, source: Source, kwargs: dict[str, Any]) -> None:
+    """Copy into a sentence encoder's config the length that it was made for, which a file of its own declares."""
+    try:
+        declared = cached_file(source, "sentence_bert_config.json", **_hub_options(kwargs))
+    except OSError:
+        return
+    if declared:
+        config.max_seq_length = json.loads(Path(declared).read_bytes()).get("max_seq_length")
+
+
+def load_encoder(model_class: type[PreTrainedModel], source: Source, kwargs: dict[str, Any]) -> Loaded:
+    """Wrap a bare encoder, and give it a new head."""
+    settings = {name: kwargs.pop(name) for name in (*OWN_SETTINGS, "num_labels", "label2id") if name in kwargs}
+    if isinstance(kwargs.get("config"), GlobalPointerConfig):
+        given = kwargs["config"]
+        settings = {name: getattr(given, name) for name in OWN_SETTINGS} | settings
+        kwargs |= {"config": given.text_config, "dtype": kwargs.get("dtype", torch.float32)}
+    backbone, info = AutoModel.from_pretrained(source, output_loading_info=True, **kwargs)
+    note_intended_length(backbone.config, source, kwargs)
+    refuse_random_weights(source, (key for key in unloaded_weights(info) if not key.startswith("pooler.")))
+
+    config = GlobalPointerConfig(text_config=backbone.config, name_or_path=str(source), **NEW_MODELS | settings)
+    config.dtype = backbone.dtype
+    model = model_class(config, backbone)
+    model.memory.to(backbone.device, backbone.dtype)
+    model.head.to(backbone.device, backbone.dtype).start_from_prior()
+    model.relation_head, model.token_head = (_ready(model, head) for head in (model.relation_head, model.token_head))
+    model.longest_trained_span = model.longest_trained_span.to(backbone.device)
+    return model.eval(), info
+
+
+def load_checkpoint(
+    load: Callable[..., Loaded], source: Source, saved: dict[str, Any], kwargs: dict[str, Any]
+) -> Loaded:
+    """Load a finished model as it was saved, then give it the labels, head and memory that were asked for."""
+    try:
+        stored = GlobalPointerConfig.from_dict(dict(saved))
+    except InputError as error:
+        raise InputError(f"{os.path.join(source, 'config.json')}: {error}") from None
+    wanted = kwargs.pop("config", None)
+    if not isinstance(wanted, PreTrainedConfig):
+        # Reading the config uses up options that the weights need too.
+        shared = _hub_options(kwargs) | {name: kwargs[name] for name in ("dtype", "torch_dtype") if name in kwargs}
+        wanted, kwargs = GlobalPointerConfig.from_pretrained(wanted or source, return_unused_kwargs=True, **kwargs)
+        kwargs |= shared
+    as_saved = copy.deepcopy(wanted)
+    for name in ("id2label", "label2id", "memory_layers", "relation_types", "token_loss", *HEAD_SETTINGS):
+        setattr(as_saved, name, getattr(stored, name))
+    model, info = load(source, config=as_saved, output_loading_info=True, **kwargs | {"ignore_mismatched_sizes": True})
+    for name, found, expected in sorted(info["mismatched_keys"]):
+        raise OSError(
+            f"{os.path.join(source, 'config.json')} does not fit the weights: it gives {name} the shape "
+            f"{tuple(expected)}, but that was saved as {tuple(found)}. Undo any edit of id2label or of a size. "
+            "To change the types, train with this model as the encoder."
+        )
+    refuse_random_weights(source, unloaded_weights(info))
+    if unused := sorted(key for key in info["unexpected_keys"] if key.startswith(_OWN_WEIGHTS)):
+        raise OSError(f"{os.path.join(source, 'config.json')} does not fit the weights: it leaves {unused[0]} unused.")
+
+    if any(getattr(wanted, name) != getattr(stored, name) for name in ("id2label", *HEAD_SETTINGS)):
+        _replace_head(model, wanted)
+    if wanted.memory_layers != stored.memory_layers:
+        _resize_memory(model, wanted.memory_layers)
+    model.config.relation_types, model.config.token_loss = wanted.relation_types, wanted.token_loss
+    if wanted.relation_labels != stored.relation_labels or wanted.head_size != stored.head_size:
+        _replace_relation_head(model, stored.relation_labels if wanted.head_size == stored.head_size else [])
+    if wanted.id2label != stored.id2label or bool(wanted.token_loss) != bool(stored.token_loss):
+        head = model._new_token_head()  # It serves only training, so a new one changes no answer.
+        model.token_head = _ready(model, head and head.apply(model._init_weights))
+    return model, info
+
+
+def _ready(model: PreTrainedModel, head: Any) -> Any:
+    """A new relation or token head, if there is one, beside the model's other weights."""
+    if isinstance(head, RelationHead):
+        head.pointers.start_from_prior()
+    return head and head.to(model.head.qk.weight).eval()
+
+
+def _replace_relation_head(model: PreTrainedModel, old_labels: list[str]) -> None:
+    old_head, head, labels = model.relation_head, model._new_relation_head(), model.config.relation_labels
+    model.relation_head = head = _ready(model, head and head.apply(model._init_weights))
+    with torch.no_grad():
+        for label in set(labels).intersection(old_labels):
+            for new, old in zip(head.parameters(), old_head.parameters(), strict=True):
+                new.view(len(labels), -1)[labels.index(label)] = old.view(len(old_labels), -1)[old_labels.index(label)]
+    if untrained := [label for label in labels if label not in old_labels]:
+        logger.warning(f"The relations {untrained[:20]} are newly initialized and need training.")
+    if dropped := [label for label in old_labels if label not in labels]:
+        logger.warning(f"{model.config.name_or_path} loses its relations {dropped[:20]}.")
+
+
+def _replace_head(model: PreTrainedModel, wanted: PreTrainedConfig) -> None:
+    config, old_head, old_ids = model.config, model.head, model.config.label2id
+    same_kind = all(getattr(wanted, name) == getattr(config, name) for name in HEAD_SETTINGS)
+    for name in ("id2label", *HEAD_SETTINGS):
+        setattr(config, name, getattr(wanted, name))
+    config.label2id = {label: index for index, label in config.id2label.items()}
+    model._drop_calibration()
+    model.head = head = model._new_head().apply(model._init_weights).to(old_head.qk.weight).eval()
+    head.start_from_prior()
+
+    kept = [label for label in config.label2id if same_kind and label in old_ids]
+    if kept:
+        with torch.no_grad():
+            for name, new in head.named_parameters():
+                old = old_head.get_parameter(name)
+                if name.startswith(head.per_type_layer):
+                    blocks = old.view(len(old_ids), -1)[[old_ids[label] for label in kept]]
+                    new.view(config.num_labels, -1)[[config.label2id[label] for label in kept]] = blocks
+                else:
+                    new.copy_(old)
+    else:
+        model.longest_trained_span.zero_()
+    untrained = [label for label in config.label2id if label not in kept]
+    dropped = [label for label in old_ids if label not in config.label2id]
+    logger.warning(
+        f"{config.name_or_path} was saved with other labels or head settings, so it gets a new head: {len(kept)} types "
+        f"keep their weights, and {len(untrained)} are newly initialized and need training {untrained[:20]}."
+        + f" It loses {len(dropped)} types {dropped[:20]}."
+        * bool(dropped)
+    )
+
+
+def _resize_memory(model: PreTrainedModel, count: int) -> None:
+    """Added layers are the identity, so they change no score until they are trained."""
+    trained = model.memory.layers
+    if count < len(trained):
+        logger.warning(f"Dropped {len(trained) - count} trained memory layers, so the model needs training again.")
+    model.config.memory_layers = count
+    model.memory = Memory(model.config).apply(model._init_weights).to(model.head.qk.weight).eval()
+    for index, layer in enumerate(trained[:count]):
+        model.memory.layers[index] = layer
+
+
+def unloaded_weights(info: dict[str, Any]) -> list[str]:
+    return [*info["missing_keys"], *(key for key, *_ in info["mismatched_keys"])]
+
+
+def refuse_random_weights(source: Source, keys: Iterable[str]) -> None:
+    if missing := sorted(keys):
+        raise OSError(
+            f"{source} is missing {len(missing)} of the model's weights, which would be left random: "
+            f"{', '.join(missing[:3])}{', ...' if len(missing) > 3 else ''}"
+        )
+
+
+# ======================================================================================================================
+# nn/deberta.py
+#
+# DeBERTa's attention, with only the rows of its position table that a batch can reach.
+#
+# In every layer and every batch, the stock attention projects the whole table of relative positions: 512 rows in
+# mDeBERTa. Texts of n tokens reach only the middle 2n, so on queries and titles most of its work is wasted.
+
+
+class AttentionInReach(nn.Module):
+    """Takes over the layers of a stock `DisentangledSelfAttention` under their own names, and gives its results."""
+
+    query_proj: nn.Linear
+    key_proj: nn.Linear
+    value_proj: nn.Linear
+    dropout: nn.Dropout
+    pos_dropout: nn.Dropout
+
+    def __init__(self, stock: Any) -> None:
+        super().__init__()
+        for name, layer in stock.named_children():
+            self.add_module(name, layer)
+        self.training, self.heads = stock.training, stock.num_attention_heads
+        self.middle = stock.pos_ebd_size  # The row of the distance 0.
+        self.scale = (3 * stock.attention_head_size) ** -0.5  # A score is the sum of three products.
+        self.constant_table: tuple[Tensor, Tensor] | None = None
+
+    def forward(
+        self,
+        hidden_states: Tensor,
+        attention_mask: Tensor,
+        output_attentions: bool = False,
+        *,
+        query_states: Tensor | None = None,
+        relative_pos: Tensor,
+        rel_embeddings: Tensor,
+    ) -> tuple[Tensor, Tensor | None]:
+        reach = torch.sym_min(hidden_states.shape[1], self.middle)
+        in_reach = slice(self.middle - reach, self.middle + reach)
+        if self.constant_table is None and query_states is None and not hasattr(self, "pos_query_proj"):
+            table = self.pos_dropout(rel_embeddings[in_reach])
+            query, position_query, key, position_key = self._projected_together(hidden_states, table)
+        else:
+            query = self._by_head(self.query_proj(hidden_states if query_states is None else query_states)) * self.scale
+            key = self._by_head(self.key_proj(hidden_states))
+            position_query, position_key = self._table(rel_embeddings, in_reach)
+        value = self._by_head(self.value_proj(hidden_states))
+        rows = (relative_pos + reach).clamp_min(0).clamp_max(2 * reach - 1)  # 1×n×n
+
+        scores = query @ key.mT + _at_rows(query, position_key, rows) + _at_rows(key, position_query, rows.mT).mT
+        scores = scores.masked_fill(~attention_mask.bool().transpose(0, 1), torch.finfo(query.dtype).min)
+        weights = self.dropout(scores.softmax(-1))
+        context = (weights @ value).movedim(0, -2).flatten(-2)
+        return context, weights.transpose(0, 1) if output_attentions else None
+
+    def _projected_together(self, states: Tensor, table: Tensor) -> Iterator[Tensor]:
+        """On one query, a layer's time goes to reading its weights. So the table's rows join those of the tokens."""
+        rows = torch.cat([states.flatten(0, 1), table])
+        for projected in (self.query_proj(rows) * self.scale, self.key_proj(rows)):
+            of_tokens, of_table = projected.split([len(rows) - len(table), len(table)])
+            yield self._by_head(of_tokens.unflatten(0, states.shape[:2]))
+            yield self._by_head(of_table)
+
+    def _table(self, rel_embeddings: Tensor, in_reach: slice) -> Iterable[Tensor]:
+        if self.constant_table is None:
+            return self.projected(self.pos_dropout(rel_embeddings[in_reach]))
+        return (part[:, in_reach] for part in self.constant_table)
+
+    def projected(self, table: Tensor) -> tuple[Tensor, Tensor]:
+        """Rows of the table as H×r×d queries and keys. With `share_att_key`, they have no layers of their own."""
+        query = getattr(self, "pos_query_proj", self.query_proj)(table)
+        key = getattr(self, "pos_key_proj", self.key_proj)(table)
+        return self._by_head(query) * self.scale, self._by_head(key)
+
+    def _by_head(self, states: Tensor) -> Tensor:
+        """Heads come first, so that one product with a head's table serves the whole batch."""
+        return states.unflatten(-1, (self.heads, -1)).movedim(-2, 0).contiguous()
+
+
+def _at_rows(content: Tensor, table: Tensor, rows: Tensor) -> Tensor:
+    """H×B×n×n products of each token with the table's row for its distance to each other token."""
+    products = (content.flatten(1, 2) @ table.mT).unflatten(1, content.shape[1:3])
+    return products.gather(-1, rows.expand(*content.shape[:2], -1, -1))
+
+
+def keep_rows_in_reach(encoder: PreTrainedModel) -> None:
+    """Give this one encoder the quicker attention. One that it does not cover stays as it is."""
+    if _is_covered(encoder.config):
+        for layer in encoder.encoder.layer:
+            if not isinstance(layer.attention.self, AttentionInReach):
+                layer.attention.self = AttentionInReach(layer.attention.self)
+
+
+def _is_covered(config: PreTrainedConfig) -> bool:
+    if config.model_type != "deberta-v2" or not config.relative_attention:
+        return False
+    farthest = config.max_relative_positions if config.max_relative_positions > 0 else config.max_position_embeddings
+    # Logarithmic buckets over too short a range would lie further out than the distances that they stand for.
+    buckets_lie_within = farthest - 1 >= math.e * (getattr(config, "position_buckets", -1) // 2)
+    return buckets_lie_within and {"c2p", "p2c"} <= set(config.pos_att_type or ())
+
+
+# ======================================================================================================================
+# nn/objective.py
+#
+# A batch's scores, its gold, and the loss between them.
+
+
+class Scores(NamedTuple):
+    encoded: Any  # The encoder's output.
+    states: Tensor  # What the heads read.
+    spans: SpanScores
+    links: SpanScores | None
+    memory: Tensor | None  # For the next window.
+
+
+class Gold(NamedTuple):
+    spans: Tensor
+    candidates: Candidates
+    annotated_types: Tensor | None
+    relations: Tensor | None
+    linkable: Tensor
+
+    def loss(self, scores: Scores, margin: float = 0) -> Tensor:
+        with torch.autocast(self.spans.device.type, enabled=False):
+            loss = self.mean(tiled_loss(scores.spans, self.spans, self.candidates, margin))
+        if scores.links and self.relations is not None:
+            loss = loss + link_loss(scores.links, self.relations, self.linkable).mean()
+        return loss
+
+    def mean(self, losses: Tensor) -> Tensor:
+        """Of B×T losses, in which a type that a text was not labelled for counts as 0."""
+        return (losses if self.annotated_types is None else losses * self.annotated_types).mean()
+
+
+# ======================================================================================================================
+# nn/training_aids.py
+#
+# What acts only in training: hidden contexts, a margin for inner entities, a loss on tokens, and an adversary.
+
+
+Inputs = dict[str, Any]  # The encoder's keywords.
+
+
+def score_with_aids(
+    model: Any, score: Callable[[Inputs], Scores], inputs: Inputs, gold: Gold, context_mask: Tensor | None
+) -> tuple[Scores, Tensor]:
+    """The scores and the loss of one training batch, with the aids that the model's config turns on."""
+    config = model.config
+
+    def loss_of(scores: Scores) -> Tensor:
+        loss = gold.loss(scores, config.nested_margin)
+        if model.token_head:
+            per_type = token_losses(model.token_head(scores.states), gold.spans, gold.candidates)
+            loss = loss + config.token_loss * gold.mean(per_type)
+        return loss
+
+    if context_mask is not None:
+        is_hidden = torch.rand(len(context_mask), 1, device=context_mask.device) < config.context_dropout
+        inputs = inputs | {"attention_mask": inputs["attention_mask"].masked_fill(is_hidden & context_mask.bool(), 0)}
+    if not (config.adversarial_noise and torch.is_grad_enabled()):
+        scores = score(inputs)
+        return scores, loss_of(scores)
+
+    # Both passes lie within one `forward`, so that accumulation, loss scaling and several processes work unchanged.
+    embeddings = inputs.get("inputs_embeds")
+    if embeddings is None:
+        embeddings = model.get_input_embeddings()(inputs["input_ids"])
+    embeddings = embeddings.clone().requires_grad_()  # Also where they are frozen.
+    inputs = inputs | {"input_ids": None}
+    scores = score(inputs | {"inputs_embeds": embeddings})
+    loss = loss_of(scores)
+    moved = embeddings + worst_move(loss, embeddings, config.adversarial_noise)
+    return scores, (loss + loss_of(score(inputs | {"inputs_embeds": moved}))) / 2
+
+
+TOKEN_PRIOR_LOGIT = -3.0
+
+
+@torch.compiler.disable  # The shapes of the targets depend on the data.
+def token_losses(logits: Tensor, targets: Tensor, candidates: Candidates) -> Tensor:
+    """From B×n×T logits, the B×T sums over the tokens that the window owns. `targets` is as for `tiled_loss`."""
+    cells, weights = read_targets(targets, logits.shape[-1], candidates)
+    token = torch.arange(logits.shape[1], device=logits.device)
+    holds = cells.used[..., None] & (cells.start[..., None] <= token) & (token <= cells.end[..., None])  # B×m×n
+    with torch.autocast(logits.device.type, enabled=False):
+        inside = (weights @ holds.float()).clamp_max(1)
+    losses = binary_cross_entropy_with_logits(logits.float().mT + TOKEN_PRIOR_LOGIT, inside, reduction="none")
+    return (losses * candidates.start_mask[:, None]).sum(-1)
+
+
+# Trainer's own loss scaling does not reach this gradient, which would underflow in fp16. Only its direction counts.
+_LOSS_SCALE = 2**8
+
+
+def worst_move(loss: Tensor, embeddings: Tensor, size: float) -> Tensor:
+    """The move that raises the loss most. For each text it is `size` times as long as an average embedding."""
+    [gradient] = torch.autograd.grad(_LOSS_SCALE * loss, embeddings, retain_graph=True)
+    direction = normalize(gradient.float().flatten(1)).view_as(gradient).nan_to_num(0)  # An overflow moves nothing.
+    return (size * embeddings.detach().norm(dim=-1).mean() * direction).to(embeddings.dtype)
+
+
+# ======================================================================================================================
+# answers/confidence.py
+#
+# From scores to chances: that an entity is right, and that a text's whole answer is. Each is a logistic regression.
+
+
+FAINTEST_RIVAL = 0.02  # A span that scores more than this was nearly chosen.
+
+_SUREST = 0.9999  # Scores nearer to 0 or 1 differ by little but rounding.
+
+Features = tuple[float, ...]
+# The `overlap` that it holds for, a fit `overall`, and a fit for each of any `markets`.
+Calibration = Mapping[str, Any]
+
+
+class Evidence(NamedTuple):
+    """What the scores say about an answer."""
+
+    entities: list[Features]  # For each entity: 1, its logit, and the logarithm of the scores of its rivals.
+    doubt: float  # The negative logarithm of the chance, by the scores, that each span was rightly taken or left.
+
+    def probabilities(self, weights: Sequence[float]) -> list[float]:
+        return [chance(weights, features) for features in self.entities]
+
+    def text_features(self, probabilities: Collection[float]) -> Features:
+        all_right = sum(map(math.log, probabilities))
+        return 1, all_right, math.log(self.doubt + FAINTEST_RIVAL), math.log1p(len(probabilities))
+
+    def confidence(self, weights: Sequence[float], probabilities: Collection[float]) -> float:
+        """The whole answer cannot be right more often than any part of it."""
+        return min([chance(weights, self.text_features(probabilities)), *probabilities])
+
+
+def evidence_of(chosen: Scored, candidates: Scored) -> Evidence:
+    """An entity's rivals are the spans that overlap it and were nearly chosen."""
+    rivals = [(span, score) for span, score in candidates.items() if score > FAINTEST_RIVAL and span not in chosen]
+    doubt = -sum([math.log(1 - min(score, _SUREST)) for _, score in rivals])
+    starts, started = _running_sums([(span.start, score) for span, score in rivals])
+    ends, ended = _running_sums([(span.end, score) for span, score in rivals])
+    entities: list[Features] = []
+    for (start, end, _), score in chosen.items():
+        score = max(1 - _SUREST, min(score, _SUREST))
+        rivalry = started[bisect_left(starts, end)] - ended[bisect_right(ends, start)]
+        entities.append((1, math.log(score / (1 - score)), math.log(rivalry + FAINTEST_RIVAL)))
+        doubt -= math.log(score)
+    return Evidence(entities, doubt)
+
+
+def _running_sums(scores: list[tuple[int, float]]) -> tuple[list[int], list[float]]:
+    """The places in order, and the sum of the scores before each."""
+    scores.sort()
+    return [place for place, _ in scores], list(accumulate([score for _, score in scores], initial=0))
+
+
+def chance(weights: Sequence[float], features: Features) -> float:
+    return 1 / (1 + math.exp(min(-sum(map(mul, weights, features)), 700)))
+
+
+def fit_for(calibration: Calibration, market: str) -> Mapping[str, Any]:
+    return calibration["markets"].get(market) or calibration["overall"]
+
+
+# ======================================================================================================================
+# answers/selection.py
+#
+# The best set of spans that do not cross, that do not overlap at all, or that also leave no word over.
+
+
+DECISIVE = 1e4  # As log-odds, it outweighs all that scores can add up to nearby.
+
+Bounds = tuple[int, int]
+Key = TypeVar("Key")
+
+
+class _Choice(NamedTuple):
+    """A set of spans and its total margin. Sets are built from others with no copying."""
+
+    margin: float
+    bounds: Bounds | None = None
+    parts: tuple[Any, ...] = ()
+
+
+def select(spans: Scored, thresholds: Mapping[str, float], overlap: str, text: str = "") -> Scored:
+    """Of the spans above their type's threshold, the allowed set with the highest sum of score − threshold.
+
+    "nested" keeps or drops all types of one span together, and "flat" keeps only the one with the widest margin.
+    "cover" takes spans of any score, and gives the flat set with the highest sum of `log_odds` in `text`.
+    """
+    if overlap == "cover":
+        return {span: spans[span] for span in _best_flat(log_odds(spans, thresholds, text))}
+    if overlap == "all" or len(spans) < 2:
+        return spans
+    margins = {span: score - thresholds[span.label] for span, score in spans.items()}
+    return {span: spans[span] for span in (_best_flat if overlap == "flat" else _best_nested)(margins)}
+
+
+def chosen_among(candidates: Scored, thresholds: Mapping[str, float], overlap: str, text: str) -> Scored:
+    """The same from spans of any score."""
+    if overlap != "cover":
+        candidates = {span: score for span, score in candidates.items() if score > thresholds[span.label]}
+    return select(candidates, thresholds, overlap, text)
+
+
+def log_odds(spans: Scored, thresholds: Mapping[str, float], to_cover: str = "") -> dict[Span, float]:
+    """Of each span, against its threshold. Each letter or digit of `to_cover` that it holds adds a decisive amount."""
+    letters = list(accumulate(map(str.isalnum, to_cover), initial=0))
+    floors = {label: logit(thresholds[label]) for label in {span.label for span in spans}}
+    if not to_cover:
+        return {span: logit(score) - floors[span.label] for span, score in spans.items()}
+    return {
+        span: logit(score) - floors[span.label] + DECISIVE * (letters[span.end] - letters[span.start])
+        for span, score in spans.items()
+    }
+
+
+def _best_flat(margins: dict[Span, float]) -> list[Span]:
+    """Of equally good types for one span, the first wins."""
+    ordered = sorted(reversed(margins), key=lambda span: (span.end, -span.start))  # noqa: C414 (it settles ties)
+    return best_in_order([(span, span.start, span.end, margins[span]) for span in ordered])
+
+
+def best_in_order(candidates: Iterable[tuple[Key, int, int, float]]) -> list[Key]:
+    """Weighted interval scheduling, on rows of (key, start, end, margin) in order of end. Of equals, the last wins."""
+    stops, totals = [-1], [0.0]
+    chains: list[Any] = [None]  # For each stop, the best set's last key and the chain before it.
+    for key, start, end, margin in candidates:
+        before = bisect_right(stops, start) - 1
+        if (total := totals[before] + margin) >= totals[-1]:
+            stops.append(end)
+            totals.append(total)
+            chains.append((key, chains[before]))
+    chosen, chain = [], chains[-1]
+    while chain:
+        key, chain = chain
+        chosen.append(key)
+    return chosen
+
+
+def _best_nested(span_margins: dict[Span, float]) -> list[Span]:
+    """The same, where a span is also worth the best that fits inside it."""
+    groups: dict[Bounds, list[Span]] = defaultdict(list)
+    for span in span_margins:
+        groups[span[:2]].append(span)
+    margins = {bounds: sum(span_margins[span] for span in group) for bounds, group in groups.items()}
+    by_end = sorted(margins, key=lambda bounds: (bounds[1], -bounds[0]))
+    ends = [end for _, end in by_end]
+    worth = {bounds: _Choice(margin, bounds) for bounds, margin in margins.items()}
+
+    def sweep(left: int, right: int) -> _Choice:
+        """The best within these characters. On the way, it completes the worth of the spans that start at `left`."""
+        stops, choices = [left], [_Choice(0)]  # The best that ends by each stop.
+        for bounds in by_end[bisect_right(ends, left) : bisect_right(ends, right)]:
+            start, end = bounds
+            if start < left:
+                continue
+            if start == left:
+                worth[bounds] = _Choice(margins[bounds] + choices[-1].margin, bounds, (choices[-1],))
+            before = choices[bisect_right(stops, start) - 1]
+            if (total := before.margin + worth[bounds].margin) >= choices[-1].margin:
+                stops.append(end)
+                choices.append(_Choice(total, None, (before, worth[bounds])))
+        return choices[-1]
+
+    for start, furthest_end in sorted(dict(by_end).items(), reverse=True):
+        sweep(start, furthest_end)
+    return [span for bounds in _members(sweep(-1, ends[-1])) for span in groups[bounds]]
+
+
+def _members(choice: _Choice) -> Iterator[Bounds]:
+    waiting = [choice]
+    while waiting:
+        _, bounds, parts = waiting.pop()
+        waiting += parts
+        if bounds:
+            yield bounds
+
+
+# ======================================================================================================================
+# answers/readings.py
+#
+# A text's best readings. A reading is a set of spans that the overlap allows, and its odds are those of its spans.
+
+
+MAX_ALTERNATIVES = 20
+
+
+class _Readings(NamedTuple):
+    """A set of readings, of which only the best are held. Those are trees of spans, so that nothing is copied."""
+
+    total: float  # The logarithm of the sum of all their odds.
+    best: list[tuple[float, Any]]
+    size: int  # How many are held at most.
+
+    def either(self, other: "_Readings") -> "_Readings":
+        total = max(self.total, other.total) + math.log1p(math.exp(-abs(self.total - other.total)))
+        return _Readings(total, heapq.nlargest(self.size, self.best + other.best, itemgetter(0)), self.size)
+
+    def both(self, other: "_Readings") -> "_Readings":
+        # The pair of the ith and the jth best has i × j pairs that are at least as good.
+        pairs = [
+            (odds + other_odds, [spans, other_spans])
+            for rank, (odds, spans) in enumerate(self.best, 1)
+            for other_odds, other_spans in other.best[: self.size // rank]
+        ]
+        return _Readings(self.total + other.total, heapq.nlargest(self.size, pairs, itemgetter(0)), self.size)
+
+
+def best_readings(log_odds: Mapping[Span, float], overlap: str, count: int) -> list[tuple[float, list[Span]]]:
+    """Up to `count` readings, the best first, each after its share of the odds of all readings."""
+    empty = _Readings(0.0, [(0.0, [])], count)
+    typings: dict[Bounds, _Readings] = {}  # The ways to give one or more types to the same characters.
+    for span, odds in log_odds.items():
+        alone = _Readings(odds, [(odds, span)], count)
+        if others := typings.get(span[:2]):
+            alone = others.either(alone if overlap in FLAT_OVERLAPS else alone.both(others.either(empty)))
+        typings[span[:2]] = alone
+    if overlap == "all":
+        readings = reduce(_Readings.both, map(empty.either, typings.values()), empty)
+    else:
+        readings = _arranged(typings, empty, overlap == "nested")
+    shares = ((math.exp(odds - readings.total), spans) for odds, spans in readings.best)
+    return [(share, list(_leaves(spans))) for share, spans in shares if share]
+
+
+def _arranged(typings: Mapping[Bounds, _Readings], empty: _Readings, may_nest: bool) -> _Readings:
+    """The sweep of `selection`, which here keeps the rivals that it discards there. It meets each reading once."""
+    by_end = sorted(typings, key=lambda bounds: (bounds[1], -bounds[0]))
+    ends, filled = [end for _, end in by_end], dict(typings)
+
+    def sweep(left: int, right: int) -> _Readings:
+        stops, so_far = [left], [empty]
+        for start, end in by_end[bisect_right(ends, left) : bisect_right(ends, right)]:
+            if start == left:
+                filled[start, end] = typings[start, end].both(so_far[-1])
+            if start >= left:
+                before = so_far[bisect_right(stops, start) - 1]
+                so_far.append(so_far[-1].either(before.both(filled[start, end])))
+                stops.append(end)
+        return so_far[-1]
+
+    if may_nest:
+        for start, furthest_end in sorted(dict(by_end).items(), reverse=True):
+            sweep(start, furthest_end)
+    return sweep(-1, max(ends, default=0))
+
+
+def _leaves(tree: Any) -> Iterator[Span]:
+    waiting = [tree]
+    while waiting:
+        if isinstance(node := waiting.pop(), Span):
+            yield node
+        else:
+            waiting += node
+
+
+# ======================================================================================================================
+# answers/rules.py
+#
+# What a user's rules say about one text, and how that changes its spans before any are selected.
+
+
+FORCED_SCORE = 1.0
+
+
+class Ruling(NamedTuple):
+    forced: Mapping[Span, str]  # Each with its rule's name. Of two that conflict, the earlier holds.
+    forbidden: Collection[Span]
+
+
+Rules = Callable[[Pair], Ruling | None]
+
+
+def overruled(spans: Scored, ruling: Ruling, thresholds: Mapping[str, float], overlap: str) -> Scored:
+    """With the forced spans, and without any that is forbidden or that conflicts with one. So selection keeps those."""
+    holders: dict[int, list[Span]] = defaultdict(list)  # The forced spans that hold each character.
+
+    def is_free(span: Span) -> bool:
+        # A span that crosses another has one of its own edges in it.
+        characters = (span.start, span.end - 1) if overlap in ("all", "nested") else range(span.start, span.end)
+        return not any(_conflict(span, other, overlap) for at in characters for other in holders.get(at, ()))
+
+    forced = {}
+    for span in ruling.forced:
+        if thresholds[span.label] < 1 and is_free(span):
+            forced[span] = FORCED_SCORE
+            for at in range(span.start, span.end):
+                holders[at].append(span)
+    return {span: score for span, score in spans.items() if span not in ruling.forbidden and is_free(span)} | forced
+
+
+def _conflict(one: Span, other: Span, overlap: str) -> bool:
+    """Of two that share a character. A rule that gives a span its type also denies it any other."""
+    if overlap == "nested" and (one.start - other.start) * (one.end - other.end) > 0:
+        return True
+    return overlap not in ("all", "nested") or one[:2] == other[:2]
+
+
+# ======================================================================================================================
+# answers/plan.py
+#
+# The options of prediction, and what they come to for one model.
+
+
+FAINTEST_READING = 1e-3  # A cover and alternatives are made of the spans that score more than this.
+
+
+@dataclass(frozen=True, kw_only=True)
+class PredictionOptions(Options):
+    """Prediction options"""
+
+    threshold: Threshold | None = option(None, "the score to exceed (default: the model's)", metavar="X")
+    overlap: str | None = option(None, f"{OVERLAP_HELP} (default: the model's)", choices=OVERLAPS)
+    types: Iterable[str] | None = option(None, "find only these types", metavar="A,B", parse=split_names)
+    alternatives: int | None = option(None, "also give each text's N best readings", range=(0, MAX_ALTERNATIVES))
+    relation_threshold: float | None = option(None, "a relation's score to exceed (default: the model's)", range=SHARE)
+    batch_size: int | None = option(None, "the most windows in a batch (default: 64, or 1,024 on a GPU)")
+    max_batch_tokens: int | None = option(None, "the most tokens in a batch (default: as suits the device)")
+
+
+class Plan(NamedTuple):
+    """Options with every choice made. A step that is off is `None` or 0."""
+
+    thresholds: dict[str, float]  # No score exceeds 1, which the types that are not wanted have.
+    overlap: str
+    batch_size: int
+    max_tokens: int
+    cutter: WindowCutter
+    relation_threshold: float
+    markets: Mapping[str, dict[str, float]]  # The `thresholds` of each market that has its own.
+    warns: bool = True  # Of spans that were left out for being too many.
+    rules: Rules | None = None
+    quantities: ValueReader | None = None
+    alternatives: int = 0
+    calibration: Calibration | None = None
+
+    @property
+    def faintest(self) -> float:
+        """The steps need the spans above this score, whatever the thresholds. It is 1 if they need none."""
+        if self.alternatives or self.overlap == "cover":
+            return FAINTEST_READING
+        return FAINTEST_RIVAL if self.calibration else 1
+
+    def thresholds_in(self, market: str) -> dict[str, float]:
+        return self.markets.get(market, self.thresholds)
+
+    def floors(self) -> dict[str, float]:
+        """The lowest score of each type that is needed in any market, so that texts of all can share a batch."""
+        floors, faintest = self.thresholds, self.faintest
+        if self.markets:
+            floors = {label: min(each[label] for each in (floors, *self.markets.values())) for label in floors}
+        if faintest < 1:
+            floors = {label: min(floor, faintest) if floor < 1 else 1 for label, floor in floors.items()}
+        return floors
+
+    def bare(self) -> "Plan":
+        """For the model's own scores: all spans above the thresholds, with no selection and no further step."""
+        cutter = self.cutter.with_words(False)
+        return Plan(
+            self.thresholds, "all", self.batch_size, self.max_tokens, cutter, self.relation_threshold, self.markets
+        )
+
+    def without(self, labels: Iterable[str]) -> "Plan":
+        unwanted = dict.fromkeys(self.thresholds.keys() & labels, 1.0)
+        markets = {name: thresholds | unwanted for name, thresholds in self.markets.items()}
+        return self._replace(thresholds=self.thresholds | unwanted, markets=markets)
+
+
+# ======================================================================================================================
+# answers/covers.py
+#
+# The covers of a batch of short texts, all chosen in one sweep. They are those that `select` gives text by text.
+
+
+class Cover(Scored):
+    """A text's spans, which need no further selection unless a rule fires in it."""
+
+    rivals: Scored  # With a calibration: the spans above `FAINTEST_RIVAL`, chosen or not.
+    candidates: Callable[[], Scored]  # With rules: all that it was chosen among.
+
+
+def covers_of(windows: Sequence[Window], found: Found, plan: Plan) -> list[Cover] | None:
+    """It is `None` unless all windows are whole texts, with words and no relations, and one cover is all they need."""
+    if found.asked_logits is None or found.links or plan.overlap != "cover" or plan.markets or plan.alternatives:
+        return None
+    if not all(window.is_first and window.is_last for window in windows):
+        return None
+    floors = threshold_logits(tuple(plan.thresholds.values()))
+    words, word_logits = _word_rows(windows, found.asked_logits, floors)
+    rows, logits = np.concatenate([words, found.spans]), np.concatenate([word_logits, found.logits])
+    bounds = rows[:, 2:] + rows[:, :1] * (rows[:, 3].max() + 1)  # The texts are laid end to end.
+
+    word_edges = bounds[: len(words)]
+    letters_before = np.diff(word_edges, prepend=word_edges[:, :1]).cumsum()
+    letters = np.interp(bounds, word_edges.ravel(), letters_before)
+    margins = logits - floors[rows[:, 1]] + DECISIVE * (letters[:, 1] - letters[:, 0])
+
+    order = np.lexsort((-rows[:, 1], -bounds[:, 0], bounds[:, 1]))
+    order = order[_are_best_types(bounds[order], margins[order])]
+    starts, ends = bounds[order].T.tolist()
+    chosen = order[best_in_order(zip(range(len(order)), starts, ends, margins[order].tolist(), strict=True))]
+    labels, covers = list(plan.thresholds), [Cover() for _ in windows]
+    deal_spans(rows[chosen], logits[chosen], labels, covers)
+    if plan.calibration:
+        for cover in covers:
+            cover.rivals = {}
+        near = (logits > logit(FAINTEST_RIVAL)) & np.isfinite(margins)  # A type that is not wanted has no margin.
+        deal_spans(rows[near], logits[near], labels, [cover.rivals for cover in covers])
+    return covers
+
+
+def _are_best_types(bounds: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    """Most rows are a span's lesser types, which no cover holds. The rows of one span must stand together."""
+    is_new_span = np.diff(bounds, axis=0, prepend=-1).any(1)
+    return margins == np.maximum.reduceat(margins, np.flatnonzero(is_new_span))[is_new_span.cumsum() - 1]
+
+
+def _word_rows(windows: Sequence[Window], logits: np.ndarray, floors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each word under its best type, as the rows and the logits of `Found`."""
+    rows = np.array(
+        [
+            (number, place, window.starts[first], window.ends[last])
+            for number, window in enumerate(windows)
+            for place, (first, last) in enumerate(window.words or ())
+        ]
+    )
+    by_type = logits[rows[:, 0], rows[:, 1]]
+    rows[:, 1] = (by_type - floors).argmax(1)
+    return rows, by_type[np.arange(len(rows)), rows[:, 1]]
+
+
+# ======================================================================================================================
+# answers/merging.py
+#
+# From the spans of a text's windows to its answer: rules, selection, relations, and then what is said about those.
+
+
+def merge(pair: Pair, windows: Sequence[Scored], plan: Plan, relation_types: RelationTypes | None) -> Scored:
+    """With no step that adds a key, the result is a plain dict."""
+    thresholds, ruling = plan.thresholds_in(pair.market), plan.rules(pair) if plan.rules else None
+    chosen: Scored
+    if isinstance(cover := windows[0], Cover) and not ruling:
+        chosen, candidates = cover, cover.rivals if plan.calibration else cover
+    else:
+        windows = [cover.candidates()] if isinstance(cover, Cover) else windows
+        candidates = _candidates(windows, plan, thresholds, ruling)
+        chosen = (chosen_among if plan.faintest < 1 else select)(candidates, thresholds, plan.overlap, pair.text)
+    if relation_types:
+        links = (window.links for window in windows if isinstance(window, Related))
+        chosen = relate(chosen, links, relation_types, plan.relation_threshold)
+    if not (ruling or plan.quantities or plan.alternatives or plan.calibration):
+        return chosen
+
+    forced = {span: rule for span, rule in ruling.forced.items() if chosen.get(span) == FORCED_SCORE} if ruling else {}
+    answer = _described(pair, chosen, forced, plan)
+    if plan.calibration:
+        _add_chances(answer, candidates, forced, fit_for(plan.calibration, pair.market))
+    if plan.alternatives:
+        odds = log_odds(candidates, thresholds, pair.text if plan.overlap == "cover" else "")
+        odds |= {span: odds[span] + DECISIVE for span in forced}
+        answer.alternatives = [
+            (probability, _described(pair, {span: candidates[span] for span in spans}, forced, plan))
+            for probability, spans in best_readings(odds, plan.overlap, plan.alternatives)
+        ]
+    return answer
+
+
+def _candidates(windows: Sequence[Scored], plan: Plan, thresholds: dict[str, float], ruling: Ruling | None) -> Scored:
+    """All spans that may be chosen, with those that are only near their thresholds."""
+    spans = windows[0] if len(windows) == 1 else {span: score for w in windows for span, score in w.items()}
+    if plan.markets:  # They were found at the floors of all markets.
+        floors = {label: min(value, plan.faintest) if value < 1 else 1 for label, value in thresholds.items()}
+        spans = {span: score for span, score in spans.items() if score > floors[span.label]}
+    if words := [window.words for window in windows if isinstance(window, Answer) and window.words]:
+        spans = word_spans(words, thresholds, ruling.forbidden if ruling else ()) | spans
+    return overruled(spans, ruling, thresholds, plan.overlap) if ruling else spans
+
+
+def _add_chances(answer: Answer, candidates: Scored, forced: Container[Span], fit: Mapping[str, Any]) -> None:
+    evidence = evidence_of(answer, candidates)
+    estimates = zip(answer, evidence.probabilities(fit["entity_weights"]), strict=True)
+    probabilities = {span: 1.0 if span in forced else probability for span, probability in estimates}
+    for span, probability in probabilities.items():
+        answer.entity_keys[span]["probability"] = probability
+    answer.text_keys["confidence"] = evidence.confidence(fit["text_weights"], probabilities.values())
+
+
+def _described(pair: Pair, spans: Scored, forced: Mapping[Span, str], plan: Plan) -> Answer:
+    answer = spans if isinstance(spans, Related) else Answer(spans)
+    for span, rule in forced.items():
+        answer.entity_keys[span]["rule"] = rule
+    if plan.quantities:
+        plan.quantities(pair, answer)
+    return answer
+
+
+# ======================================================================================================================
+# answers/shapes.py
+#
+# A text's entities as a list, as segments of the text, or as a tree.
+
+
+SHAPES = ("entities", "segments", "tree")
+
+Entity = dict[str, Any]
+Describe = Callable[[str, int, int, str | None, float | None], Entity]
+
+
+def stock_entity(text: str, start: int, end: int, label: str | None, score: float | None) -> Entity:
+    """With the keys of Transformers' token-classification pipeline."""
+    return {"entity_group": label, "score": score, "word": text[start:end], "start": start, "end": end}
+
+
+def overlap_for(shape: str, overlap: str) -> str:
+    """The overlap that a shape can hold, if it cannot hold the one that was asked for."""
+    if shape == "segments" and overlap not in FLAT_OVERLAPS:
+        return "flat"
+    return "nested" if (shape, overlap) == ("tree", "all") else overlap
+
+
+def in_shape(shape: str, text: str, spans: Scored, describe: Describe = stock_entity) -> list[Entity]:
+    """They come in order of start, the longer first."""
+    ordered = sorted(spans, key=outer_first)
+    entities = [describe(text, *span, spans[span]) for span in ordered]
+    if isinstance(spans, Answer):
+        for span, entity in zip(ordered, entities, strict=True):
+            entity |= spans.entity_keys.get(span, {})
+    if isinstance(spans, Related) and describe is stock_entity:  # A document has a list of its own for relations.
+        for index, entity in enumerate(entities):
+            entity |= {"index": index, "relations": []}
+        for relation in numbered(spans):
+            entities[relation["head"]]["relations"].append(relation)
+    if shape == "segments":
+        return _as_segments(text, entities, describe)
+    return _as_tree(entities) if shape == "tree" else entities
+
+
+def text_keys(text: str, spans: Scored, describe: Describe = stock_entity) -> dict[str, Any]:
+    """What an answer says about the text as a whole."""
+    if not isinstance(spans, Answer):
+        return {}
+    if spans.alternatives is None:
+        return spans.text_keys
+    readings = [
+        {"probability": probability, "entities": in_shape("entities", text, reading, describe)}
+        for probability, reading in spans.alternatives
+    ]
+    return spans.text_keys | {"alternatives": readings}
+
+
+class Form(NamedTuple):
+    """How the pipeline and the server give a text's answer. Hugging Face's clients expect a plain list."""
+
+    shape: str = "entities"
+    details: bool = False
+
+    def of(self, text: str, spans: Scored) -> Any:
+        entities = in_shape(self.shape, text, spans)
+        return {"entities": entities, **text_keys(text, spans)} if self.details else entities
+
+
+def _as_segments(text: str, entities: list[Entity], describe: Describe) -> list[Entity]:
+    """Fill the gaps between flat entities with unlabelled pieces."""
+    segments, position = [], 0
+    for entity in [*entities, None]:
+        start = entity["start"] if entity else len(text)
+        if position < start:
+            segments.append(describe(text, position, start, None, None))
+        if entity:
+            segments.append(entity)
+            position = entity["end"]
+    return segments
+
+
+def _as_tree(entities: list[Entity]) -> list[Entity]:
+    """The outermost entities, each with its `children`. None may cross."""
+    roots: list[Entity] = []
+    path: list[Entity] = []
+    for entity in entities:
+        while path and path[-1]["end"] < entity["end"]:
+            path.pop()
+        node: Entity = entity | {"children": []}
+        (path[-1]["children"] if path else roots).append(node)
+        path.append(node)
+    return roots
+
+
+# ======================================================================================================================
+# answers/predictor.py
+#
+# The one engine from texts to entities. It needs only NumPy and `tokenizers`.
+
+
+Result = TypeVar("Result")
+
+
+class Predictor:
+    """Cuts texts into windows, runs those through a backend in batches of like length, and selects among their spans.
+
+    Args:
+        tokenizer: From `tokenizers`, or a fast one from Transformers.
+        defaults: The options of every call that does not give its own.
+    """
+
+    def __init__(
+        self, backend: Backend, tokenizer: Any, settings: Settings, defaults: PredictionOptions | None = None
+    ) -> None:
+        self.backend, self.settings, self.defaults = backend, settings, defaults or PredictionOptions()
+        self.cutter = WindowCutter(tokenizer, settings)
+        self.context_key, self.market_key = settings.context, settings.market
+        self._relation_types = settings.relation_types  # A config's attributes are too slow to read for each text.
+        # These steps need other libraries than a checkpoint may ask for, so they are handed in.
+        self.rules: Rules | None = None
+        self.quantities: ValueReader | None = None
+
+    def plan(self, options: PredictionOptions | None = None, shape: str = "entities") -> Plan:
+        own, options = self.defaults, options or PredictionOptions()
+        overlap = overlap_for(shape, options.overlap or own.overlap or self.settings.overlap)
+        plan = Plan(
+            self.settings.thresholds(own.threshold, options.threshold),
+            overlap,
+            options.batch_size or own.batch_size or self.backend.batch_size,
+            options.max_batch_tokens or own.max_batch_tokens or self.backend.batch_tokens,
+            self.cutter.with_words() if overlap == "cover" else self.cutter,
+            next(
+                each.relation_threshold for each in (options, own, self.settings) if each.relation_threshold is not None
+            ),
+            self.settings.market_thresholds(own.threshold, options.threshold),
+            rules=self.rules,
+            quantities=self.quantities,
+            calibration=self.settings.calibration,
+            alternatives=(own.alternatives if options.alternatives is None else options.alternatives) or 0,
+        )
+        if (types := own.types if options.types is None else options.types) is None:
+            return plan
+        return plan.without(plan.thresholds.keys() - self.settings.known_types(types))
+
+    def pair(self, item: Any) -> Pair:
+        """What decides the answer to a text or a document."""
+        return pair_of(item, self.context_key, self.market_key)
+
+    def pairs(self, items: Iterable[Any]) -> Iterator[Pair]:
+        """The same for each of many. Missing contexts and unknown markets are counted in warnings at the end."""
+        pairs = pairs_of(items, self.context_key, self.cutter.template, self.market_key)
+        return counting_strangers(pairs, self.market_key, self.settings.markets) if self.settings.markets else pairs
+
+    def __call__(self, items: Iterable[Any], plan: Plan | None = None) -> Iterator[tuple[str, Scored]]:
+        """Stream the text of each text or document with its entities, in order."""
+        return self.answers(self.pairs(items), plan)
+
+    def answers(self, pairs: Iterable[Pair], plan: Plan | None = None) -> Iterator[tuple[str, Scored]]:
+        plan = plan or self.plan()
+        so_far: list[Scored] = []
+        memory = None
+        windows = ((pair, window) for pair in pairs for window in plan.cutter(pair.text, pair.context))
+        find = partial(self.find, plan=plan)
+        for pair, window, found in self._in_batches(windows, lambda batch: find(batch)[0], plan, self.is_free):
+            if found is None:
+                [found], memory = find([window], memory=None if window.is_first else memory)
+            so_far.append(found)
+            if window.is_last:
+                yield pair.text, self.merge(pair, so_far, plan)
+                so_far = []
+
+    def merge(self, pair: Pair, windows: Sequence[Scored], plan: Plan) -> Scored:
+        """A text's answer, from what `find` gave for its windows."""
+        return merge(pair, windows, plan, self._relation_types)
+
+    def is_free(self, window: Window) -> bool:
+        """Whether it may run in any batch. With memory, the windows of a long text run one after another."""
+        return not self.cutter.has_memory or (window.is_first and window.is_last)
+
+    def find(self, windows: Sequence[Window], plan: Plan, memory: Any = None) -> tuple[list[Scored], Any]:
+        """Run one batch. It gives the spans that `merge` needs of each window, and the memory for the next."""
+        batch = batch_of(windows, all_starts=bool(self.settings.relation_types))
+        found = self.backend.find(batch, list(plan.floors().values()), memory)
+        if found.dropped and plan.warns and _may_lack_entities(windows, found, plan):
+            logger.warning(
+                f"Left out the {found.dropped:,} lowest-scoring spans of windows with many more spans than tokens. "
+                "Is the model untrained, or the threshold very low?"
+            )
+        if (covers := covers_of(windows, found, plan)) is None:
+            return _spans_by_window(windows, found, plan, self.settings.relation_labels), found.memory
+        for number, cover in enumerate(covers if plan.rules else ()):
+            cover.candidates = partial(_candidates_of, windows[number], number, found, plan)
+        return [*covers], found.memory
+
+    def vectors(self, windows: Iterable[tuple[Owner, Window]]) -> Iterator[tuple[Owner, Window, Any]]:
+        """Stream windows, each beside what it belongs to, with their tokens' vectors."""
+        return self._in_batches(windows, lambda batch: self.backend.vectors(batch_of(batch)), self.plan())
+
+    def batches(self, windows: Sequence[Window], plan: Plan) -> list[list[int]]:
+        """The windows' indices, the longest first. A batch ends where its padding would cost more than another call."""
+        lengths = [len(window.input_ids) for window in windows]
+        batches = batch_by_length(lengths, plan.batch_size, plan.max_tokens, self.backend.call_tokens)
+        return [batch.tolist() for batch in batches]
+
+    def _in_batches(
+        self,
+        windows: Iterable[tuple[Owner, Window]],
+        run: Callable[[list[Window]], Iterable[Result]],
+        plan: Plan,
+        is_wanted: Callable[[Window], bool] = bool,
+    ) -> Iterator[tuple[Owner, Window, Result | None]]:
+        """Run the wanted windows sorted by length, and yield all in their own order."""
+        for buffer in read_ahead(windows, plan.batch_size, plan.max_tokens):
+            wanted = [index for index, (_, window) in enumerate(buffer) if is_wanted(window)]
+            batches = [[wanted[i] for i in batch] for batch in self.batches([buffer[i][1] for i in wanted], plan)]
+            outputs = self.backend.map(run, [[buffer[index][1] for index in batch] for batch in batches])
+            results = dict(zip(chain.from_iterable(batches), chain.from_iterable(outputs), strict=True))
+            yield from ((owner, window, results.pop(index, None)) for index, (owner, window) in enumerate(buffer))
+
+
+def _spans_by_window(
+    windows: Sequence[Window], found: Found, plan: Plan, relation_labels: Sequence[str]
+) -> list[Scored]:
+    """Each window's spans, with any links between them and any scores of its words."""
+    by_type = np.argsort(found.spans[:, 1], kind="stable")
+    results = [Scored() for _ in windows]
+    deal_spans(found.spans[by_type], found.logits[by_type], list(plan.thresholds), results)
+    if links := found.links:
+        for number, spans in enumerate(results):
+            own = links.of_window(number)
+            results[number] = Related(spans, links_of(own.spans[:, 1:], own.logits, relation_labels))
+    for number, window in enumerate(windows):
+        if window.words and found.asked_logits is not None:
+            bounds = [(window.starts[first], window.ends[last]) for first, last in window.words]
+            results[number] = worded = as_answer(results[number])
+            worded.words = WordScores(bounds, found.asked_logits[number, : len(bounds)])
+    return results
+
+
+def _candidates_of(window: Window, number: int, found: Found, plan: Plan) -> Scored:
+    return _spans_by_window([window], found.of_window(number), plan, ())[0]
+
+
+def _may_lack_entities(windows: Sequence[Window], found: Found, plan: Plan) -> bool:
+    """Whether the spans that were too many may have been above a threshold, and not only faint ones."""
+    if plan.faintest == 1:
+        return True
+    is_entity = sigmoid(found.logits) > min(plan.bare().floors().values())
+    counts = np.bincount(found.spans[is_entity, 0], minlength=len(windows))
+    return any(counts >= [MAX_SPANS_PER_TOKEN * len(window.input_ids) for window in windows])
+
+
+# ======================================================================================================================
+# answers/pipeline_options.py
+#
+# The pipeline's options. The server takes them too, so they need no Transformers.
+
+
+@dataclass(frozen=True, kw_only=True)
+class PipelineOptions(PredictionOptions):
+    shape: str | None = option(None, "flat pieces that join to the text, or entities with children", choices=SHAPES)
+    details: bool | None = option(
+        None, "give each text as an object with its entities, confidence and alternatives (default: with alternatives)"
+    )
+    stride: int | None = option(None, "tokens that windows share (default: the model's)", range=NOT_NEGATIVE)
+    ignore_labels: Iterable[str] | None = option(None, "types to leave out")
+    aggregation_strategy: Any = option(None, "has no effect, as entities are always whole")
+    num_workers: Any = option(None, "has no effect")
+
+    def plan(self, predictor: Predictor, defaults: "PipelineOptions | None" = None) -> tuple[Plan, Form]:
+        """The plan of one call, and the form of its answers."""
+        merged = replace(defaults, **self.given()) if defaults else self
+        shape = merged.shape or "entities"
+        plan = predictor.plan(self, shape)
+        if merged.stride is not None:
+            plan = plan._replace(cutter=plan.cutter.with_overlap(merged.stride))
+        form = Form(shape, bool(merged.alternatives) if merged.details is None else merged.details)
+        if not form.details:
+            plan = plan._replace(alternatives=0)
+        return plan.without(merged.ignore_labels) if merged.ignore_labels else plan, form
+
+
+# ======================================================================================================================
+# nn/kernels.py
+#
+# Where torch's own choice of kernel is slow on batches that are sorted by length.
+
+
+@contextmanager
+def attention_for_any_shape() -> Iterator[None]:
+    """Without cuDNN's, which torch prefers in half precision on recent GPUs. It takes up to 2 s to plan a new shape."""
+    kernels = torch.backends.cuda
+    is_ours_to_change = kernels.cudnn_sdp_enabled() and kernels.math_sdp_enabled()  # Or the caller has chosen.
+    if is_ours_to_change:
+        kernels.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        if is_ours_to_change:
+            kernels.enable_cudnn_sdp(True)
+
+
+# ======================================================================================================================
+# torch_backend.py
+#
+# The PyTorch model as a `Backend`.
+#
+# Under the task "ner", a checkpoint's own copy of this file runs against whichever model class is installed.
+# So it calls only the public `forward` and `base_model`.
+
+
+class TorchBackend:
+    map: Any = map
+
+    def __init__(self, model: PreTrainedModel, autocast: torch.dtype | None = None) -> None:
+        self.model, self.autocast = model, autocast
+
+    @property
+    def batch_size(self) -> int:
+        return CPU_BATCH_SIZE if self.model.device.type == "cpu" else ACCELERATOR_BATCH_SIZE
+
+    @property
+    def batch_tokens(self) -> int:
+        return CPU_BATCH_TOKENS if self.model.device.type == "cpu" else ACCELERATOR_BATCH_TOKENS
+
+    @property
+    def call_tokens(self) -> int:
+        return self.batch_tokens // 32
+
+    def find(self, batch: Batch, thresholds: Sequence[float], memory: Any = None) -> Found:
+        output = self._run(self.model, batch._asdict(), memory=memory, threshold=thresholds, output_logits=False)
+        links = Found(*_unpadded(output.links, output.link_logits), 0) if "links" in output else None
+        spans, logits = _unpadded(output.spans, output.span_logits)
+        asked = None if batch.asked_spans is None else output.asked_logits.cpu().numpy()
+        return Found(spans, logits, int(output.dropped_spans.sum()), output.memory, links, asked)
+
+    def vectors(self, batch: Batch) -> np.ndarray:
+        inputs = {name: getattr(batch, name) for name in ("input_ids", "attention_mask", "token_type_ids")}
+        return self._run(self.model.base_model, inputs).last_hidden_state.float().cpu().numpy()
+
+    def _run(self, module: torch.nn.Module, arrays: dict[str, np.ndarray], **options: Any) -> Any:
+        if self.model.training:  # As it is after `Trainer.train()`.
+            self.model.eval()
+        device = self.model.device
+        inputs = {name: torch.from_numpy(array).to(device) for name, array in arrays.items() if array is not None}
+        if not has_token_types(self.model.config):
+            inputs.pop("token_type_ids", None)
+        with torch.inference_mode(), attention_for_any_shape(), self._autocast():
+            return module(**inputs, **options, return_dict=True)
+
+    def _autocast(self) -> AbstractContextManager[Any]:
+        """With no `autocast` of its own, a caller's stays in force."""
+        return nullcontext() if self.autocast is None else torch.autocast(self.model.device.type, self.autocast)
+
+
+def _unpadded(spans: torch.Tensor, logits: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of all texts, each after its text's number, and their logits."""
+    rows = spans.cpu().numpy()
+    used = rows[..., 0] != PADDING
+    return np.column_stack([used.nonzero()[0], rows[used]]), logits.cpu().numpy()[used]
+
+
+# ======================================================================================================================
+# pipeline.py
+#
+# The `Predictor` as a Transformers pipeline.
+
+
+class GlobalPointerPipeline(Pipeline):
+    """Finds entities, nested ones too, in texts of any length. Options go to the constructor or to a call.
+
+    A text gives a list of entities, and a list of texts gives a list of those. Any other iterable gives an iterator,
+    which has a length if the input has one. In place of a text, a dict may hold `text` and the model's context.
+    With `details=True`, a text gives a dict of its `entities` and any `confidence` and `alternatives`.
+    """
+
+    _load_tokenizer = True
+    _load_processor = _load_image_processor = _load_video_processor = _load_feature_extractor = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        kwargs.pop("local_files_only", None)  # `pipeline()` hands on this option of its own.
+        super().__init__(*args, **kwargs)
+        if self.tokenizer is None:
+            raise ValueError("The pipeline needs the model's tokenizer.")
+        self.options = PipelineOptions.parse({name: kwargs.get(name) for name in PipelineOptions.declared()})
+        self.predictor = Predictor(TorchBackend(self.model), self.tokenizer, self.model.config, self.options)
+
+    def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
+        """The model saves the pipeline's code with its own. The base class would copy this module beside it."""
+        self.model.save_pretrained(save_directory, **kwargs)
+        self.tokenizer.save_pretrained(save_directory, **kwargs)
+
+    def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        PipelineOptions.parse(options)
+        return {}, {}, {}
+
+    def __call__(self, inputs: Any, batch_size: int | None = None, num_workers: Any = None, **kwargs: Any) -> Any:
+        plan, form = PipelineOptions.parse(kwargs | {"batch_size": batch_size}).plan(self.predictor, self.options)
+        results = (self.postprocess(outputs, *form) for outputs in self.predictor(self.preprocess(inputs), plan))
+        if _is_one(inputs):
+            return next(results)
+        if isinstance(inputs, list | tuple):
+            return list(results)
+        return _SizedIterator(results, len(inputs)) if isinstance(inputs, Sized) else results
+
+    def preprocess(self, inputs: Any) -> Iterable[Any]:
+        if _is_one(inputs):
+            return [inputs]
+        if isinstance(inputs, Mapping | bytes) or getattr(inputs, "ndim", 1) != 1:
+            raise TypeError(f"The pipeline takes a text or texts, such as one column, not {type(inputs).__name__}.")
+        if isinstance(inputs, Iterable):
+            return inputs
+        if isinstance(inputs, Sized) and hasattr(inputs, "__getitem__"):  # Such as KeyDataset.
+            return map(inputs.__getitem__, range(len(inputs)))
+        raise TypeError(f"The pipeline takes a text or texts, not {inputs!r:.60}.")
+
+    def _forward(self, texts: Iterable[str]) -> tuple[str, Scored]:
+        return next(self.predictor(texts))
+
+    def postprocess(self, outputs: tuple[str, Scored], shape: str = "entities", details: bool = False) -> Any:
+        return Form(shape, details).of(*outputs)
+
+
+def _is_one(inputs: Any) -> bool:
+    return isinstance(inputs.get("text") if isinstance(inputs, Mapping) else inputs, str)
+
+
+class _SizedIterator(Iterator[list[Entity]]):
+    def __init__(self, results: Iterator[list[Entity]], length: int) -> None:
+        self._results, self._length = results, length
+
+    def __next__(self) -> list[Entity]:
+        return next(self._results)
+
+    def __len__(self) -> int:
+        return self._length
+
+
+# ======================================================================================================================
+# modeling.py
+#
+# The model: a stock encoder and a span head.
+
+
+_MANY_TYPES = 200
+
+
+@dataclass
+class GlobalPointerOutput(ModelOutput):
+    """
+    Args:
+        loss: The ranking loss, averaged over texts and types, plus those of relations and, in training, of tokens.
+        logits: B×T×n×n scores of (type, first token, last token), with the lowest finite value where masked.
+        spans: In eval mode, B×k×3 entities, best first and padded with −100. A row is (type, start, exclusive end)
+            in characters if `offset_mapping` was given, and otherwise (type, first token, last token).
+        span_logits: Their B×k logits.
+        dropped_spans: Per text, how many spans above the threshold were left out for being too many.
+        links: With `relation_types`, in eval mode, B×k×3 rows of (2 × label + edge, head, tail), padded likewise.
+            Edge 0 links two entities' starts, and edge 1 their ends. The pipeline makes relations of them.
+        link_logits: Their B×k logits.
+        memory: With `memory_layers`, in eval mode, what the next window of each text takes as its `memory`.
+        hidden_states: The encoder's, on request.
+        attentions: The encoder's, on request.
+        asked_logits: With `asked_spans`, their B×m×T logits.
+    """
+
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+    spans: Tensor | None = None
+    span_logits: Tensor | None = None
+    dropped_spans: Tensor | None = None
+    links: Tensor | None = None
+    link_logits: Tensor | None = None
+    memory: Tensor | None = None
+    hidden_states: tuple[Tensor, ...] | None = None
+    attentions: tuple[Tensor, ...] | None = None
+    asked_logits: Tensor | None = None
+
+
+class AutoModelForGlobalPointerNER(PreTrainedModel):
+    """Scores every span of a text for every entity type, on any BERT-like encoder."""
+
+    config_class = GlobalPointerConfig
+    base_model_prefix = "backbone"
+    model_tags = ["globalpointer", "token-classification"]
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
+    _supports_flash_attn = True
+    _keys_to_ignore_on_load_missing = ["longest_trained_span"]
+    accepts_loss_kwargs = False  # The loss is a mean, so Trainer must divide it by the accumulation steps.
+
+    longest_trained_span: Tensor
+
+    def __init__(self, config: GlobalPointerConfig, backbone: PreTrainedModel | None = None) -> None:
+        super().__init__(config)
+        self.backbone = AutoModel.from_config(config.text_config) if backbone is None else backbone
+        if "add_pooling_layer" in inspect.signature(type(self.backbone).__init__).parameters:
+            self.backbone.pooler = None  # Unused weights break DistributedDataParallel.
+        keep_rows_in_reach(self.backbone)
+        self.memory = Memory(config)
+        self.head = self._new_head()
+        self.relation_head, self.token_head = self._new_relation_head(), self._new_token_head()
+        self.register_buffer("longest_trained_span", torch.zeros((), dtype=torch.long))
+        self.post_init()
+
+    def _new_head(self) -> SpanHead:
+        config = self.config
+        head = HEADS[config.head_type](
+            config.text_config.hidden_size, config.num_labels, config.head_size, config.position_encoding
+        )
+        if config.head_type == "standard" and config.num_labels > _MANY_TYPES:
+            logger.warning(
+                f"The standard head takes {head.qk.weight.numel():,} weights for {config.num_labels:,} types. "
+                "head_type='efficient' is far smaller."
+            )
+        return head
+
+    def _new_relation_head(self) -> RelationHead | None:
+        config, count = self.config, len(self.config.relation_labels)
+        return RelationHead(config.text_config.hidden_size, count, config.head_size) if count else None
+
+    def _new_token_head(self) -> nn.Linear | None:
+        config = self.config
+        return nn.Linear(config.text_config.hidden_size, config.num_labels) if config.token_loss else None
+
+    def _init_weights(self, module: nn.Module) -> None:
+        super()._init_weights(module)
+        if module is self:
+            initialization.zeros_(self.longest_trained_span)
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Any:
+        """Load a finished model, or put a new head on a bare encoder. Missing weights are an error.
+
+        Any field of `GlobalPointerConfig` may be given. With a new `id2label`, types that stay keep their weights.
+        """
+        wants_info = kwargs.pop("output_loading_info", False)
+        if "torch_dtype" not in kwargs and "config" not in kwargs:
+            kwargs.setdefault("dtype", torch.float32)  # One AdamW step ruins float16 weights.
+        saved = read_saved_config(pretrained_model_name_or_path, kwargs)
+        if saved.get("model_type") == cls.config_class.model_type:
+            model, info = load_checkpoint(super().from_pretrained, pretrained_model_name_or_path, saved, kwargs)
+        else:
+            model, info = load_encoder(cls, pretrained_model_name_or_path, kwargs)
+        return (model, info) if wants_info else model
+
+    def save_pretrained(self, *args: Any, **kwargs: Any) -> Any:
+        # Set at each save, as an older checkpoint's name other files.
+        classes = {"AutoConfig": GlobalPointerConfig, "AutoModel": AutoModelForGlobalPointerNER}
+        self.config.auto_map = {auto: f"{SHIPPED_MODULE}.{own.__name__}" for auto, own in classes.items()}
+        route = {"impl": f"{SHIPPED_MODULE}.{GlobalPointerPipeline.__name__}", "pt": ["AutoModel"], "type": "text"}
+        self.config.custom_pipelines = PipelineRoutes({"token-classification": route})
+        return super().save_pretrained(*args, **kwargs)
+
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        *,
+        start_mask: Tensor | None = None,
+        end_mask: Tensor | None = None,
+        offset_mapping: Tensor | None = None,
+        span_targets: Tensor | None = None,
+        annotated_types: Tensor | None = None,
+        labels: Tensor | None = None,
+        relation_targets: Tensor | None = None,
+        annotated_relations: Tensor | None = None,
+        context_mask: Tensor | None = None,
+        memory: Tensor | None = None,
+        earlier_input_ids: Tensor | None = None,
+        asked_spans: Tensor | None = None,
+        threshold: Threshold | None = None,
+        output_logits: bool | None = None,
+        return_dict: bool | None = None,
+        **kwargs: Any,
+    ) -> GlobalPointerOutput | tuple[Any, ...]:
+        """
+        Args:
+            start_mask: B×n, where an entity may start. By default, at every attended position.
+            end_mask: B×n, where an entity may end.
+            offset_mapping: B×n×2 character offsets, in which `spans` is then given.
+            span_targets: A B×T×n×n grid, or B×m×3 rows of (type, first token, last token) padded with −100.
+                It gives the loss with no grid of scores. A float grid, or a fourth column, holds soft targets.
+            annotated_types: B×T, false where a text was not labelled for a type, which then adds no loss or span.
+            labels: A B×T×n×n grid gives the loss too. The collator's rows are gold, which only the metrics read.
+            relation_targets: B×m×5 rows of (label, head's first and last token, tail's first and last token).
+            annotated_relations: B, false where a text was not labelled for relations.
+            context_mask: B×n, true at the tokens that a context adds. Training hides a share of the contexts.
+            memory: With `memory_layers`, the output of that name for the window before.
+            earlier_input_ids: In its place, the B×k×n windows before, oldest first, and −100 where there is none.
+            asked_spans: B×m×2 rows of (first token, last token), to be scored whatever the threshold.
+            threshold: Replaces the config's. A dict changes only the types that it names.
+            output_logits: Whether to return the grid of scores. By default, only without `span_targets`.
+            kwargs: Go to the encoder.
+        """
+        if labels is not None and labels.dim() != 4 and span_targets is None:
+            raise ValueError("`labels` must be a B×T×n×n grid, or come with `span_targets` as from the collator.")
+        if start_mask is None and not torch.compiler.is_compiling():
+            refuse_stock_pipeline()
+        inputs = _encoder_inputs(input_ids, attention_mask, token_type_ids, kwargs)
+        attended = inputs["attention_mask"].bool()
+        candidates = Candidates.within(attended, start_mask, end_mask, self.config.max_span_length)
+        linkable = linkable_tokens(attended, offset_mapping, annotated_relations) if self.relation_head else attended
+        targets = labels if span_targets is None else span_targets
+        gold = None if targets is None else Gold(targets, candidates, annotated_types, relation_targets, linkable)
+        recalled = (memory, None) if earlier_input_ids is None else self.memory.recall(self.backbone, earlier_input_ids)
+
+        loss: Tensor | None
+        if gold and self.training:
+            scores, loss = score_with_aids(self, partial(self._score, recalled=recalled), inputs, gold, context_mask)
+            self._record_longest_span(candidates)
+            self._drop_calibration()
+        else:
+            scores = self._score(inputs, recalled)
+            loss = gold.loss(scores) if gold else None
+
+        decoded = {}
+        if not self.training and not torch.compiler.is_exporting():
+            found = self._decode(scores.spans, candidates, attended, threshold, annotated_types)
+            decoded = self._outputs_of(found, scores, linkable, offset_mapping)
+        wants_grid = span_targets is None if output_logits is None else output_logits
+        output = GlobalPointerOutput(
+            loss=loss,
+            logits=scores.spans.grid(candidates) if wants_grid else None,
+            **decoded,
+            hidden_states=scores.encoded.hidden_states,
+            attentions=scores.encoded.attentions,
+            asked_logits=None if asked_spans is None else scores.spans.at(asked_spans),
+        )
+        return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
+
+    def _score(self, inputs: dict[str, Any], recalled: tuple[Any, Any]) -> Scores:
+        """The encoder, the memory and the heads."""
+        if "inputs_embeds" in inputs:  # Some encoders add positions in place.
+            inputs = inputs | {"inputs_embeds": inputs["inputs_embeds"].clone()}
+        encoded = self.backbone(**inputs, return_dict=True)
+        states, kept = encoded.last_hidden_state, None
+        if self.config.memory_layers:
+            states, kept = self.memory(states, inputs["attention_mask"].bool(), *recalled)
+        links = self.relation_head(states) if self.relation_head else None
+        return Scores(encoded, states, self.head(states), links, kept)
+
+    @torch.compiler.disable
+    def _drop_calibration(self) -> None:
+        """It holds only for the weights that it was fitted on."""
+        if self.config.calibration:
+            logger.warning(
+                "The model's calibration is dropped, as its weights change. `globalpointer tune` fits a new one."
+            )
+            self.config.calibration = None
+
+    @torch.compiler.disable
+    def _record_longest_span(self, candidates: Candidates) -> None:
+        """Distances that training never saw were never pushed down, so prediction must stay within these."""
+        after_first_start = candidates.start_mask.cumsum(1) > 0
+        before_last_end = candidates.end_mask.flip(1).cumsum(1).flip(1) > 0
+        longest = (after_first_start & before_last_end).sum(1).max().clamp_max(candidates.max_length)
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            torch.distributed.all_reduce(longest, torch.distributed.ReduceOp.MAX)
+        self.longest_trained_span.clamp_min_(longest)
+
+    @torch.compiler.disable
+    def _decode(
+        self,
+        scores: SpanScores,
+        candidates: Candidates,
+        attended: Tensor,
+        threshold: Threshold | None,
+        annotated_types: Tensor | None,
+    ) -> Decoded:
+        if longest := int(self.longest_trained_span):
+            candidates = candidates._replace(max_length=min(candidates.max_length, longest))
+        # Compared as logits, since the sigmoid rounds to 1 long before they stop differing.
+        per_type = torch.tensor(list(self.config.thresholds(threshold).values()), dtype=torch.float64)
+        thresholds = per_type.logit().to(attended.device, torch.float32)
+        if annotated_types is not None:
+            thresholds = thresholds.where(annotated_types.bool(), torch.inf)
+        with torch.autocast(attended.device.type, enabled=False):
+            decoded = tiled_decode(scores, candidates, thresholds, MAX_SPANS_PER_TOKEN * attended.sum(1))
+        return self._joinable(decoded, attended)
+
+    def _outputs_of(
+        self, found: Decoded, scores: Scores, linkable: Tensor, offset_mapping: Tensor | None
+    ) -> dict[str, Any]:
+        """The fields that only eval mode gives."""
+        outputs = (found if offset_mapping is None else found.in_characters(offset_mapping))._asdict()
+        if scores.links:
+            links, logits, dropped = self._joinable(decode_links(scores.links, linkable, offset_mapping), linkable)
+            outputs |= {"links": links, "link_logits": logits, "dropped_spans": found.dropped_spans + dropped}
+        return outputs | {"memory": scores.memory}
+
+    def _joinable(self, decoded: Decoded, attended: Tensor) -> Decoded:
+        """nn.DataParallel, whose replicas own no parameters, joins only outputs of equal width."""
+        is_replica = next(self.head.parameters(), None) is None
+        return decoded.widened(MAX_SPANS_PER_TOKEN * attended.shape[1]) if is_replica else decoded
+
+
+def _encoder_inputs(input_ids: Any, attention_mask: Any, token_type_ids: Any, others: dict[str, Any]) -> dict[str, Any]:
+    if attention_mask is None:
+        attention_mask = torch.ones_like(others["inputs_embeds"][..., 0] if input_ids is None else input_ids)
+    inputs = {"input_ids": input_ids, "attention_mask": attention_mask, "token_type_ids": token_type_ids}
+    return {name: value for name, value in (others | inputs).items() if value is not None}

@@ -1,0 +1,1 @@
+"""From settings and texts to batches of tokens. It needs only NumPy and `tokenizers`."""

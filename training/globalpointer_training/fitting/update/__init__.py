@@ -1,0 +1,1 @@
+"""Training on from a finished model."""

@@ -1,0 +1,1 @@
+"""Learning from raw texts, and from labels that are incomplete or partly wrong."""

@@ -1,0 +1,89 @@
+"""A model's scores on annotated documents."""
+
+import logging
+from collections import defaultdict
+from typing import Any
+
+from modeling_globalpointer.text.options import option
+from modeling_globalpointer.text.pairs import MARKET, market_of
+
+from ..analysis.difference import Difference
+from ..analysis.error_analysis import ErrorAnalysis
+from ..analysis.gate import Gate
+from ..analysis.groups import NO_GROUP, group_of
+from ..analysis.relation_scores import RelationTally
+from ..analysis.reliability import Reliability
+from ..analysis.scores import Tally
+from ..core.errors import InputError
+from ..core.signatures import with_options
+from ..formats.documents import DocumentReader
+from ..formats.options import ReadingOptions
+from .comparison import compare_all, keys_of, load_guessers, market_key_of
+from .loading import Model
+from .options import AGAINST, RunOptions
+from .rules.effects import rule_effects
+
+logger = logging.getLogger(__name__)
+
+
+@with_options
+def evaluate(
+    model: Model,
+    data: Any,
+    *,
+    against: Model | None = AGAINST,
+    fail_if_worse: bool = option(False, "exit with 1 if it is worse than OLD beyond chance, overall or in a market"),
+    by: str | None = option(None, "also score each value of this key, such as market or meta.language", metavar="KEY"),
+    run: RunOptions,
+    reading: ReadingOptions,
+) -> dict[str, Any]:
+    """Exact-match `precision`, `recall` and `f1` from 0 to 1, with `per_type`. The manual lists the other keys.
+
+    Args:
+        model: A model's or an export's folder or name, a pipeline, or a file of any system's predictions.
+        data: Any source that `read_documents` takes. The default split is "test".
+    """
+    if fail_if_worse and against is None:
+        raise InputError("--fail-if-worse needs an older model to compare with. Give it with --against.")
+    guessers, reading = load_guessers([model, against], run, reading)
+    reader = DocumentReader(data, reading, ("test",), not_types=keys_of(guessers, run))
+    overall, analysis, difference = Tally(), ErrorAnalysis(), Difference()
+    relations, reliability = RelationTally(), Reliability()
+    market_key = market_key_of(guessers, run)
+    gate = Gate(market_key or by or MARKET)
+    groups: dict[str, Tally] = defaultdict(Tally)
+    markets: dict[str, Tally] = defaultdict(Tally)
+    effects = rule_effects(guessers[0])
+    for place, (judged, *old) in compare_all([*guessers, effects.unruled] if effects else guessers, reader):
+        if effects:
+            effects.add(judged, old.pop())
+        overall.add(judged.predicted.keys(), judged.gold)
+        analysis.add(judged)
+        reliability.add(judged)
+        relations.add_text(place, judged)
+        if old:
+            difference.add(place, judged, *old)
+            gate.add(judged, *old)
+        if market_key:
+            markets[market_of(judged.document, market_key) or NO_GROUP].add(judged.predicted.keys(), judged.gold)
+        if by:
+            groups[group_of(judged.document, by)].add(judged.predicted.keys(), judged.gold)
+    if not overall.gold:
+        raise InputError(f"{reader.name} holds no entities, so there is nothing to score.")
+    if list(groups) == [NO_GROUP]:
+        raise InputError(f"No document of {reader.name} has the key {by!r}.")
+    if run.market and list(markets) == [NO_GROUP]:
+        raise InputError(f"No document of {reader.name} has a market under the key {run.market!r}.")
+    per_group = {
+        key: {name: tallies[name].scores() for name in sorted(tallies)}
+        for key, tallies in (("by", groups), ("markets", markets))
+        if tallies.keys() - {NO_GROUP}
+    }
+    compared: dict[str, Any] = {} if against is None else {"against": difference.report() | gate.report()}
+    if fail_if_worse:
+        compared["failed"] = bool(compared["against"]["worse"])
+    ruled = {"rules": effects.report()} if effects else {}
+    related = {"relations": relations.scores()} if relations.is_scored else {}
+    if relations.is_predicted and not related:
+        logger.warning(f"{reader.name} holds no relations, so the predicted ones are not scored.")
+    return overall.scores() | analysis.report() | reliability.report() | related | per_group | ruled | compared

@@ -1,0 +1,100 @@
+"""From documents to documents with predicted entities."""
+
+import logging
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from modeling_globalpointer.answers.answer import Answer
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.answers.shapes import SHAPES
+from modeling_globalpointer.text.options import option
+
+from ..core.document import Document, with_predictions
+from ..core.outputs import protect_inputs
+from ..core.signatures import with_options
+from ..formats.containers.frames import as_frame, is_frame
+from ..formats.options import ReadingOptions, WritingOptions, claim_revision
+from ..formats.table_writing import TABLE_FORMATS
+from ..formats.texts import TextReader
+from ..formats.writing import output_format, write_with_progress
+from .columns import column_names, with_columns
+from .drift import Drift
+from .loading import Model, is_as_tuned, load_predictor
+from .options import CatalogueOptions, RunOptions
+from .processes import is_first_process, refuse_shared_stdin
+from .quantities import describe_unread
+from .rules.catalogue import load_catalogue
+from .sharding import find_entities
+
+logger = logging.getLogger(__name__)
+
+
+@with_options
+def predict(
+    model: Model,
+    data: Any,
+    *,
+    shape: str = option("entities", "also give the entities in this shape, under a key of its name", choices=SHAPES),
+    run: RunOptions,
+    ids: CatalogueOptions,
+    reading: ReadingOptions,
+    writing: WritingOptions,
+) -> Any:
+    """Stream the documents of `data` in order, each with the model's entities in place of its own.
+
+    With `output`, it writes them there instead. A DataFrame gives a DataFrame, with a column of lists for each type.
+
+    Args:
+        model: A model's or an export's folder or name, or a pipeline.
+        data: Any source that `read_documents` takes, a file of one text a line, or an iterable of texts.
+    """
+    model, reading = claim_revision(model, reading)
+    protect_inputs(writing.output, data, ids.terms, run.rules, model=model)
+    refuse_shared_stdin(data)
+    predictor = load_predictor(model, run)
+    reader, labels = TextReader(data, reading, ("test",)), list(_wanted_types(predictor))
+    is_comparable = is_as_tuned(predictor, run, shape) and labels == predictor.settings.labels
+    documents = predicted(predictor, reader, shape, watches=is_comparable)
+    if catalogue := load_catalogue(ids, predictor.settings.labels):
+        documents = catalogue.with_ids(documents, output_format(writing))
+    plan = predictor.plan()
+    if writing.output is None and is_frame(data):
+        documents = with_columns(documents, plan, as_lists=True)
+        return as_frame(data, documents, labels, bool(predictor.settings.relation_types), column_names(plan))
+    if writing.output is None:
+        return documents
+    if (to := output_format(writing)) in TABLE_FORMATS:
+        documents = with_columns(documents, plan, as_lists=to == "parquet")
+    return (
+        write_with_progress(documents, writing, reader, labels) if is_first_process() else deque(documents, 0).clear()
+    )
+
+
+def _wanted_types(predictor: Predictor) -> Iterable[str]:
+    types = predictor.defaults.types
+    return predictor.settings.labels if types is None else predictor.settings.known_types(types)
+
+
+def predicted(
+    predictor: Predictor, documents: Iterable[Document], shape: str = "entities", watches: bool = False
+) -> Iterator[Document]:
+    """With `watches`, it warns at the end if the documents are unlike those that the model was tuned on."""
+    plan, with_relations, notes = predictor.plan(shape=shape), 0, Counter[str]()
+    drift = Drift(plan.calibration) if watches and plan.calibration else None
+    for document, spans in find_entities(predictor, documents, plan):
+        with_relations += bool(document.get("relations")) and not predictor.settings.relation_types
+        if isinstance(spans, Answer):
+            if spans.notes:
+                notes.update(spans.notes)
+            if drift:
+                drift.add(predictor.pair(document), spans)
+        yield with_predictions(document, spans, shape)
+    if notes:
+        logger.warning(describe_unread(notes))
+    for warning in drift.warnings() if drift else ():
+        logger.warning(warning)
+    if with_relations:
+        logger.warning(
+            f"The relations of {with_relations:,} documents were left out, with the entities that they join."
+        )

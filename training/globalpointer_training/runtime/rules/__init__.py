@@ -1,0 +1,1 @@
+"""A user's rules, terms and catalogue."""

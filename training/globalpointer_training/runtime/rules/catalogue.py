@@ -1,0 +1,148 @@
+"""The id of each entity's nearest term in a catalogue, by spelling."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import regex
+
+from modeling_globalpointer.answers.shapes import SHAPES, Entity
+
+from ...core.errors import InputError
+from ...formats.containers.files import name_of
+from ...formats.matching import spelling
+from ...formats.records import as_text, free_name
+from ...formats.table_writing import TABLE_FORMATS
+from ...formats.values import SEPARATOR
+from ..options import CatalogueOptions
+from .terms import MAX_TERM_CHARACTERS, read_terms
+
+logger = logging.getLogger(__name__)
+
+_CACHED = 100_000
+_ROUNDING = 1e-9
+
+Match = tuple[str | None, float | None]  # An id and a similarity.
+_NO_MATCH: Match = None, None
+
+# Digits, Chinese numerals, and Roman ones that cannot be taken for a letter.
+_NUMBER = regex.compile(r"(?:(?<![\w.])\.)?[0-9]+(?:[.,][0-9]+)*|[^\p{Numeric_Type=None}0-9]+|\b[ivx]{2,}\b")
+
+
+class _Name(NamedTuple):
+    folded: str
+    numbers: str
+
+    @classmethod
+    def of(cls, text: str) -> "_Name":
+        spelt = spelling(text)
+        return cls("".join(spelt.split()), " ".join(_NUMBER.findall(spelt)).replace(",", "."))
+
+
+class Catalogue:
+    """Similarity is the share of two names' characters that they have in common, in order, once both are folded.
+
+    Names with different numbers are never alike: model 14 is one character from model 13, and another thing.
+
+    Args:
+        terms: A table with the columns term, label and id.
+        labels: The model's types. The catalogue's others draw a warning.
+    """
+
+    def __init__(
+        self, terms: Any, min_similarity: float = CatalogueOptions.min_similarity, labels: Collection[str] | None = None
+    ) -> None:
+        ids: dict[str, dict[_Name, str | None]] = defaultdict(dict)
+        clashes = []
+        for text, label, identifier in read_terms(terms):
+            if (first := ids[label].get(key := _Name.of(text))) is None:
+                ids[label][key] = identifier
+            elif identifier not in (first, None):
+                clashes.append(text)
+        name = name_of(terms)
+        self._types = {label: _Names(own, min_similarity) for label, own in ids.items() if any(own.values())}
+        if not self._types:
+            raise InputError(f"{name} holds no ids. A catalogue has the columns term, label and id.")
+        if clashes:
+            logger.warning(
+                f"{name}: {len(clashes):,} terms, such as {clashes[0]!r}, have several ids. The first is used."
+            )
+        if labels is not None and (unknown := sorted(self._types.keys() - labels)):
+            logger.warning(f"{name}: the model lacks the types {unknown!r:.200}. Its types are {list(labels)!r:.500}.")
+        self._cached = lru_cache(_CACHED)(lambda key, label: self._types[label].nearest(key))
+
+    def match(self, text: str, label: str) -> Match:
+        is_possible = label in self._types and len(text) <= 2 * MAX_TERM_CHARACTERS
+        return self._cached(_Name.of(text), label) if is_possible else _NO_MATCH
+
+    def add_ids(self, entities: Iterable[Entity], text_key: str = "text", label_key: str = "label") -> None:
+        """Give each entity, in any shape, the keys `id` and `similarity`. Both are `None` if no term is close."""
+        for entity in entities:
+            if entity[label_key] is not None:
+                entity["id"], entity["similarity"] = self.match(entity[text_key], entity[label_key])
+            self.add_ids(entity.get("children", ()), text_key, label_key)
+
+    def with_ids(self, documents: Iterable[Any], to: str = "jsonl") -> Iterator[Any]:
+        """For a table, each type's ids become a key of the document, and so a column."""
+        for document in documents:
+            self.add_ids(entity for shape in SHAPES for entity in document.get(shape, ()))
+            for label in self._types if to in TABLE_FORMATS else ():
+                ids = [entity["id"] for entity in document["entities"] if entity["label"] == label]
+                cell = ids if to == "parquet" else SEPARATOR.join(map(as_text, ids))
+                document[free_name(f"{label}_id", document, "_predicted")] = cell
+            yield document
+
+
+def load_catalogue(options: CatalogueOptions, labels: Collection[str]) -> Catalogue | None:
+    if options.terms is None and "min_similarity" in options.given():
+        raise InputError("--min-similarity applies only with --terms.")
+    return None if options.terms is None else Catalogue(options.terms, options.min_similarity, labels)
+
+
+class _Names:
+    """The terms of one type. Only those with the same numbers, and near in length and letters, are compared in full."""
+
+    def __init__(self, ids: dict[_Name, str | None], min_similarity: float) -> None:
+        self._ids, self._least = ids, min_similarity - _ROUNDING
+        self._names = sorted(ids, key=lambda name: len(name.folded))
+        folded = [name.folded for name in self._names]
+        self._folded, self._letters = np.array(folded, object), _letter_sets(folded)
+        self._lengths = np.fromiter(map(len, folded), np.int64)
+        numbers = (name.numbers for name in self._names)
+        self._groups: dict[str, int] = {}  # A small integer for each set of numbers.
+        self._group_of = np.fromiter((self._groups.setdefault(each, len(self._groups)) for each in numbers), np.int64)
+
+    def nearest(self, name: _Name) -> Match:
+        from rapidfuzz import distance, process
+
+        if name in self._ids:
+            return _NO_MATCH if self._ids[name] is None else (self._ids[name], 1.0)
+        if not name.folded or name.numbers not in self._groups:
+            return _NO_MATCH
+        near = self._candidates(name)
+        best = process.extractOne(name.folded, self._folded[near].tolist(), scorer=distance.Indel.normalized_similarity)
+        if best is None:
+            return _NO_MATCH
+        _, similarity, number = best
+        identifier = self._ids[self._names[near[number]]]
+        return _NO_MATCH if similarity < self._least or identifier is None else (identifier, round(similarity, 4))
+
+    def _candidates(self, name: _Name) -> np.ndarray:
+        length = len(name.folded)
+        least_ratio = max(self._least / (2 - self._least), _ROUNDING)  # Of the shorter name's length to the longer's.
+        first, last = np.searchsorted(self._lengths, [math.ceil(length * least_ratio), int(length / least_ratio) + 1])
+        # A letter that only one of two names has costs an edit.
+        edits = np.bitwise_count(self._letters[first:last] ^ _letter_sets([name.folded]))
+        near = first + np.flatnonzero(edits <= (1 - self._least) * (length + self._lengths[first:last]))
+        return near[self._group_of[near] == self._groups[name.numbers]]
+
+
+def _letter_sets(names: Sequence[str]) -> np.ndarray:
+    """64 bits for each name, one set for each of its characters."""
+    codes = np.frombuffer("".join(names).encode("utf-32-le", "replace"), np.uint32)
+    starts = np.cumsum([0, *map(len, names[:-1])])
+    return np.bitwise_or.reduceat(np.uint64(1) << (codes % 64).astype(np.uint8), starts)

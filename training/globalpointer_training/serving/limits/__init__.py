@@ -1,0 +1,1 @@
+"""What a client may ask for, and how it is refused."""

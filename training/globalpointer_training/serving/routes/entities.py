@@ -1,0 +1,60 @@
+"""Token classification, as `huggingface_hub.InferenceClient` asks for it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic import ConfigDict, Field, create_model, field_validator
+
+from modeling_globalpointer.answers.pipeline_options import PipelineOptions
+from modeling_globalpointer.answers.shapes import Form
+from modeling_globalpointer.text.settings import MAX_TYPES
+
+from ...core.errors import InputError
+from ..limits.refusals import Refusal
+from ..service import Service
+from .bodies import Body, Inputs, Strings
+
+_MAX_NAME_CHARACTERS = 2000
+_NO_EFFECT = dict.fromkeys(["batch_size", "max_batch_tokens"], "has no effect, as the server makes its own batches")
+
+
+def _field(name: str, option: Any) -> tuple[Any, Any]:
+    """The API's description gives this server's own defaults, in place of what the help says of them."""
+    description = _NO_EFFECT.get(name) or option.metadata["help"].partition(" (default:")[0]
+    choices: Any = {"enum": [*option.metadata["choices"], None]} if "choices" in option.metadata else None
+    kind = Strings | None if option.type == Iterable[str] | None else option.type
+    return kind, Field(None, description=description, json_schema_extra=choices)
+
+
+_FIELDS: dict[str, Any] = {name: _field(name, option) for name, option in PipelineOptions.declared().items()}
+# Unknown names pass here, as `PipelineOptions` refuses them with the nearest known one.
+Parameters: Any = create_model("Parameters", __config__=ConfigDict(strict=True, extra="allow"), **_FIELDS)
+
+
+class EntityRequest(Body):
+    model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{"inputs": "red Acme boots"}]})
+
+    inputs: Inputs
+    parameters: Parameters | None = Field(None, description="the pipeline's options")
+
+    @field_validator("parameters", mode="before")
+    @classmethod
+    def _check_size(cls, parameters: Any) -> Any:
+        """It would take seconds to describe what is wrong with each of a million names or values."""
+        if isinstance(parameters, dict):
+            sizes = (len(value) for value in parameters.values() if isinstance(value, list | dict))
+            if sum(map(len, parameters)) > _MAX_NAME_CHARACTERS or any(size > MAX_TYPES for size in sizes):
+                raise Refusal(413, f"parameters has too many names, or more than {MAX_TYPES:,} values under one.")
+        return parameters
+
+
+async def find_entities(service: Service, request: EntityRequest) -> Any:
+    """Finds entities. A text gives a list of them in order of start, and a list of texts gives a list of those."""
+    plan, form = service.plan, Form()
+    if request.parameters:
+        try:
+            plan, form = PipelineOptions.parse(dict(request.parameters)).plan(service.predictor)
+        except (InputError, TypeError, OverflowError) as error:
+            raise Refusal(422, "A parameter is unknown, or has a wrong value.", str(error)) from None
+    found = await service.entities(request.inputs.pairs, plan, form)
+    return found if request.inputs.is_list else found[0]

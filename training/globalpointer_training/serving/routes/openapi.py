@@ -1,0 +1,77 @@
+"""The OpenAPI description of this server: its routes, its own defaults and its limits."""
+
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from ..options import Limits
+from ..service import Service
+from .endpoint import Operation
+from .info import VERSION, defaults_of
+from .schemas import Error, Status
+
+_KEYS = {"bearer": {"type": "http", "scheme": "bearer"}, "basic": {"type": "http", "scheme": "basic"}}
+_WITH_KEY = (
+    "This server needs its API key on /info and on every POST. "
+    'Send it in the header "Authorization: Bearer KEY", or as the password of basic auth.'
+)
+_WITHOUT_KEY = "This server needs no API key. It would if it were started with GLOBALPOINTER_API_KEY set."
+_ERRORS = {
+    "400": "The body is not valid JSON.",
+    "401": "The API key is missing or wrong.",
+    "408": "The client was too slow to send its request.",
+    "413": "The request or its answer is over one of the limits.",
+    "422": "A field or a parameter is unknown, or has a wrong value.",
+    "424": "The model failed on this request.",
+    "429": "The server is full. Try again in a second.",
+    "503": "The server is stopping.",
+}
+
+
+def describe_api(operations: list[Operation], service: Service, has_key: bool) -> dict[str, Any]:
+    kinds = [Error, Status, *(kind for each in operations for kind in (each.body, each.answer) if kind)]
+    adapters: Any = [(id(kind), "validation", TypeAdapter(kind)) for kind in kinds]
+    schemas, named = TypeAdapter.json_schemas(adapters, ref_template="#/components/schemas/{model}")
+
+    def as_json(kind: Any) -> dict[str, Any]:
+        return {"content": {"application/json": {"schema": schemas[id(kind), "validation"]}}}
+
+    paths: dict[str, Any] = {}
+    errors = {status: {"description": cause, **as_json(Error)} for status, cause in _ERRORS.items()}
+    for operation in operations:
+        details: dict[str, Any] = {
+            "summary": operation.function.__doc__,
+            "security": [{name: []} for name in _KEYS if has_key],
+            "responses": {"200": {"description": "The answer", **as_json(operation.answer)}, **errors},
+        }
+        if operation.body:
+            details["requestBody"] = {"required": True, **as_json(operation.body)}
+        paths[operation.path] = {operation.method.lower(): details}
+    as_text = {"content": {"text/plain": {"schema": {"type": "string"}}}}
+    paths["/health"] = _keyless("Answers once the model is ready, however busy it is.", as_json(Status))
+    paths["/metrics"] = _keyless("Metrics for Prometheus.", as_text)
+
+    if service.has_head:
+        _add_defaults(named["$defs"]["Parameters"]["properties"], service, has_key)
+    for name in Limits.declared():
+        named["$defs"]["Info"]["properties"][name]["const"] = getattr(service.limits, name)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "GlobalPointer", "version": VERSION, "description": _WITH_KEY if has_key else _WITHOUT_KEY},
+        "paths": paths,
+        "components": {"schemas": named["$defs"], "securitySchemes": _KEYS},
+    }
+
+
+def _keyless(summary: str, content: dict[str, Any]) -> dict[str, Any]:
+    return {"get": {"summary": summary, "responses": {"200": {"description": "The answer", **content}}}}
+
+
+def _add_defaults(parameters: dict[str, Any], service: Service, has_key: bool) -> None:
+    """Anyone may read the description, so a server with a key keeps what may name its types for /info."""
+    for name, value in defaults_of(service).items():
+        is_plain = isinstance(value, int | float) or "enum" in parameters[name]
+        if has_key and not is_plain:
+            parameters[name]["description"] += "; /info has this server's default"
+        else:
+            parameters[name]["default"] = value

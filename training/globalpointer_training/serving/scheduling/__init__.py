@@ -1,0 +1,1 @@
+"""Sharing the model and the interpreter among requests."""
