@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from .bootstrap import Outcomes, interval, resampled_f1
+from .scores import Outcomes, interval, resampled_f1
 from .verdicts import CHANGES, Judged, changes
 
 _ALL_TYPES = None

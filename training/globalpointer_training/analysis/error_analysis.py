@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from .bootstrap import Outcomes, interval, resampled_f1
+from .scores import Outcomes, interval, resampled_f1
 from .statistics import nesting_depths
 from .verdicts import ERRORS, Judged, judge
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from modeling_globalpointer.text.pairs import market_of
 
-from .bootstrap import Outcomes
-from .groups import NO_GROUP
+from .scores import NO_GROUP, Outcomes
 from .verdicts import Judged
 
 # The chance that a system as good as the old one fails. Half goes to the overall test, and the markets share the rest.

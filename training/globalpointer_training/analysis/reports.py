@@ -1,116 +1,27 @@
-"""Reports as text for a terminal."""
+"""A model's scores as text for a terminal: the reports of `evaluate`, `tune` and `export`."""
 
-import math
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .scores import RATES
+from .verdicts import CHANGES
 
-# Counts in the report of `check`, each with what it means. Faults draw a warning before training.
-_FACTS = {
-    "documents_without_entities": "documents hold no entity",
-    "nested_entities": "spans lie inside another",
-    "crossing_entities": "spans cross another",
-    "spans_with_several_types": "spans have several types",
-    "entities_with_edge_whitespace": "entities start or end with whitespace, which is trimmed",
-    "duplicate_texts": "texts repeat an earlier one",
-    "documents_with_unread_relations": 'documents have "relations" of another shape than {head, tail, label}',
-    "relations_to_themselves": "relations join an entity to itself, which no model predicts",
-    "relations_in_no_window": "relations have ends that share no window or match no tokens, and cannot be learned",
-}
-_FAULTS = {
-    "duplicate_entities": "entities are listed twice, and count once",
-    "conflicting_texts": "texts repeat an earlier one with other entities",
-    "texts_shared_with_eval": "evaluation texts are also in this data, which inflates scores",
-    "entities_with_unknown_tokens": "entities hold a token that the vocabulary lacks",
-    "missing_markets": "documents have no market",
-    "missing_contexts": "documents have no context, and are read without one",
-    "cut_contexts": "contexts are longer than --context-length, and are cut",
-}
+_ENTITIES_SHOWN, _RULES_SHOWN = 5, 50
 
 
-def describe_data(report: dict[str, Any]) -> str:
-    lines = [summarise_data(report), report["interpretation"], ""]
-    lines += [*table([("type", "entities"), *report["per_type"].items()]), ""]
-    if "markets" in report:
-        sizes = [(name, m["documents"], m["entities"], len(m["per_type"])) for name, m in report["markets"].items()]
-        lines += [*table([("market", "documents", "entities", "types"), *sizes]), ""]
-    if report["relations"]:
-        lines += [*table([("relation", "count"), *report["per_relation"].items()]), ""]
-    lengths = [name for name in ("text_characters", "span_characters", "span_tokens") if name in report]
-    rows = [(name.replace("_", " "), *report[name].values()) for name in lengths]
-    lines += [*table([("length", *report["text_characters"]), *rows]), "", *_counts(report, _FACTS)]
-    lines += _values(report, "values_found_twice", "occur more than once in their texts")
-    if report["unaligned"] is None:
-        lines.append("Pass --encoder to see which entities its tokens can express.")
-    else:
-        lines += [
-            f"{report['windows']:,} windows hold {report['tokens']:,} tokens, {report['unknown_tokens']:,} unknown.",
-            describe_window(report),
-            f"Cutting each text off after one window would lose {report['lost_by_truncation']:,} entities.",
-            f"The best recall that this tokenizer and window allow is {report['best_recall']:.2%}.",
-        ]
-    faults = [f"Warning: {fault}" for fault in find_faults(report, None)]
-    return "\n".join([*lines, "", *(faults or ["No faults found."])])
+def table(rows: Sequence[Sequence[Any]], justify: Callable[[str, int], str] = str.rjust) -> list[str]:
+    cells = [[f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in rows]
+    first, *others = (max(map(_width, column)) for column in zip(*cells, strict=True))
+    return [
+        "  ".join([name + " " * (first - _width(name)), *map(justify, values, others)]).rstrip()
+        for name, *values in cells
+    ]
 
 
-def summarise_data(report: dict[str, Any]) -> str:
-    return f"{report['documents']:,} documents, {report['entities']:,} entities, {len(report['per_type']):,} types"
-
-
-def describe_window(report: dict[str, Any]) -> str:
-    length, made_for = report["window_length"], report["encoder_made_for"]
-    if made_for and length > made_for:
-        return (
-            f"A window holds {length} tokens, as the entities need more than the {made_for} the encoder was made for."
-        )
-    return f"A window holds {length} tokens{', as the encoder was made for that many' * (length == made_for)}."
-
-
-def find_faults(report: dict[str, Any], most_listed: int | None) -> Iterator[str]:
-    if report.get("suspect_offsets"):
-        yield report["suspect_offsets"]
-    if "interpretation" in report and not report["entities"]:
-        yield "no entities were read. --label-columns or --field-names says where they are."
-    yield from _values(
-        report, "values_not_found", "were not found in their texts, so their types are unannotated there"
-    )
-    yield from _counts(report, _FAULTS)
-    for group in report["labels_differing_in_case"]:
-        yield f"these labels differ only in case or form: {', '.join(map(repr, group))}."
-    if report["types_only_in_eval"]:
-        yield f"these types are only in the evaluation data, and count as missed: {report['types_only_in_eval']}."
-    if report["unaligned"]:
-        listed = report["unaligned_entities"][:most_listed]
-        yield "\n  ".join(
-            [
-                f"{report['unaligned']:,} entities match no token span, so they cannot be learned and count as missed:",
-                *(
-                    f"{e['place']}: {e['text']!r:.80} ({e['label']}, {e['start']}-{e['end']}) {e['reason']}"
-                    for e in listed
-                ),
-                *["... `globalpointer check` lists them all."] * (len(listed) < report["unaligned"]),
-            ]
-        )
-    if report.get("unaligned_if_split", math.inf) < (report["unaligned"] or 0):
-        yield (
-            f"--split-tokens would leave only {report['unaligned_if_split']:,} of those. It is off for this data, "
-            "as it spells out words, which can cost more F1 than it gains."
-        )
-
-
-def _counts(report: dict[str, Any], meanings: dict[str, str]) -> Iterator[str]:
-    for name, meaning in meanings.items():
-        if report.get(name):
-            example = f" (first in {report['examples'][name][0]})" if name in report["examples"] else ""
-            yield f"{report[name]:,} {meaning}{example}."
-
-
-def _values(report: dict[str, Any], name: str, meaning: str) -> Iterator[str]:
-    if report.get(name):
-        examples = [f"{e['place']}: {e['value']!r:.80} ({e['label']})" for e in report["value_examples"][name][:5]]
-        yield "\n  ".join([f"{report[name]:,} values {meaning}, such as:", *examples])
+def _width(text: str) -> int:
+    return len(text) + sum(unicodedata.east_asian_width(character) in "WF" for character in text)
 
 
 def rate_rows(
@@ -132,6 +43,12 @@ def describe_scores(scores: dict[str, Any]) -> str:
 
 
 def describe_evaluation(scores: dict[str, Any]) -> str:
+    parts = {"calibration": _describe_calibration, "rules": _describe_rules, "against": _describe_difference}
+    further = [describe(scores[key]) for key, describe in parts.items() if key in scores]
+    return "\n\n".join([_describe_errors(scores), *further])
+
+
+def _describe_errors(scores: dict[str, Any]) -> str:
     low, high = scores["f1_interval"]
     subject = "The entities' F1" if "relations" in scores else "F1"
     blocks = [
@@ -153,6 +70,88 @@ def describe_evaluation(scores: dict[str, Any]) -> str:
     return "\n\n".join(map("\n".join, blocks))
 
 
+def _describe_calibration(report: dict[str, Any]) -> str:
+    errors = (("A text's confidence", report["text_error"]), ("An entity's probability", report["entity_error"]))
+    lines = [f"{name} is {error:.3f} off the true rate on average." for name, error in errors if error is not None]
+    rows = [
+        (
+            f"{row['accuracy']:.0%}",
+            row["texts"],
+            f"{row['share']:.1%}",
+            f"{row['min_confidence']:.4f}" if row["texts"] else "",
+        )
+        for row in report["accepted"]
+    ]
+    return "\n".join([*lines, "", *table([("accuracy", "texts to accept unread", "share", "from confidence"), *rows])])
+
+
+def _describe_rules(report: dict[str, Any]) -> str:
+    """Those that did the most harm come first."""
+    fired = sorted(report["fired"], key=lambda row: (-row["broken"] - row["wrong_added"], -row["fixed"]))
+    header = ("rule", "matches", *(kind.replace("_", " ") for kind in CHANGES))
+    rows = [(_rule_name(row), row["matches"], *(row[kind] for kind in CHANGES)) for row in fired]
+    lines = _shortened(table([header, *rows])) if rows else ["No rule fired."]
+    if idle := report["never_fired"]:
+        lines += [
+            "",
+            *_shortened([f"Rules that never fired: {len(idle):,}", *(f"  {_rule_name(row)}" for row in idle)]),
+        ]
+    return "\n".join(lines)
+
+
+def _rule_name(row: dict[str, Any]) -> str:
+    return f"{row['rule']:.60} ({row['action']} {row['label'] or 'any type'})"
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    """A heading and its rows."""
+    hidden = len(lines) - 1 - _RULES_SHOWN
+    return [*lines[:-hidden], f"... and {hidden:,} more, which --json lists."] if hidden > 0 else lines
+
+
+def _describe_difference(against: dict[str, Any]) -> str:
+    rows = [_type_row(name, row) for name, row in (*against["per_type"].items(), ("all (micro)", against))]
+    blocks = [table([("type", "old F1", "new F1", "difference", "95% interval", "fixed", "broken"), *rows])]
+    for kind in ("fixed", "broken"):
+        if counts := Counter(f"{e['text']!r:.60} ({e['label']})" for e in against[f"{kind}_entities"]):
+            blocks.append(table([(f"most often {kind}", "count"), *counts.most_common(_ENTITIES_SHOWN)]))
+    blocks += [old_and_new(against)] if against["markets"] else []
+    return "\n\n".join([*map("\n".join, blocks), _verdict(against)])
+
+
+def old_and_new(against: dict[str, Any]) -> list[str]:
+    """A table of both F1s, for each market and overall."""
+    rows = [
+        (name, row["texts"], *_percents(row), "worse beyond chance" * row["is_worse"])
+        for name, row in (*against["markets"].items(), ("all", against))
+    ]
+    return table([("market", "texts", "old F1", "new F1", "difference", ""), *rows])
+
+
+def _percents(row: dict[str, Any]) -> tuple[str, ...]:
+    old, new, difference = (100 * row[key] for key in ("old_f1", "new_f1", "difference"))
+    return f"{old:.2f}", f"{new:.2f}", f"{difference:+.2f}"
+
+
+def _type_row(name: str, row: dict[str, Any]) -> tuple[Any, ...]:
+    return name, *_percents(row), _interval(row), row["fixed"], row["broken"]
+
+
+def _interval(row: dict[str, Any]) -> str:
+    return " to ".join(f"{100 * end:+.2f}" for end in row["interval"])
+
+
+def _verdict(against: dict[str, Any]) -> str:
+    low, high = against["interval"]
+    verdict = "better" if low > 0 else "worse" if high < 0 else "not clearly better or worse"
+    return (
+        f"The new model is {verdict}: F1 changes by {_interval(against)} (95% paired bootstrap interval).\n"
+        f"It fixed {against['fixed']:,} entities and broke {against['broken']:,}. "
+        f"It removed {against['wrong_removed']:,} wrong predictions and added {against['wrong_added']:,}."
+        + "".join(f"\nIt is worse beyond chance in {place}." for place in against["worse"])
+    )
+
+
 def describe_tuning(report: dict[str, Any]) -> str:
     threshold = report["threshold"]
     rows = threshold.items() if isinstance(threshold, dict) else [("all", threshold)]
@@ -169,15 +168,6 @@ def describe_tuning(report: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def describe_adapting(report: dict[str, Any]) -> str:
-    accuracy = report.get("next_sentence_accuracy")
-    task = "Masked-LM" if accuracy is None else "Pre-training"
-    return (
-        f"{task} loss on {report['held_out_windows']:,} held-out windows: "
-        f"{report['loss_before']:.3f} before, {report['loss_after']:.3f} after training on {report['windows']:,}."
-    ) + ("" if accuracy is None else f"\nNext-sentence accuracy on those: {accuracy:.1%}.")
-
-
 def describe_export(report: dict[str, Any]) -> str:
     lines = [
         f"Agreement with the original: {report['agreement']:.2%} on {report['texts']:,} texts "
@@ -186,16 +176,3 @@ def describe_export(report: dict[str, Any]) -> str:
     if (calibration := report.get("calibration")) and calibration["kept"]:
         lines.append(f"It keeps the calibration, as the texts' confidence shifts by only {calibration['shift']:.3f}.")
     return "\n".join(lines)
-
-
-def table(rows: Sequence[Sequence[Any]], justify: Callable[[str, int], str] = str.rjust) -> list[str]:
-    cells = [[f"{cell:,}" if isinstance(cell, int) else cell for cell in row] for row in rows]
-    first, *others = (max(map(_width, column)) for column in zip(*cells, strict=True))
-    return [
-        "  ".join([name + " " * (first - _width(name)), *map(justify, values, others)]).rstrip()
-        for name, *values in cells
-    ]
-
-
-def _width(text: str) -> int:
-    return len(text) + sum(unicodedata.east_asian_width(character) in "WF" for character in text)

@@ -5,19 +5,24 @@ from bisect import bisect_left, bisect_right, insort
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from modeling_globalpointer.text.pairs import market_of, pair_of
 
 from ..core.document import Document, has_relations
 
-if TYPE_CHECKING:
-    from .token_coverage import TokenCoverage
-
 EXAMPLES = ENOUGH_TO_TELL = 20
 RARE = 0.01  # Overlaps in fewer of the entities than this bring a model more wrong spans than right ones.
 
 Bounds = tuple[int, int]
+
+
+class Coverage(Protocol):
+    """What a tokenizer adds to the report."""
+
+    def add(self, place: str, document: Document) -> None: ...
+
+    def report(self) -> dict[str, Any]: ...
 
 
 class DataStatistics:
@@ -97,7 +102,7 @@ class DataStatistics:
 def inspect(
     documents: Iterable[tuple[str, Document]],
     eval_documents: Iterable[Document],
-    coverage: "TokenCoverage | None",
+    coverage: Coverage | None,
     context_key: str | None = None,
     market_key: str | None = None,
 ) -> dict[str, Any]:

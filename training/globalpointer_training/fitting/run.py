@@ -16,8 +16,7 @@ from modeling_globalpointer.text.settings import Settings
 from modeling_globalpointer.text.windows import Window
 from modeling_globalpointer.torch_backend import TorchBackend
 
-from ..analysis.groups import NO_GROUP
-from ..analysis.scores import Tally
+from ..analysis.scores import NO_GROUP, Tally
 from ..core.document import Document
 from ..core.model_folders import UNFINISHED_RUN, replacing_model
 from ..core.outputs import Source

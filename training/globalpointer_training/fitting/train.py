@@ -9,7 +9,7 @@ from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.text.options import SHARE, option
 from modeling_globalpointer.text.settings import ModelSettings
 
-from ..analysis.recipe_report import summarise_recipe
+from ..analysis.training_report import summarise_recipe
 from ..core.document import Document
 from ..core.errors import InputError
 from ..core.outputs import Source

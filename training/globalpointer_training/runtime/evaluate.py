@@ -10,10 +10,8 @@ from modeling_globalpointer.text.pairs import MARKET, market_of
 from ..analysis.difference import Difference
 from ..analysis.error_analysis import ErrorAnalysis
 from ..analysis.gate import Gate
-from ..analysis.groups import NO_GROUP, group_of
-from ..analysis.relation_scores import RelationTally
 from ..analysis.reliability import Reliability
-from ..analysis.scores import Tally
+from ..analysis.scores import NO_GROUP, RelationTally, Tally, group_of
 from ..core.errors import InputError
 from ..core.signatures import with_options
 from ..formats.documents import DocumentReader

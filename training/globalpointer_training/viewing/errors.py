@@ -7,7 +7,7 @@ from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.answers.relations import Related, Relation
 from modeling_globalpointer.text.spans import Scored, Span
 
-from ..analysis.relation_scores import RelationTally
+from ..analysis.scores import RelationTally
 from ..analysis.verdicts import Judged, changes, judge
 from ..runtime.comparison import Compared, Guesser
 from ..runtime.faint_scores import faint_plan

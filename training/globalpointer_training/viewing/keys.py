@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ..analysis.groups import group_of
+from ..analysis.scores import group_of
 from ..core.document import Document
 
 MAX_VALUES, MAX_VALUE_CHARACTERS = 200, 100

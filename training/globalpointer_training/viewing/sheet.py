@@ -8,7 +8,7 @@ from modeling_globalpointer.answers.relations import Relation
 from modeling_globalpointer.answers.shapes import Entity
 from modeling_globalpointer.text.spans import Span, spans_of
 
-from ..analysis.groups import value_name
+from ..analysis.scores import value_name
 from ..core.document import Document
 
 _DRAWN_KEYS = {"start", "end", "label", "score", "text", "head", "tail"}

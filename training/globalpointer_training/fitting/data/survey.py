@@ -6,7 +6,7 @@ from typing import Any
 
 from modeling_globalpointer.text.settings import SPLIT_SETTINGS, WINDOW_SETTINGS, ModelSettings
 
-from ...analysis.reports import describe_window, find_faults, summarise_data
+from ...analysis.data_report import describe_window, find_faults, summarise_data
 from ...analysis.statistics import inspect
 from ...analysis.token_coverage import TokenCoverage
 from ...core.document import Document, gold_relations

@@ -12,9 +12,8 @@ from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.text.options import NOT_NEGATIVE, option
 from modeling_globalpointer.text.settings import ModelSettings
 
-from ...analysis.distilling_report import comparison_rows
-from ...analysis.recipe_report import summarise_recipe
 from ...analysis.scores import Tally
+from ...analysis.training_report import comparison_rows, summarise_recipe
 from ...core.document import Document, gold_spans, is_annotated, with_predictions
 from ...core.errors import InputError
 from ...core.model_folders import GRAPH, WEIGHTS

@@ -1,10 +1,9 @@
-"""A recipe as text for a terminal."""
+"""What `train`, `distill` and `adapt` chose and reached, as text for a terminal."""
 
 import json
 from typing import Any
 
-from .difference_report import old_and_new
-from .reports import describe_scores, rate_rows, table
+from .reports import describe_scores, old_and_new, rate_rows, table
 
 _LONGEST_VALUE = 60
 
@@ -56,3 +55,25 @@ def _shown(value: Any) -> str:
         return f"{value:g}"
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= _LONGEST_VALUE or isinstance(value, str) else f"{text[: _LONGEST_VALUE - 3]}..."
+
+
+def comparison_rows(result: dict[str, Any]) -> list[tuple[str, ...]]:
+    score = "F1" if result["measured_against"] == "eval_data" else "agreement"
+    rows: list[tuple[str, ...]] = [("model", score, "texts per second", "MB")]
+    for name in ("teacher", "student"):
+        f1, speed, size = result[name].values()
+        rows.append((name, "no entities" if f1 is None else f"{100 * f1:.2f}", f"{speed:,.0f}", f"{size:,.1f}"))
+    return rows
+
+
+def describe_distilling(result: dict[str, Any]) -> str:
+    return "\n".join(table(comparison_rows(result)))
+
+
+def describe_adapting(report: dict[str, Any]) -> str:
+    accuracy = report.get("next_sentence_accuracy")
+    task = "Masked-LM" if accuracy is None else "Pre-training"
+    return (
+        f"{task} loss on {report['held_out_windows']:,} held-out windows: "
+        f"{report['loss_before']:.3f} before, {report['loss_after']:.3f} after training on {report['windows']:,}."
+    ) + ("" if accuracy is None else f"\nNext-sentence accuracy on those: {accuracy:.1%}.")
