@@ -2,7 +2,7 @@
 
 import logging
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -31,13 +31,13 @@ from ..formats.writing import write_documents
 from ..runtime.faint_scores import faint_plan
 from ..runtime.loading import load_predictor
 from ..runtime.processes import process_count
-from .suspicion import suspicion
 
 logger = logging.getLogger(__name__)
 
 FAINTEST_SCORE = 0.01
 LEAST_F1 = 0.25  # Models that agree less with the labels are wrong far more often than the labels are.
 
+_WEIGHT_OF_DOUBT = 0.5  # A model often fails to find a right label, and is seldom sure of a wrong one.
 _ACTIONS = {"false_hit": "add", "missed": "remove", "wrong_type": "relabel", "wrong_boundary": "move"}
 _KEYS = ("document", "place", "suspicion", "changes")
 _AS_THEY_ARE = {"format": "globalpointer", "offsets": "characters", "ends": "exclusive"}
@@ -167,3 +167,10 @@ def _findings(document: Document, scores: Scored, chosen: Scored) -> dict[str, A
         if kind in _ACTIONS
     ]
     return {"suspicion": suspicion(gold, {s: p for s, p in scores.items() if is_ruled_on(s)}), "changes": changes}
+
+
+def suspicion(gold: Collection[Span], scores: Scored) -> float:
+    """From 0 to 1: the best score of a span that is not labelled, or the doubt in one that is."""
+    unlabelled = max((score for span, score in scores.items() if span not in gold), default=0.0)
+    doubt = max((1 - scores.get(span, 0.0) for span in gold), default=0.0)
+    return max(unlabelled, _WEIGHT_OF_DOUBT * doubt)

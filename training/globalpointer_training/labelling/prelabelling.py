@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -13,18 +14,20 @@ from ..core.errors import InputError
 from ..core.outputs import protect_inputs
 from ..core.signatures import with_options
 from ..formats.options import ReadingOptions, WritingOptions
+from ..formats.records import PROVENANCE_KEYS, without
 from ..formats.term_finder import TermFinder
 from ..formats.texts import TextReader
 from ..formats.writing import output_format, write_with_progress
-from ..runtime.rules.terms import read_terms
+from ..runtime.rules.terms import Term, read_terms
 from .llm.asking import Asker
 from .llm.kept_answers import answers_path
 from .llm.marking import marked_by_llm
 from .llm.options import LlmOptions
-from .provenance import for_format
-from .term_marking import marked_by_terms
 
 logger = logging.getLogger(__name__)
+
+_BY_TERMS: Any = {"labelled_by": "terms", "incomplete": True}  # What is marked is right, and the rest is unknown.
+_TERMS_SHOWN = 20
 
 
 @with_options
@@ -54,7 +57,7 @@ def prelabel(
     labels, reader = sorted({term.label for term in listed}), TextReader(data, reading)
     documents: Iterable[Document] = (with_predictions(document, {}) for document in islice(reader, limit))
     if listed and not asking.dry_run:
-        documents = marked_by_terms(documents, TermFinder(listed))
+        documents = _marked_by_terms(documents, TermFinder(listed))
     if asking.llm:
         protect_inputs(answers, *inputs)
         asker = Asker(asking, answers)
@@ -78,3 +81,56 @@ def describe_plan(plan: dict[str, Any]) -> str:
     messages = [f"[{message['role']}]\n{message['content']}\n" for message in fields.pop("messages")]
     total = f"{plan['requests']:,} requests would be sent for {plan['texts']:,} texts. Nothing was sent."
     return "\n".join([*messages, f"[other fields]\n{json.dumps(fields, ensure_ascii=False)}\n", total])
+
+
+def for_format(document: Document, to: str) -> Any:
+    """Tables and CoNLL say only that pre-labels are incomplete, which a person undoes row by row.
+
+    Label Studio gets no key: its tasks come back only once a person has labelled them.
+    """
+    if to == "jsonl" or (to == "label-studio" and document.get("annotated_labels") == []):
+        return document
+    is_incomplete = to != "label-studio" and document.get("labelled_by") != "model"
+    return without(document, *PROVENANCE_KEYS, "annotated_labels") | ({"incomplete": True} if is_incomplete else {})
+
+
+def _marked_by_terms(documents: Iterable[Document], finder: TermFinder[Term]) -> Iterator[Document]:
+    counts: Counter[tuple[Term, ...]] = Counter()
+    texts: Counter[bool] = Counter()
+    for document in documents:
+        text = document["text"]
+        hits = [hit._replace(terms=_one_for_each_label(hit.terms)) for hit in finder.find_longest(text)]
+        entities = [
+            {"start": start, "end": end, "label": term.label, "text": text[start:end]}
+            | ({"id": term.id} if term.id else {})
+            for start, end, (term, *rivals) in hits
+            if not rivals
+        ]
+        counts.update(hit.terms for hit in hits)
+        texts[bool(entities)] += 1
+        yield document | {"entities": entities} | _BY_TERMS
+    _report(counts, texts)
+
+
+def _one_for_each_label(terms: Iterable[Term]) -> tuple[Term, ...]:
+    firsts: dict[str, Term] = {}
+    for term in terms:
+        firsts.setdefault(term.label, term)
+    return tuple(firsts.values())
+
+
+def _report(counts: Counter[tuple[Term, ...]], texts: Counter[bool]) -> None:
+    sure = Counter[tuple[Term, ...]]({terms: count for terms, count in counts.items() if len(terms) == 1})
+    summary = f"Marked {sure.total():,} entities in {texts[True]:,} of {texts.total():,} texts."
+    logger.info(f"{summary} Check the terms that fire most:{_listed(sure)}" if sure else summary)
+    if unsure := counts - sure:
+        logger.warning(
+            f"{unsure.total():,} hits were left unmarked, as their terms have several labels:{_listed(unsure)}"
+        )
+
+
+def _listed(counts: Counter[tuple[Term, ...]]) -> str:
+    return "".join(
+        f"\n{count:>9,}  {terms[0].text} ({', '.join(term.label for term in terms)})"
+        for terms, count in counts.most_common(_TERMS_SHOWN)
+    )

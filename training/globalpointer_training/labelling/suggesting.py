@@ -27,9 +27,11 @@ from ..runtime.options import RunOptions
 from ..runtime.picking import SHORTLIST_PER_PICK, mean_vectors, most_uncertain, pick_diverse, text_key
 from ..runtime.predict import predicted
 from ..runtime.processes import is_first_process, refuse_shared_stdin
-from .provenance import BY_MODEL, for_format
+from .prelabelling import for_format
 
 logger = logging.getLogger(__name__)
+
+_BY_MODEL: Any = {"labelled_by": "model"}
 
 
 @with_options
@@ -73,7 +75,7 @@ def suggest(
         logger.warning(f"{reader.name} has only {len(shortlist):,} different texts to pick from.")
 
     to = output_format(writing)
-    result = [for_format(d | BY_MODEL, to) for d in predicted(predictor, pick_diverse(predictor, shortlist, count))]
+    result = [for_format(d | _BY_MODEL, to) for d in predicted(predictor, pick_diverse(predictor, shortlist, count))]
     if writing.output is None:
         return result
     return write_with_progress(result, writing, reader, predictor.settings.labels) if is_first_process() else None

@@ -9,10 +9,12 @@ from ...core.document import Document, make_document
 from ...core.errors import InputError
 from ...formats.records import BadRecord, without
 from ...formats.values import locate_values, share_out
-from ..provenance import BY_LLM, UNLABELLED
 from .asking import CUT_OFF, NO_REPLY, REFUSED, UNREADABLE, Asker
 
 logger = logging.getLogger(__name__)
+
+_BY_LLM = {"labelled_by": "llm"}
+_UNLABELLED: Any = {"annotated_labels": [], "incomplete": True}
 
 
 def marked_by_llm(documents: Iterable[Document], asker: Asker) -> Iterator[Document]:
@@ -27,7 +29,7 @@ def marked_by_llm(documents: Iterable[Document], asker: Asker) -> Iterator[Docum
                 marked, outcome = None, UNREADABLE
             if marked is None:
                 failures[str(outcome)] += 1
-            yield marked or (document if document["entities"] else without(document, *BY_LLM) | UNLABELLED)
+            yield marked or (document if document["entities"] else without(document, *_BY_LLM) | _UNLABELLED)
     finally:
         spent = asker.spent
         logger.info(
@@ -51,7 +53,7 @@ def _marked(document: Document, quotations: dict[str, list[str]], labels: list[s
     counts.update(texts=1, entities=len(entities), missing=len(missing), others=others)
     # A type with only misquoted entities is not known to be absent.
     known = set(labels).difference(label for label, _ in missing).union(entity["label"] for entity in entities)
-    keys: dict[str, Any] = without(document, "incomplete") | BY_LLM | {"annotated_labels": sorted(known)}
+    keys: dict[str, Any] = without(document, "incomplete") | _BY_LLM | {"annotated_labels": sorted(known)}
     return make_document(text, entities, keys)
 
 
