@@ -11,6 +11,30 @@ BOX_OF_WORD = """word => {
     return range.getBoundingClientRect().toJSON();
 }"""
 
+# The entities with a character that has no bar of theirs between its own line and the next,
+# and those with a caption that lies on any words.
+MISPLACED = """() => drawn.flatMap((view) => {
+    const range = new Range(), node = view.text.firstChild;
+    const boxesAt = (start, end) => {
+        range.setStart(node, start);
+        range.setEnd(node, end);
+        return [...range.getClientRects()].filter((box) => box.width);
+    };
+    const words = [...node.data.matchAll(/\\S+/g)].flatMap(({ 0: word, index }) => boxesAt(index, index + word.length));
+    const partsOf = (mark, selector) => [...view.subjects]
+        .filter(([part, subject]) => subject === mark && part.matches(selector))
+        .map(([part]) => part.getBoundingClientRect());
+    const isUnder = (bar, box) => bar.left < box.left + 2 && box.right - 2 < bar.right && box.bottom - 2 <= bar.top
+        && !words.some((word) => box.bottom < word.top && word.top < bar.bottom);
+    const isOnWords = (box) => words.some((word) => word.top < box.bottom - 1 && box.top + 1 < word.bottom);
+    return view.item.marks.filter((mark) => {
+        const letters = [...node.data.slice(mark.start, mark.end).matchAll(/\\S/g)]
+            .flatMap(({ index }) => boxesAt(mark.start + index, mark.start + index + 1));
+        const bars = partsOf(mark, ".bar"), isBarred = (box) => bars.some((bar) => isUnder(bar, box));
+        return !letters.every(isBarred) || partsOf(mark, ".caption").some(isOnWords);
+    }).map((mark) => node.data.slice(mark.start, mark.end));
+})"""
+
 
 def guess(text, *entities, score):
     item = document(text, *entities)
@@ -39,3 +63,8 @@ def overlap(one, other):
 def resize(page, width):
     page.set_viewport_size({"width": width, "height": 600})
     page.evaluate(SETTLE)
+
+
+def misplaced(page):
+    """For texts with no emoji, whose offsets are the same in the browser."""
+    return page.evaluate(MISPLACED)

@@ -6,7 +6,7 @@ import re
 from itertools import combinations
 
 import pytest
-from looking import BOX_OF_WORD, BOXES, boxes, guess, overlap, related, resize, shown
+from looking import BOX_OF_WORD, BOXES, boxes, guess, misplaced, overlap, related, resize, shown
 
 from globalpointer_training import read_documents, view
 from toys import document, queries, write_jsonl
@@ -82,6 +82,27 @@ def test_each_line_has_its_own_room(show):
         assert -2 <= bar["top"] - page.evaluate(BOX_OF_WORD, word)["bottom"] < 8
     assert boxes(page, ".caption")[-1]["bottom"] <= boxes(page, ".sheet")[0]["bottom"]
     assert page.locator(".text").text_content() == text
+
+
+@pytest.mark.parametrize(
+    "indent", ["\t", "    ", "\u3000", "\u00a0 ", "\u200b", "\u200b\t", "\u200e ", " \n\t", "\r\n "]
+)
+def test_every_bar_lies_under_its_characters_however_lines_start(show, indent):
+    lines = ["Alice wrote:", "Bob Smith lives in Paris.", "Then  " + "Carol went to   Rome and " * 6, "Dan left."]
+    text = f"\n{indent}".join(lines * 2)
+    items = [document(text, *((*name.span(), "A") for name in re.finditer(r"[A-Z]\w+", text)))]
+    page = show(view(items).html)
+    for width in (1280, 768, 333):
+        resize(page, width)
+        assert misplaced(page) == []
+
+
+def test_every_bar_of_a_public_corpus_lies_under_its_characters(show, corpora):
+    page = show(view([each for each in read_documents(corpora / "nerel/test") if each["id"].startswith("1167")]).html)
+    assert page.locator(".bar").count() > 20
+    for width in (1280, 768, 375):
+        resize(page, width)
+        assert misplaced(page) == []
 
 
 def test_a_wrapped_entity_keeps_its_lane_and_shows_that_it_goes_on(show):
@@ -196,3 +217,16 @@ def test_details_show_any_further_key_of_an_entity(show, tmp_path):
     assert details(show(view(answers).html)) == expected
     assert details(show(view([{"text": "0.5 l"}], answers).html)) == expected
     assert details(show(view([gold], answers).html)) == expected | {"gold id": "S1"}
+
+
+def test_details_open_and_close_by_keyboard(show):
+    page = show(view([related("red hat Acme", (2, 1, "MAKES"))]).html)
+    page.locator("header :is(select, input):visible").last.focus()
+    for key, value in (("Enter", "COLOR"), ("Space", "PRODUCT"), ("Enter", "BRAND"), ("Enter", "MAKES")):
+        page.keyboard.press("Tab")
+        assert not page.is_visible(".details")
+        resize(page, page.viewport_size["width"] - 10)  # As a zoom does. The focus stays.
+        page.keyboard.press(key)
+        assert value in shown(page, ".details:visible dd")
+    page.keyboard.press("Escape")
+    assert not page.is_visible(".details")

@@ -1,7 +1,7 @@
 """Paging, filters, search and the reader's place."""
 
 import pytest
-from looking import BOX_OF_WORD, SETTLE, boxes, related, shown
+from looking import BOX_OF_WORD, SETTLE, boxes, misplaced, related, resize, shown
 
 from globalpointer_training import view
 from globalpointer_training.formats.documents import DocumentReader
@@ -59,6 +59,33 @@ def test_a_resize_keeps_the_readers_place_and_a_filter_starts_at_the_top(show):
         assert page.evaluate(below_header) == pytest.approx(0, abs=3)
     page.select_option("#type", "A")
     assert page.evaluate("scrollY") == 0
+
+
+def test_a_resize_draws_a_page_of_texts_a_frame_from_the_readers_place_outwards(show):
+    page = show(view([document(f"{n} " + "lorem ipsum " * 6 + "end", ("end", "A")) for n in range(200)]).html)
+    page.evaluate("while (!more.hidden) showMore()")
+    place = "article:nth-child(150)"
+    page.evaluate("distance => scrollBy(0, distance)", page.evaluate(BELOW_HEADER, place))
+    page.evaluate(SETTLE)
+    page.evaluate("""() => {
+        const real = draw;
+        window.frames_ = [];
+        draw = (views, ...rest) => { frames_.push(views.map((view) => drawn.indexOf(view))); real(views, ...rest) };
+    }""")
+    resize(page, 320)
+    page.locator(".layer[hidden]").first.wait_for(state="detached")
+    frames = page.evaluate("frames_")
+    assert (list(map(len, frames)), frames[0][0], misplaced(page)) == ([50] * 4, 149, [])
+    assert page.evaluate(BELOW_HEADER, place) == pytest.approx(0, abs=3)
+
+
+def test_search_ignores_spacing_and_the_style_of_quotes_and_dashes(show):
+    words = {"new york": "New \r\n York", "don't": "Don’t", "isn’t": "isn't", '"a"  b': "“a”\u00a0b", "5-7": "5–7"}
+    words |= {"laufschuh": "Lauf\u00adschuh", "levi's": "Levi´s"}
+    page = show(view([document(f"so  {word}  it") for word in words.values()]).html)
+    for query, word in words.items():
+        page.fill("#search", query)
+        assert (page.locator("article").count(), page.evaluate(HITS)) == (1, [word])
 
 
 def test_search_folds_and_highlights_texts_and_ids(show):

@@ -8,7 +8,9 @@ import pytest
 from looking import boxes, guess, related, shown
 
 from globalpointer_training import InputError, evaluate, load_pipeline, view
+from globalpointer_training.labelling.auditing import _findings
 from globalpointer_training.viewing import errors
+from modeling_globalpointer.text.spans import Span
 from toys import document, queries, write_jsonl
 
 
@@ -128,6 +130,40 @@ def test_shows_an_audit_in_its_order_with_the_original_places(show, tmp_path):
     assert shown(page, ".text") == ["hat"]
     with pytest.raises(InputError, match=r"row 1.*changes"):
         view([records[0] | {"changes": ["add"]}])
+
+
+@pytest.mark.parametrize(
+    ("scores", "captions"),
+    [
+        ({(0, 3, "A"): 1.0, (0, 7, "B"): 0.999}, ["A", "B 1.00 not labelled"]),
+        ({(0, 3, "A"): 0.6}, ["A 0.60 doubted"]),
+        ({(0, 3, "A"): 0.999}, ["A"]),
+    ],
+)
+def test_an_audit_that_proposes_no_change_shows_the_span_that_causes_the_suspicion(show, scores, captions):
+    item, scores = document("red hat", ("red", "A")), {Span(*span): score for span, score in scores.items()}
+    findings = _findings(item, scores, {Span(0, 3, "A"): 1})
+    page = show(view([item | findings | {"place": "a.jsonl, line 1"}]).html)
+    assert (findings["changes"], shown(page, ".caption")) == ([], captions)
+
+
+def test_shows_the_relations_that_a_new_model_fixed_and_broke(show, tmp_path):
+    def page_of(new):
+        paths = [write_jsonl(tmp_path / f"{name}.jsonl", items) for name, items in (("new", new), ("old", old))]
+        return show(view(gold, paths[0], against=paths[1]).html)
+
+    same, better, worse = texts = [f"red hat Acme {name}" for name in ("same", "better", "worse")]
+    gold = [related(text, MAKES) for text in texts]
+    old = [gold[0], related(better, (0, 1, "OLD")), gold[2]]
+    page = page_of([*gold[:2], related(worse, (0, 1, "NEW"))])
+    assert shown(page, ".text") == [worse, better, same]
+    captions = ["NEW false hit, new", "MAKES missed, broken", "OLD no longer predicted", "MAKES fixed", "MAKES"]
+    assert shown(page, ".relation") == captions
+    page.select_option("#kind", label="broken (1)")
+    assert shown(page, ".relation:not(.dimmed)") == ["MAKES missed, broken"]
+
+    page = page_of([{"text": item["text"], "entities": item["entities"]} for item in gold])
+    assert "broken (2)" in shown(page, "#kind option")
 
 
 def test_wrong_relations_are_marked_and_filtered(show, tmp_path):

@@ -39,7 +39,7 @@ LEAST_F1 = 0.25  # Models that agree less with the labels are wrong far more oft
 
 _WEIGHT_OF_DOUBT = 0.5  # A model often fails to find a right label, and is seldom sure of a wrong one.
 _ACTIONS = {"false_hit": "add", "missed": "remove", "wrong_type": "relabel", "wrong_boundary": "move"}
-_KEYS = ("document", "place", "suspicion", "changes")
+_KEYS = ("document", "place", "suspicion", "suspect", "changes")
 _AS_THEY_ARE = {"format": "globalpointer", "offsets": "characters", "ends": "exclusive"}
 
 
@@ -57,7 +57,7 @@ def audit(
 ) -> Any:
     """All documents, most suspect first, with `document` (its number from 0), `place`, `suspicion` and `changes`.
 
-    With `output`, it writes them there instead.
+    `suspect` is the span that causes the suspicion. With `output`, it writes them there instead.
 
     Args:
         data: Any source that `read_documents` takes. It is held in memory.
@@ -92,7 +92,7 @@ def _ranked(reader: DocumentReader, folds: int, options: dict[str, Any]) -> Iter
             f"The models have learned too little to judge the labels: their F1 is {f1:.0%}, below {LEAST_F1:.0%}. "
             "So no change is proposed. Train them for more epochs, or label more texts."
         )
-        records = [record | {"suspicion": 0.0, "changes": []} for record in records]
+        records = [record | {"suspicion": 0.0, "suspect": None, "changes": []} for record in records]
     else:
         changed = sum(bool(record["changes"]) for record in records)
         logger.info(f"The models have an F1 of {f1:.0%}, and would change {changed:,} of {len(records):,} documents.")
@@ -166,11 +166,13 @@ def _findings(document: Document, scores: Scored, chosen: Scored) -> dict[str, A
         for kind, old, new in judge(gold, filter(is_ruled_on, chosen))
         if kind in _ACTIONS
     ]
-    return {"suspicion": suspicion(gold, {s: p for s, p in scores.items() if is_ruled_on(s)}), "changes": changes}
+    level, span = suspicion(gold, {s: p for s, p in scores.items() if is_ruled_on(s)})
+    suspect = entity(span) if level >= FAINTEST_SCORE else None
+    return {"suspicion": level, "suspect": suspect and suspect | {"is_labelled": span in gold}, "changes": changes}
 
 
-def suspicion(gold: Collection[Span], scores: Scored) -> float:
-    """From 0 to 1: the best score of a span that is not labelled, or the doubt in one that is."""
-    unlabelled = max((score for span, score in scores.items() if span not in gold), default=0.0)
-    doubt = max((1 - scores.get(span, 0.0) for span in gold), default=0.0)
-    return max(unlabelled, _WEIGHT_OF_DOUBT * doubt)
+def suspicion(gold: Collection[Span], scores: Scored) -> tuple[float, Span | None]:
+    """From 0 to 1: the best score of a span that is not labelled, or the doubt in one that is. And that span."""
+    unlabelled = [(score, span) for span, score in scores.items() if span not in gold]
+    doubted = [(_WEIGHT_OF_DOUBT * (1 - scores.get(span, 0.0)), span) for span in gold]
+    return max(unlabelled + doubted, default=(0.0, None))

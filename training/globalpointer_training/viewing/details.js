@@ -1,14 +1,25 @@
-// Pointing at an entity or a relation marks all its parts, and a click lists all that is known of it.
+// Pointing at an entity or a relation marks all its parts, and a click or Enter lists all that is known of it.
 "use strict";
 
 let detailsPanel;
 
 function offerDetails(view) {
-  view.layer.addEventListener("pointerover", ({ target }) => pointAt(view, subjectAt(view, target)));
-  view.layer.addEventListener("pointerout", () => pointAt(view, null));
-  view.layer.addEventListener("click", ({ target, pageX, pageY }) => {
-    showDetails(detailsOf(view.item, subjectAt(view, target)), pageX, pageY);
+  const on = (type, listener) => view.layer.addEventListener(type, listener);
+  const open = (target, x, y) => showDetails(detailsOf(view.item, subjectAt(view, target)), x, y);
+  for (const type of ["pointerover", "focusin"]) on(type, ({ target }) => pointAt(view, subjectAt(view, target)));
+  for (const type of ["pointerout", "focusout"]) on(type, () => pointAt(view, null));
+  on("focusin", closeDetails);
+  on("click", ({ target, pageX, pageY }) => open(target, pageX, pageY));
+  on("keydown", (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    const { left, top, height } = event.target.getBoundingClientRect();
+    open(event.target, scrollX + left, scrollY + top + height / 2);
   });
+}
+
+function closeDetails() {
+  detailsPanel?.hidePopover();
 }
 
 function subjectAt(view, node) {
@@ -37,7 +48,7 @@ function detailsOf({ text, marks }, subject) {
 }
 
 function showDetails(pairs, x, y) {
-  detailsPanel ??= document.body.appendChild(Object.assign(element("dl", "details"), { popover: "auto" }));
+  detailsPanel ??= document.body.appendChild(Object.assign(element("dl", "details"), { popover: "auto", ariaLive: "polite" }));
   detailsPanel.replaceChildren(...pairs.flatMap(([name, value]) => [
     element("dt", "", name),
     element("dd", "", element("bdi", "", typeof value === "string" ? value : JSON.stringify(value))),

@@ -22,10 +22,12 @@ function makeView(item) {
 // Marks and arrows that are not lit are dimmed, and arrows that are not drawn take no room.
 // Each step runs over all texts before the next, so that the browser lays the page out a few times and not once a bar.
 function draw(views, hues, { isLit = () => true, isDrawn = () => true } = {}) {
-  const colours = coloursOf(hues);
+  const colours = coloursOf(hues), focused = views.map((view) => view.subjects?.get(document.activeElement));
+  closeDetails();
   for (const view of views) {
     Object.assign(view, { colours, isLit, subjects: new Map() });
     view.layer.replaceChildren();
+    view.layer.hidden = false;
     closeRoom(view);
   }
   for (const view of views) {
@@ -40,6 +42,11 @@ function draw(views, hues, { isLit = () => true, isDrawn = () => true } = {}) {
   }
   for (const part of views.flatMap(captioned)) part.width = part.node.getBoundingClientRect().width;
   for (const step of [arrangeBars, arrangeArrows, openRoom, followLines, paintBars, paintArrows]) views.forEach(step);
+  views.forEach((view, index) => focused[index] && captionOf(view, focused[index])?.focus({ preventScroll: true }));
+}
+
+function captionOf(view, subject) {
+  return captioned(view).find(({ node }) => view.subjects.get(node) === subject)?.node;
 }
 
 function captioned(view) {

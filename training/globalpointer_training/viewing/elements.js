@@ -24,6 +24,7 @@ function coloursOf(hues) {
 // Of a mark or an arrow.
 function caption({ label, score, note, gain }) {
   const node = element("span", "caption", element("bdi", "", label));
+  Object.assign(node, { tabIndex: 0, role: "button" });
   if (Number.isFinite(score)) node.append(` ${score.toFixed(2)}`);
   if (note) node.append(" ", element("b", "", note));
   if (gain) node.append(" ", element("b", "gain", gain));

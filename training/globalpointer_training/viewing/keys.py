@@ -7,7 +7,7 @@ from ..analysis.scores import group_of
 from ..core.document import Document
 
 MAX_VALUES, MAX_VALUE_CHARACTERS = 200, 100
-_NOT_OFFERED = {"text", "id", "place", "document", "suspicion", ""}
+_NOT_OFFERED = {"text", "id", "place", "document", "suspicion", "suspect", ""}
 _BLANK = "(blank)"
 
 
@@ -18,7 +18,7 @@ def filter_groups(documents: Sequence[Document], market: str | None) -> dict[str
         for key in _plain_keys(document):
             if len(seen := values.setdefault(key, set())) <= MAX_VALUES:
                 seen.add(group_of(document, key))
-    keys = [key for key, seen in values.items() if key not in _NOT_OFFERED and _fit_a_menu(seen)]
+    keys = [key for key, seen in values.items() if key.partition(".")[0] not in _NOT_OFFERED and _fit_a_menu(seen)]
     if market is not None:
         keys.append(market)
     groups = {key: [group_of(document, key) or _BLANK for document in documents] for key in keys}

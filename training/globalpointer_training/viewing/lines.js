@@ -1,15 +1,24 @@
 // Where the browser has broken a text into lines, and the room that each line gets for what is drawn under it.
 "use strict";
 
-const TEXT_HEIGHT = 27, LANE_HEIGHT = 21, LINE_GAP = 4;
+const TEXT_HEIGHT = 27, LANE_HEIGHT = 21;
+// A character of no width that starts a line may stay behind as a line of its own, which must fit into any room.
+const LINE_GAP = TEXT_HEIGHT - LANE_HEIGHT;
 const SLACK = 4;  // So that rounding never keeps a line out of the opening that is meant for it.
+
+// The browser updates every range at each change to the page, so thousands of them would freeze it.
+const onlyRange = new Range();
+
+function rangeOver(node, start, end) {
+  onlyRange.setStart(node, start);
+  onlyRange.setEnd(node, end);
+  return onlyRange;
+}
 
 // The boxes of some UTF-16 units of the text. `from` and `to` count from the side where lines start.
 function boxesOf(view, start, end) {
-  const range = new Range(), frame = view.text.getBoundingClientRect();
-  range.setStart(view.text.firstChild, start);
-  range.setEnd(view.text.firstChild, end);
-  return [...range.getClientRects()].map(({ left, right, top, bottom }) => ({
+  const frame = view.text.getBoundingClientRect();
+  return [...rangeOver(view.text.firstChild, start, end).getClientRects()].map(({ left, right, top, bottom }) => ({
     from: view.isRightToLeft ? frame.right - right : left - frame.left,
     to: view.isRightToLeft ? frame.right - left : right - frame.left,
     top: (top + bottom - TEXT_HEIGHT) / 2 - frame.top,

@@ -51,4 +51,16 @@ def audit_sheet(record: Any) -> Sheet:
             looks = {"under": marks[0], "gain": "to this"} if old else {"gain": action}
             marks.append(sheet.mark(span_of(new), new["score"], dashed=True, **looks))
         sheet.find(action, 0, *marks)
+    if record.get("suspect"):
+        _mark_suspect(sheet, record["suspect"])
     return sheet
+
+
+def _mark_suspect(sheet: Sheet, suspect: Entity) -> None:
+    """A span can score high and yet lose to another, so that no change is proposed for it."""
+    span = span_of(suspect)
+    mark = next((mark for mark in sheet.marks if span_of(mark) == span), None)
+    if mark is None and not suspect["is_labelled"]:
+        sheet.mark(span, suspect["score"], dashed=True, note="not labelled")
+    elif mark and suspect["is_labelled"] and "note" not in mark:
+        mark |= {"score": number(suspect["score"]), "note": "doubted"}

@@ -6,7 +6,7 @@ const data = JSON.parse(document.getElementById("data").textContent);
 const [header, main, count, more] = ["header", "main", "#count", "#more"].map((name) => document.querySelector(name));
 const types = distinct(data.documents.flatMap((item) => item.marks.map((mark) => mark.label))), hues = huesOf(types);
 const ownsHistory = window === top;  // In a notebook, the history is not ours.
-let filter, chosen = [], drawn = [], lit = new Set(), drawnWidth, reading = null, saving;
+let filter, chosen = [], drawn = [], lit = new Set(), drawnWidth, reading = null, saving, nextFrame;
 
 function choose() {
   filter = readControls();
@@ -16,22 +16,28 @@ function choose() {
   count.textContent = `${thousands(chosen.length)} of ${thousands(data.documents.length)} texts`;
   main.replaceChildren();
   clearHits();
-  [drawn, lit] = [[], new Set()];
+  [drawn, lit, drawnWidth] = [[], new Set(), main.offsetWidth];
   showMore();
 }
 
-function showMore() {
-  const views = [];
+// The first of these rows or views, as many as can be drawn in a moment.
+function onePageOf(rows) {
   let budget = PAGE_MARKS;
-  for (const row of chosen.slice(drawn.length, drawn.length + PAGE_SIZE)) {
-    if (budget < 0) break;
-    budget -= row.item.marks.length + row.item.arrows.length;
+  return rows.slice(0, PAGE_SIZE).filter(({ item }) => {
+    const hasRoom = budget >= 0;
+    budget -= item.marks.length + item.arrows.length;
+    return hasRoom;
+  });
+}
+
+function showMore() {
+  const views = onePageOf(chosen.slice(drawn.length)).map((row) => {
     for (const subject of row.lit) lit.add(subject);
-    const view = makeView(row.item);
-    view.id = element("bdi", "", row.item.id);
-    view.article = main.appendChild(element("article", "", heading(row, view.id), view.sheet));
-    views.push(view);
-  }
+    const view = makeView(row.item), id = element("bdi", "", row.item.id);
+    view.article = main.appendChild(element("article", "", heading(row, id), view.sheet));
+    for (const node of [id, view.text]) highlight(node.firstChild, filter.query);
+    return view;
+  });
   drawn.push(...views);
   more.hidden = drawn.length === chosen.length;
   drawViews(views);
@@ -48,11 +54,25 @@ function heading({ item, number }, id) {
 
 function drawViews(views) {
   draw(views, hues, { isLit: (subject) => lit.has(subject), isDrawn: (arrow) => isArrowDrawn(arrow, filter) });
-  drawnWidth = main.offsetWidth;
+  forgetRemovedHits();
   for (const view of views) {
-    const labels = view.layer.querySelectorAll(".relation > bdi");
-    for (const node of [view.id, view.text, ...labels]) highlight(node.firstChild, filter.query);
+    for (const label of view.layer.querySelectorAll(".relation > bdi")) highlight(label.firstChild, filter.query);
   }
+}
+
+// After a resize, each frame draws one page of texts anew, those nearest to the reader first.
+// Until their turn, the others have no bars.
+function followWidth() {
+  const isResized = main.offsetWidth !== drawnWidth, here = reading?.index ?? 0;
+  drawnWidth = main.offsetWidth;
+  const waiting = [...drawn.entries()].filter(([, view]) => isResized || view.layer.hidden);
+  if (!waiting.length) return;
+  const nearestFirst = waiting.sort(([one], [other]) => Math.abs(one - here) - Math.abs(other - here)).map(([, view]) => view);
+  const views = onePageOf(nearestFirst);
+  for (const view of nearestFirst.slice(views.length)) view.layer.hidden = true;
+  drawViews(views);
+  returnTo(drawn, reading);
+  nextFrame = requestAnimationFrame(followWidth);
 }
 
 // Each step of the history keeps the reader's place, for a reload and for Back.
@@ -120,9 +140,7 @@ addEventListener("scroll", () => {
   clearTimeout(saving);
   saving = setTimeout(savePlace, SAVE_DELAY);
 });
-new ResizeObserver(() => requestAnimationFrame(() => {
-  if (main.offsetWidth === drawnWidth) return;
-  clearHits();
-  drawViews(drawn);
-  returnTo(drawn, reading);
-})).observe(main);
+new ResizeObserver(() => {
+  cancelAnimationFrame(nextFrame);
+  nextFrame = requestAnimationFrame(followWidth);
+}).observe(main);

@@ -7,10 +7,8 @@ function headerEdge() {
 
 function boxAt({ text }, offset) {
   if (!text.textContent) return text.getBoundingClientRect();
-  const range = new Range(), start = Math.min(offset, text.firstChild.length - 1);
-  range.setStart(text.firstChild, start);
-  range.setEnd(text.firstChild, start + 1);
-  return range.getBoundingClientRect();
+  const start = Math.min(offset, text.firstChild.length - 1);
+  return rangeOver(text.firstChild, start, start + 1).getBoundingClientRect();
 }
 
 // The first whole number below `length` that passes, where all later ones pass too. If none does, the last.

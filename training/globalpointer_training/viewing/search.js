@@ -1,4 +1,5 @@
-// Search that ignores case, accents, width and normal form. Hits are highlighted with no change to the text's node.
+// Search that ignores case, accents, width, normal form, spacing and the style of quotes and dashes.
+// Hits are highlighted with no change to the text's node.
 "use strict";
 
 const hits = new Highlight(), currentHit = new Highlight(), graphemes = new Intl.Segmenter();
@@ -7,11 +8,15 @@ CSS.highlights.set("hit", hits).set("current-hit", currentHit);
 const LATIN_OR_GREEK_ACCENTS = /(?<=[\p{sc=Latin}\p{sc=Greek}])[\u0300-\u036f]+/gu;
 // Stress marks that make no letter of their own, and the vowel signs that Hebrew and Arabic mostly leave out.
 const OPTIONAL_MARKS = /[\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u0652]/g;
+const AS_TYPED = [
+  [/[‘’‚‛ʼʻ′`´]/g, "'"], [/[“”„‟«»″]/g, '"'], [/[\p{Pd}−]/gu, "-"], [/\p{Default_Ignorable_Code_Point}/gu, ""],
+];
 
 // In upper case, both Greek sigmas are one letter, as are ß and ss. In Cyrillic a mark makes another letter, as in й
 // and ї, but ё is commonly written е.
 function fold(text) {
-  const upper = text.normalize("NFKD").toLowerCase().toUpperCase();
+  const typed = AS_TYPED.reduce((result, [pattern, plain]) => result.replace(pattern, plain), text);
+  const upper = typed.normalize("NFKD").toLowerCase().toUpperCase().replace(/\s+/g, " ");
   return upper.replace(LATIN_OR_GREEK_ACCENTS, "").normalize("NFC").replace(OPTIONAL_MARKS, "").replaceAll("Ё", "Е");
 }
 
@@ -24,9 +29,11 @@ function holds(item, query, arrows) {
 function highlight(node, query) {
   if (!query || !node) return;
   const starts = [], ends = [];  // For each unit of the folded text, where its character lies in the node.
-  let folded = "";
+  let folded = "", last = "";
   for (const { segment, index } of graphemes.segment(node.data)) {
-    folded += fold(segment);
+    const next = fold(segment);
+    if (next !== " " || last !== " ") folded += next;
+    last = next || last;
     while (starts.length < folded.length) {
       starts.push(index);
       ends.push(index + segment.length);
@@ -39,21 +46,24 @@ function highlight(node, query) {
 }
 
 function boxOfHit({ startContainer, startOffset, endOffset }) {
-  const range = new Range();
-  range.setStart(startContainer, startOffset);
-  range.setEnd(startContainer, endOffset);
-  return range.getClientRects()[0];
+  return rangeOver(startContainer, startOffset, endOffset).getBoundingClientRect();
 }
 
 // Go on by `step` hits from the top of the page down, and say whether there was one to go to.
 function goToHit(step) {
-  const placed = [...hits].map((hit) => ({ hit, box: boxOfHit(hit) })).sort((one, other) => one.box.top - other.box.top);
+  const placed = [...hits].map((hit) => ({ hit, box: boxOfHit(hit) })).filter(({ box }) => box.height);
+  placed.sort((one, other) => one.box.top - other.box.top);
   const next = placed[placed.findIndex(({ hit }) => currentHit.has(hit)) + step];
   if (!next) return false;
   currentHit.clear();
   currentHit.add(next.hit);
   bringIntoView(next.box);
   return true;
+}
+
+// Captions are made anew at each drawing.
+function forgetRemovedHits() {
+  for (const hit of hits) if (!hit.startContainer.isConnected) hits.delete(hit);
 }
 
 function clearHits() {

@@ -53,8 +53,8 @@ class Sheet:
     def find(self, kind: str, rank: Any, *marks: int) -> None:
         self.findings.append({"kind": kind, "rank": number(rank) or 0, "marks": marks})
 
-    def find_wrong_arrow(self, rank: Any, arrow: int) -> None:
-        self.find("wrong_relation", rank, self.arrows[arrow]["head"], self.arrows[arrow]["tail"])
+    def find_arrow(self, kind: str, rank: Any, arrow: int) -> None:
+        self.find(kind, rank, self.arrows[arrow]["head"], self.arrows[arrow]["tail"])
         self.findings[-1]["arrow"] = arrow
 
 
