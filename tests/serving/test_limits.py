@@ -5,6 +5,7 @@ import logging
 import signal
 import socket
 import time
+import tomllib
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -12,6 +13,7 @@ from servers import Gate, receive, serving, serving_in_a_process, wait_until
 
 from globalpointer_training.serving import server as server_module
 from globalpointer_training.serving.limits.quiet_log import LINES_A_MINUTE, Throttle
+from processes import TESTS
 from toys import queries
 
 TEXT = "buy red Acme boots"
@@ -151,6 +153,30 @@ def test_endless_heads_are_refused(server, connect, content, status):
 
 def test_a_few_requests_may_be_sent_at_once(impatient, connect):
     assert read_all(connect(impatient, post({"inputs": TEXT}) * 3)).count(b"HTTP/1.1 200") == 3
+
+
+UPGRADE = b"Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABkAAQCAAAAAAIAAAAA\r\n"
+
+
+@pytest.mark.parametrize("piece", [7, 10_000])
+def test_a_wish_for_http2_is_ignored_in_every_kind_of_request(server, connect, piece, warnings_logged):
+    body = json.dumps({"inputs": TEXT}).encode()
+    chunked = b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)
+    last = post(body).replace(b"\r\n", b"\r\nConnection: close\r\n", 1)
+    upgrading = [each.replace(b"\r\n", b"\r\n" + UPGRADE, 1) for each in (post(body), chunked, HEALTH, last)]
+    content, connection = post(body).join(upgrading), connect(server)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    for start in range(0, len(content), piece):
+        connection.sendall(content[start : start + piece])
+        time.sleep(0.001)
+    replies = read_all(connection)
+    assert (replies.count(b"HTTP/1.1 200"), replies.count(b'"BRAND"'), warnings_logged()) == (7, 6, "")
+
+
+def test_the_server_keeps_to_the_releases_of_uvicorn_that_it_was_built_on(exported):
+    extra = tomllib.loads((TESTS.parent / "pyproject.toml").read_text())["project"]["optional-dependencies"]["serve"]
+    bounded = {name for name in extra if name.startswith(("uvicorn", "httptools")) and "<" in name}
+    assert len(bounded & set((exported / "requirements.txt").read_text().splitlines())) == 2
 
 
 def test_long_requests_leave_room_for_short_ones(server, monkeypatch):

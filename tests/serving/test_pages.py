@@ -1,6 +1,8 @@
 """The page that tries the model, and the API's description, in a real browser."""
 
 import json
+import os
+import re
 import shutil
 import subprocess
 
@@ -100,6 +102,51 @@ def test_no_old_result_stays_while_it_waits(page, server, monkeypatch):
     expect_result(page, "blue hat")
 
 
+def test_an_old_error_and_old_details_go_as_soon_as_it_asks_again(page, locked, monkeypatch):
+    try_text(page, locked)
+    page.get_by_label("API key").fill("wrong")
+    expect(page.get_by_role("alert")).to_contain_text("is wrong")
+    gate = Gate(locked, monkeypatch)
+    try:
+        page.get_by_label("API key").fill("sésame")
+        expect(page.locator("#notice")).to_have_text("Waiting for the server…")
+        expect(page.get_by_label("API key")).to_have_attribute("aria-invalid", "false")
+    finally:
+        gate.open()
+    page.locator(".caption").first.click()
+    page.get_by_label("Text").fill("blue hat")
+    assert not page.is_visible(".details")
+
+
+def test_it_follows_the_file_of_rules_with_no_key_pressed(page, exported, tmp_path):
+    (rules := tmp_path / "rules.csv").write_text("term,label,action\nzzz,BRAND,force\n")
+    forced, market = page.get_by_role("cell", name="buy", exact=True), page.get_by_label("Market")
+    with serving(exported, rules=rules) as server:
+        try_text(page, server)
+        expect_result(page)
+        assert (forced.count(), market.is_visible()) == (0, False)
+        rules.write_text("term,label,action,market\nbuy,BRAND,force,\nred,BRAND,force,de\n")
+        expect(forced.first).to_be_visible()
+        expect(market).to_be_visible()
+        rules.write_text("term,label,action\nbuy,BRNAD,force\n")
+        expect(page.locator("#rules")).to_contain_text(re.compile("earlier rules stay in force.*rules.csv.*BRNAD"))
+        rules.write_text("term,label,action\nzzz,BRAND,force\n")
+        expect(page.locator("#rules")).to_be_hidden()
+        expect(forced).to_have_count(0)
+
+
+def test_it_draws_each_reading_with_its_probability(page, exported):
+    with serving(exported, overlap="cover", alternatives=3) as server:
+        readings = server.answer("/", {"inputs": TEXT, "parameters": {"details": True}})["alternatives"]
+        try_text(page, server)
+        expect(page.locator(".reading")).to_have_count(3)
+        for drawn, reading in zip(page.locator(".reading").all(), readings, strict=True):
+            probability = float(drawn.locator("h3 b").text_content().split()[1])
+            assert probability == pytest.approx(reading["probability"], rel=0.05)
+            assert drawn.locator(".caption bdi").all_text_contents() == [e["entity_group"] for e in reading["entities"]]
+        assert "entity_group:" not in page.inner_text("main")
+
+
 def test_it_tries_again_until_a_full_queue_has_room(page, server, monkeypatch):
     gate = Gate(server, monkeypatch)
     [other] = gate.queue_up({"inputs": TEXT})
@@ -184,15 +231,23 @@ def test_no_link_lands_under_anything(page, server):
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="curl is not installed")
-def test_each_example_runs_and_its_answer_fits_its_schema(page, server):
-    api = server.answer("/openapi.json")
-    page.goto(f"{server.url}/docs")
-    for path, methods in api["paths"].items():
-        [(method, operation)] = methods.items()
-        command = page.locator(f"[id='{method}{path}'] .command").text_content()
-        printed = subprocess.check_output(f"{command} --silent --fail --noproxy '*'", shell=True, text=True)
-        [(kind, content)] = operation["responses"]["200"]["content"].items()
-        jsonschema.validate(json.loads(printed) if "json" in kind else printed, content["schema"] | api)
+@pytest.mark.parametrize("key", [None, "sesame"])
+def test_each_example_runs_whatever_the_types_and_its_answer_fits_its_schema(page, exported, tmp_path, key):
+    config = shutil.copytree(exported, tmp_path / "model") / "config.json"
+    config.write_text(config.read_text().replace("BRAND", "Maker's <&>"))
+    with serving(config.parent, api_key=key) as server:
+        api = server.answer("/openapi.json")
+        page.goto(f"{server.url}/docs")
+        for path, methods in api["paths"].items():
+            [(method, operation)] = methods.items()
+            [(kind, content)] = operation["responses"]["200"]["content"].items()
+            for command in page.locator(f"[id='{method}{path}'] .command").all_text_contents() or pytest.fail(path):
+                command += " --silent --fail --noproxy '*'"
+                printed = subprocess.check_output(command, shell=True, text=True, env=os.environ | {"KEY": "sesame"})
+                jsonschema.validate(json.loads(printed) if "json" in kind else printed, content["schema"] | api)
+                assert path != "/predict" or '"text":"Acme"' in printed
+    commands = " ".join(page.locator(".command").all_text_contents())
+    assert all(f'"{name}"' in commands for name in ("parameters", "market", "context"))
 
 
 def test_the_schemas_name_every_key_of_the_answers(server):
@@ -203,6 +258,22 @@ def test_the_schemas_name_every_key_of_the_answers(server):
     for shape in ("entities", "segments", "tree"):
         for entity in server.answer("/", {"inputs": TEXT, "parameters": {"shape": shape}}):
             jsonschema.validate(entity, schemas["Entity"] | api | {"additionalProperties": False})
+
+
+def test_only_those_with_the_key_learn_the_markets(exported, dev_file, tmp_path):
+    tune(model := shutil.copytree(exported, tmp_path / "model"), dev_file)
+    config = json.loads((model / "config.json").read_text())
+    config["calibration"]["markets"] = {"atlantis": config["calibration"]["overall"]}
+    (model / "config.json").write_text(json.dumps(config | {"market": "market", "markets": {"atlantis": {}}}))
+    with serving(model, api_key="sesame") as server:
+        key = {"Authorization": "Bearer sesame"}
+        assert server.ask("/", {"inputs": {"text": TEXT, "market": "atlantis"}}, key)[0] == 200
+        assert 'globalpointer_confidence_count{market="atlantis"} 1' in server.ask("/metrics", None, key)[1]
+        assert server.ask("/metrics", None, {"Authorization": "Bearer guess"})[0] == 401
+        assert "te_request_duration_count 1" in server.answer("/metrics")
+        assert not [
+            path for path in ("/", "/docs", "/openapi.json", "/metrics") if "atlantis" in str(server.answer(path))
+        ]
 
 
 def test_only_those_with_the_key_learn_the_types(locked):

@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from servers import LABEL_CONFIG, approximately, serving
 
 from globalpointer_training import embed, load_pipeline
+from globalpointer_training.formats.offsets import UNITS
 from modeling_globalpointer.text.spans import Span
 from processes import TESTS
 from toys import found, queries
@@ -47,6 +48,32 @@ def mean_vectors(model):
 )
 def test_entities_are_the_pipelines(server, ner, parameters):
     assert server.answer("/", {"inputs": TEXTS, "parameters": parameters}) == approximately(ner(TEXTS, **parameters))
+
+
+def entities_in(answer):
+    if isinstance(answer, list):
+        return [entity for part in answer for entity in entities_in(part)]
+    return [answer] * ("word" in answer) + entities_in([value for value in answer.values() if isinstance(value, list)])
+
+
+CUTS = {
+    "characters": lambda text, start, end: text[start:end],
+    "utf-16": lambda text, start, end: text.encode("utf-16-le")[2 * start : 2 * end].decode("utf-16-le"),
+    "bytes": lambda text, start, end: text.encode()[start:end].decode(),
+    "crlf-once": lambda text, start, end: text.replace("\r\n", "\0")[start:end].replace("\0", "\r\n"),
+}
+
+
+@pytest.mark.parametrize(
+    "parameters", [{}, {"shape": "tree"}, {"shape": "segments"}, {"overlap": "cover", "alternatives": 3}]
+)
+@pytest.mark.parametrize("unit", UNITS)
+def test_offsets_count_what_the_client_asks_for(server, unit, parameters):
+    text = "🔥 é 靴\r\nbuy red Acme boots 👍🏽\r\n blue Norvik hat"
+    for texts in ([text], [text, " " * 2000 + text]):
+        answers = server.answer("/", {"inputs": texts, "parameters": parameters | {"offsets": unit}})
+        for each, entities in zip(texts, map(entities_in, answers), strict=True):
+            assert [CUTS[unit](each, e["start"], e["end"]) for e in entities] == [e["word"] for e in entities] != []
 
 
 def test_the_hubs_client(server, trained):
@@ -119,6 +146,7 @@ def with_parameters(**parameters):
         ("/", with_parameters(types=["SIZE"]), 422, "no type 'SIZE'"),
         ("/", with_parameters(ignore_labels="BRAND"), 422, "ignore_labels"),
         ("/", with_parameters(shape="round"), 422, "shape"),
+        ("/", with_parameters(offsets="utf16"), 422, "'utf-16'"),
         ("/", {"inputs": [""] * 9}, 413, "--max-texts"),
         ("/", {"inputs": "a" * 100_000}, 413, "--max-body-bytes"),
         ("/", iter([b" " * 1000] * 101), 413, "--max-body-bytes"),

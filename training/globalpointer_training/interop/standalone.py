@@ -20,7 +20,8 @@ _ASSETS = (".css", ".html", ".js")
 _PINNED = ("onnxruntime", "tokenizers")
 _TO_PREDICT = ("numpy<3", "regex", "tqdm")
 _TO_SERVE = (
-    *("httptools", "orjson<4", "prometheus-client", "pydantic>=2.10,<3", "starlette<2", "uvicorn"),
+    *("orjson<4", "prometheus-client", "pydantic>=2.10,<3", "starlette<2"),
+    *("httptools>=0.6.3,<0.10", "uvicorn>=0.35,<0.59"),
     "uvloop; sys_platform != 'win32'",
 )
 _FOR_OPTIONS = ("# Only for --rules:", "ahocorasick-rs", "google-re2", "# Only for --quantities:", "babel<3", "pint")

@@ -3,13 +3,14 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
+from .limits.keys import check_key
 from .limits.refusals import Refusal
 from .routes import entities, info, label_studio, schemas, vectors
 from .routes.endpoint import Endpoint, Operation, refuse
@@ -36,14 +37,24 @@ def make_app(service: Service, api_key: str | None = None) -> Starlette:
     operations = (_ENTITY_OPERATIONS if service.has_head else _BARE_ENCODER_OPERATIONS) + _OTHER_OPERATIONS
     api = describe_api(operations, service, has_key=bool(api_key))
     docs = docs_page(api)
-    home = try_page(service.predictor) if service.has_head else docs
+    home = try_page() if service.has_head else docs
     keyless: dict[str, Callable[[], Response]] = {
         "/": lambda: HTMLResponse(home),
         "/docs": lambda: HTMLResponse(docs),
         "/openapi.json": lambda: JSONResponse(api),
         "/health": lambda: JSONResponse({"status": "UP"}),
-        "/metrics": lambda: Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST),
     }
+
+    async def metrics(request: Request) -> Response:
+        """A scraper that sends no key gets all but the markets."""
+        authorization = request.headers.get("authorization")
+        try:
+            if api_key and authorization:
+                check_key(authorization, api_key)
+        except Refusal as refusal:
+            return refuse(service, request, refusal, "GET /metrics")
+        content = service.metrics.as_text(names_markets=bool(authorization or not api_key))
+        return Response(content, media_type=CONTENT_TYPE_LATEST)
 
     async def no_route(request: Request, error: Any) -> Response:
         refusal = Refusal(error.status_code, f"{error.detail}. /docs lists the routes.")
@@ -51,6 +62,7 @@ def make_app(service: Service, api_key: str | None = None) -> Starlette:
 
     routes = [Route(each.path, Endpoint(service, each, api_key), methods=[each.method]) for each in operations]
     routes += [Route(path, _on_event_loop(respond)) for path, respond in keyless.items()]
+    routes.append(Route("/metrics", metrics))
     return Starlette(routes=routes, lifespan=lambda _: service.running(), exception_handlers={HTTPException: no_route})
 
 

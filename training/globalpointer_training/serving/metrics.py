@@ -1,6 +1,18 @@
 """What /metrics reports, under names like those of Text Embeddings Inference."""
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, Summary
+from collections.abc import Iterator
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    Metric,
+    ProcessCollector,
+    Summary,
+    generate_latest,
+)
+from prometheus_client.registry import Collector
 
 from modeling_globalpointer.answers.answer import Answer
 from modeling_globalpointer.answers.confidence import Calibration
@@ -39,9 +51,22 @@ class Metrics:
                 for statistic, value in zip(("mean", "deviation"), fit["usual"][name], strict=True):
                     usual.labels(market, statistic).set(value)
 
+    def as_text(self, names_markets: bool) -> bytes:
+        return generate_latest(self.registry if names_markets else _WithoutMarkets(self.registry))
+
     def observe(self, pair: Pair, answer: Answer) -> None:
         for note in answer.notes:
             self._unread.labels(note).inc()
         if self._calibration and pair.text.strip():
             for name, value in figures_of(answer).items():
                 self._figures[name].labels(watched_market(self._calibration, pair)).observe(value)
+
+
+class _WithoutMarkets(Collector):
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self._registry = registry
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self._registry.collect():
+            family.samples = [sample for sample in family.samples if not sample.labels.get("market")]
+            yield family

@@ -8,6 +8,7 @@ import asyncio
 import time
 from typing import Any, cast
 
+import httptools
 import orjson
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -56,6 +57,8 @@ class Connection(HttpToolsProtocol):
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self.buffered_bytes = self._received = self._unsent = self._head_bytes = 0
+        self.parser = cast(Any, _Http1Parser(self))
+        self.plain_head: bytes | None = None  # Of a request that asks for an upgrade, until it is parsed again.
         self._is_in_body = False
         self._unanswered: list[Any] = []
         self._answering: set[asyncio.Task[Any]] = set()
@@ -89,6 +92,11 @@ class Connection(HttpToolsProtocol):
         super().on_header(name, value)
 
     def on_headers_complete(self) -> None:
+        if self.parser.should_upgrade() and b"upgrade" in dict(self.headers):
+            lines = [b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())]
+            lines += [b"%s: %s" % header for header in self.headers if header[0] != b"upgrade"]
+            self.plain_head = b"\r\n".join([*lines, b"", b""])
+            return
         if len(self._unanswered) > MAX_PIPELINED:
             raise ValueError("Too many requests at once.")
         cast(dict[str, Any], self.scope)[ANSWERING] = self._answering
@@ -99,6 +107,8 @@ class Connection(HttpToolsProtocol):
         self._is_in_body, self._head_bytes = True, 0
 
     def on_message_complete(self) -> None:
+        if self.plain_head:
+            return
         super().on_message_complete()
         self._is_in_body = False
         if len(self._unanswered) <= 1:  # The application has it now, and counts it itself.
@@ -168,6 +178,30 @@ class Connection(HttpToolsProtocol):
         self._unanswered = []
         while self._answering:
             self._answering.pop().cancel()
+
+
+class _Http1Parser:
+    """Java's client and `curl --http2` ask for an upgrade to HTTP/2, which a server may ignore.
+
+    httptools then skips the request's body, so the request is parsed again without that header.
+    """
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._parser = connection, connection.parser
+
+    def feed_data(self, data: bytes) -> None:
+        while True:
+            try:
+                return self._parser.feed_data(data)
+            except httptools.HttpParserUpgrade as upgrade:
+                if not (head := self._connection.plain_head):
+                    raise
+                data, self._connection.plain_head = head + data[upgrade.args[0] :], None
+                self._parser = httptools.HttpRequestParser(self._connection)  # The old one may have met "close".
+                self._parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn's has.
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._parser, name)
 
 
 class _HeadWithBody:

@@ -62,7 +62,7 @@ class Endpoint:
             except Exception as error:
                 response = refuse(self._service, request, as_refusal(error), self._name)
             await response(scope, receive, send)
-        if response.status_code == 200:
+        if self._body and response.status_code == 200:  # An open page asks for /info every second.
             self._service.metrics.duration.observe(time.perf_counter() - start)
 
     async def _respond(self, request: Request, until_sent: ExitStack) -> Response:

@@ -8,6 +8,7 @@ from modeling_globalpointer.answers.pipeline_options import PipelineOptions
 
 from ..options import Limits
 from ..service import Service
+from .offsets import CODE_POINTS
 
 VERSION = version("globalpointer-transformers")
 
@@ -43,7 +44,7 @@ async def info(service: Service) -> Any:
 def defaults_of(service: Service) -> dict[str, Any]:
     """The parameters that a request gets if it gives none, whether a flag or the model sets them."""
     predictor, plan = service.predictor, service.predictor.plan()
-    defaults: dict[str, Any] = {"shape": "entities", "details": False}
+    defaults: dict[str, Any] = {"shape": "entities", "details": False, "offsets": CODE_POINTS}
     for name in PipelineOptions.declared():
         values = (getattr(source, name, None) for source in (plan, predictor.defaults, predictor.settings))
         if (value := next((value for value in values if value is not None), None)) is not None:

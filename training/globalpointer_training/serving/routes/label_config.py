@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
+from xml.sax.saxutils import quoteattr
 
 from modeling_globalpointer.answers.shapes import Entity
 
@@ -10,6 +11,7 @@ from ...formats.writing import label_studio_relation
 from ..limits.refusals import Refusal
 
 _MAX_CONFIG, _MAX_CONTROLS = 500_000, 32
+_OTHER_TYPES = "*"  # Among predicted_values, it stands for each type that no other label takes.
 
 
 class Control(NamedTuple):
@@ -44,6 +46,13 @@ class Control(NamedTuple):
         ]
 
 
+def example_config(types: Sequence[str]) -> str:
+    """For the field "text". With no types, it has one label that takes them all."""
+    labels = "".join(f"<Label value={quoteattr(name)}/>" for name in types)
+    labels = labels or f'<Label value="Entity" predicted_values="{_OTHER_TYPES}"/>'
+    return f'<View><Labels name="l" toName="t">{labels}</Labels><Text name="t" value="$text"/></View>'
+
+
 def read_controls(label_config: str, types: Sequence[str]) -> list[Control]:
     if len(label_config) > _MAX_CONFIG or "<!DOCTYPE" in label_config:  # That could define entities which multiply.
         raise Refusal(422, f"label_config must have no DOCTYPE, and at most {_MAX_CONFIG:,} characters.")
@@ -59,8 +68,10 @@ def read_controls(label_config: str, types: Sequence[str]) -> list[Control]:
             kind.strip(): label.get("alias") or label.get("value", "")
             for label in tag.findall("Label") + tag.findall("*/Label")
             for kind in (label.get("value", ""), *label.get("predicted_values", "").split(","))
-            if kind.strip() in known
+            if kind.strip() in known or kind.strip() == _OTHER_TYPES
         }
+        if _OTHER_TYPES not in known and (other := labels.pop(_OTHER_TYPES, None)):
+            labels = dict.fromkeys(types, other) | labels
         if labels and (field := fields.get(to_name := tag.get("toName", ""), "")).startswith("$"):
             controls.append(Control(tag.get("name", ""), to_name, field[1:], labels))
     if not 0 < len(controls) <= _MAX_CONTROLS:

@@ -26,21 +26,15 @@ _UNNAMED_FIELD = "$undefined$"  # Where Label Studio keeps the lines of a plain 
 _TASKS_AT_ONCE, _CHARACTERS_AT_ONCE = 256, 50_000
 _LONGEST_SILENCE = 10  # In seconds. After 100, Label Studio gives up and stores nothing.
 
-_CONFIG = '<View><Labels name="l" toName="t"><Label value="BRAND"/></Labels><Text name="t" value="$text"/></View>'
-_LABEL_CONFIG = "the project's labelling interface, as XML; the example needs a model with the type BRAND"
+_LABEL_CONFIG = "the project's labelling interface, as XML"
 
 
 class SetupRequest(Body):
-    model_config = ConfigDict(json_schema_extra={"examples": [{"schema": _CONFIG}]})
-
     label_config: str = Field(alias="schema", description=_LABEL_CONFIG)
 
 
 class PredictRequest(Body):
     size_limit: ClassVar[str] = "max_label_studio_bytes"
-    model_config = ConfigDict(
-        json_schema_extra={"examples": [{"tasks": [{"data": {"text": "red Acme boots"}}], "label_config": _CONFIG}]}
-    )
 
     tasks: list[Any] = Field(description="objects whose data holds the field that label_config names")
     label_config: str = Field(description=_LABEL_CONFIG)

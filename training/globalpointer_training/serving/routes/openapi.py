@@ -8,11 +8,12 @@ from ..options import Limits
 from ..service import Service
 from .endpoint import Operation
 from .info import VERSION, defaults_of
+from .label_config import example_config
 from .schemas import Error, Status
 
 _KEYS = {"bearer": {"type": "http", "scheme": "bearer"}, "basic": {"type": "http", "scheme": "basic"}}
 _WITH_KEY = (
-    "This server needs its API key on /info and on every POST. "
+    "This server needs its API key on /info, on every POST, and for the markets in /metrics. "
     'Send it in the header "Authorization: Bearer KEY", or as the password of basic auth.'
 )
 _WITHOUT_KEY = "This server needs no API key. It would if it were started with GLOBALPOINTER_API_KEY set."
@@ -49,10 +50,14 @@ def describe_api(operations: list[Operation], service: Service, has_key: bool) -
         paths[operation.path] = {operation.method.lower(): details}
     as_text = {"content": {"text/plain": {"schema": {"type": "string"}}}}
     paths["/health"] = _keyless("Answers once the model is ready, however busy it is.", as_json(Status))
-    paths["/metrics"] = _keyless("Metrics for Prometheus.", as_text)
+    paths["/metrics"] = _keyless(
+        "Metrics for Prometheus. Those that name a market need the API key, if one is set.", as_text
+    )
 
     if service.has_head:
         _add_defaults(named["$defs"]["Parameters"]["properties"], service, has_key)
+        for name, examples in _examples(service, has_key).items():
+            named["$defs"][name]["examples"] = examples
     for name in Limits.declared():
         named["$defs"]["Info"]["properties"][name]["const"] = getattr(service.limits, name)
     return {
@@ -67,10 +72,26 @@ def _keyless(summary: str, content: dict[str, Any]) -> dict[str, Any]:
     return {"get": {"summary": summary, "responses": {"200": {"description": "The answer", **content}}}}
 
 
+def _examples(service: Service, has_key: bool) -> dict[str, list[Any]]:
+    """Bodies that this server answers. With a key, they name none of its types and markets."""
+    settings, text = service.predictor.settings, "red Acme boots"
+    config = example_config([] if has_key else settings.labels[:3])
+    market = "de" if has_key else next(iter(settings.markets or ()), "de")
+    return {
+        "EntityRequest": [
+            {"inputs": text},
+            {"inputs": [text, "🔥 blue hat"], "parameters": {"threshold": 0.3, "details": True, "offsets": "utf-16"}},
+            {"inputs": {"text": text, "market": market, "context": "Shoes"}},
+        ],
+        "SetupRequest": [{"schema": config}],
+        "PredictRequest": [{"tasks": [{"data": {"text": text}}], "label_config": config}],
+    }
+
+
 def _add_defaults(parameters: dict[str, Any], service: Service, has_key: bool) -> None:
     """Anyone may read the description, so a server with a key keeps what may name its types for /info."""
     for name, value in defaults_of(service).items():
-        is_plain = isinstance(value, int | float) or "enum" in parameters[name]
+        is_plain = isinstance(value, int | float) or name == "offsets" or "enum" in parameters[name]
         if has_key and not is_plain:
             parameters[name]["description"] += "; /info has this server's default"
         else:

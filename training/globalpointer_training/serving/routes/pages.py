@@ -1,25 +1,18 @@
 """The two pages for people. Each is whole in itself, and loads nothing from any other host."""
 
 import json
+import shlex
 from html import escape
 from importlib.resources import files
 from typing import Any
-
-from modeling_globalpointer.answers.predictor import Predictor
-from modeling_globalpointer.text.pairs import CONTEXT, MARKET
 
 from ...viewing.assets import asset, drawing_script
 from ..options import Limits
 
 
-def try_page(predictor: Predictor) -> str:
-    """It has a box for each thing that the model takes beside a text."""
-    keys = {MARKET: predictor.market_key, CONTEXT: predictor.context_key}
-    boxes = [
-        f'<label class="beside">{n.title()} <input name="{n}" autocomplete="off"></label>' for n in keys if keys[n]
-    ]
-    script = drawing_script() + _own("asking.js") + _own("try.js")
-    return _page(f"{_own('try.html').format(boxes=''.join(boxes))}<script>{script}</script>")
+def try_page() -> str:
+    """It learns of the model from /info, so it tells nothing to someone without the key."""
+    return _page(f"{_own('try.html')}<script>{drawing_script()}{_own('asking.js')}{_own('try.js')}</script>")
 
 
 def docs_page(api: dict[str, Any]) -> str:
@@ -48,13 +41,14 @@ def docs_page(api: dict[str, Any]) -> str:
 def _route(path: str, method: str, operation: dict[str, Any], schemas: dict[str, Any]) -> str:
     [answer] = (each["schema"] for each in operation["responses"]["200"]["content"].values())
     rows = [["Answer", _type(answer)]]
-    arguments = ['--header "Authorization: Bearer $KEY"'] if operation.get("security") else []
+    key = ' --header "Authorization: Bearer $KEY"' if operation.get("security") else ""
+    commands = [f"{path}{key}"]
     if "requestBody" in operation:
         body = operation["requestBody"]["content"]["application/json"]["schema"]
         rows.insert(0, ["Body", _type(body)])
-        arguments.append(f"--data '{json.dumps(schemas[_name(body)]['examples'][0])}'")
-    command = f'curl <span class="address"></span>{escape(" ".join([path, *arguments]))}'
-    examples = [f'<pre class="command">{command}</pre>']
+        bodies = [json.dumps(example, ensure_ascii=False) for example in schemas[_name(body)]["examples"]]
+        commands = [f"{path}{key} --data {shlex.quote(each)}" for each in bodies]
+    examples = [f'<pre class="command">curl <span class="address"></span>{escape(each)}</pre>' for each in commands]
     examples += [f"<pre>{escape(json.dumps(example))}</pre>" for example in answer.get("examples", ())]
     content = f"<p>{escape(operation['summary'])}</p>{_table(rows)}{''.join(examples)}"
     return _article(f"{method}{path}", f"{method.upper()} {path}", content)

@@ -34,7 +34,7 @@ class Entity(BaseModel):
     entity_group: str | None = about("its type; null for a segment that lies between entities")
     score: float | None = about("from 0 to 1")
     word: str = about("its part of the text")
-    start: int = about("its first character, counted in Unicode code points from 0")
+    start: int = about("its first character, from 0; it counts code points unless the parameter offsets says otherwise")
     end: int = about("the character after its last")
     children: list["Entity"] = only('with the shape "tree": the entities inside it')
     id: str | None = only("with --terms: the id of the nearest term, or null if none is near")

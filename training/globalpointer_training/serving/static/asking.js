@@ -1,4 +1,4 @@
-// One request to the server. Whatever goes wrong becomes a `Trouble` that says so in plain words.
+// Requests to the server. Whatever goes wrong becomes a `Trouble` that says so in plain words.
 const HEALTH_EVERY = 3000, HEALTH_WITHIN = 3000;  // In milliseconds.
 
 class Trouble extends Error {
@@ -28,6 +28,16 @@ async function ask(text, beside, key, signal) {
   const answer = parsed(content);
   if (!response.ok || answer === undefined) throw troubleWith(response, answer, key);
   return answer;
+}
+
+// What /info says, or nothing. Any trouble shows when a text is sent.
+async function askForInfo(key) {
+  try {
+    const response = await fetch("info", { cache: "no-store", headers: headersFor(key), signal: AbortSignal.timeout(HEALTH_WITHIN) });
+    return response.ok ? await response.json() : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 // A header holds bytes, so the key goes as UTF-8, as it does from curl.
