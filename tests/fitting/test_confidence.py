@@ -29,7 +29,7 @@ from globalpointer_training.interop import exporting
 from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor
 from scripted import answer, engine
-from toys import QUICK, queries, write_jsonl
+from toys import QUICK, document, queries, write_jsonl
 
 TEXT = "red Acme hat"
 
@@ -73,6 +73,20 @@ def test_a_file_of_predictions_has_the_same_report(tuned, tmp_path, cli):
     predict(tuned, data, output=tmp_path / "out.jsonl")
     assert evaluate(tmp_path / "out.jsonl", data)["calibration"] == evaluate(tuned, data)["calibration"]
     assert "texts to accept unread" in cli("evaluate", tmp_path / "out.jsonl", data).out
+
+
+def test_each_type_has_its_share_of_entities_to_accept(tmp_path, cli):
+    gold = write_jsonl(tmp_path / "gold.jsonl", [document(TEXT, ("red", "COLOR"), ("Acme", "BRAND"))] * 20)
+    guesses = [document(TEXT, ("red" if n < 9 else "hat", "COLOR"), ("Acme", "BRAND")) for n in range(20)]
+    for number, item in enumerate(guesses):
+        item["entities"] = [entity | {"probability": 1 - number / 20} for entity in item["entities"]]
+    path = write_jsonl(tmp_path / "guesses.jsonl", guesses)
+    rows = evaluate(path, gold)["calibration"]["accepted_per_type"]
+    assert {label: [row["share"] for row in own] for label, own in rows.items()} == {
+        "BRAND": [1, 1],
+        "COLOR": [0.5, 0.45],
+    }
+    assert re.search(r"COLOR +95% +9 +45.0% +0.6000", cli("evaluate", path, gold).out)
 
 
 def test_the_error_and_the_accepted_texts():

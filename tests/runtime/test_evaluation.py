@@ -7,7 +7,7 @@ from seqeval.metrics import f1_score
 from seqeval.scheme import IOB2
 
 from globalpointer_training import InputError, evaluate, train, tune
-from globalpointer_training.fitting import tune as thresholds
+from globalpointer_training.analysis import thresholds
 from toys import QUICK, document, queries, write_jsonl
 
 TEXT = "red Acme rain boots for Bo"

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from .scores import Outcomes, interval, resampled_f1
-from .verdicts import CHANGES, Judged, changes
+from .verdicts import CHANGES, Judged, changes, outcomes_by_type
 
 _ALL_TYPES = None
 
@@ -16,8 +16,9 @@ class Difference:
         self._entities: dict[str, list[dict[str, Any]]] = {"fixed": [], "broken": []}
 
     def add(self, place: str, new: Judged, old: Judged) -> None:
-        for label in {_ALL_TYPES, *(span.label for span in (*new.gold, *new.predicted, *old.predicted))}:
-            self._outcomes[label][*_outcome(new, label), *_outcome(old, label)] += 1
+        overall, by_type = outcomes_by_type(new, old)
+        for label, outcome in [(_ALL_TYPES, overall), *by_type.items()]:
+            self._outcomes[label][outcome] += 1
         for kind, spans in changes(new, old).items():
             for span in sorted(spans):
                 self._changes.update([(_ALL_TYPES, kind), (span.label, kind)])
@@ -43,10 +44,3 @@ class Difference:
             "interval": interval(new_samples - old_samples),
         }
         return scores | {kind: self._changes[label, kind] for kind in CHANGES}
-
-
-def _outcome(judged: Judged, label: str | None) -> tuple[int, int]:
-    gold, predicted = (
-        {span for span in spans if label in (_ALL_TYPES, span.label)} for spans in (judged.gold, judged.predicted)
-    )
-    return len(gold & predicted), len(gold) + len(predicted)

@@ -1,5 +1,6 @@
 """How often whole answers are right, and whether probabilities and confidences say so."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,7 +19,7 @@ Outcomes = Sequence[tuple[float, float]]  # Each chance that was given, beside w
 class Reliability:
     def __init__(self) -> None:
         self._texts = self._right = 0
-        self._of_entities: list[tuple[float, bool]] = []
+        self._of_types: dict[str, list[tuple[float, bool]]] = defaultdict(list)
         self._of_texts: list[tuple[float, bool]] = []
 
     def add(self, text: Judged) -> None:
@@ -32,14 +33,23 @@ class Reliability:
         for entity in text.entities:
             if _is_chance(entity.get("probability")):
                 [span] = spans_of(text.document["text"], [entity])
-                self._of_entities += [(entity["probability"], span in gold)] * (span in text.predicted)
+                if span in text.predicted:
+                    self._of_types[span.label].append((entity["probability"], span in gold))
 
     def report(self) -> dict[str, Any]:
         report = {"wholly_right": self._right / self._texts if self._texts else None}
-        if not self._of_texts:
+        if not (self._of_texts or self._of_types):
             return report
-        errors = {"entity_error": calibration_error(self._of_entities), "text_error": calibration_error(self._of_texts)}
-        return report | {"calibration": errors | {"accepted": [accepted(self._of_texts, each) for each in ACCURACIES]}}
+        calibration = {
+            "entity_error": calibration_error([outcome for own in self._of_types.values() for outcome in own]),
+            "text_error": calibration_error(self._of_texts),
+            "accepted": [accepted(self._of_texts, each) for each in ACCURACIES if self._of_texts],
+            "accepted_per_type": {
+                label: [accepted(own, each, "entities", "probability") for each in ACCURACIES]
+                for label, own in sorted(self._of_types.items())
+            },
+        }
+        return report | {"calibration": calibration}
 
 
 def _is_chance(value: Any) -> bool:
@@ -56,11 +66,11 @@ def calibration_error(outcomes: Outcomes) -> float | None:
     return float(np.abs(np.bincount(bins, chances - are_right)).sum() / len(outcomes))
 
 
-def accepted(outcomes: Outcomes, accuracy: float) -> dict[str, Any]:
-    """The most texts, from the surest down, of which this share is right."""
+def accepted(outcomes: Outcomes, accuracy: float, unit: str = "texts", chance: str = "confidence") -> dict[str, Any]:
+    """The most texts or entities, from the surest down, of which this share is right."""
     chances, are_right = np.array(sorted(outcomes, reverse=True)).T
     is_accurate = are_right.cumsum() / np.arange(1, len(outcomes) + 1) >= accuracy
     is_last_of_equals = np.append(chances[1:] < chances[:-1], True)
     count = int(np.flatnonzero(is_accurate & is_last_of_equals).max(initial=-1)) + 1
     least = float(chances[count - 1]) if count else None
-    return {"accuracy": accuracy, "texts": count, "share": count / len(outcomes), "min_confidence": least}
+    return {"accuracy": accuracy, unit: count, "share": count / len(outcomes), f"min_{chance}": least}

@@ -8,7 +8,7 @@ from typing import Any
 from .scores import RATES
 from .verdicts import CHANGES
 
-_ENTITIES_SHOWN, _RULES_SHOWN = 5, 50
+_ENTITIES_SHOWN, _TEXTS_SHOWN, _RULES_SHOWN = 5, 10, 50
 
 
 def table(rows: Sequence[Sequence[Any]], justify: Callable[[str, int], str] = str.rjust) -> list[str]:
@@ -73,16 +73,17 @@ def _describe_errors(scores: dict[str, Any]) -> str:
 def _describe_calibration(report: dict[str, Any]) -> str:
     errors = (("A text's confidence", report["text_error"]), ("An entity's probability", report["entity_error"]))
     lines = [f"{name} is {error:.3f} off the true rate on average." for name, error in errors if error is not None]
-    rows = [
-        (
-            f"{row['accuracy']:.0%}",
-            row["texts"],
-            f"{row['share']:.1%}",
-            f"{row['min_confidence']:.4f}" if row["texts"] else "",
-        )
-        for row in report["accepted"]
-    ]
-    return "\n".join([*lines, "", *table([("accuracy", "texts to accept unread", "share", "from confidence"), *rows])])
+    rows: list[tuple[Any, ...]] = [_accepted_row(row, "texts", "min_confidence") for row in report["accepted"]]
+    if rows:
+        lines += ["", *table([("accuracy", "texts to accept unread", "share", "from confidence"), *rows])]
+    per_type = report["accepted_per_type"].items()
+    if rows := [(label, *_accepted_row(row, "entities", "min_probability")) for label, own in per_type for row in own]:
+        lines += ["", *table([("type", "precision", "entities to accept unread", "share", "from probability"), *rows])]
+    return "\n".join(lines)
+
+
+def _accepted_row(row: dict[str, Any], count: str, least: str) -> tuple[Any, ...]:
+    return f"{row['accuracy']:.0%}", row[count], f"{row['share']:.1%}", f"{row[least]:.4f}" if row[count] else ""
 
 
 def _describe_rules(report: dict[str, Any]) -> str:
@@ -116,14 +117,27 @@ def _describe_difference(against: dict[str, Any]) -> str:
         if counts := Counter(f"{e['text']!r:.60} ({e['label']})" for e in against[f"{kind}_entities"]):
             blocks.append(table([(f"most often {kind}", "count"), *counts.most_common(_ENTITIES_SHOWN)]))
     blocks += [old_and_new(against)] if against["markets"] else []
-    return "\n\n".join([*map("\n".join, blocks), _verdict(against)])
+    blocks += [_named_texts("Texts with more errors than before", against["broken_texts"])] * bool(against["worse"])
+    if kept := against.get("corrections"):
+        blocks.append([f"Of {kept['texts']:,} corrections, {kept['hold']:,} hold; {kept['held']:,} did before."])
+        blocks[-1] += _named_texts("Corrections that were lost", kept["lost"])
+    return "\n\n".join([*map("\n".join, filter(None, blocks)), _verdict(against)])
+
+
+def _named_texts(heading: str, texts: list[dict[str, Any]]) -> list[str]:
+    lines = [f"{heading}: {len(texts):,}"] if texts else []
+    for text in texts[:_TEXTS_SHOWN]:
+        changed = [f"{kind} {e['text']!r:.40} ({e['label']})" for kind in ("lost", "added") for e in text[kind]]
+        lines.append(f"  {text['place']}: {text['text']!r:.80} {', '.join(changed[:_ENTITIES_SHOWN])}")
+    return lines + [f"... and {len(texts) - _TEXTS_SHOWN:,} more, which --json lists."] * (len(texts) > _TEXTS_SHOWN)
 
 
 def old_and_new(against: dict[str, Any]) -> list[str]:
-    """A table of both F1s, for each market and overall."""
+    """A table of both F1s, for each market, for each type that is worse, and overall."""
+    worse_types = [(f"type {label}", row) for label, row in against["types"].items() if row["is_worse"]]
     rows = [
         (name, row["texts"], *_percents(row), "worse beyond chance" * row["is_worse"])
-        for name, row in (*against["markets"].items(), ("all", against))
+        for name, row in (*against["markets"].items(), *worse_types, ("all", against))
     ]
     return table([("market", "texts", "old F1", "new F1", "difference", ""), *rows])
 
@@ -148,7 +162,7 @@ def _verdict(against: dict[str, Any]) -> str:
         f"The new model is {verdict}: F1 changes by {_interval(against)} (95% paired bootstrap interval).\n"
         f"It fixed {against['fixed']:,} entities and broke {against['broken']:,}. "
         f"It removed {against['wrong_removed']:,} wrong predictions and added {against['wrong_added']:,}."
-        + "".join(f"\nIt is worse beyond chance in {place}." for place in against["worse"])
+        + "".join(f"\nIt is worse in {place}." for place in against["worse"])
     )
 
 

@@ -1,5 +1,6 @@
 """A text's predictions beside its gold, each pair judged."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -47,6 +48,19 @@ def changes(new: Judged, old: Judged) -> dict[str, set[Span]]:
     gained, lost = new.predicted.keys() - old.predicted.keys(), old.predicted.keys() - new.predicted.keys()
     gold = set(new.gold)
     return dict(zip(CHANGES, (gained & gold, lost & gold, lost - gold, gained - gold), strict=True))
+
+
+def outcomes_by_type(new: Judged, old: Judged) -> tuple[tuple[int, ...], dict[str, tuple[int, ...]]]:
+    """For each system in turn, its correct entities and the gold and predicted ones together: in all, and by type."""
+    counts: dict[str, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
+    for column, text in ((0, new), (2, old)):
+        for span in (gold := set(text.gold)):
+            counts[span.label][column + 1] += 1
+        for span in text.predicted:
+            counts[span.label][column] += span in gold
+            counts[span.label][column + 1] += 1
+    overall = tuple(sum(row[column] for row in counts.values()) for column in range(4))
+    return overall, {label: tuple(row) for label, row in counts.items()}
 
 
 def _near_pairs(gold: set[Span], predicted: set[Span]) -> Iterator[tuple[int, Span, Span]]:

@@ -37,6 +37,11 @@ _INCOMING, _STALE, _TRASH = ".incoming", ".stale.json", ".replaced"
 _FAILED_WRITE = re.compile(r"No space left|quota exceeded|File too large|unexpected pos|write failed|iostream error")
 
 
+def labels_folder(model: str | os.PathLike[str]) -> Path:
+    """Where a model's labels are kept: beside its folder, so that they are never shared with it."""
+    return Path(f"{Path(model).resolve()}.labels")
+
+
 def files_that_run(folder: Path) -> list[Path]:
     """The config, the weights and the tokenizer: all that this package reads of a model."""
     paths = {*(folder / name for name in MODEL_FILES if name != REQUIREMENTS), *folder.glob("model*.safetensors*")}

@@ -8,11 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from modeling_globalpointer.answers.confidence import Evidence, Features, evidence_of
-from modeling_globalpointer.answers.predictor import Predictor
-from modeling_globalpointer.answers.selection import chosen_among
 from modeling_globalpointer.text.markets import MAX_MARKETS
-from modeling_globalpointer.text.settings import ENTITY_WEIGHTS, TEXT_WEIGHTS
-from modeling_globalpointer.text.spans import sigmoid
+from modeling_globalpointer.text.settings import ENTITY_WEIGHTS, TEXT_WEIGHTS, Settings
+from modeling_globalpointer.text.spans import Scored, sigmoid
 
 from ..analysis.verdicts import Judged
 from ..core.document import is_annotated
@@ -27,6 +25,8 @@ LEAST_TEXTS, TEXTS_FOR_OWN_WEIGHTS = 20, 100
 
 _NEWTON_STEPS, _RIDGE = 25, 1.0
 
+Answered = tuple[Judged, str, Scored]  # A text with all its faint spans, its market, and the spans that were chosen.
+
 
 class _Sample(NamedTuple):
     evidence: Evidence
@@ -34,9 +34,9 @@ class _Sample(NamedTuple):
     is_right: bool  # Its whole answer.
 
 
-def calibrate(predictor: Predictor, texts: Iterable[Judged]) -> dict[str, Any] | None:
-    """For the predictor's thresholds. `texts` have all their faint spans. It is `None` if they are too few."""
-    markets = _samples(predictor, texts)
+def calibrate(settings: Settings, overlap: str, texts: Iterable[Answered]) -> dict[str, Any] | None:
+    """For the thresholds of `settings`. It is `None` if the texts are too few."""
+    markets = _samples(settings, texts)
     samples = [sample for own in markets.values() for sample in own]
     if len(samples) < LEAST_TEXTS:
         logger.warning(
@@ -44,35 +44,31 @@ def calibrate(predictor: Predictor, texts: Iterable[Judged]) -> dict[str, Any] |
             "The model will give no probability or confidence."
         )
         return None
-    overall, fits = _weights(samples), _still_holding(predictor, markets.keys())
+    overall, fits = _weights(samples), _still_holding(settings, markets.keys())
     for name in sorted(filter(None, markets), key=lambda name: -len(markets[name]))[:MAX_MARKETS]:
         if len(own := markets[name]) >= LEAST_TEXTS:
             fits[name] = _with_usual(_weights(own) if len(own) >= TEXTS_FOR_OWN_WEIGHTS else overall, own)
-    if lacking := [name for name in predictor.settings.markets or () if name not in fits]:
+    if lacking := [name for name in settings.markets or () if name not in fits]:
         logger.warning(f"These markets have too few texts here, and take the others' calibration: {lacking!r:.300}.")
-    return {"overlap": predictor.plan().overlap, "overall": _with_usual(overall, samples), "markets": fits}
+    return {"overlap": overlap, "overall": _with_usual(overall, samples), "markets": fits}
 
 
-def _samples(predictor: Predictor, texts: Iterable[Judged]) -> dict[str, list[_Sample]]:
+def _samples(settings: Settings, texts: Iterable[Answered]) -> dict[str, list[_Sample]]:
     """By market. Only a text that is wholly labelled can tell whether an answer is wholly right."""
-    plan, markets = predictor.plan(), defaultdict(list)
-    for document, gold, candidates, *_ in texts:
-        pair = predictor.pair(document)
-        thresholds = plan.thresholds_in(pair.market)
-        wanted = {label for label, threshold in thresholds.items() if threshold < 1}
+    overall, own, markets = settings.thresholds(), settings.market_thresholds(), defaultdict(list)
+    for (document, gold, candidates, *_), market, chosen in texts:
+        wanted = {label for label, threshold in own.get(market, overall).items() if threshold < 1}
         if not document.get("incomplete") and all(is_annotated(document, label) for label in wanted):
-            chosen = chosen_among(candidates, thresholds, plan.overlap, pair.text)
             right = set(gold)
             sample = _Sample(
                 evidence_of(chosen, candidates), [span in right for span in chosen], chosen.keys() == right
             )
-            markets[pair.market].append(sample)
+            markets[market].append(sample)
     return markets
 
 
-def _still_holding(predictor: Predictor, tuned: Iterable[str]) -> dict[str, Any]:
+def _still_holding(settings: Settings, tuned: Iterable[str]) -> dict[str, Any]:
     """The earlier fits of the markets that the data lacks, and whose thresholds have therefore stayed."""
-    settings = predictor.settings
     earlier = settings.calibration["markets"] if settings.calibration else {}
     stayed = {name for name, own in (settings.markets or {}).items() if "threshold" in own}.difference(tuned)
     return {name: fit for name, fit in earlier.items() if name in stayed}

@@ -30,7 +30,9 @@ def evaluate(
     data: Any,
     *,
     against: Model | None = AGAINST,
-    fail_if_worse: bool = option(False, "exit with 1 if it is worse than OLD beyond chance, overall or in a market"),
+    fail_if_worse: bool = option(
+        False, "exit with 1 if, against OLD, it is worse overall, in a market or a type, or lost corrections"
+    ),
     by: str | None = option(None, "also score each value of this key, such as market or meta.language", metavar="KEY"),
     run: RunOptions,
     reading: ReadingOptions,
@@ -61,7 +63,7 @@ def evaluate(
         relations.add_text(place, judged)
         if old:
             difference.add(place, judged, *old)
-            gate.add(judged, *old)
+            gate.add(judged, old[0], place)
         if market_key:
             markets[market_of(judged.document, market_key) or NO_GROUP].add(judged.predicted.keys(), judged.gold)
         if by:
