@@ -74,7 +74,8 @@ def save(path, rows):
 
 def load(path):
     if path.suffix == ".xlsx":
-        return [["" if cell is None else cell for cell in row] for row in openpyxl.load_workbook(path).active.values]
+        rows = openpyxl.load_workbook(path).active.values
+        return [["" if cell is None else cell for cell in row[:-1]] for row in rows]
     content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     assert content.startswith(b"\xef\xbb\xbf")
     separator = "\t" if ".tsv" in path.name else ","
@@ -133,7 +134,7 @@ def test_json_lines_give_parquet_the_types_that_their_values_share(tmp_path):
     rows = [{"n": 1, "title": "red", "mixed": 1}, {"n": 2, "mixed": "a", "late": [1]}]
     result = pyarrow.parquet.read_table(predict(write_jsonl(tmp_path / "in.jsonl", rows), tmp_path / "out.parquet"))
     expected = {"n": [1, 2], "title": ["red", None], "mixed": ["1", "a"], "late": [None, [1]]}
-    assert result.drop(list(TYPES)).to_pydict() == expected
+    assert result.drop([*TYPES, "globalpointer_places"]).to_pydict() == expected
 
 
 def test_a_sheet_keeps_numbers_and_dates_and_runs_no_formula(tmp_path):

@@ -1,11 +1,17 @@
 import json
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from globalpointer_training import read_documents, write_documents
-from toys import document, queries, quoted
+from globalpointer_training import InputError, convert, prelabel, read_documents, write_documents
+from globalpointer_training.formats.texts import TextReader
+from toys import document, queries, quoted, write_jsonl
+
+WORDS = ["The", "U.S.", "-", "New York", "#deal", "n't", "3.5", '"', "東京タワー"]
+TAGS = ["O", "B-LOC", "O", "B-LOC", "O", "O", "O", "O", "B-LOC"]
+ROWS = "".join(f"{word}\t{tag}\n" for word, tag in zip(WORDS, TAGS, strict=True))
 
 
 @given(
@@ -30,6 +36,46 @@ def test_conll_counts_the_nesting_that_it_cannot_hold(tmp_path, warnings_logged)
     write_documents([item], tmp_path / "out.conll")
     assert (tmp_path / "out.conll").read_text() == "# text = Acme boots!\nAcme\tB-PRODUCT\nboots\tI-PRODUCT\n!\tO\n\n"
     assert "1 nested" in warnings_logged()
+
+
+def rows_of(path):
+    return "".join(line for line in path.read_text("utf-8").splitlines(True)[:-1] if not line.startswith("# "))
+
+
+@pytest.fixture(params=["conll", "tokens", "tokens beside a text", "table"])
+def worded(request, tmp_path):
+    record = {"tokens": WORDS, "ner_tags": TAGS}
+    if request.param == "conll":
+        (tmp_path / "in.conll").write_text(ROWS, "utf-8")
+        return tmp_path / "in.conll"
+    if request.param == "table":
+        return pd.DataFrame([record])
+    return write_jsonl(
+        tmp_path / "in.jsonl", [record | ({} if request.param == "tokens" else {"text": " ".join(WORDS)})]
+    )
+
+
+def test_words_go_out_as_they_came(worded, tmp_path, warnings_logged):
+    convert(worded, tmp_path / "between.jsonl")
+    for source in (worded, tmp_path / "between.jsonl"):
+        convert(source, tmp_path / "out.conll")
+        assert rows_of(tmp_path / "out.conll") == ROWS
+    assert warnings_logged() == ""
+
+
+def test_a_term_inside_a_given_word_is_widened_to_it(worded, tmp_path, warnings_logged):
+    terms = [{"term": term, "label": "LOC"} for term in ("U.S", "New York", "東京")]
+    prelabel(worded, terms, output=tmp_path / "out.conll")
+    assert rows_of(tmp_path / "out.conll") == ROWS
+    assert "2 entities started or ended inside" in warnings_logged()
+
+
+@pytest.mark.parametrize("bounds", [[[0, 3], [3, 9]], [[0, 2], [4, 7]], [[4, 7], [0, 3]], [0, 3], [["a", "b"]]])
+def test_words_that_do_not_fit_their_text_are_refused(bounds):
+    records = [document("red hat") | {"word_bounds": bounds}]
+    for read in (read_documents, TextReader):
+        with pytest.raises(InputError, match=r'row 1: has .* among its "word_bounds"'):
+            list(read(records))
 
 
 def test_accepted_label_studio_predictions_read_back(tmp_path):

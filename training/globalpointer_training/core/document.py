@@ -23,6 +23,7 @@ class Document(TypedDict):
     entities: list[Entity]  # Each has `start`, an exclusive `end` and `label`.
     relations: NotRequired[Any]  # Their `head` and `tail` index `entities`.
     context: NotRequired[Any]  # What a model with a context reads beside the text, unless its own key holds that.
+    word_bounds: NotRequired[list[list[int]] | None]  # The start and the end of each word, if it came as words.
     annotated_labels: NotRequired[list[str] | None]  # The only types that were labelled.
     incomplete: NotRequired[bool]  # Its entities are right, but it may have more.
     labelled_by: NotRequired[str]  # "terms", "llm" or "model", where no person made the labels.

@@ -22,6 +22,7 @@ from .options import ReadingOptions, WritingOptions
 from .records import (
     LOOSE_RELATIONS,
     NO_LABEL,
+    WORD_BOUNDS,
     Arrow,
     BadRecord,
     Mention,
@@ -36,6 +37,7 @@ from .records import (
 from .sources import Reader
 from .spooling import grouped, spooled
 from .values import place_values
+from .words import check_words, word_keys
 from .writing import write_with_progress
 
 logger = logging.getLogger(__name__)
@@ -53,6 +55,7 @@ class DocumentReader(Reader):
     Args:
         plain_lines: Whether a file in no labelled format holds one text a line.
         not_types: Columns that are never taken for types, such as a model's context. It may be set until reading.
+        keeps_words: Whether a document that came as words says where they lie.
     """
 
     def __init__(
@@ -62,8 +65,9 @@ class DocumentReader(Reader):
         default_splits: Sequence[str] = ("train",),
         plain_lines: bool = False,
         not_types: Iterable[str | None] = (),
+        keeps_words: bool = False,
     ) -> None:
-        self.plain_lines, self.not_types = plain_lines, list(not_types)
+        self.plain_lines, self.not_types, self.keeps_words = plain_lines, list(not_types), keeps_words
         super().__init__(source, options, default_splits)
         self.suspicion: str | None = None  # Known once all is read.
         self.types: set[str] = set()  # So are these, also those that are only a column.
@@ -110,6 +114,9 @@ class DocumentReader(Reader):
     def _read(self, record: Record, place: str, resolver: OffsetResolver) -> _Read:
         if not isinstance(record.text, str):
             raise BadRecord(f"has a text that is not a string: {record.text!r:.60}")
+        check_words(record.text, record.extras.get(WORD_BOUNDS))
+        if self.keeps_words:
+            record = record._replace(extras={**record.extras, **word_keys(record)})
         lost, stated = set[str](), None
         if record.values is not None:
             self.names_types = True
@@ -236,5 +243,5 @@ def convert(
 ) -> None:
     """Rewrite any source that `read_documents` takes in another format."""
     protect_inputs(output, data)
-    reader = DocumentReader(data, reading)
+    reader = DocumentReader(data, reading, keeps_words=True)
     write_with_progress(reader, replace(writing, output=output), reader)

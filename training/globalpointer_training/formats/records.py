@@ -25,7 +25,8 @@ NOT_SPANS = "annotations that are neither spans nor relations were left out"
 LOOSE_RELATIONS = "relations were left out, as an end of theirs is no entity with offsets"
 
 # Keys with a meaning in a document. A feed's own column of such a name goes under another.
-RESERVED_KEYS = ("text", "entities", "relations", "annotated_labels", "segments", "tree")
+WORD_BOUNDS = "word_bounds"
+RESERVED_KEYS = ("text", "entities", "relations", "annotated_labels", "segments", "tree", WORD_BOUNDS)
 PROVENANCE_KEYS = ("incomplete", "labelled_by")
 PARTLY_LABELLED = ("incomplete", "annotated_labels")  # Without these keys, what is not marked is learned as no entity.
 PREDICTED = "_predicted"  # Added to the name of a type's column if the input has one of that name.

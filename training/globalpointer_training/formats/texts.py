@@ -18,6 +18,7 @@ from .records import (
     PROVENANCE_KEYS,
     RESERVED_KEYS,
     TEXT_AS_GIVEN,
+    WORD_BOUNDS,
     BadRecord,
     Placed,
     Record,
@@ -26,6 +27,7 @@ from .records import (
     free_name,
 )
 from .sources import Reader
+from .words import check_words, word_keys
 
 
 class TextReader(Reader):
@@ -42,7 +44,7 @@ class TextReader(Reader):
     def _documents(self, records: Iterator[tuple[str, Record]]) -> Iterator[tuple[str, Document]]:
         for place, record in records:
             document: Any = {"text": record.text, "entities": []}
-            yield place, document | record.extras | document
+            yield place, document | record.extras | word_keys(record) | document
         del self.notes[DISCONTINUOUS], self.notes[NOT_SPANS]  # They are about labels.
 
 
@@ -59,14 +61,19 @@ class _Feed:
         self._rows = rows
         # A row that has only words, or is a labelling tool's task, has its text where that format says.
         self._labelled, self._decode = with_lists(replace(rows, context=Context(rows.context.options)))
+        self._labelled_in_words = any(
+            words_key(row) or kinds.kind_of(row, self._labelled) == "tags" for row in self._labelled.sample[:10]
+        )
         labels = {key for row in rows.sample for key in rows.names if row[key] and _holds_labels(row, key)}
         labels.update(PROVENANCE_KEYS)
         self._keys = [free_name(f"{key}_input", rows.names) if key in labels else key for key in rows.names]
         rows.context.columns.update(zip(self._keys, rows.names.values(), strict=True))
 
     def table_row(self, row: dict[str, Any]) -> Record:
-        text = row[self._rows.text_key_of(row)] if self._rows.text_key else self._read(row).text
-        return _record(text, dict(zip(self._keys, row.values(), strict=True)))
+        cells = dict(zip(self._keys, row.values(), strict=True))
+        if not self._rows.text_key:
+            return _record((parsed := self._read(row)).text, cells | word_keys(parsed))
+        return _record(text := row[self._rows.text_key_of(row)], cells | self._words_beside(text, row))
 
     def json_record(self, record: dict[str, Any]) -> Record:
         text_key = self._rows.text_key
@@ -74,12 +81,13 @@ class _Feed:
         if has_words or kinds.holds_text(record, self._labelled):
             parsed = self._read(record)
             text, own = parsed.text, {key: record[key] for key in record if key == text_key and not has_words}
-            own |= parsed.extras
+            own |= {**parsed.extras, **word_keys(parsed)}
         else:
             if text_key != "text" and text_key in self._rows.keys:  # Some programs leave out what is null.
                 record = record | {text_key: record.get(text_key)}
             text = record[self._rows.text_key_of(record)]
             own = {key: value for key, value in record.items() if not _holds_labels(record, key)}
+            own |= self._words_beside(text, record)
         if isinstance(text, list | dict):
             raise BadRecord(f"has a text that is not a string: {text!r:.60}")
         cells = {}
@@ -92,6 +100,12 @@ class _Feed:
             cells[key] = value
         return _record(text, cells)
 
+    def _words_beside(self, text: Any, row: dict[str, Any]) -> dict[str, Any]:
+        """The words that a text was labelled in, where a record has both."""
+        if self._labelled_in_words and isinstance(parsed := attempt(self._read, row), Record) and parsed.text == text:
+            return word_keys(parsed)
+        return {}
+
     def _read(self, row: dict[str, Any]) -> Record:
         return kinds.read(self._decode(row), self._labelled)
 
@@ -103,5 +117,6 @@ def _holds_labels(row: dict[str, Any], key: str) -> bool:
 
 
 def _record(text: Any, cells: dict[str, Any]) -> Record:
+    check_words(as_text(text), cells.get(WORD_BOUNDS))
     given = {} if isinstance(cells.get("text", ""), str) else {TEXT_AS_GIVEN: cells["text"]}
     return Record(as_text(text), [], cells | given)

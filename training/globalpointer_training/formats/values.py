@@ -1,11 +1,11 @@
 """Labels that are values with no offsets, as catalogues and language models give them."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .containers.literals import looks_like_literal, parse_literal
-from .context import Context
+from .context import Context, MissingValue
 from .matching import Bounds, SearchableText, fold
 from .records import BadRecord, Mention, Record, as_text
 
@@ -39,6 +39,14 @@ def _values(cell: Any) -> list[str] | None:
     return [value for value in given if fold(value) not in _NO_VALUE] if given else None
 
 
+def is_as_written(cell: Any, text: str, places: Sequence[Bounds]) -> bool:
+    """Whether a table's cell still holds just what stands at the places that were recorded for it."""
+    cell = parse_literal(cell) if looks_like_literal(cell) and cell not in text else cell  # pandas prints its lists.
+    shown = SEPARATOR.join(map(as_text, cell)) if isinstance(cell, list) else as_text(cell)
+    is_possible = sum(abs(end - start) for start, end in places) <= len(shown)
+    return is_possible and shown == SEPARATOR.join(text[start:end] for start, end in places)
+
+
 def find_values(text: SearchableText, values: list[str]) -> Iterator[tuple[str, list[Bounds]]]:
     for value in values:
         if (places := text.find(value)) or "|" not in value.strip("|"):
@@ -48,17 +56,18 @@ def find_values(text: SearchableText, values: list[str]) -> Iterator[tuple[str, 
 
 
 def place_values(record: Record, place: str, context: Context) -> tuple[list[Mention], set[str]]:
-    """The entities, and the types that a value was not found for."""
+    """The entities, with any that have their places already, and the types that a value was not found for."""
     found, missing = locate_values(record.text, record.values or {})
     for label, value in missing:
         context.note(NOT_FOUND, place=place, label=label, value=value)
+        context.missing_values.append(MissingValue(place, label, value))
     for (label, places), values in found.items():
         if len(places) > 1:
             context.note(FOUND_TWICE, place=place, label=label, value=values[0])
     lost = {label for label, _ in missing}
     if dropped := sum(label in lost for label, _ in found):
         context.notes[_DROPPED] += dropped
-    return [span for span in share_out(found) if span.label not in lost], lost
+    return [span for span in share_out(found, record.spans) if span.label not in lost], lost
 
 
 def locate_values(text: str, values_of: Mapping[str, list[str] | None]) -> tuple[Located, list[tuple[str, str]]]:
@@ -75,11 +84,18 @@ def locate_values(text: str, values_of: Mapping[str, list[str] | None]) -> tuple
     return found, missing
 
 
-def share_out(listed: Located) -> Iterator[Mention]:
-    """Longer values first, each takes the occurrences that are still free, and at least as many as it is listed."""
+def share_out(listed: Located, placed: Iterable[Mention] = ()) -> Iterator[Mention]:
+    """Longer values first, each takes the occurrences that are still free, and at least as many as it is listed.
+
+    Entities that are `placed` already go before values of their own length.
+    """
     taken: set[int] = set()
     rivals = Counter(places for _, places in listed)
+    waiting = sorted(placed, key=lambda span: span.end - span.start)
+    yield from waiting
     for (label, places), values in sorted(listed.items(), key=lambda item: item[0][1][0][0] - item[0][1][0][1]):
+        while waiting and waiting[-1].end - waiting[-1].start >= places[0][1] - places[0][0]:
+            taken.update(range(*waiting.pop()[:2]))
         free = [place for place in places if taken.isdisjoint(range(*place))]
         rivals[places] -= 1
         wanted = len(values) if rivals[places] else max(len(values), len(free))

@@ -1,10 +1,12 @@
-"""From a list of words to a text."""
+"""From a list of words to a text, and the places that its document keeps of them."""
 
 from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
 
 import regex
 
-from .records import BadRecord, Notes
+from .records import WORD_BOUNDS, BadRecord, Notes, Record
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー\u3000-\u303f\uff01-\uff9f"
 
@@ -35,6 +37,27 @@ def lay_out(words: Sequence[str], raw_text: str | None, notes: Notes, glued: Seq
         pieces += [space, word]
         bounds.append((length + len(space), length := length + len(space) + len(word)))
     return "".join(pieces), bounds
+
+
+def word_keys(record: Record) -> dict[str, Any]:
+    """What a document says of its words. In CoNLL-U, several tagged words may share one of the text's."""
+    if record.words is None:
+        return {}
+    return {WORD_BOUNDS: [list(bounds) for bounds, _ in groupby(record.words)]}
+
+
+def check_words(text: str, bounds: Any) -> None:
+    """Bounds that a file gives. They no longer fit if only the text was edited."""
+    done = 0
+    for word in bounds if isinstance(bounds, list) else [bounds] * (bounds is not None):
+        match word:
+            case [int(start), int(end)] if done <= start <= end <= len(text) and not text[done:start].strip():
+                done = end
+            case _:
+                raise BadRecord(
+                    f'has {word!r:.40} among its "{WORD_BOUNDS}", which is not the start and the end of the next word '
+                    "of its text. If the text was edited, delete that key"
+                )
 
 
 def _find(words: Sequence[str], text: str) -> Bounds | None:

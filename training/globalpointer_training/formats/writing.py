@@ -6,9 +6,11 @@ import json
 import logging
 import os
 import sys
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
+from itertools import pairwise
 from statistics import fmean
 from typing import Any, TextIO
 
@@ -21,7 +23,7 @@ from ..core.outputs import STANDARD_STREAM, Source, open_output
 from .containers import excel
 from .containers.files import suffix_of
 from .options import OUTPUT_FORMATS, WritingOptions
-from .records import PARTLY_LABELLED, Notes, as_text, summarise, without
+from .records import PARTLY_LABELLED, WORD_BOUNDS, Notes, as_text, summarise, without
 from .sources import Reader
 from .table_writing import TABLE_FORMATS, write_table
 from .texts import TextReader
@@ -47,23 +49,39 @@ def _json_lines(documents: Iterable[Document], notes: Notes) -> Iterator[str]:
 
 
 def _conll(documents: Iterable[Document], notes: Notes) -> Iterator[str]:
-    """IOB2 under a `# text =` line. Words are cut at every entity's edges, and the outermost entities are kept."""
+    """IOB2 under a `# text =` line. The outermost entities are kept."""
     for document in documents:
         text = _BREAKS.sub(" ", document["text"])
         said = [f"# {key} = {_json(value)}" for key, value in document.items() if key in PARTLY_LABELLED]
-        lines, position = [f"# text = {text}", *said], 0
-        for entity in sorted(document["entities"], key=lambda entity: (entity["start"], -entity["end"])):
-            words = _WORD.findall(text, entity["start"], entity["end"])
-            if entity["start"] < position or not words:
-                notes["nested, overlapping or blank entities were left out, as CoNLL has one tag a word"] += 1
-                continue
-            lines += [f"{word}\tO" for word in _WORD.findall(text, position, entity["start"])]
-            lines += [f"{word}\t{'I' if index else 'B'}-{entity['label']}" for index, word in enumerate(words)]
-            position = entity["end"]
-        lines += [f"{word}\tO" for word in _WORD.findall(text, position)]
-        if len(document) > 2 + len(said):
+        entities = sorted(document["entities"], key=lambda entity: (entity["start"], -entity["end"]))
+        words = document.get("word_bounds") or _cut_at(text, entities)
+        tags = _tags(words, entities, notes)
+        rows = [(text[start:end].replace("\t", " ") or " ", tag) for (start, end), tag in zip(words, tags, strict=True)]
+        if document.keys() - {"text", "entities", WORD_BOUNDS, *PARTLY_LABELLED}:
             notes["documents lost their extra keys"] += 1
-        yield "\n".join(lines) + "\n\n"
+        yield "\n".join([f"# text = {text}", *said, *map("\t".join, rows)]) + "\n\n"
+
+
+def _cut_at(text: str, entities: Iterable[dict[str, Any]]) -> list[Sequence[int]]:
+    """The words of a text that came without any. They are also cut at the edges of its outermost entities."""
+    edges = [0]
+    for entity in entities:
+        if entity["start"] >= edges[-1] and text[entity["start"] : entity["end"]].strip():
+            edges += [entity["start"], entity["end"]]
+    return [word.span() for part in pairwise([*edges, len(text)]) for word in _WORD.finditer(text, *part)]
+
+
+def _tags(words: Sequence[Sequence[int]], entities: Iterable[dict[str, Any]], notes: Notes) -> list[str]:
+    starts, ends, tags = [start for start, _ in words], [end for _, end in words], list[str]()
+    for entity in entities:
+        first, after = bisect_right(ends, entity["start"]), bisect_left(starts, entity["end"])
+        if not len(tags) <= first < after:
+            notes["nested, overlapping or blank entities were left out, as CoNLL has one tag a word"] += 1
+            continue
+        if starts[first] < entity["start"] or entity["end"] < ends[after - 1]:
+            notes["entities started or ended inside one of their texts' words, and were widened to it"] += 1
+        tags += [*["O"] * (first - len(tags)), f"B-{entity['label']}", *[f"I-{entity['label']}"] * (after - first - 1)]
+    return tags + ["O"] * (len(words) - len(tags))
 
 
 def _label_studio(documents: Iterable[Document], notes: Notes) -> Iterator[str]:

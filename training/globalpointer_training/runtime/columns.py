@@ -6,6 +6,7 @@ from typing import Any
 from modeling_globalpointer.answers.plan import Plan
 
 from ..core.document import Document, with_keys
+from ..formats.containers.markers import PROBABILITY
 from ..formats.records import as_text
 from ..formats.values import SEPARATOR
 
@@ -29,7 +30,9 @@ def _cell(items: list[Any]) -> Any:
 
 
 def _lists(document: Document, plan: Plan) -> dict[str, list[Any]]:
-    lists = {}
+    lists: dict[str, list[Any]] = {}
+    for label in plan.thresholds if plan.calibration else ():
+        lists[f"{label}{PROBABILITY}"] = [e.get("probability") for e in document["entities"] if e["label"] == label]
     if plan.rules:
         lists["rules"] = [entity["rule"] for entity in document["entities"] if "rule" in entity]
     for label in plan.quantities.types if plan.quantities else ():

@@ -61,7 +61,7 @@ def predict(
     plan = predictor.plan()
     if writing.output is None and is_frame(data):
         documents = with_columns(documents, plan, as_lists=True)
-        return as_frame(data, documents, labels, bool(predictor.settings.relation_types), column_names(plan))
+        return as_frame(data, documents, labels, bool(predictor.settings.relation_types), column_names(plan), reader)
     if writing.output is None:
         return documents
     if (to := output_format(writing)) in TABLE_FORMATS:

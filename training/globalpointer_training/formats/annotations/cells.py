@@ -8,6 +8,7 @@ from typing import Any
 from ...core.errors import InputError
 from ..containers.headers import filled
 from ..containers.literals import looks_like_literal, parse_literal
+from ..containers.markers import PLACES
 from ..containers.rows import Rows
 from ..records import PREDICTED, BadRecord, as_text, attempt
 from . import kinds
@@ -46,7 +47,7 @@ def with_lists(rows: Rows) -> tuple[Rows, Callable[[dict[str, Any]], dict[str, A
 
 
 def _has_cells(row: dict[str, Any]) -> bool:
-    return any(as_text(cell).strip() for cell in row.values())
+    return any(as_text(cell).strip() for key, cell in row.items() if key != PLACES)
 
 
 def _our_name(name: str) -> str:

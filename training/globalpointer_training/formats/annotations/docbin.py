@@ -26,9 +26,10 @@ def read(file: File) -> Iterator[Placed]:
 
 def _record(doc: Any, context: Context) -> Record:
     """spaCy tells a word outside any entity from one that nobody has judged. Our documents cannot."""
+    words = [(token.idx, token.idx + len(token)) for token in doc]
     missing = sum(token.ent_iob == 0 for token in doc if not token.is_space)
     if missing and not doc.has_annotation("ENT_IOB") and not doc.spans:
-        return Record(doc.text, [], rejection="documents with no annotation of entities were left out")
+        return Record(doc.text, [], words=words, rejection="documents with no annotation of entities were left out")
     if missing and doc.has_annotation("ENT_IOB") and context.reads_labels:
         raise BadRecord(
             f"is only partly annotated: {missing} words are marked as missing, and would be learned as no entity. "
@@ -37,5 +38,5 @@ def _record(doc: Any, context: Context) -> Record:
     spans = [*doc.ents, *(span for group in doc.spans.values() for span in group)]
     if unlabelled := sum(not span.label_ for span in spans):
         context.notes["spans with no label were left out"] += unlabelled
-    triples = sorted({(span.start_char, span.end_char, span.label_) for span in spans if span.label_})
-    return Record(doc.text, [Mention(*triple) for triple in triples], from_tags=True)
+    triples = sorted({(span.start, span.end, span.label_) for span in spans if span.label_})
+    return Record(doc.text, [Mention(*triple) for triple in triples], words=words, from_tags=True)

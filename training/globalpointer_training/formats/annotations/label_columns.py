@@ -12,6 +12,7 @@ from modeling_globalpointer.text.settings import MAX_TYPES
 
 from ...core.errors import InputError
 from ..containers.headers import describes_row, find_name, plain_name
+from ..containers.markers import PLACES, PROBABILITY, parse_places
 from ..containers.rows import Rows
 from ..matching import SearchableText, fold
 from ..records import (
@@ -19,6 +20,7 @@ from ..records import (
     PROVENANCE_KEYS,
     RESERVED_KEYS,
     BadRecord,
+    Mention,
     Placed,
     Record,
     Task,
@@ -27,7 +29,7 @@ from ..records import (
     without,
 )
 from ..spooling import spooled
-from ..values import Values, find_values
+from ..values import Values, find_values, is_as_written
 from . import kinds
 from .answers import CONFIDENCE, has_types, parsed, typed_values
 from .cells import with_lists
@@ -75,7 +77,7 @@ def _named_keys(rows: Rows, has_labels: bool) -> list[str]:
 def _record(row: dict[str, Any], columns: "_ValueColumns") -> Record:
     rows = columns.rows
     is_values = columns.keys and (rows.names or rows.context.options.label_columns or not kinds.kind_of(row, rows))
-    record = columns.read(row) if is_values else kinds.read(row, rows)
+    record = columns.read(row) if is_values else kinds.read(without(row, PLACES), rows)
     for key in row:
         if key == rows.text_key or key in record.extras:
             rows.context.columns.setdefault("text" if key == rows.text_key else key, rows.names.get(key, key))
@@ -125,7 +127,14 @@ class _ValueColumns:
     def read(self, row: dict[str, Any]) -> Record:
         text_key, values = self.rows.text_key_of(row), Values()
         namers = [self.namers[key] for key in self.keys if key in self.namers]
+        text, spans = as_text(row[text_key]), list[Mention]()
+        places = parse_places(text, row.get(PLACES))
         for key in self.keys:
+            label = type_of(self.name(key))
+            if label in places and is_as_written(row.get(key), text, places[label]):
+                spans += [Mention(start, end, label) for start, end in places[label]]
+                values[label] = values.get(label) or []
+                continue
             if key in self.answers:
                 if isinstance(cell := parsed(row.get(key)), str) and cell.strip():
                     raise BadRecord(f"has no JSON under {self.name(key)!r}, as the other records have: {cell!r:.60}")
@@ -134,10 +143,10 @@ class _ValueColumns:
             if row.get(key) is not None or self.rows.names:
                 for label, found in self.values(row, key).items():
                     values[label] = (values[label] or []) + (found or []) if values.get(label) else found
-        extras = without(row, text_key, *namers, *(key for key in self.keys if not self.inner_keys(key)))
+        extras = without(row, text_key, PLACES, *namers, *(key for key in self.keys if not self.inner_keys(key)))
         # With a row for each attribute, the rows of one text belong together.
         is_long = len(self.keys) == len(namers) == 1 and not re.search(r"\d", self.name(namers[0]))
-        return Record(row[text_key], [], extras, values=values, task=Task(repr(row[text_key])) if is_long else None)
+        return Record(row[text_key], spans, extras, values=values, task=Task(repr(row[text_key])) if is_long else None)
 
 
 class _Evidence:
@@ -147,7 +156,9 @@ class _Evidence:
         self._columns, self._rows = columns, (rows := columns.rows)
         self._written = [key for key, name in rows.names.items() if name in rows.marker.types]
         own = [key for key, name in rows.names.items() if name in rows.marker.inputs]
-        self._settled = {*RESERVED_KEYS, *PROVENANCE_KEYS, CONTEXT, *rows.context.not_types}
+        self._settled = {*RESERVED_KEYS, *PROVENANCE_KEYS, CONTEXT, PLACES}
+        self._settled |= {find_name(map(str, rows.keys), key) or key for key in rows.context.not_types}
+        self._settled |= {key for key in rows.keys if type_of(str(key)).endswith(PROBABILITY)}
         self._settled |= {str(rows.text_key), *self._written, *own}
         self._counts: dict[str, Counter[str]] = defaultdict(Counter, {key: Counter() for key in rows.names})
         self.has_open_columns = bool(rows.keys - self._settled)

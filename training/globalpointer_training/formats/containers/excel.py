@@ -132,8 +132,8 @@ def _value(cell: Any, result: Any, notes: Notes) -> Any:
     return value if value is None else with_format(value, cell.number_format)
 
 
-def write(file: IO[bytes], rows: Iterable[Sequence[Any]], marker: Marker) -> None:
-    xlsxwriter, names = import_extra("xlsxwriter", "excel"), [*marker.inputs, *marker.types]
+def write(file: IO[bytes], names: Sequence[str], rows: Iterable[Sequence[Any]], marker: Marker) -> None:
+    xlsxwriter = import_extra("xlsxwriter", "excel")
     if len(names) > MAX_COLUMNS:
         raise InputError(f"There are more columns than the {MAX_COLUMNS:,} that a sheet holds. Write .csv or .parquet.")
     with (
@@ -144,8 +144,9 @@ def write(file: IO[bytes], rows: Iterable[Sequence[Any]], marker: Marker) -> Non
         style = cache(lambda code: book.add_format({"num_format": code}))
         sheet.freeze_panes(1, 0)
         sheet.set_column(0, len(names) - 1, 20)
-        if marker.types:  # A correction such as 007 or 3/4 then stays as it is typed.
-            sheet.set_column(len(marker.inputs), len(names) - 1, 20, style("@"))
+        for column, name in enumerate(names):
+            if name in marker.types:  # A correction such as 007 or 3/4 then stays as it is typed.
+                sheet.set_column(column, column, 20, style("@"))
         for number, start in enumerate(range(0, len(line), _PIECE), 1):
             book.set_custom_property(f"{MARKER} {number}", f"[{line[start : start + _PIECE]}]", "text")
         for number, row in enumerate(chain([names], rows)):

@@ -6,8 +6,9 @@ from typing import Any
 
 from ...core.errors import InputError
 from ..context import Context
-from ..table_writing import quoted_relations, texts_by_type, type_columns
+from ..table_writing import places_by_type, quoted_relations, texts_by_type, type_columns
 from .files import name_of
+from .markers import MARKER, PLACES, Marker, parse_marker, places_cell
 from .numbers import from_float32
 from .rows import Rows, from_cells
 
@@ -21,7 +22,7 @@ def read(frame: Any, context: Context) -> Rows:
     are_narrow = [str(kind).lower() == "float32" for kind in frame.dtypes]
     placed = ((f"{name}, row {number}", list(map(_cell, row, are_narrow))) for number, row in rows)
     context.took(document="a row")
-    return from_cells(name, list(map(str, frame.columns)), placed, context)
+    return from_cells(name, list(map(str, frame.columns)), placed, context, parse_marker(frame.attrs.get(MARKER, "")))
 
 
 def _cell(cell: Any, is_float32: bool) -> Any:
@@ -38,20 +39,31 @@ def _plain(cell: Any) -> Any:
 
 
 def as_frame(
-    frame: Any, documents: Iterable[Any], labels: Sequence[str], with_relations: bool = False, keys: Sequence[str] = ()
+    frame: Any,
+    documents: Iterable[Any],
+    labels: Sequence[str],
+    with_relations: bool = False,
+    keys: Sequence[str] = (),
+    reader: Any = None,
 ) -> Any:
-    """A copy of `frame` with a column of lists for each type, and one for each of the documents' `keys`.
+    """A copy of `frame` with a column of lists for each type, one for each of the documents' `keys`, and the places.
 
-    `documents` has one for each of its rows.
+    `documents` has one for each of its rows, and comes from `reader`.
     """
     pandas = sys.modules["pandas"]
-    labels, found, further = [*labels, *["relations"] * with_relations], list[dict[str, Any]](), []
+    listed, found, further = [*labels, *["relations"] * with_relations], list[dict[str, Any]](), []
     for document in documents:
         found.append(texts_by_type(document) | ({"relations": quoted_relations(document)} if with_relations else {}))
-        further.append([document[key] for key in keys])
+        further.append([*(document[key] for key in keys), places_cell(document["text"], places_by_type(document))])
     if len(found) != len(frame):
         raise InputError(f"The data frame has {len(frame):,} rows, but they gave {len(found):,} documents.")
-    names = type_columns(labels, list(map(str, frame.columns)))
-    columns = {name: [row.get(label, []) for row in found] for name, label in zip(names, labels, strict=True)}
-    others = pandas.DataFrame(further, frame.index, type_columns(keys, [*map(str, frame.columns), *names]))
-    return pandas.concat([frame, pandas.DataFrame(columns, frame.index, dtype=object), *[others] * bool(keys)], axis=1)
+    frame = frame.loc[:, [name != PLACES and not parse_marker(str(name)) for name in frame.columns]]
+    inputs = list(map(str, frame.columns))
+    names = type_columns(listed, inputs)
+    added = type_columns(keys, [*inputs, *names])
+    columns = {name: [row.get(label, []) for row in found] for name, label in zip(names, listed, strict=True)}
+    others = pandas.DataFrame(further, frame.index, [*added, PLACES])
+    result = pandas.concat([frame, pandas.DataFrame(columns, frame.index, dtype=object), others], axis=1)
+    text = reader and reader.context.columns.get(reader.context.text_key)
+    result.attrs[MARKER] = str(Marker(text, names[: len(labels)], [*inputs, *names[len(labels) :], *added]))
+    return result

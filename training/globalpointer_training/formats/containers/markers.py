@@ -1,14 +1,21 @@
-"""What a table that we write says about its own columns, so that it is read back right however it was rearranged."""
+"""What a table that we write says about its columns and its entities, so that it reads back right in any order."""
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 MARKER = "globalpointer"
+# The last column, which says where each row's entities stand. In a CSV, its name is the marker.
+PLACES = f"{MARKER}_places"
+PROBABILITY = "_probability"  # After a type's name, it names the column of its entities' probabilities.
+
+Places = Mapping[str, Sequence[tuple[int, int]]]  # By type, in the order of the values in that type's cell.
 
 _PARTS = re.compile(rf"(?i){MARKER}:text=([^&]*)&types=([^&]*)&input=([^&]*)")
 _SPECIAL = re.compile(r'[%&+,;|"\x00-\x1f]|(?<!\w) | (?!\w)')
+_PLACE = re.compile(r"([0-9]{1,9}):([0-9]{1,9})")
 _FORMULA = re.compile(r"'*\s*[=+@-]")
 _NUMBER = re.compile(r"\s*[-+](\d+([.,]\d+)*|[.,]\d+)([eE][-+]?\d+)?%?\s*")
 
@@ -44,6 +51,27 @@ def parse_marker(line: str) -> Marker | None:
         return None
     types, inputs = ([unquote(name) for name in part.split("+")] for part in match.group(2, 3))
     return Marker(unquote(match[1]), list(filter(None, types)), inputs)
+
+
+def places_cell(text: str, places: Places) -> str:
+    """Such as `text=1c291ca3&BRAND=16:22&COLOR=0:3+7:11`, which no spreadsheet takes for a number or a formula."""
+    parts = [
+        f"{_joined([label])}={'+'.join(f'{start}:{end}' for start, end in own)}" for label, own in places.items() if own
+    ]
+    return "&".join([_checksum(text), *parts]) if parts else ""
+
+
+def parse_places(text: str, cell: Any) -> Places:
+    """There are none once the text is not the one that the cell was written for."""
+    checksum, *parts = cell.strip().split("&") if isinstance(cell, str) else [""]
+    if not parts or checksum != _checksum(text):
+        return {}
+    pairs = (part.rpartition("=") for part in parts)
+    return {unquote(label): [(int(start), int(end)) for start, end in _PLACE.findall(own)] for label, _, own in pairs}
+
+
+def _checksum(text: str) -> str:
+    return f"text={zlib.crc32(text.encode(errors='replace')):08x}"
 
 
 def before_types(text: str | None, types: Sequence[str], names: Sequence[str]) -> Marker:

@@ -11,7 +11,7 @@ from ..records import as_text
 from ..spooling import spooled
 from .files import File
 from .hub import with_names
-from .markers import MARKER, Marker, before_types
+from .markers import MARKER, PLACES, Marker, before_types
 from .numbers import from_float32
 from .rows import Rows, from_cells
 
@@ -69,14 +69,16 @@ def _coded_features(schema: Any) -> Any:
     return Features({key: kind for key, kind in features if "ClassLabel(" in repr(kind) or "Json(" in repr(kind)})
 
 
-def write(file: IO[bytes], rows: Iterable[Sequence[Any]], marker: Marker, source_schema: Any) -> None:
+def write(
+    file: IO[bytes], names: Sequence[str], rows: Iterable[Sequence[Any]], marker: Marker, source_schema: Any
+) -> None:
     """A column keeps its type in `source_schema`. Without one, it gets the type that all of its cells share."""
     import pyarrow.parquet
 
-    own = marker.inputs
-    known = list(source_schema or [])
+    known = [pyarrow.field(name, pyarrow.list_(pyarrow.string())) for name in marker.types]
+    known += [pyarrow.field(PLACES, pyarrow.string()), *(source_schema or [])]
     fields: list[Any] = [
-        next((known.pop(i) for i, field in enumerate(known) if field.name == name), None) for name in own
+        next((known.pop(i) for i, field in enumerate(known) if field.name == name), None) for name in names
     ]
     as_texts: set[int] = set()
     blocks = _blocks(rows)
@@ -90,13 +92,12 @@ def write(file: IO[bytes], rows: Iterable[Sequence[Any]], marker: Marker, source
         for index, kind in unknown.items():
             if kind in (None, pyarrow.null()):
                 as_texts.add(index)
-            fields[index] = pyarrow.field(own[index], pyarrow.string() if index in as_texts else kind)
-    fields += [pyarrow.field(name, pyarrow.list_(pyarrow.string())) for name in marker.types]
+            fields[index] = pyarrow.field(names[index], pyarrow.string() if index in as_texts else kind)
     metadata = (getattr(source_schema, "metadata", None) or {}) | {MARKER.encode(): json.dumps(marker._asdict())}
     schema, features = pyarrow.schema(fields, metadata), _coded_features(source_schema)
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:
         for columns in blocks:
-            for index, name in enumerate(own):
+            for index, name in enumerate(names):
                 if index in as_texts:
                     columns[index] = [None if cell is None else as_text(cell) for cell in columns[index]]
                 elif name in features:

@@ -1,9 +1,10 @@
 """What every container gives: rows as dicts, and the key of their text."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 from ...core.errors import InputError
@@ -12,7 +13,7 @@ from ..records import MAX_JSON_DEPTH, RESERVED_KEYS, TOO_DEEP, BadRecord, Notes,
 from ..spooling import sampled
 from .headers import column_number, filled, find_name, obvious_text
 from .literals import looks_like_literal, parse_literal
-from .markers import Marker, parse_marker, unescaped
+from .markers import PLACES, Marker, parse_marker, unescaped
 
 FIELDS = ("text", "words", "entities", "start", "end", "length", "label", "quote")
 
@@ -68,11 +69,13 @@ def from_cells(
 ) -> Rows:
     """A table, whose rows are lists with a cell for each name."""
     context.has_fixed_columns = True
-    for index, name in enumerate(names):
-        if in_header := parse_marker(name):
-            marker, names = in_header, _as_given(names, index)
-            cells = _without_marker(cells, index)
-            break
+    if in_header := next(filter(None, map(parse_marker, names)), None):
+        marker, names = in_header, [PLACES if parse_marker(name) else name for name in _as_given(names)]
+        cells = ((place, attempt(_as_given, row)) for place, row in cells)
+    if PLACES in names and not context.reads_labels:  # They are those of earlier entities.
+        kept = [name != PLACES for name in names]
+        names = list(compress(names, kept))
+        cells = ((place, attempt(list, attempt(compress, row, kept))) for place, row in cells)
     marker = (marker or Marker()).among(names)
     first, cells = sampled(cells if names else ())
     sample = [row for _, row in first if not isinstance(row, BadRecord)]
@@ -89,14 +92,9 @@ def from_cells(
     return Rows(source, context, items, list(map(keyed, sample)), text_key, keyed(names), marker)
 
 
-def _without_marker(cells: Iterable[Placed], column: int) -> Iterator[Placed]:
-    return ((place, attempt(_as_given, row, column)) for place, row in cells)
-
-
-def _as_given(row: Sequence[Any], marker_column: int) -> list[Any]:
+def _as_given(row: Sequence[Any]) -> list[Any]:
     """A row of a CSV that we wrote, as it was before."""
-    kept = [*row[:marker_column], *row[marker_column + 1 :]]
-    return [unescaped(cell) if isinstance(cell, str) else cell for cell in kept]
+    return [unescaped(cell) if isinstance(cell, str) else cell for cell in row]
 
 
 def _text_column(names: Sequence[str], wanted: str | int | None, marked: str | None) -> int | None:
