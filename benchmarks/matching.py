@@ -17,7 +17,7 @@ from globalpointer_training.runtime.rules.catalogue import Catalogue
 from harness import ENGLISH, argument_parser, corpus
 
 BRAND = "creator"
-CUTOFFS = (0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
+CUTOFFS = (0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1)
 
 
 def brands(data: Path, split: str) -> list[str]:
@@ -60,7 +60,7 @@ def by_vectors(names: list[str], data: Path, model: Any, encoder: str) -> None:
     for trial, (reader, queries) in trials.items():
         nearest = np.array(names)[(queries @ vectors(reader, names).T).argmax(1)]
         print(f"{trial}: {np.mean(nearest == mentions):.1%}")
-    catalogue = Catalogue([{"term": name, "label": BRAND, "id": fold(name)} for name in names])
+    catalogue = Catalogue([{"term": name, "label": BRAND, "id": fold(name)} for name in names], 0.8)
     pairs = zip(misspell(mentions), mentions, strict=True)
     print(f"spelling, a letter dropped: {fmean(catalogue.match(a, BRAND)[0] == fold(b) for a, b in pairs):.1%}")
 

@@ -30,6 +30,11 @@ class Segment(NamedTuple):
     is_cut: bool = False
 
 
+def loose_name(name: str) -> str:
+    """Feeds differ in how they write a column's or a market's name: "DE" is "de", and "de_AT" is "de-at"."""
+    return name.strip().casefold().replace("_", "-")
+
+
 def value_at(document: Mapping[str, Any], key: str) -> Any:
     """The value of a user's key, or `None`. "meta.language" reaches inside an object."""
     value: Any = document

@@ -25,6 +25,8 @@ from globalpointer_training import (
     view,
 )
 from globalpointer_training.analysis.reliability import accepted, calibration_error
+from globalpointer_training.formats.documents import DocumentReader
+from globalpointer_training.formats.texts import TextReader
 from globalpointer_training.interop import exporting
 from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor
@@ -135,6 +137,20 @@ def test_every_way_out_has_the_confidence(tuned, tmp_path, cli):
         metrics = client.answer("/metrics")
     assert 'globalpointer_entities_sum{market="b"} 3.0' in metrics
     assert 'globalpointer_usual_entities{market="a",statistic="mean"} 3.0' in metrics
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.parquet", None])
+def test_a_table_has_each_entitys_probability_which_is_no_type(name, tuned, tmp_path):
+    ner, feed = load_pipeline(tuned, precision="fp32"), pd.DataFrame({"text": ["red Acme hat blue", "1 0"]})
+    table = tmp_path / name if name else predict(ner, feed)
+    if name:
+        predict(ner, feed, output=table)
+    row = next(iter(TextReader(table)))
+    cell = row["COLOR_probability"]
+    expected = [entity["probability"] for entity in ner(row["text"]) if entity["entity_group"] == "COLOR"]
+    assert list(map(float, cell.split(" | ") if isinstance(cell, str) else cell)) == pytest.approx(expected, abs=1e-4)
+    assert name is None or list(row).index("COLOR_probability") == list(row).index("COLOR") + 1
+    assert (len(list(reader := DocumentReader(table))), reader.types) == (2, {"BRAND", "COLOR", "PRODUCT"})
 
 
 def test_suggest_picks_the_least_confident_text_first(tuned):

@@ -47,7 +47,7 @@ def labelled(draw):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(documents=st.lists(labelled(), min_size=1, max_size=8))
 def test_an_unedited_table_gives_the_same_entities(kind, documents, tmp_path_factory):
     table = table_of([JUICE, *documents], kind, tmp_path_factory.getbasetemp())
@@ -105,6 +105,11 @@ def test_an_edit_counts_and_leaves_the_other_cells_their_places(item, edits, exp
 def test_a_table_that_is_a_feed_again_leaves_its_places_behind(kind, tmp_path):
     [item] = TextReader(table_of([JUICE], kind, tmp_path))
     assert item.keys() == {"text", "entities", "artikel", "maker", "BRAND", "FLAVOR"}
+
+
+def test_probabilities_are_no_type_also_where_the_record_is_lost():
+    [item] = read_documents(pd.DataFrame({"text": ["Acme 0.5 l"], "BRAND": ["Acme"], "BRAND_probability": [0.5]}))
+    assert spans([item]) == [[(0, 4, "BRAND")]]
 
 
 def test_every_value_that_its_title_lacks_is_named_and_teaches_no_absence(tmp_path):

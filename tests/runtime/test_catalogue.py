@@ -29,22 +29,34 @@ def test_the_shortcuts_lose_no_match(names, query, least):
 
 def test_matches_by_folded_spelling_within_a_type(terms):
     entities = [{"word": word, "entity_group": "BRAND"} for word in ("ＮＯＲＶＩＫ", "Norvk", "Tamsa", "red")]
-    Catalogue(terms).add_ids(entities, "word", "entity_group")
+    Catalogue(terms, 0.8).add_ids(entities, "word", "entity_group")
     assert [(e["id"], e["similarity"]) for e in entities] == [("1e3", 1), ("1e3", 0.9091), (None, None), (None, None)]
 
 
 def test_predict_adds_ids_in_every_shape_and_in_tables(trained, terms, tmp_path, cli):
-    [found] = predict(trained, ["red Acme boots"], terms=terms, shape="tree")
+    [found] = predict(trained, ["red Acme boots"], terms=terms, shape="tree", min_similarity=0.8, alternatives=2)
+    assert [entity["id"] for entity in found["alternatives"][0]["entities"]] == [None, None, "007"]
     assert [entity["id"] for entity in found["entities"]] == [None, None, "007"]
     assert found["tree"][1]["children"][0]["id"] == "007"
 
     feed = write_jsonl(tmp_path / "feed.jsonl", [{"text": "red Acme boots"}])
-    strict = parse_jsonl(cli("predict", trained, feed, "--terms", terms, "--min-similarity", 0.95).out)
+    strict = parse_jsonl(cli("predict", trained, feed, "--terms", terms).out)
     assert strict[0]["entities"][2]["id"] is None
+    terms.write_text(TERMS.replace("Acmee", "ACME"))
+    frame = predict(trained, pandas.DataFrame({"text": ["red Acme boots"]}), terms=terms)
+    assert frame["BRAND_id"].tolist() == [["007"]]
     [row] = csv.DictReader(cli("predict", trained, feed, "--terms", terms, "--to", "csv").out.splitlines())
     assert (row["BRAND"], row["BRAND_id"]) == ("Acme", "007")
     assert "also an input" in cli("predict", trained, feed, "--terms", terms, "--output", terms).err
     assert "only with --terms" in cli("predict", trained, feed, "--min-similarity", 0.5).err
+
+
+def test_only_the_same_name_gets_an_id_by_default():
+    names = ["Norvik", "kır", "kir", "Tarık", "Holt & Vane"]
+    catalogue = Catalogue([{"term": name, "label": "A", "id": name} for name in names])
+    found = {"NOR VIK": "Norvik", "Norvk": None, "Norviks": None, "kir": "kir", "kır": "kır", "TARIK": "Tarık"}
+    found |= {"tarik": None, "holt&amp;vane": "Holt & Vane"}
+    assert {name: catalogue.match(name, "A")[0] for name in found} == found
 
 
 def test_warns_of_clashing_ids_and_unknown_types(warnings_logged):
@@ -135,6 +147,6 @@ def test_an_id_never_goes_to_a_name_with_other_numbers(term, other):
 
 def test_a_nearer_name_with_other_numbers_hides_no_match():
     catalogue = Catalogue(
-        [{"term": term, "label": "A", "id": term} for term in ("Acme 13 jacket", "Acme 14 jackets x")]
+        [{"term": term, "label": "A", "id": term} for term in ("Acme 13 jacket", "Acme 14 jackets x")], 0.8
     )
     assert catalogue.match("Acme １４ jacket", "A")[0] == "Acme 14 jackets x"

@@ -6,11 +6,15 @@ import string
 import pandas as pd
 import pyarrow as pa
 import pytest
+import re2
 
 from globalpointer_training import InputError, evaluate, load_pipeline, predict
 from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor
 from globalpointer_training.runtime.options import RunOptions
+from globalpointer_training.runtime.rules.patterns import PatternFinder
+from globalpointer_training.runtime.rules.rule_book import RuleBook
+from modeling_globalpointer.text.pairs import Pair
 from scripted import engine, entities
 from toys import document, found, write_jsonl
 
@@ -74,6 +78,66 @@ def test_patterns_count_characters_and_take_linear_time():
     assert ruled(rules, "😀\ud800 Größe 42 " + "a" * 5000 + "!", {}) == [("42", "PRODUCT")]
 
 
+@pytest.mark.parametrize(
+    ("pattern", "text", "expected"),
+    [
+        (r"\b\d+ ?ml\b", "2.5 ml, 0,5 ml, .5 ml, 1/2 ml, 1\u00a0000 ml or 30 ml", ["30 ml"]),
+        (r"size (?P<entity>\d+)", "size 10.5, size 9.", ["9"]),
+        (r"\d+ ?ml", "6x330ml", ["330ml"]),
+        (r"(?P<entity>\d{2})\d{2}", "2024", ["20"]),
+        (r"\b[SML]\b", "Müller L'Oréal H&M 尺码S码", ["S"]),
+        (" (?P<entity>[SML]) ", "Slim shirt S M L blue", ["S", "M", "L"]),
+        ("(?:^|/)(?P<entity>teal|grey|pink)(?:/|$)", "teal/grey/pink", ["teal", "grey", "pink"]),
+        (r"\pL+/(?P<entity>\pL+)", "grün/weiß/rot", ["weiß", "rot"]),
+        (r"no \w+|(?P<entity>sugar|salt)", "no sugar, salt", ["salt"]),
+        (r"\d+\sml|\d+ g", "5\u00a0ml 6\u202fg 7\u3000ml", ["5\u00a0ml", "6\u202fg", "7\u3000ml"]),
+        (r"\d\x{A0}g", "5 g 6\u00a0g", ["6\u00a0g"]),
+        ("[\u3000-\u303f]", "a「 b", ["「"]),
+        ("(?s)<.*?>|end$", f"end <{'é' * 3000}> end{' ' * 5000}end", [f"<{'é' * 3000}>", "end"]),
+    ],
+    ids=lambda value: ascii(value)[:30],
+)
+def test_what_a_pattern_marks(pattern, text, expected):
+    book = RuleBook([rule("force", "BRAND", pattern=pattern)], engine().settings)
+    assert [text[start:end] for start, end, _ in book.matches(Pair(text))] == expected
+
+
+@pytest.mark.parametrize("pattern", [r"\d+ ?ml|\d", r"(?P<entity>\d).*"])
+def test_the_work_of_a_pattern_is_linear(pattern, monkeypatch):
+    search, read = type(re2.compile("")).search, []
+
+    def counted(self, text, start, end=None):
+        read.append((end or len(text)) - start)
+        return search(self, text, start, end)
+
+    monkeypatch.setattr(type(re2.compile("")), "search", counted)
+    list(PatternFinder([pattern]).find_all("1" * 10_000))
+    assert 10_000 <= sum(read) <= 2000 * 10_000
+
+
+@pytest.mark.parametrize("cell", [[{"LOWER": "red"}], ["red"], '[{"LOWER": "red"}]', "['red', 'blue']"])
+@pytest.mark.parametrize("column", ["term", "pattern"])
+def test_a_list_is_no_pattern(cell, column):
+    with pytest.raises(InputError, match="row 1: has the list"):
+        engine(rules=[rule("force", "BRAND") | {column: cell}])
+
+
+@pytest.mark.parametrize("cells", [{"markets": "DE, at"}, {"Market": ["de", "AT"]}, {"markets": "['de', 'at']"}])
+def test_a_rule_holds_only_in_its_markets(cells):
+    rules = [{"term": "Acme", "label": "BRAND", "action": "force"} | cells]
+    counts = [len(ruled(rules, {"text": "Acme", "market": market}, {})) for market in ("de", "At", "fr", "")]
+    assert counts == [1, 1, 0, 0]
+
+
+def test_a_column_of_rules_is_not_passed_over(warnings_logged):
+    row = {"term": "Acme", "label": "BRAND", "action": "force"}
+    for others in ({"country": "de"}, {"Markt": "de"}, {"market": "", "markets": "de"}):
+        with pytest.raises(InputError, match="would hold in every market"):
+            engine(rules=[row | others])
+    engine(rules=[row | {"note": "a", "category": "shoes"}])
+    assert "the columns ['category'] are not read" in warnings_logged()
+
+
 def test_more_patterns_than_one_of_re2s_filters_holds():
     words = ["".join(random.Random(seed).choices(string.ascii_lowercase, k=30)) for seed in range(5000)]
     predictor = engine(rules=[rule("force", "BRAND", pattern=rf"{word}-\d+") for word in words])
@@ -87,6 +151,9 @@ def test_more_patterns_than_one_of_re2s_filters_holds():
         ("Acme,,BRAND,force\n,(a,BRAND,force", r"line 3: RE2 cannot read the pattern '\(a' \(missing \)"),
         (",(?<=a)b,BRAND,force", "line 2: RE2 cannot read"),
         ("Acme,,MAKER,force", "line 2: the model has no type 'MAKER'"),
+        ("Acme,,brand,add", "line 2: it adds the type 'brand', which differs from 'BRAND' only in case"),
+        ("Acme,,,add", "line 2: it adds the type ''"),
+        ("S,,SIZE,add\nM,,SIEZ,force", "line 3: the model has no type 'SIEZ'"),
         ("Acme,,,force", "line 2: the model has no type ''"),
         ("Acme,,BRAND,keep", "line 2: the action is 'keep'"),
         ("Acme,a+,BRAND,force", "line 2: a rule has either a term or a pattern"),

@@ -14,7 +14,7 @@ from servers import Gate, receive, serving
 from globalpointer_training import tune
 
 TEXT = "buy red Acme boots"
-TERMS = [{"term": "Acmee", "label": "BRAND", "id": "007"}]
+TERMS = [{"term": "ACME", "label": "BRAND", "id": "007"}]
 
 expect.set_options(timeout=30_000)
 

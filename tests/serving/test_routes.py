@@ -254,7 +254,7 @@ def test_a_key_with_an_accent_works_in_both_encodings_that_clients_use(exported)
 
 
 def test_entities_get_their_catalogue_ids(trained):
-    with serving(trained, terms=[{"term": "Acmee", "label": "BRAND", "id": "007"}]) as client:
+    with serving(trained, terms=[{"term": "ACME", "label": "BRAND", "id": "007"}]) as client:
         entities = client.answer("/", {"inputs": "red Acme hat"})
     assert [(entity["word"], entity["id"]) for entity in entities] == [
         ("red", None),

@@ -129,7 +129,7 @@ def predict(model: Any, data: Any, *, shape: str = 'entities', threshold: float 
     alternatives: int | None = None, relation_threshold: float | None = None, batch_size: int | None = None,
     max_batch_tokens: int | None = None, context: str | None = None, market: str | None = None, rules: Any = None,
     quantities: Iterable[str] | None = None, locale: str | None = None, device: str | None = None,
-    precision: str = 'auto', terms: Any = None, min_similarity: float = 0.8, format: str | None = None,
+    precision: str = 'auto', terms: Any = None, min_similarity: float = 1.0, format: str | None = None,
     encoding: str | None = None, text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None,
     empty_cells: str = 'absent', field_names: str | Mapping[str, str] | None = None, split: str | None = None,
     subset: str | None = None, revision: str | None = None, offsets: str | None = None, ends: str | None = None,
@@ -166,7 +166,7 @@ def serve(model: str | PathLike[str], *, host: str = '127.0.0.1', port: int = 80
     relation_threshold: float | None = None, batch_size: int | None = None, max_batch_tokens: int | None = None,
     context: str | None = None, market: str | None = None, rules: Any = None, quantities: Iterable[str] | None = None,
     locale: str | None = None, device: str | None = None, precision: str = 'auto', terms: Any = None,
-    min_similarity: float = 0.8) -> None: ...
+    min_similarity: float = 1.0) -> None: ...
 
 def suggest(model: Any, data: Any, *, count: int = 50, labelled: Any = None,
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,

@@ -107,6 +107,8 @@ def _reads_back_plainly(document: Document) -> bool:
     strings = [cell for cell in (*without(document, "entities").values(), *cells.values()) if isinstance(cell, str)]
     if any(escaped(cell) != cell for cell in strings) or fold(text) in map(fold, cells.values()):
         return False
+    if cells and not text.isprintable():  # A reader may take its quoting for stray quotation marks.
+        return False
     spans = sorted((entity["start"], entity["end"], entity["label"]) for entity in document["entities"])
     values = {label: own for item in cells.items() for label, own in values_by_type(*item).items()}
     found, _ = locate_values(text, values)

@@ -71,6 +71,11 @@ def _any_of(*rules: str) -> regex.Pattern[str]:
 
 _NO_START = _any_of(*_INSIDE, _AFTER_APOSTROPHE, _INSIDE_KOREAN_WORD)
 _NO_END = _any_of(*_INSIDE, _BEFORE_APOSTROPHE)
+_IN_A_NUMBER = _any_of(r"(?<=\d)\d", *_INSIDE_NUMBER)
+
+
+def is_inside_number(text: str, place: int) -> bool:
+    return _IN_A_NUMBER.match(text, place) is not None
 
 
 def is_whole_words(text: str, start: int, end: int) -> bool:

@@ -37,5 +37,5 @@ class RunOptions(PredictionOptions):
 class CatalogueOptions(Options):
     """Catalogue options"""
 
-    terms: Any = option(None, "a table of term, label and id: entities get their nearest term's id", metavar="FILE")
-    min_similarity: float = option(0.8, "the least at which an entity gets an id", range=SHARE)
+    terms: Any = option(None, "a table of term, label and id: entities get their term's id", metavar="FILE")
+    min_similarity: float = option(1.0, "below 1, near spellings get an id too: try 0.8 or 0.9", range=SHARE)

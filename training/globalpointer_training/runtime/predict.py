@@ -18,7 +18,7 @@ from ..formats.options import ReadingOptions, WritingOptions, claim_revision
 from ..formats.table_writing import TABLE_FORMATS
 from ..formats.texts import TextReader
 from ..formats.writing import output_format, write_with_progress
-from .columns import column_names, with_columns
+from .columns import Columns
 from .drift import Drift
 from .loading import Model, is_as_tuned, load_predictor
 from .options import CatalogueOptions, RunOptions
@@ -56,16 +56,17 @@ def predict(
     reader, labels = TextReader(data, reading, ("test",)), list(_wanted_types(predictor))
     is_comparable = is_as_tuned(predictor, run, shape) and labels == predictor.settings.labels
     documents = predicted(predictor, reader, shape, watches=is_comparable)
-    if catalogue := load_catalogue(ids, predictor.settings.labels):
-        documents = catalogue.with_ids(documents, output_format(writing))
     plan = predictor.plan()
+    if catalogue := load_catalogue(ids, plan.thresholds):
+        documents = catalogue.with_ids(documents, bool(plan.alternatives))
+    columns = Columns(plan, labels, catalogue.types if catalogue else ())
     if writing.output is None and is_frame(data):
-        documents = with_columns(documents, plan, as_lists=True)
-        return as_frame(data, documents, labels, bool(predictor.settings.relation_types), column_names(plan), reader)
+        documents = columns.added_to(documents, as_lists=True)
+        return as_frame(data, documents, labels, bool(predictor.settings.relation_types), columns.names(), reader)
     if writing.output is None:
         return documents
     if (to := output_format(writing)) in TABLE_FORMATS:
-        documents = with_columns(documents, plan, as_lists=to == "parquet")
+        documents = columns.added_to(documents, as_lists=to == "parquet")
     return (
         write_with_progress(documents, writing, reader, labels) if is_first_process() else deque(documents, 0).clear()
     )

@@ -14,6 +14,7 @@ from ..records import MAX_RECORD_CHARACTERS, Placed, attempt
 from ..tags import is_marked
 from .files import File, Line, refuse_unknown, require_decoded
 from .headers import filled, is_number, named_header, split_header
+from .markers import has_places
 from .rows import Rows, from_cells
 
 _SAMPLE_LINES = 500
@@ -66,7 +67,9 @@ def find_dialect(file: File) -> Dialect:
 def _judge(lines: list[str], separator: str, text_column: str | int | None) -> tuple[tuple[Any, ...], Dialect]:
     # Feeds with tabs or bars are often written with no quoting, so that a title may start with a quotation mark.
     loose_quote = re.compile(rf'(^|[{separator}])"([^"{separator}]|"")*+"[^"\n{separator}]')
-    is_quoted = separator in ",;" or not any(map(loose_quote.search, lines))
+    is_quoted = (
+        separator in ",;" or has_places("".join(lines[:1]).split(separator)) or not any(map(loose_quote.search, lines))
+    )
     header = named_header(list(Dialect(separator, True, is_quoted).reader(lines[:50])), text_column)
     rows = list(Dialect(separator, False, is_quoted).reader(lines))[header or 0 :]
     rows = [row for row in rows if filled(row)] or [[""]]
@@ -91,11 +94,12 @@ def _judge(lines: list[str], separator: str, text_column: str | int | None) -> t
 def cells(file: File) -> Iterator[Placed]:
     """Many feeds are written with no quoting, so a title may start with a quotation mark, and another end in inches."""
     dialect = find_dialect(file)
+    may_stray = dialect.is_quoted and not has_places(dialect.header)  # Our own tables are quoted as they should be.
     [lines] = tee(file.raw_lines(), 1)  # A copy of it reads ahead.
     reader = dialect.reader((text for _, text in lines), strict=True)
     while line := next(ahead := copy(lines), None):
         try:
-            if dialect.is_quoted and '"' in line.text and _has_stray_quote(line.text, ahead, dialect):
+            if may_stray and '"' in line.text and _has_stray_quote(line.text, ahead, dialect):
                 file.context.notes[_STRAY] += 1
                 row = next(dialect._replace(is_quoted=False).reader([next(lines).text]))
             else:

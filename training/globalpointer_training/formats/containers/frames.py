@@ -8,7 +8,7 @@ from ...core.errors import InputError
 from ..context import Context
 from ..table_writing import places_by_type, quoted_relations, texts_by_type, type_columns
 from .files import name_of
-from .markers import MARKER, PLACES, Marker, parse_marker, places_cell
+from .markers import MARKER, PLACES, Marker, has_places, parse_marker, places_cell
 from .numbers import from_float32
 from .rows import Rows, from_cells
 
@@ -57,7 +57,7 @@ def as_frame(
         further.append([*(document[key] for key in keys), places_cell(document["text"], places_by_type(document))])
     if len(found) != len(frame):
         raise InputError(f"The data frame has {len(frame):,} rows, but they gave {len(found):,} documents.")
-    frame = frame.loc[:, [name != PLACES and not parse_marker(str(name)) for name in frame.columns]]
+    frame = frame.loc[:, [not has_places([str(name)]) for name in frame.columns]]
     inputs = list(map(str, frame.columns))
     names = type_columns(listed, inputs)
     added = type_columns(keys, [*inputs, *names])

@@ -53,6 +53,10 @@ def parse_marker(line: str) -> Marker | None:
     return Marker(unquote(match[1]), list(filter(None, types)), inputs)
 
 
+def has_places(names: Iterable[str]) -> bool:
+    return any(name.strip() == PLACES or parse_marker(name) for name in names)
+
+
 def places_cell(text: str, places: Places) -> str:
     """Such as `text=1c291ca3&BRAND=16:22&COLOR=0:3+7:11`, which no spreadsheet takes for a number or a formula."""
     parts = [

@@ -1,4 +1,4 @@
-"""The id of each entity's nearest term in a catalogue, by spelling."""
+"""The id of each entity's term in a catalogue: the same name or, on request, the nearest by spelling."""
 
 import logging
 import math
@@ -14,12 +14,9 @@ from modeling_globalpointer.answers.shapes import SHAPES, Entity
 
 from ...core.errors import InputError
 from ...formats.containers.files import name_of
-from ...formats.matching import spelling
-from ...formats.records import as_text, free_name
-from ...formats.table_writing import TABLE_FORMATS
-from ...formats.values import SEPARATOR
+from ...formats.matching import confuses_i, spelling
 from ..options import CatalogueOptions
-from .terms import MAX_TERM_CHARACTERS, read_terms
+from .terms import MAX_TERM_CHARACTERS, Term, read_terms
 
 logger = logging.getLogger(__name__)
 
@@ -56,28 +53,38 @@ class Catalogue:
     def __init__(
         self, terms: Any, min_similarity: float = CatalogueOptions.min_similarity, labels: Collection[str] | None = None
     ) -> None:
-        ids: dict[str, dict[_Name, str | None]] = defaultdict(dict)
+        self._terms: dict[str, dict[_Name, list[Term]]] = defaultdict(dict)  # Those with an id, under each name.
         clashes = []
-        for text, label, identifier in read_terms(terms):
-            if (first := ids[label].get(key := _Name.of(text))) is None:
-                ids[label][key] = identifier
-            elif identifier not in (first, None):
-                clashes.append(text)
+        for term in read_terms(terms):
+            alike = self._terms[term.label].setdefault(_Name.of(term.text), [])
+            if term.id and (first := _id_among(alike, term.text)) is None:
+                alike.append(term)
+            elif term.id and term.id != first:
+                clashes.append(term.text)
         name = name_of(terms)
-        self._types = {label: _Names(own, min_similarity) for label, own in ids.items() if any(own.values())}
-        if not self._types:
+        self._terms = {label: own for label, own in self._terms.items() if any(own.values())}
+        self.types = list(self._terms)
+        if not self.types:
             raise InputError(f"{name} holds no ids. A catalogue has the columns term, label and id.")
         if clashes:
             logger.warning(
                 f"{name}: {len(clashes):,} terms, such as {clashes[0]!r}, have several ids. The first is used."
             )
-        if labels is not None and (unknown := sorted(self._types.keys() - labels)):
+        if labels is not None and (unknown := sorted(self._terms.keys() - labels)):
             logger.warning(f"{name}: the model lacks the types {unknown!r:.200}. Its types are {list(labels)!r:.500}.")
-        self._cached = lru_cache(_CACHED)(lambda key, label: self._types[label].nearest(key))
+        self._near = {label: _Names(own, min_similarity) for label, own in self._terms.items() if min_similarity < 1}
+        self._cached = lru_cache(_CACHED)(self._match)
 
     def match(self, text: str, label: str) -> Match:
-        is_possible = label in self._types and len(text) <= 2 * MAX_TERM_CHARACTERS
-        return self._cached(_Name.of(text), label) if is_possible else _NO_MATCH
+        is_possible = label in self._terms and len(text) <= 2 * MAX_TERM_CHARACTERS
+        return self._cached(text, label) if is_possible else _NO_MATCH
+
+    def _match(self, text: str, label: str) -> Match:
+        terms, name = self._terms[label], _Name.of(text)
+        if name not in terms:
+            nearest, similarity = self._near[label].nearest(name) if self._near else (None, None)
+            return (terms[nearest][0].id, similarity) if nearest and terms[nearest] else _NO_MATCH
+        return (identifier, 1.0) if (identifier := _id_among(terms[name], text)) else _NO_MATCH
 
     def add_ids(self, entities: Iterable[Entity], text_key: str = "text", label_key: str = "label") -> None:
         """Give each entity, in any shape, the keys `id` and `similarity`. Both are `None` if no term is close."""
@@ -86,15 +93,27 @@ class Catalogue:
                 entity["id"], entity["similarity"] = self.match(entity[text_key], entity[label_key])
             self.add_ids(entity.get("children", ()), text_key, label_key)
 
-    def with_ids(self, documents: Iterable[Any], to: str = "jsonl") -> Iterator[Any]:
-        """For a table, each type's ids become a key of the document, and so a column."""
+    def add_to_reply(self, reply: Any) -> None:
+        """A text's answer as the server gives it: a list of entities, or an object with its details."""
+        for entities in _lists_in(reply, True) if isinstance(reply, dict) else [reply]:
+            self.add_ids(entities, "word", "entity_group")
+
+    def with_ids(self, documents: Iterable[Any], in_alternatives: bool) -> Iterator[Any]:
+        """If the model gave no alternatives, a key of that name is the input's own."""
         for document in documents:
-            self.add_ids(entity for shape in SHAPES for entity in document.get(shape, ()))
-            for label in self._types if to in TABLE_FORMATS else ():
-                ids = [entity["id"] for entity in document["entities"] if entity["label"] == label]
-                cell = ids if to == "parquet" else SEPARATOR.join(map(as_text, ids))
-                document[free_name(f"{label}_id", document, "_predicted")] = cell
+            for entities in _lists_in(document, in_alternatives):
+                self.add_ids(entities)
             yield document
+
+
+def _lists_in(answer: dict[str, Any], in_alternatives: bool) -> list[list[Entity]]:
+    readings = answer.get("alternatives", ()) if in_alternatives else ()
+    return [*(answer[shape] for shape in SHAPES if shape in answer), *(reading["entities"] for reading in readings)]
+
+
+def _id_among(terms: Iterable[Term], text: str) -> str | None:
+    """Of terms that fold as the text does."""
+    return next((term.id for term in terms if not confuses_i(term.text, text)), None)
 
 
 def load_catalogue(options: CatalogueOptions, labels: Collection[str]) -> Catalogue | None:
@@ -106,9 +125,9 @@ def load_catalogue(options: CatalogueOptions, labels: Collection[str]) -> Catalo
 class _Names:
     """The terms of one type. Only those with the same numbers, and near in length and letters, are compared in full."""
 
-    def __init__(self, ids: dict[_Name, str | None], min_similarity: float) -> None:
-        self._ids, self._least = ids, min_similarity - _ROUNDING
-        self._names = sorted(ids, key=lambda name: len(name.folded))
+    def __init__(self, names: Iterable[_Name], min_similarity: float) -> None:
+        self._least = min_similarity - _ROUNDING
+        self._names = sorted(names, key=lambda name: len(name.folded))
         folded = [name.folded for name in self._names]
         self._folded, self._letters = np.array(folded, object), _letter_sets(folded)
         self._lengths = np.fromiter(map(len, folded), np.int64)
@@ -116,20 +135,17 @@ class _Names:
         self._groups: dict[str, int] = {}  # A small integer for each set of numbers.
         self._group_of = np.fromiter((self._groups.setdefault(each, len(self._groups)) for each in numbers), np.int64)
 
-    def nearest(self, name: _Name) -> Match:
+    def nearest(self, name: _Name) -> tuple[_Name | None, float | None]:
         from rapidfuzz import distance, process
 
-        if name in self._ids:
-            return _NO_MATCH if self._ids[name] is None else (self._ids[name], 1.0)
         if not name.folded or name.numbers not in self._groups:
-            return _NO_MATCH
+            return None, None
         near = self._candidates(name)
         best = process.extractOne(name.folded, self._folded[near].tolist(), scorer=distance.Indel.normalized_similarity)
-        if best is None:
-            return _NO_MATCH
+        if best is None or best[1] < self._least:
+            return None, None
         _, similarity, number = best
-        identifier = self._ids[self._names[near[number]]]
-        return _NO_MATCH if similarity < self._least or identifier is None else (identifier, round(similarity, 4))
+        return self._names[near[number]], round(similarity, 4)
 
     def _candidates(self, name: _Name) -> np.ndarray:
         length = len(name.folded)

@@ -1,27 +1,36 @@
 """A user's rules, which force or forbid entities: a table of term or pattern, label, action and optionally market."""
 
+import logging
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 from modeling_globalpointer.answers.rules import Ruling
-from modeling_globalpointer.text.pairs import Pair
+from modeling_globalpointer.text.pairs import MARKET, Pair, loose_name
 from modeling_globalpointer.text.settings import Settings
 from modeling_globalpointer.text.spans import Span
 
 from ...core.errors import InputError
 from ...formats.containers.files import name_of
+from ...formats.containers.headers import plain_name
+from ...formats.containers.literals import parse_literal
 from ...formats.matching import fold
-from ...formats.records import as_text
+from ...formats.records import NO_LABEL, as_text, is_label
 from ...formats.term_finder import TermFinder
 from .patterns import BadPattern, PatternFinder
-from .tables import columns_named, read_list
+from .tables import read_list
 from .terms import MAX_TERM_CHARACTERS
 
-FORCE, FORBID = "force", "forbid"
+logger = logging.getLogger(__name__)
+
+FORCE, FORBID, ADD = "force", "forbid", "add"  # To add is to force a type that the model may lack.
 
 _COLUMNS = ("term", "pattern", "label", "action", "market")
 _NEEDS = "Rules are a table whose header has the columns term or pattern, label, action and optionally market"
+_LIKE_MARKET = re.compile(r".*market|mar(kt|ekt|ke$)|(countr(y|ies)|locales?|lang(uages?)?|regions?|stores?)\b")
+_REMARK = re.compile(r"(id|notes?|comments?|remarks?|description|reason|author|date|unnamed \d+|column \d+)?")
+_LIST = re.compile(r"""\s*\[\s*(\{\s*)?(["'])\w[^"']*\2\s*[]:, ]""")  # As JSON or Python prints one.
 
 
 class Rule(NamedTuple):
@@ -40,16 +49,28 @@ class Rule(NamedTuple):
     @property
     def rank(self) -> tuple[bool, bool, bool, int]:
         """Where rules disagree about a span, the more particular one comes first, and wins."""
-        return not self.market, self.is_pattern, self.action == FORCE, self.number
+        return not self.market, self.is_pattern, self.action != FORBID, self.number
 
 
 class RuleBook:
-    """The engine's step for rules. The time for a text hardly depends on how many there are."""
+    """The engine's step for rules. The time for a text hardly depends on how many there are.
 
-    def __init__(self, source: Any, settings: Settings) -> None:
-        self._name, self._labels = name_of(source), dict.fromkeys(settings.labels)
-        self.rules = list(self._read(source, settings.markets or ()))
+    Args:
+        market_key: The texts' key for their market. A column of that name is the rules' market too.
+    """
+
+    def __init__(self, source: Any, settings: Settings, market_key: str | None = None) -> None:
+        self._name, self._market_key = name_of(source), market_key or settings.market or MARKET
+        self._known_markets = {loose_name(name): name for name in settings.markets or ()}
+        self.rules = list(self._read(source))
+        added = dict.fromkeys(rule.label for rule in self.rules if rule.action == ADD)
+        self.added_types = [label for label in added if label not in settings.labels]
+        self._labels = dict.fromkeys([*settings.labels, *self.added_types])
+        for rule in self.rules:
+            if fault := self._fault(rule):
+                raise InputError(f"{self._name}, {rule.place}: {fault}.")
         self.has_markets = any(rule.market for rule in self.rules)
+        self.markets = {loose_name(rule.market) for rule in self.rules if rule.market}
         self._patterns = [rule for rule in self.rules if rule.is_pattern]
         self._pattern_finder = self._compiled() if self._patterns else None
         terms = [rule for rule in self.rules if not rule.is_pattern]
@@ -82,31 +103,74 @@ class RuleBook:
             ]
         if self._pattern_finder:
             found += [(start, end, self._patterns[n]) for start, end, n in self._pattern_finder.find_all(pair.text)]
-        return [match for match in found if match[2].market in ("", pair.market)] if self.has_markets else found
+        markets = "", loose_name(pair.market)
+        return [match for match in found if loose_name(match[2].market) in markets] if self.markets else found
 
-    def _read(self, source: Any, markets: Collection[str]) -> Iterator[Rule]:
-        for number, (place, cells) in enumerate(read_list(source, "rules", _find_columns)):
-            term, pattern, label, action, market = [as_text(cell).strip() for cell in cells]
+    def _read(self, source: Any) -> Iterator[Rule]:
+        """A row with several markets is a rule for each."""
+        for number, (place, cells) in enumerate(read_list(source, "rules", self._find_columns)):
+            term, pattern, label, action = [as_text(cell).strip() for cell in cells[:4]]
             if not (term or pattern or label or action):
                 continue
-            row = place.removeprefix(self._name).lstrip(", ")
-            rule = Rule(number, row, term or pattern, not term, label, action.lower(), market)
             if bool(term) == bool(pattern):
                 raise InputError(f"{place}: a rule has either a term or a pattern.")
-            if fault := self._fault(rule, markets):
-                raise InputError(f"{place}: {fault}.")
-            yield rule
+            if any(isinstance(cell, list | dict) for cell in cells[:2]) or _LIST.match(term or pattern):
+                raise InputError(
+                    f"{place}: has the list {term or pattern:.60}, but a term is one name and a pattern one regular "
+                    "expression. Give each name a row, and write a pattern of spaCy's tokens as a regular expression."
+                )
+            row = place.removeprefix(self._name).lstrip(", ")
+            text = term or as_text(cells[1]).strip("\r\n")  # A pattern's spaces are part of it.
+            for market in self._markets_in(cells[4]):
+                yield Rule(number, row, text, not term, label, action.lower(), market)
 
-    def _fault(self, rule: Rule, markets: Collection[str]) -> str | None:
-        if rule.action not in (FORCE, FORBID):
-            return f"the action is {rule.action!r:.60}, but must be force or forbid"
+    def _markets_in(self, cell: Any) -> list[str]:
+        cell = parse_literal(cell) if isinstance(cell, str) and _LIST.match(cell) else cell
+        if not isinstance(cell, list):
+            cell = [cell] if loose_name(as_text(cell)) in self._known_markets else re.split("[,;|]", as_text(cell))
+        return list(dict.fromkeys(filter(None, (as_text(name).strip() for name in cell)))) or [""]
+
+    def _find_columns(self, names: list[str], place: str) -> list[str | None]:
+        plain = {plain_name(name): name for name in reversed(names)}
+        found = [plain.get(column) or plain.get(f"{column}s") for column in _COLUMNS]
+        found[-1] = found[-1] or plain.get(plain_name(self._market_key))
+        for name, column in (("term' or 'pattern", found[0] or found[1]), ("label", found[2]), ("action", found[3])):
+            if column is None:
+                raise InputError(f"{place} has no column '{name}'. {_NEEDS}.")
+        unread = [name for name in names if name not in found]
+        for name in unread:
+            if plain_name(name) in (MARKET, f"{MARKET}s") or (not found[-1] and _LIKE_MARKET.match(plain_name(name))):
+                raise InputError(
+                    f"{place}: the column {name!r:.60} is not read, so its rules would hold in every market. "
+                    "Call it market or, if it is only a remark, note."
+                )
+        if unread := [name for name in unread if not _REMARK.fullmatch(plain_name(name))]:
+            logger.warning(f"{place}: the columns {unread!r:.200} are not read. {_NEEDS}.")
+        return found
+
+    def _fault(self, rule: Rule) -> str | None:
+        if rule.action not in (FORCE, FORBID, ADD):
+            return f"the action is {rule.action!r:.60}, but must be force or forbid, or add for a new type"
         if rule.label not in self._labels and (rule.label or rule.action == FORCE):
-            return f"the model has no type {rule.label!r:.60}. Its types are {list(self._labels)!r:.500}"
-        if rule.market and markets and rule.market not in markets:
-            return f"the model has no market {rule.market!r:.60}. Its markets are {list(markets)!r:.300}"
+            return (
+                f"the model has no type {rule.label!r:.60}. Its types are {list(self._labels)!r:.500}. "
+                "For a new type, give the action add"
+            )
+        if rule.action == ADD and (fault := self._fault_of_new_type(rule.label)):
+            return fault
+        if rule.market and self._known_markets and loose_name(rule.market) not in self._known_markets:
+            markets = list(self._known_markets.values())
+            return f"the model has no market {rule.market!r:.60}. Its markets are {markets!r:.300}"
         if len(rule.text) > MAX_TERM_CHARACTERS:
             return f"it is longer than the limit of {MAX_TERM_CHARACTERS:,} characters"
         return None if fold(rule.text) else "its term has only invisible characters"
+
+    def _fault_of_new_type(self, label: str) -> str | None:
+        if not is_label(label):
+            return f"it adds the type {label!r:.60}, which {NO_LABEL}"
+        first = next(other for other in self._labels if other.casefold() == label.casefold())
+        is_misspelt = first != label and label in self.added_types
+        return f"it adds the type {label!r:.60}, which differs from {first!r:.60} only in case" if is_misspelt else None
 
     def _compiled(self) -> PatternFinder:
         try:
@@ -122,17 +186,10 @@ class RuleBook:
         """Among rules for the same words. A market's own rule is only an exception to a general one."""
         forcing: dict[str, Rule] = {}
         for rule in sorted(alike, key=lambda rule: rule.action == FORBID):
-            other = forcing.setdefault(rule.market, rule) if rule.action == FORCE else forcing.get(rule.market)
-            if other and (rule.label != other.label if rule.action == FORCE else rule.label in ("", other.label)):
+            market, forbids = loose_name(rule.market), rule.action == FORBID
+            other = forcing.get(market) if forbids else forcing.setdefault(market, rule)
+            if other and (rule.label in ("", other.label) if forbids else rule.label != other.label):
                 raise InputError(
                     f"{self._name}, {rule.place}: it {rule.action}s {rule.text!r:.60} as {rule.label or 'any type'}, "
                     f"which contradicts {other.place}, where it is forced to be {other.label}."
                 )
-
-
-def _find_columns(names: list[str], place: str) -> list[str | None]:
-    found = term, pattern, label, action, _ = columns_named(_COLUMNS, names)
-    for name, column in (("term' or 'pattern", term or pattern), ("label", label), ("action", action)):
-        if column is None:
-            raise InputError(f"{place} has no column '{name}'. {_NEEDS}.")
-    return found

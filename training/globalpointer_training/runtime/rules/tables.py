@@ -41,8 +41,11 @@ def read_list(
             yield from _delimited_rows(source, find_columns)
             return
         items = _PlainRows(source, _OPTIONS).with_places()
+        found: dict[tuple[str, ...], list[str | None]] = {}  # JSON records may differ in their keys.
         for place, row in rewrite((place, dict(item) if isinstance(item, dict) else {}) for place, item in items):
-            yield place, [name and row[name] for name in find_columns(list(row), place)]
+            if (names := tuple(row)) not in found:
+                found[names] = find_columns(list(names), place)
+            yield place, [name and row[name] for name in found[names]]
     except InputError as error:  # --encoding describes the texts, which often come from another program than the list.
         advice = f"is not UTF-8 text. Save a list of {noun} as UTF-8"
         raise InputError(str(error).replace(NOT_DECODED, advice)) from None

@@ -16,6 +16,8 @@ logger = logging.getLogger(__name__)
 
 MAX_TERM_CHARACTERS = 1000
 
+_MAX_TEXTS_OF_A_PATTERN = 1000
+_SPELLINGS = ("ORTH", "TEXT", "LOWER", "NORM")  # The attributes of a token that spell it out.
 _COLUMNS = ("term", "label", "id")
 _NEEDS = "A list of terms is a table whose header has the columns term, label and optionally id"
 
@@ -46,22 +48,6 @@ def read_terms(source: Any) -> Iterator[Term]:
         logger.warning(f"{name_of(source)}: {blank:,} rows with no term were left out.")
 
 
-def _with_spacy_patterns(records: Records) -> Records:
-    left_out = []
-    for place, row in records:
-        if "pattern" in row and "term" not in row:
-            if not (texts := texts_of_pattern(row["pattern"])):
-                left_out.append(place)
-            yield from ((place, {"term": text, "label": row.get("label"), "id": row.get("id")}) for text in texts)
-        else:
-            yield place, row
-    if left_out:
-        logger.warning(
-            f"{len(left_out):,} patterns were left out, the first at {left_out[0]}. A pattern gives terms only if each "
-            f"token is spelt out under ORTH, TEXT, LOWER or NORM, and it stands for at most {MAX_TEXTS:,} texts."
-        )
-
-
 def _find_columns(names: list[str], place: str) -> list[str | None]:
     found = columns_named(_COLUMNS, names)
     if None in found[:2]:
@@ -69,17 +55,29 @@ def _find_columns(names: list[str], place: str) -> list[str | None]:
     return found
 
 
-MAX_TEXTS = 1000
+def _with_spacy_patterns(records: Records) -> Records:
+    left_out = []
+    for place, row in records:
+        if "pattern" in row and "term" not in row:
+            if not (texts := _texts_of_pattern(row["pattern"])):
+                left_out.append(place)
+            yield from ((place, {"term": text, "label": row.get("label"), "id": row.get("id")}) for text in texts)
+        else:
+            yield place, row
+    if left_out:
+        logger.warning(
+            f"{len(left_out):,} patterns were left out, the first at {left_out[0]}. A pattern gives terms only if each "
+            f"token is spelt out under ORTH, TEXT, LOWER or NORM, and it stands for at most "
+            f"{_MAX_TEXTS_OF_A_PATTERN:,} texts."
+        )
 
-_SPELLINGS = ("ORTH", "TEXT", "LOWER", "NORM")
 
-
-def texts_of_pattern(pattern: Any) -> list[str]:
+def _texts_of_pattern(pattern: Any) -> list[str]:
     """A pattern is a phrase, or a list of tokens. One that asks for more than spellings gives none."""
     if not isinstance(pattern, list):
         return [pattern] if isinstance(pattern, str) else []
     choices = [_spellings(token) for token in pattern]
-    if math.prod(map(len, choices)) > MAX_TEXTS:
+    if math.prod(map(len, choices)) > _MAX_TEXTS_OF_A_PATTERN:
         return []
     return [" ".join(filter(None, words)) for words in product(*choices) if any(words)]
 
