@@ -12,7 +12,7 @@ import pytest
 from servers import Gate, receive, serving, serving_in_a_process, wait_until
 
 from globalpointer_training.serving import server as server_module
-from globalpointer_training.serving.limits.quiet_log import LINES_A_MINUTE, Throttle
+from globalpointer_training.serving.limits.refusals import LINES_A_MINUTE, Throttle
 from processes import TESTS
 from toys import queries
 

@@ -1,4 +1,4 @@
-"""The routes."""
+"""The ASGI application: which function answers at each path."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -10,11 +10,10 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Route
 
-from .limits.keys import check_key
+from .limits.admission import check_key
 from .limits.refusals import Refusal
-from .routes import entities, info, label_studio, schemas, vectors
+from .routes import description, entities, label_studio, schemas, vectors
 from .routes.endpoint import Endpoint, Operation, refuse
-from .routes.openapi import describe_api
 from .routes.pages import docs_page, try_page
 from .service import Service
 
@@ -29,13 +28,13 @@ _OTHER_OPERATIONS = [
     Operation("/embed", vectors.embed, schemas.Vectors),
     Operation("/embed_all", vectors.embed_all, schemas.TokenVectors),
     Operation("/v1/embeddings", vectors.openai_embeddings, schemas.OpenAIVectors),
-    Operation("/info", info.info, schemas.Info),
+    Operation("/info", description.info, schemas.Info),
 ]
 
 
 def make_app(service: Service, api_key: str | None = None) -> Starlette:
     operations = (_ENTITY_OPERATIONS if service.has_head else _BARE_ENCODER_OPERATIONS) + _OTHER_OPERATIONS
-    api = describe_api(operations, service, has_key=bool(api_key))
+    api = description.describe_api(operations, service, has_key=bool(api_key))
     docs = docs_page(api)
     home = try_page() if service.has_head else docs
     keyless: dict[str, Callable[[], Response]] = {

@@ -20,7 +20,7 @@ from ..runtime.loading import load_predictor
 from ..runtime.model_files import is_trained, model_folder
 from ..runtime.options import CatalogueOptions, RunOptions
 from ..runtime.rules.catalogue import load_catalogue
-from .limits.quiet_log import quiet_log
+from .limits.refusals import throttled_log
 from .options import API_KEY_VARIABLE, Limits
 from .rule_watcher import RuleWatcher
 from .versions import digest, model_version
@@ -61,7 +61,7 @@ def serve(
     _allow_open_files(limits.max_connections + _SPARE_FILES)
     sys.setswitchinterval(0.0005)  # The event loop waits this long for a busy thread, at every read and write.
     # uvicorn raises the signal again once it has stopped, but a server that is told to stop has not failed.
-    with listen(host, port) as listener, quiet_log(), suppress(KeyboardInterrupt):
+    with listen(host, port) as listener, throttled_log(), suppress(KeyboardInterrupt):
         address = f"[{host}]" if ":" in host else host
         logger.info(f"Serving {model} on http://{address}:{listener.getsockname()[1]}")
         server.run([listener])

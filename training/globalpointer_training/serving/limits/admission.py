@@ -1,11 +1,13 @@
-"""Room for the requests that are under way: for their number, and for their bodies and what is found in them."""
+"""Which requests are let in: those with the key, while there is room for their number and for their bytes."""
 
+import base64
+import hmac
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import Lock
 
 from ..options import Limits
-from .refusals import over_limit
+from .refusals import Refusal, over_limit
 
 SHORT_BODY = 2000  # In bytes. A request that is no longer costs the model about one window at most.
 
@@ -59,3 +61,20 @@ class Reservation:
                 raise over_limit(429, f"The requests under way would hold more than {limit:,} bytes.", "max_held_bytes")
             self.bytes += size
             admission.held_bytes += size
+
+
+def check_key(authorization: str, api_key: str) -> None:
+    """A key with accents comes in UTF-8 from curl and browsers, and in Latin-1 from Python's clients."""
+    if not (given := _key_in(authorization)):
+        raise Refusal(401, "This needs the API key, as a bearer token or as the password of basic auth.")
+    spellings = (given, given.decode("latin-1").encode())
+    if not any(hmac.compare_digest(spelling, api_key.encode()) for spelling in spellings):
+        raise Refusal(401, "The API key is wrong.")
+
+
+def _key_in(authorization: str) -> bytes:
+    scheme, _, credentials = authorization.partition(" ")
+    if scheme.lower() == "basic":  # The only kind that Label Studio sends.
+        with suppress(ValueError):
+            return base64.b64decode(credentials).partition(b":")[2]
+    return credentials.encode("latin-1")

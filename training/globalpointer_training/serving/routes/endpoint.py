@@ -12,9 +12,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from ..limits.admission import check_key
 from ..limits.connections import ANSWERING
 from ..limits.costs import check_answer
-from ..limits.keys import check_key
 from ..limits.refusals import Refusal, as_refusal, over_limit
 from ..service import Service
 from .bodies import Body

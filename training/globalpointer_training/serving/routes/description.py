@@ -1,15 +1,24 @@
-"""The OpenAPI description of this server: its routes, its own defaults and its limits."""
+"""What the server says of itself, in /info and as OpenAPI: its model, routes, defaults and limits.
 
+Where Text Embeddings Inference has a name for something, it has that name here.
+"""
+
+from collections.abc import Iterable, Mapping
+from importlib.metadata import version
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from modeling_globalpointer.answers.pipeline_options import PipelineOptions
+
 from ..options import Limits
 from ..service import Service
 from .endpoint import Operation
-from .info import VERSION, defaults_of
 from .label_config import example_config
+from .offsets import CODE_POINTS
 from .schemas import Error, Status
+
+VERSION = version("globalpointer-transformers")
 
 _KEYS = {"bearer": {"type": "http", "scheme": "bearer"}, "basic": {"type": "http", "scheme": "basic"}}
 _WITH_KEY = (
@@ -27,6 +36,48 @@ _ERRORS = {
     "429": "The server is full. Try again in a second.",
     "503": "The server is stopping.",
 }
+
+
+async def info(service: Service) -> Any:
+    """The model, its entity types, and the server's defaults and limits."""
+    limits, settings = service.limits, service.predictor.settings
+    return {
+        "model_id": service.name,
+        "served_model_name": service.name,
+        "model_version": service.version,
+        "model_dtype": "float32",  # That of the vectors, whatever the weights are.
+        "model_type": {"embedding": {"pooling": "mean"}},
+        "labels": settings.labels if service.has_head else [],
+        "relations": settings.relation_labels,
+        "context": service.predictor.context_key,
+        "market": service.predictor.market_key,
+        "markets": service.predictor.settings.markets,
+        "rules": service.watcher and service.watcher.status(),
+        "defaults": _default_parameters(service) if service.has_head else {},
+        **{name: getattr(limits, name) for name in Limits.declared()},
+        "max_concurrent_requests": limits.max_queue,
+        "max_client_batch_size": limits.max_texts,
+        "max_input_length": service.plan.cutter.length,
+        "max_batch_tokens": service.plan.max_tokens,
+        "max_batch_requests": service.plan.batch_size,
+        "auto_truncate": False,
+        "tokenization_workers": 1,
+        "version": VERSION,
+    }
+
+
+def _default_parameters(service: Service) -> dict[str, Any]:
+    """The parameters that a request gets if it gives none, whether a flag or the model sets them."""
+    predictor, plan = service.predictor, service.predictor.plan()
+    defaults: dict[str, Any] = {"shape": "entities", "details": False, "offsets": CODE_POINTS}
+    for name in PipelineOptions.declared():
+        values = (getattr(source, name, None) for source in (plan, predictor.defaults, predictor.settings))
+        if (value := next((value for value in values if value is not None), None)) is not None:
+            is_list = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+            defaults[name] = list(value) if is_list else value
+    thresholds = predictor.settings.thresholds(predictor.defaults.threshold)
+    [first, *others] = set(thresholds.values())
+    return defaults | {"threshold": thresholds if others else first, "stride": predictor.settings.window_overlap}
 
 
 def describe_api(operations: list[Operation], service: Service, has_key: bool) -> dict[str, Any]:
@@ -90,7 +141,7 @@ def _examples(service: Service, has_key: bool) -> dict[str, list[Any]]:
 
 def _add_defaults(parameters: dict[str, Any], service: Service, has_key: bool) -> None:
     """Anyone may read the description, so a server with a key keeps what may name its types for /info."""
-    for name, value in defaults_of(service).items():
+    for name, value in _default_parameters(service).items():
         is_plain = isinstance(value, int | float) or name == "offsets" or "enum" in parameters[name]
         if has_key and not is_plain:
             parameters[name]["description"] += "; /info has this server's default"
