@@ -51,8 +51,8 @@ def test_an_update_learns_a_new_type_keeps_one_that_it_lacks_and_says_so(trained
     assert (code, out) == (0, "New types: CITY.\n48 of 48 training texts now come out as labelled; 0 did before.\n")
     assert evaluate(tmp_path / "new", dev_file)["f1"] > 0.98
     card = (tmp_path / "new/README.md").read_text()
-    assert "| train.jsonl | 240 | 720 |" in card
-    assert "| 2 | updated | shop | month.jsonl | 48 | 144 |" in card
+    assert "| 1 | 240 | 720 |" in card
+    assert "| 2 | updated | shop | 1 | 48 | 144 |" in card
 
 
 def test_a_correction_overrules_the_old_data_and_old_stands_beside_new(trained, train_file, tmp_path):

@@ -1,6 +1,8 @@
 """Exact-match scores for the stock `Trainer`."""
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
 from typing import Any
 
 import datasets
@@ -11,6 +13,7 @@ from transformers.utils import logging
 
 from modeling_globalpointer.answers.relations import Relation, links_of, relate
 from modeling_globalpointer.answers.selection import select
+from modeling_globalpointer.text.settings import Settings
 from modeling_globalpointer.text.spans import PADDING, Scored, Span, sigmoid
 
 from ..analysis.scores import RATES, Tally
@@ -47,14 +50,20 @@ class SpanMetrics:
 
     def __init__(self, config: PreTrainedConfig) -> None:
         self.config = config
+        self._measured: list[tuple[list[float], dict[str, Any]]] = []
 
     def __call__(self, evaluation: EvalPrediction) -> dict[str, float]:
         scores = self.scores(evaluation)
+        self._measured.append(([scores[rate] for rate in RATES], _deciding_settings(self.config)))
         overall = {name: scores[name] for rate in RATES for name in (rate, f"macro_{rate}")}
         if relations := scores.get("relations"):
             overall |= {f"relation_{rate}": relations[rate] for rate in RATES}
             overall["joint_f1"] = (scores["f1"] + relations["f1"]) / 2
         return overall | {f"{rate}_{label}": row[rate] for label, row in scores["per_type"].items() for rate in RATES}
+
+    def holds_for(self, config: PreTrainedConfig, rates: Sequence[float]) -> bool:
+        """Whether it measured this precision, recall and F1 with the settings that the config has now."""
+        return (list(rates), _deciding_settings(config)) in self._measured
 
     def scores(self, evaluation: EvalPrediction) -> dict[str, Any]:
         """The same scores with their counts, nested as `evaluate` returns them."""
@@ -88,3 +97,8 @@ class SpanMetrics:
     def _spans(self, rows: np.ndarray) -> list[Span]:
         names, used = self.config.id2label, rows[rows[:, 0] != PADDING].tolist()
         return [Span(start, end, names.get(kind, UNKNOWN_TYPE)) for kind, start, end in used]
+
+
+def _deciding_settings(config: PreTrainedConfig) -> dict[str, Any]:
+    names = {field.name for field in fields(Settings)} - {"calibration", "format_version"}
+    return copy.deepcopy({name: getattr(config, name) for name in names})

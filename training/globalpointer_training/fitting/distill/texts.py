@@ -19,29 +19,43 @@ logger = logging.getLogger(__name__)
 
 HELD_OUT_ONE_IN, MAX_HELD_OUT = 20, 1000
 ENOUGH_TEXTS, ENOUGH_CHARACTERS, MOST_MADE_PER_TEXT = 36_000, 3_000_000, 30
-_CHECKED_TEXTS = 10_000
+_CHECKED_TEXTS = 10_000  # So many are held in memory, to be checked and to make others from.
+_SWAPPED_ENTITIES, _SCRAMBLED_WORDS = 0.6, 0.25
 
 
 class StudentTexts:
-    """Iterating gives the user's documents. Only the types that their source has entities of count as labelled."""
+    """Iterating gives the user's documents. Only the types that their source has entities of count as labelled.
+
+    Args:
+        holds_out: Whether to set some texts aside as `held_out`, to measure the student's agreement on.
+        made_up: How many texts to make up. By default, as many as are lacking.
+    """
 
     def __init__(self, spool: Spool, teacher: Predictor, holds_out: bool, made_up: int | None) -> None:
         self.spool, self._teacher, self._labels = spool, teacher, set(teacher.settings.labels)
         self._held_out: dict[str, Document] = {}
-        unknown, self._characters, self._count = Counter[str](), 0, 0
+        unknown, characters, count = Counter[str](), 0, 0
         for document in spool:
             text = document["text"]
-            self._characters += len(text)
+            characters += len(text)
             unknown.update(e["label"] for e in document["entities"] if e["label"] not in self._labels)
             if holds_out and len(self._held_out) < MAX_HELD_OUT and zlib.crc32(text.encode()) % HELD_OUT_ONE_IN == 0:
                 self._held_out[text] = document
-            self._count += text not in self._held_out
+            count += text not in self._held_out
         self.held_out = list(self._held_out.values())
         if unknown:
             logger.warning(f"Entities of types that the teacher lacks were left out: {dict(unknown)!r:.300}.")
         if not any(document["text"].strip() for document in self) or (holds_out and not self.held_out):
             raise InputError("There are too few different texts to train on some and hold others out. Give --eval.")
-        self.made_up = self._lacking() if made_up is None else made_up
+        self.made_up = _texts_lacking(spool.count, characters) if made_up is None else made_up
+
+        first = list(self._first())
+        self.unchecked = count - len(first)
+        self._taught, answers = zip(*taught_with_answers(teacher, first), strict=True)
+        self._answered = [
+            document if document["entities"] else with_predictions(document, spans) | {"labelled_by": "model"}
+            for document, spans in zip(first, answers, strict=True)
+        ]
 
     def __iter__(self) -> Iterator[Document]:
         for source, _, document in self.spool.with_sources():
@@ -53,13 +67,6 @@ class StudentTexts:
 
     def with_answers(self) -> Iterator[tuple[str, Document]]:
         """The first documents, with the teacher's entities where they have no labels."""
-        first = list(self._first())
-        self.unchecked = self._count - len(first)
-        self._taught, answers = zip(*taught_with_answers(self._teacher, first), strict=True)
-        self._answered = [
-            document if document["entities"] else with_predictions(document, spans) | {"labelled_by": "model"}
-            for document, spans in zip(first, answers, strict=True)
-        ]
         return ((f"text {number}", document) for number, document in enumerate(self._answered, 1))
 
     def with_targets(self, seed: int) -> Iterator[Document]:
@@ -79,10 +86,10 @@ class StudentTexts:
                 yield document
             characters += len(document["text"])
 
-    def _lacking(self) -> int:
-        count = self.spool.count
-        enough = min(ENOUGH_TEXTS, count * ENOUGH_CHARACTERS // self._characters, count * (1 + MOST_MADE_PER_TEXT))
-        return max(0, enough - count)
+
+def _texts_lacking(count: int, characters: int) -> int:
+    enough = min(ENOUGH_TEXTS, count * ENOUGH_CHARACTERS // characters, count * (1 + MOST_MADE_PER_TEXT))
+    return max(0, enough - count)
 
 
 class Augmenter:
@@ -101,10 +108,10 @@ class Augmenter:
         makers = [self._swapped, self._swapped, self._swapped, self._spliced, self._scrambled]
         return self._documents[index] | {"text": makers[number % len(makers)](index).strip(), "entities": []}
 
-    def _swapped(self, index: int, share: float = 0.6) -> str:
-        """The text, in which each entity is replaced with this chance by another of its type."""
+    def _swapped(self, index: int) -> str:
+        """The text, with some entities replaced by others of their types."""
         return "".join(
-            self._random.choice(self._mentions[label]) if label and self._random.random() < share else text
+            self._random.choice(self._mentions[label]) if label and self._random.random() < _SWAPPED_ENTITIES else text
             for text, label in self._pieces[index]
         )
 
@@ -113,10 +120,11 @@ class Augmenter:
         first, second = self._words(index), self._words()
         return "".join(first[: self._random.randint(1, len(first))] + second[self._random.randrange(len(second)) :])
 
-    def _scrambled(self, index: int, share: float = 0.25) -> str:
-        """The text, in which each word is replaced with this chance by any other."""
+    def _scrambled(self, index: int) -> str:
+        """The text, with some words replaced by any others."""
         return "".join(
-            self._random.choice(self._words()) if self._random.random() < share else w for w in self._words(index)
+            self._random.choice(self._words()) if self._random.random() < _SCRAMBLED_WORDS else word
+            for word in self._words(index)
         )
 
     def _words(self, index: int | None = None) -> list[str]:
