@@ -4,7 +4,7 @@ GLOBALPOINTER_DATA=path/to/corpora python benchmarks/answers.py [NAME ...] [--sp
 
 cover       F1 and wholly right texts with a flat selection and with a cover, and how often an alternative is right.
 confidence  The calibration's errors, the texts that can be accepted unread, and whether drift is told.
-quantities  The share of oa-mine's sizes and volumes that get a value. It writes a sample of 200 to be judged.
+quantities  How many of oa-mine's volumes and masses get a value. It writes them all, to be judged.
 
 Models are tuned on dev. Finished runs are skipped.
 """
@@ -12,6 +12,7 @@ Models are tuned on dev. Finished runs are skipped.
 import json
 import logging
 import random
+import re
 import shutil
 from collections import Counter, defaultdict
 from functools import cache
@@ -25,11 +26,9 @@ from globalpointer_training.analysis.reliability import calibration_error
 from globalpointer_training.core.document import gold_spans
 from globalpointer_training.runtime.quantities.reading import Quantities
 from harness import ENGLISH, MPNET, MULTILINGUAL, argument_parser, cached, corpus, documents_of, table, train_once
-from modeling_globalpointer.answers.answer import Answer
-from modeling_globalpointer.text.pairs import Pair
 from modeling_globalpointer.text.spans import Span
 
-MOVIE_DEV, READINGS, OTHER_TEXTS, SAMPLE = 1000, 5, 300, 200
+MOVIE_DEV, READINGS, OTHER_TEXTS = 1000, 5, 300
 TRAINING = {
     "queryner": {"encoder": ENGLISH},
     "queryner-base": {"encoder": MPNET},
@@ -39,6 +38,8 @@ TRAINING = {
 OVERLAPS = {"queryner": "cover", "mit-movie": "flat", "jd-titles": "flat"}  # As `train` chooses them.
 OTHER_DOMAINS = {"queryner": "mit-movie", "mit-movie": "queryner", "jd-titles": "cluener"}
 ATTRIBUTES = ("Volume", "Net content", "Size")
+# It is loose, and owes nothing to the reader, so that what the reader cannot read is counted too.
+VOLUME_OR_MASS = re.compile(r"(?i)oz|ounce|\bfl\b|lb|pound|gal|quart|pint|lit[er]|gram|\d\W*(?:[mk]?g|m?l|qt|gm|gr)\b")
 
 
 def corpus_of(name: str) -> str:
@@ -129,20 +130,24 @@ def confidence(name: str, output: Path, split: str) -> list[Any]:
 
 
 def quantities(output: Path, split: str) -> list[Any]:
-    """On the labelled values, each in its place in its title. Its training set stands in for a dev set."""
-    step, counts, read = Quantities(dict.fromkeys(ATTRIBUTES), "en-US"), defaultdict(Counter), []
+    """On the labelled values, each in its place in its title. Its training set stands in for a dev set.
+
+    "Net content" has volumes, masses and counts, so a value counts as read if either dimension gives it a quantity.
+    """
+    counts, read = defaultdict(Counter), []
+    readers = {base: Quantities(dict.fromkeys(ATTRIBUTES, base), "en-US") for base in (None, "l", "kg")}
     for document in documents_of(corpus(f"oa-mine/{'test' if split == 'test' else 'train'}.jsonl")):
-        step(Pair(text := document["text"]), answer := Answer(dict.fromkeys(gold_spans(document), 1.0)))
-        for span in (span for span in answer if span.label in ATTRIBUTES):
-            quantity = answer.entity_keys[span].get("quantity")
-            counts[span.label][bool(quantity)] += 1
-            read.append({"title": text, "value": text[span.start : span.end], "type": span.label, "quantity": quantity})
-    given = [item for item in read if item["quantity"]]
-    sample = random.Random(0).sample(given, min(SAMPLE, len(given)))
-    for name, items in (("sample", sample), ("unread", [item for item in read if not item["quantity"]])):
-        (output / f"quantities-{name}.jsonl").write_text("".join(json.dumps(item) + "\n" for item in items))
-    rows = [[name, own.total(), own[True], percent(own[True] / own.total())] for name, own in counts.items()]
-    return [["attribute", "values", "with a quantity", "share"], *rows]
+        for span in (span for span in sorted(gold_spans(document)) if span.label in ATTRIBUTES):
+            text, value = document["text"], document["text"][span.start : span.end]
+            results = {base: reader.read(text, *span) for base, reader in readers.items()}
+            given = {base: result.as_dict() for base, result in results.items() if not isinstance(result, str)}
+            has_value = bool(given.keys() & ({"l"} if span.label == "Volume" else {"l", "kg"}))
+            has_unit = bool(VOLUME_OR_MASS.search(value))
+            counts[span.label].update(all=1, amounts=+has_unit, typed=+has_value, untyped=+(None in given))
+            read += [{"title": text, "value": value, "type": span.label, "quantities": given}] * (has_unit or has_value)
+    (output / f"quantities.{split}.jsonl").write_text("".join(json.dumps(item) + "\n" for item in read))
+    header = ["attribute", "values", "volumes and masses", "read with a dimension", "read without"]
+    return [header, *([name, *own.values()] for name, own in counts.items())]
 
 
 HEADERS = {

@@ -22,6 +22,7 @@ from ..runtime.options import RunOptions
 _ENTITY = {"start": pa.int64(), "end": pa.int64(), "label": pa.string(), "score": pa.float64(), "text": pa.string()}
 _RELATION = {"head": pa.int64(), "tail": pa.int64(), "label": pa.string(), "score": pa.float64()}
 _AMOUNT = {"value": pa.float64(), "unit": pa.string()}
+_QUANTITY = _AMOUNT | {"kind": pa.string(), "operator": pa.string(), "parts": pa.list_(pa.struct(_AMOUNT))}
 ENTITIES, RELATIONS = pa.list_(pa.struct(_ENTITY)), pa.list_(pa.struct(_RELATION))
 
 
@@ -45,7 +46,7 @@ def result_fields(
     if steps.rules is not None:
         entity["rule"] = pa.string()
     if steps.quantities:
-        entity["quantity"] = pa.struct(_AMOUNT | {"kind": pa.string(), "parts": pa.list_(pa.struct(_AMOUNT))})
+        entity["quantity"] = pa.struct(_QUANTITY)
     if settings.calibration:
         entity["probability"] = pa.float64()
     kinds = {"entities": pa.list_(pa.struct(entity))}

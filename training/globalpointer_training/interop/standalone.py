@@ -14,7 +14,7 @@ _ENTRY_POINT = Path(__file__).with_name("standalone_main.py")
 # The entry point imports these only for a PyTorch model.
 _NEVER_RUN = (_PACKAGE / "runtime/pipelines.py", MODEL_CODE / "torch_backend.py", MODEL_CODE / "__init__.py")
 _ROOTS = {package.name: package.parent for package in (_PACKAGE, MODEL_CODE)}
-_ASSETS = (".css", ".html", ".js")
+_ASSETS = (".css", ".csv", ".html", ".js")
 
 # The code in an export is never updated, so it keeps to the releases that it was checked on.
 _PINNED = ("onnxruntime", "tokenizers")
@@ -39,7 +39,7 @@ def add_standalone_code(folder: Path) -> None:
 
 
 def _carried_files() -> Iterator[tuple[Path, bytes]]:
-    """The modules that the entry point imports, and the files of the pages that lie beside those."""
+    """The modules that the entry point imports, and the pages and tables that lie beside those."""
     carried: set[Path] = set()
     waiting = list(_imported_by(_ENTRY_POINT, package=""))
     while waiting:

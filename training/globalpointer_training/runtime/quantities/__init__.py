@@ -14,7 +14,7 @@ def type_and_base(name: str) -> tuple[str, str | None]:
 
 def describe_unread(notes: Counter[str]) -> str:
     causes = {
-        UNREADABLE: "hold no volume, mass or length that is certain",
+        UNREADABLE: "hold no volume, mass or length that is certain (8 oz or 5g needs a dimension, as in SIZE:l)",
         NEEDS_LOCALE: "have a number like 1.250, which needs --locale or a market that is a locale",
     }
     counts = ", and ".join(f"{notes[note]:,} {cause}" for note, cause in causes.items() if notes[note])

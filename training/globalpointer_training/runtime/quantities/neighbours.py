@@ -1,0 +1,92 @@
+"""Whether an entity is only a piece of what its text says, such as the end of a range or the top of a rate.
+
+What touches it must be known to be harmless. What stands a space away may be any word of a title, so there only the
+grammar's own tokens count. The patterns are the grammar's, and read away from the entity on both of its sides.
+"""
+
+import re
+from collections.abc import Iterable
+
+import regex
+
+from ...formats.words import UNSPACED
+from .grammar import Quantity, Tokens, restated, sizes, without_gaps
+from .notations import GAP, HARMLESS, NUMBER, UNIT, Notation
+from .tokens import Token, kinds_of
+
+_UNSPACED = regex.compile(rf"[{UNSPACED}\p{{Hangul}}]")
+_SPELT_ON = regex.compile(
+    r"[\p{Katakana}ー]{2}|\p{Thai}{2}"
+)  # Their letters are sounds, so キロ goes on to キロワット.
+_MEASURE_BEFORE, _MEASURE_AFTER = re.compile(r"[ /-]*(u[ -]?n)"), re.compile(r"[ /-]*(n[ -]?u)")
+_LEAST_WITH_A_REST = 0.3  # Feet and metres have one: "6 ft 2", "1 m 80".
+
+
+def is_whole(
+    before: Tokens, own: Tokens, after: Tokens, quantity: Quantity, notation: Notation, dimension: str | None
+) -> bool:
+    before = before[::-1]
+    if _is_touched(before, own[0]) or _is_touched(after, own[-1]):
+        return False
+    # A type with a dimension may well be meant for the 330 ml of "6 x 330 ml".
+    is_factor = re.match(" ?x ?(u ?)?n", kinds_of(before)) or re.match(" ?x ?n", kinds_of(after))
+    if is_factor and (quantity.kind or not dimension):
+        return False
+    own = without_gaps(own)
+    return not (_starts_earlier(before, own, notation) or _goes_on(own, after, notation))
+
+
+def _is_touched(side: Tokens, edge: Token) -> bool:
+    if not side or side[0].kind in " ,-/xw" or side[0].key == '"' or edge.kind in " ,":
+        return False
+    if not _UNSPACED.match(side[0].key):
+        return True
+    return side[0].start > edge.start and bool(_SPELT_ON.match(edge.key[-1] + side[0].key))
+
+
+def _starts_earlier(before: Tokens, own: Tokens, notation: Notation) -> bool:
+    kinds, number = kinds_of(before), next(token.number for token in own if token.kind == NUMBER)
+    word = _nearest(before)
+    if word in notation.before:
+        return True
+    if match := _MEASURE_BEFORE.match(kinds):
+        measure = without_gaps(before[slice(*match.span(1))][::-1])
+        if restated(measure, own):
+            return False
+        if any(sizes([*measure, *own[:2]])):
+            return True
+    if (word in notation.before_round or word == "/") and number in (1, 10, 100, 1000):
+        return True
+    if re.match(" - n", kinds):  # Titles also part their words so, as in "SPF 30 - 4 fl oz".
+        return not before[3].number >= number
+    # The rest of a range, of a rate, or of a number such as 1:5.
+    return bool(re.match(r" ?[-t&/] ?(u[ -]?)?n|/|[,u]n| ?/ ?\? ?n", kinds))
+
+
+def _goes_on(own: Tokens, after: Tokens, notation: Notation) -> bool:
+    kinds, last = kinds_of(after), own[-1]
+    if _nearest(after) in notation.after:
+        return True
+    if match := _MEASURE_AFTER.match(kinds):
+        measure = without_gaps(after[slice(*match.span(1))])
+        if restated(own, measure):
+            return False
+        if any(sizes([*own[-2:], *measure])):
+            return True
+    if re.match(" ?/(?! ?w)| ?[t&] ?n|-n(?! ?w)| ?- ?n(?![ -]?[w?])", kinds):  # The rest of a rate or of a range.
+        return True
+    if last.kind != UNIT:
+        return False
+    if re.match("[ ,x-]?u", kinds) and after[kinds.index(UNIT)].key not in ("in", '"'):  # As in "ft-lb".
+        return True
+    if last.key == "in" and (re.match("[ -]n", kinds) or _nearest(after) == "one"):
+        return True
+    if re.match(" ?,?r", kinds):  # As in "5 gallon (US)".
+        return any(unit.base == "l" and not unit.is_metric for unit in last.units)
+    has_a_rest = any(unit.base == "m" and unit.size > _LEAST_WITH_A_REST for unit in last.units)
+    return has_a_rest and bool(re.match(r" n(?! ?[wux]|[-?])", kinds))
+
+
+def _nearest(side: Iterable[Token]) -> str:
+    """The first word that may matter, as "up to" does in "up to approx. 5 kg"."""
+    return next((token.key for token in side if token.kind not in (GAP, HARMLESS) and token.key not in "(:-"), "")
