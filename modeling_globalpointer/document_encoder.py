@@ -10,7 +10,6 @@ import numpy as np
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
 from .answers.relations import Relation, place_relations, relations_of
-from .text.batches import token_types
 from .text.pairs import Pair, pairs_of
 from .text.spans import PADDING, Span, spans_of
 from .text.tokens import NO_EDGE
@@ -63,7 +62,8 @@ class DocumentEncoder:
         texts = documents["text"]
         parts = (documents.get(name) or [None] * len(texts) for name in ("entities", "annotated_labels", "relations"))
         unlearned = 0
-        for (text, context, _), entities, scope, listed in zip(self._pairs(documents), *parts, strict=True):
+        by_text = self._cutter.cut(list(self._pairs(documents))).by_text()
+        for text, windows, entities, scope, listed in zip(texts, by_text, *parts, strict=True):
             gold = spans_of(text, entities or [])
             soft = {
                 spans_of(text, [e])[0]: e[self.soft_key] for e in entities or [] if e.get(self.soft_key) is not None
@@ -73,7 +73,7 @@ class DocumentEncoder:
             learned: set[Relation] = set()
             unknown += [entity.label for entity in gold if entity.label not in self.config.label2id]
             earlier: deque[list[int]] = deque(maxlen=self.config.memory_layers)
-            for window, placements in place_entities(self._cutter(text, context), gold, self.config.max_span_length):
+            for window, placements in place_entities(windows, gold, self.config.max_span_length):
                 features = self._features(window, placements, soft)
                 if self.config.relation_types:
                     placed = {r: at for r, at in place_relations(window, relations) if r.label in self._relation_ids}
@@ -126,7 +126,7 @@ class DocumentEncoder:
             "labels": np.array(labels, dtype=np.int64).reshape(-1, 3),
         }
         if self.config.context:
-            features["token_type_ids"] = np.array(token_types(window), dtype=np.int32)
+            features["token_type_ids"] = np.array(window.token_type_ids, dtype=np.int32)
             from_end = np.arange(len(window.input_ids))[::-1]
             features["context_mask"] = (from_end < len(window.context.input_ids)).astype(np.int32)
         return features

@@ -1,15 +1,26 @@
 """The `Predictor` as a Transformers pipeline."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from transformers import Pipeline
 
+from .answers.answer import Answer
 from .answers.pipeline_options import PipelineOptions
 from .answers.predictor import Predictor
-from .answers.shapes import Entity, Form
-from .text.spans import Scored
+from .answers.shapes import SHAPES, Entity, Form
+from .text.options import InputError, option
+from .text.pairs import Pair
+from .text.words import join_words
 from .torch_backend import TorchBackend
+
+
+@dataclass(frozen=True, kw_only=True)
+class WordOptions(PipelineOptions):
+    shape: str | None = option(None, "also an IOB2 tag for each word that was given", choices=(*SHAPES, "tags"))
+    is_split_into_words: bool | None = option(None, "each text is a list of words, which no entity cuts")
 
 
 class GlobalPointerPipeline(Pipeline):
@@ -18,6 +29,7 @@ class GlobalPointerPipeline(Pipeline):
     A text gives a list of entities, and a list of texts gives a list of those. Any other iterable gives an iterator,
     which has a length if the input has one. In place of a text, a dict may hold `text` and the model's context.
     With `details=True`, a text gives a dict of its `entities` and any `confidence` and `alternatives`.
+    With `is_split_into_words=True`, a text is a list of words, and `shape="tags"` gives an IOB2 tag for each.
     """
 
     _load_tokenizer = True
@@ -28,7 +40,7 @@ class GlobalPointerPipeline(Pipeline):
         super().__init__(*args, **kwargs)
         if self.tokenizer is None:
             raise ValueError("The pipeline needs the model's tokenizer.")
-        self.options = PipelineOptions.parse({name: kwargs.get(name) for name in PipelineOptions.declared()})
+        self.options = WordOptions.parse({name: kwargs.get(name) for name in WordOptions.declared()})
         self.predictor = Predictor(TorchBackend(self.model), self.tokenizer, self.model.config, self.options)
 
     def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
@@ -37,13 +49,21 @@ class GlobalPointerPipeline(Pipeline):
         self.tokenizer.save_pretrained(save_directory, **kwargs)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-        PipelineOptions.parse(options)
+        WordOptions.parse(options)
         return {}, {}, {}
 
     def __call__(self, inputs: Any, batch_size: int | None = None, num_workers: Any = None, **kwargs: Any) -> Any:
-        plan, form = PipelineOptions.parse(kwargs | {"batch_size": batch_size}).plan(self.predictor, self.options)
-        results = (self.postprocess(outputs, *form) for outputs in self.predictor(self.preprocess(inputs), plan))
-        if _is_one(inputs):
+        options = WordOptions.parse(kwargs | {"batch_size": batch_size})
+        plan, form = options.plan(self.predictor, self.options)
+        as_words = options.given().get("is_split_into_words", self.options.is_split_into_words)
+        if form.shape == "tags" and not as_words:
+            raise InputError(
+                'shape="tags" gives a tag for each word. Give lists of words, and is_split_into_words=True.'
+            )
+        is_one = _is_one_list(inputs) if as_words else _is_one(inputs)
+        items = [inputs] if is_one else self.preprocess(inputs)
+        results = map(form.of, self.predictor(map(self._from_words, items) if as_words else items, plan))
+        if is_one:
             return next(results)
         if isinstance(inputs, list | tuple):
             return list(results)
@@ -60,15 +80,31 @@ class GlobalPointerPipeline(Pipeline):
             return map(inputs.__getitem__, range(len(inputs)))
         raise TypeError(f"The pipeline takes a text or texts, not {inputs!r:.60}.")
 
-    def _forward(self, texts: Iterable[str]) -> tuple[str, Scored]:
+    def _from_words(self, item: Any) -> Pair:
+        """A list of words, or a dict that has one under "text" beside a context or a market."""
+        is_document = isinstance(item, Mapping)
+        words = item.get("text") if is_document else item
+        if isinstance(words, str) or not isinstance(words, Iterable) or not all(isinstance(w, str) for w in words):
+            raise TypeError(f"With is_split_into_words, a text is a list of strings, not {words!r:.60}.")
+        text, _, _, bounds = join_words(list(words))
+        return self.predictor.pair({**item, "text": text} if is_document else text)._replace(words=bounds)
+
+    def _forward(self, texts: Iterable[str]) -> Answer:
         return next(self.predictor(texts))
 
-    def postprocess(self, outputs: tuple[str, Scored], shape: str = "entities", details: bool = False) -> Any:
-        return Form(shape, details).of(*outputs)
+    def postprocess(self, answer: Answer, shape: str = "entities", details: bool = False) -> Any:
+        return Form(shape, details).of(answer)
 
 
 def _is_one(inputs: Any) -> bool:
     return isinstance(inputs.get("text") if isinstance(inputs, Mapping) else inputs, str)
+
+
+def _is_one_list(inputs: Any) -> bool:
+    """Of words. A plain text counts too, so that it is refused."""
+    if isinstance(inputs, Mapping | str):
+        return True
+    return isinstance(inputs, list | tuple | np.ndarray) and len(inputs) > 0 and isinstance(inputs[0], str)
 
 
 class _SizedIterator(Iterator[list[Entity]]):

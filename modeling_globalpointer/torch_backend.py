@@ -5,6 +5,7 @@ So it calls only the public `forward` and `base_model`.
 """
 
 from collections.abc import Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -20,7 +21,7 @@ from .text.spans import PADDING
 
 
 class TorchBackend:
-    map: Any = map
+    workers = 1
 
     def __init__(self, model: PreTrainedModel, autocast: torch.dtype | None = None) -> None:
         self.model, self.autocast = model, autocast
@@ -48,13 +49,21 @@ class TorchBackend:
         inputs = {name: getattr(batch, name) for name in ("input_ids", "attention_mask", "token_type_ids")}
         return self._run(self.model.base_model, inputs).last_hidden_state.float().cpu().numpy()
 
+    def pool(self) -> Executor:
+        """Autocast holds for one thread, so the caller's is handed on."""
+        device = self.model.device.type
+        is_on = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+        return ThreadPoolExecutor(
+            1, initializer=torch.autocast(device, torch.get_autocast_dtype(device)).__enter__ if is_on else None
+        )
+
     def _run(self, module: torch.nn.Module, arrays: dict[str, np.ndarray], **options: Any) -> Any:
         if self.model.training:  # As it is after `Trainer.train()`.
             self.model.eval()
         device = self.model.device
         inputs = {name: torch.from_numpy(array).to(device) for name, array in arrays.items() if array is not None}
-        if not has_token_types(self.model.config):
-            inputs.pop("token_type_ids", None)
+        if "token_type_ids" in inputs and not has_token_types(self.model.config):
+            del inputs["token_type_ids"]
         with torch.inference_mode(), attention_for_any_shape(), self._autocast():
             return module(**inputs, **options, return_dict=True)
 

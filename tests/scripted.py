@@ -4,13 +4,14 @@ from globalpointer_training.runtime.loading import load_predictor
 from globalpointer_training.runtime.options import RunOptions
 from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.answers.shapes import in_shape
+from modeling_globalpointer.answers.steps import Selection
 from modeling_globalpointer.text.settings import Settings
 from modeling_globalpointer.text.spans import Span
 from toys import LABELS, make_tokenizer
 
 
 class NoNetwork:
-    batch_size, batch_tokens, call_tokens, map = 64, 99, 99, map
+    batch_size, batch_tokens, call_tokens, workers = 64, 99, 99, 1
 
 
 def engine(settings=None, **options):
@@ -25,8 +26,9 @@ def answer(predictor, document, scores):
     spans = {Span(at := pair.text.index(part), at + len(part), label): s for (part, label), s in scores.items()}
     plan = predictor.plan()
     floors = plan.floors()
-    return predictor.merge(pair, [{span: s for span, s in spans.items() if s > floors[span.label]}], plan)
+    found = {span: score for span, score in spans.items() if score > floors[span.label]}
+    return Selection.among([pair], [found], plan).answers().one_by_one()[0]
 
 
 def entities(predictor, document, scores):
-    return in_shape("entities", predictor.pair(document).text, answer(predictor, document, scores))
+    return in_shape("entities", answer(predictor, document, scores))

@@ -1,12 +1,12 @@
 """What the `Predictor` asks of whatever runs the network."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
+from concurrent.futures import Executor
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ..text.batches import Batch
-from ..text.spans import Scored, Span, sigmoid
 
 # An untrained head passes half of all spans, so each window keeps at most this many for each of its tokens.
 MAX_SPANS_PER_TOKEN = 8
@@ -22,18 +22,6 @@ class Found(NamedTuple):
     memory: Any = None  # What the next window of the same text takes.
     links: "Found | None" = None  # Rows of window, 2 × label + edge, and the head's and the tail's character.
     asked_logits: np.ndarray | None = None  # B×m×T, of the batch's `asked_spans`.
-
-    def of_window(self, number: int) -> "Found":
-        """Its spans and its asked logits, as if it had run alone."""
-        own = self.spans[:, 0] == number
-        asked = None if self.asked_logits is None else self.asked_logits[number, None]
-        return Found(self.spans[own] - [number, 0, 0, 0], self.logits[own], 0, asked_logits=asked)
-
-
-def deal_spans(rows: np.ndarray, logits: np.ndarray, labels: Sequence[str], windows: Sequence[Scored]) -> None:
-    """Add each row of a `Found` to the spans of its window."""
-    for (number, kind, start, end), score in zip(rows.tolist(), sigmoid(logits).tolist(), strict=True):
-        windows[number][Span(start, end, labels[kind])] = score
 
 
 class Backend(Protocol):
@@ -55,5 +43,14 @@ class Backend(Protocol):
     def vectors(self, batch: Batch) -> np.ndarray:
         """The encoder's B×n×hidden output."""
 
-    def map(self, run: Callable[[Any], Any], batches: Sequence[Any]) -> Iterable[Any]:
-        """Like the built-in `map`, but side by side where that pays."""
+    @property
+    def workers(self) -> int:
+        """How many batches it gains from running side by side."""
+
+    def pool(self) -> Executor:
+        """So many threads for `find` and `vectors`, which leave the caller's free for other work."""
+
+
+def gains_from_pool(backend: Backend, batches: int) -> bool:
+    """Few batches end sooner if each has all the cores."""
+    return 1 < backend.workers <= batches // 2

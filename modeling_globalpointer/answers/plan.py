@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..text.options import SHARE, Options, option, split_names
 from ..text.settings import OVERLAP_HELP, OVERLAPS, Threshold
@@ -10,6 +10,7 @@ from ..text.windows import WindowCutter
 from .answer import ValueReader
 from .confidence import FAINTEST_RIVAL, Calibration
 from .readings import MAX_ALTERNATIVES
+from .relations import RelationTypes
 from .rules import Rules
 
 FAINTEST_READING = 1e-3  # A cover and alternatives are made of the spans that score more than this.
@@ -38,6 +39,7 @@ class Plan(NamedTuple):
     cutter: WindowCutter
     relation_threshold: float
     markets: Mapping[str, dict[str, float]]  # The `thresholds` of each market that has its own.
+    relation_types: RelationTypes | None = None
     warns: bool = True  # Of spans that were left out for being too many.
     rules: Rules | None = None
     quantities: ValueReader | None = None
@@ -65,10 +67,8 @@ class Plan(NamedTuple):
 
     def bare(self) -> "Plan":
         """For the model's own scores: all spans above the thresholds, with no selection and no further step."""
-        cutter = self.cutter.with_words(False)
-        return Plan(
-            self.thresholds, "all", self.batch_size, self.max_tokens, cutter, self.relation_threshold, self.markets
-        )
+        steps_off: dict[str, Any] = {"rules": None, "quantities": None, "alternatives": 0, "calibration": None}
+        return self._replace(overlap="all", cutter=self.cutter.with_words(False), **steps_off)
 
     def without(self, labels: Iterable[str]) -> "Plan":
         unwanted = dict.fromkeys(self.thresholds.keys() & labels, 1.0)

@@ -12,7 +12,6 @@ import numpy as np
 
 from ..text.spans import Scored, Span, outer_first, sigmoid, spans_of
 from ..text.windows import Window
-from .answer import Answer
 
 START, END = 0, 1
 POINTERS_PER_LABEL = 4
@@ -34,15 +33,6 @@ class Link(NamedTuple):
     label: str
 
 
-class Related(Answer):
-    """The entities of a model with relations. A window's have the logits of `links`, and a text's have `relations`."""
-
-    def __init__(self, spans: Any = (), links: Any = (), relations: Any = ()) -> None:
-        super().__init__(spans)
-        self.links: dict[Link, float] = dict(links)
-        self.relations: dict[Relation, float] = dict(relations)
-
-
 def is_relation(item: Any, entity_count: int) -> bool:
     ends = (item.get("head"), item.get("tail")) if isinstance(item, Mapping) else (None,)
     return all(type(end) is int and 0 <= end < entity_count for end in ends) and isinstance(item.get("label"), str)
@@ -62,12 +52,10 @@ def relations_of(text: str, entities: Sequence[Mapping[str, Any]], relations: It
     return distinct
 
 
-def numbered(found: Related) -> list[dict[str, Any]]:
+def numbered(spans: Iterable[Span], relations: Mapping[Relation, float]) -> list[dict[str, Any]]:
     """The relations, with the numbers that their ends have among the entities in order of start."""
-    numbers = {span: number for number, span in enumerate(sorted(found, key=outer_first))}
-    rows = sorted(
-        (numbers[head], numbers[tail], label, score) for (head, tail, label), score in found.relations.items()
-    )
+    numbers = {span: number for number, span in enumerate(sorted(spans, key=outer_first))}
+    rows = sorted((numbers[head], numbers[tail], label, score) for (head, tail, label), score in relations.items())
     return [dict(zip(("head", "tail", "label", "score"), row, strict=True)) for row in rows]
 
 
@@ -86,9 +74,11 @@ def links_of(rows: np.ndarray, logits: np.ndarray, labels: Sequence[str]) -> dic
     return dict(zip(links, logits.tolist(), strict=True))
 
 
-def relate(spans: Scored, windows: Iterable[Mapping[Link, float]], allowed: RelationTypes, threshold: float) -> Related:
+def relate(
+    spans: Scored, windows: Iterable[Mapping[Link, float]], allowed: RelationTypes, threshold: float
+) -> dict[Relation, float]:
     """Join the chosen entities by each window's links. A score is that of the mean logit, in the best window."""
-    starting, found = defaultdict(list), Related(spans)
+    starting, found = defaultdict(list), dict[Relation, float]()
     for span in spans:
         starting[span.start].append(span)
     for links in windows:
@@ -98,6 +88,6 @@ def relate(spans: Scored, windows: Iterable[Mapping[Link, float]], allowed: Rela
                     partner = links.get(Link(END, head.end, tail.end, link.label))
                     if partner is not None and head != tail and [head.label, tail.label] in allowed[link.label]:
                         relation, score = Relation(head, tail, link.label), float(sigmoid((logit + partner) / 2))
-                        if score > found.relations.get(relation, threshold):
-                            found.relations[relation] = score
+                        if score > found.get(relation, threshold):
+                            found[relation] = score
     return found

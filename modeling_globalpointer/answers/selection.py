@@ -1,17 +1,92 @@
-"""The best set of spans that do not cross, that do not overlap at all, or that also leave no word over."""
+"""The best set of spans that do not cross, that do not overlap at all, or that also leave no word over.
+
+The texts of a block are laid end to end, so that all are served at once.
+"""
 
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import accumulate
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
-from ..text.spans import Scored, Span, logit
+import numpy as np
+
+from ..text.arrays import begins_run, longest_first, order_by, sums_before, take
+from ..text.characters import LETTER, Characters
+from ..text.spans import logits_of
+from .candidates import SpanTable
 
 DECISIVE = 1e4  # As log-odds, it outweighs all that scores can add up to nearby.
 
 Bounds = tuple[int, int]
-Key = TypeVar("Key")
+
+
+def select(spans: SpanTable, thresholds: np.ndarray, overlap: str, texts: Sequence[str]) -> np.ndarray:
+    """The rows of the allowed set with the highest sum of score − threshold. `thresholds` has one for each row.
+
+    "nested" keeps or drops all types of one span together, and "flat" keeps only the one with the widest margin.
+    "cover" also takes spans below their thresholds, and gives the flat set with the highest sum of `log_odds`.
+    """
+    if overlap == "cover":
+        return _best_flat(spans, log_odds(spans, thresholds, texts))
+    rows = np.flatnonzero(spans.score > thresholds)
+    if overlap == "all" or len(rows) < 2:
+        return rows
+    margins = (spans.score - thresholds)[rows]
+    return rows[(_best_flat if overlap == "flat" else _best_nested)(take(spans, rows), margins)]
+
+
+def log_odds(spans: SpanTable, thresholds: np.ndarray, to_cover: Sequence[str] = ()) -> np.ndarray:
+    """Of each span, against its threshold. Each letter or digit of `to_cover` that it holds adds a decisive amount."""
+    odds = logits_of(spans.score) - logits_of(thresholds)
+    if not to_cover:
+        return odds
+    letters = sums_before(Characters.of(to_cover).are(LETTER))
+    return odds + DECISIVE * (letters[spans.end] - letters[spans.start])
+
+
+def _best_flat(spans: SpanTable, margins: np.ndarray) -> np.ndarray:
+    """Weighted interval scheduling. Of equally good spans the longer wins, and of equally good types the first."""
+    order = order_by(spans.end, spans.end - spans.start, spans.type.max(initial=0) - spans.type)
+    margins, is_new_text = margins[order], begins_run(spans.text[order])
+    # State i is the best set among the first i spans. Totals start anew in each text, so no other changes its rounding.
+    befores = spans.end[order].searchsorted(spans.start[order], "right")
+    text_begins = np.maximum.accumulate(np.arange(len(order)) * is_new_text)
+    with_span, without = np.where(befores > text_begins, befores, 0), np.where(is_new_text, 0, np.arange(len(order)))
+
+    totals, state = [0.0] * (len(order) + 1), 0
+    for before, previous, margin in zip(with_span.tolist(), without.tolist(), margins.tolist(), strict=True):
+        state += 1  # noqa: SIM113 (this loop is the engine's hottest)
+        total, rival = totals[before] + margin, totals[previous]
+        totals[state] = total if total >= rival else rival
+
+    best = np.array(totals)
+    is_taken = best[with_span] + margins >= best[without]
+    last_taken = np.maximum.accumulate(np.append(0, np.arange(1, len(best)) * is_taken))
+    earlier, is_chosen, state = last_taken[befores].tolist(), bytearray(len(order)), int(last_taken[-1])
+    while state:
+        is_chosen[state - 1], state = True, earlier[state - 1]
+    return order[np.frombuffer(is_chosen, bool)]
+
+
+def _best_nested(spans: SpanTable, margins: np.ndarray) -> np.ndarray:
+    """Only the texts in which spans cross have anything to choose."""
+    order = order_by(spans.end, spans.end - spans.start)
+    spans = take(spans, order)
+    is_distinct = begins_run(spans.end) | begins_run(spans.start)
+    distinct, owners = take(spans, is_distinct), is_distinct.cumsum() - 1
+    margins, is_chosen = np.bincount(owners, margins[order]), np.ones(len(distinct.text), bool)
+    for text in np.unique(distinct.text[_are_unbalanced(distinct.start, distinct.end)]).tolist():
+        own = slice(*distinct.text.searchsorted([text, text + 1]))
+        bounds = list(zip(distinct.start[own].tolist(), distinct.end[own].tolist(), strict=True))
+        chosen = set(_nested_sweep(dict(zip(bounds, margins[own].tolist(), strict=True))))
+        is_chosen[own] = [each in chosen for each in bounds]
+    return order[is_chosen[owners]]
+
+
+def _are_unbalanced(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Read as brackets, spans that do not cross each close at the depth at which they opened. These come by end."""
+    by_start = order_by(starts, longest_first(starts, ends))
+    opened_at = by_start.argsort() - ends.searchsorted(starts, "right")
+    return opened_at != starts[by_start].searchsorted(ends) - np.arange(1, len(ends) + 1)
 
 
 class _Choice(NamedTuple):
@@ -22,69 +97,9 @@ class _Choice(NamedTuple):
     parts: tuple[Any, ...] = ()
 
 
-def select(spans: Scored, thresholds: Mapping[str, float], overlap: str, text: str = "") -> Scored:
-    """Of the spans above their type's threshold, the allowed set with the highest sum of score − threshold.
-
-    "nested" keeps or drops all types of one span together, and "flat" keeps only the one with the widest margin.
-    "cover" takes spans of any score, and gives the flat set with the highest sum of `log_odds` in `text`.
-    """
-    if overlap == "cover":
-        return {span: spans[span] for span in _best_flat(log_odds(spans, thresholds, text))}
-    if overlap == "all" or len(spans) < 2:
-        return spans
-    margins = {span: score - thresholds[span.label] for span, score in spans.items()}
-    return {span: spans[span] for span in (_best_flat if overlap == "flat" else _best_nested)(margins)}
-
-
-def chosen_among(candidates: Scored, thresholds: Mapping[str, float], overlap: str, text: str) -> Scored:
-    """The same from spans of any score."""
-    if overlap != "cover":
-        candidates = {span: score for span, score in candidates.items() if score > thresholds[span.label]}
-    return select(candidates, thresholds, overlap, text)
-
-
-def log_odds(spans: Scored, thresholds: Mapping[str, float], to_cover: str = "") -> dict[Span, float]:
-    """Of each span, against its threshold. Each letter or digit of `to_cover` that it holds adds a decisive amount."""
-    letters = list(accumulate(map(str.isalnum, to_cover), initial=0))
-    floors = {label: logit(thresholds[label]) for label in {span.label for span in spans}}
-    if not to_cover:
-        return {span: logit(score) - floors[span.label] for span, score in spans.items()}
-    return {
-        span: logit(score) - floors[span.label] + DECISIVE * (letters[span.end] - letters[span.start])
-        for span, score in spans.items()
-    }
-
-
-def _best_flat(margins: dict[Span, float]) -> list[Span]:
-    """Of equally good types for one span, the first wins."""
-    ordered = sorted(reversed(margins), key=lambda span: (span.end, -span.start))  # noqa: C414 (it settles ties)
-    return best_in_order([(span, span.start, span.end, margins[span]) for span in ordered])
-
-
-def best_in_order(candidates: Iterable[tuple[Key, int, int, float]]) -> list[Key]:
-    """Weighted interval scheduling, on rows of (key, start, end, margin) in order of end. Of equals, the last wins."""
-    stops, totals = [-1], [0.0]
-    chains: list[Any] = [None]  # For each stop, the best set's last key and the chain before it.
-    for key, start, end, margin in candidates:
-        before = bisect_right(stops, start) - 1
-        if (total := totals[before] + margin) >= totals[-1]:
-            stops.append(end)
-            totals.append(total)
-            chains.append((key, chains[before]))
-    chosen, chain = [], chains[-1]
-    while chain:
-        key, chain = chain
-        chosen.append(key)
-    return chosen
-
-
-def _best_nested(span_margins: dict[Span, float]) -> list[Span]:
-    """The same, where a span is also worth the best that fits inside it."""
-    groups: dict[Bounds, list[Span]] = defaultdict(list)
-    for span in span_margins:
-        groups[span[:2]].append(span)
-    margins = {bounds: sum(span_margins[span] for span in group) for bounds, group in groups.items()}
-    by_end = sorted(margins, key=lambda bounds: (bounds[1], -bounds[0]))
+def _nested_sweep(margins: dict[Bounds, float]) -> Iterator[Bounds]:
+    """Interval scheduling in which a span is also worth the best that fits inside it. They come by end."""
+    by_end = list(margins)
     ends = [end for _, end in by_end]
     worth = {bounds: _Choice(margin, bounds) for bounds, margin in margins.items()}
 
@@ -105,11 +120,7 @@ def _best_nested(span_margins: dict[Span, float]) -> list[Span]:
 
     for start, furthest_end in sorted(dict(by_end).items(), reverse=True):
         sweep(start, furthest_end)
-    return [span for bounds in _members(sweep(-1, ends[-1])) for span in groups[bounds]]
-
-
-def _members(choice: _Choice) -> Iterator[Bounds]:
-    waiting = [choice]
+    waiting = [sweep(-1, ends[-1])]
     while waiting:
         _, bounds, parts = waiting.pop()
         waiting += parts

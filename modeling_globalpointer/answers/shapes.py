@@ -1,59 +1,71 @@
-"""A text's entities as a list, as segments of the text, or as a tree."""
+"""A text's entities as a list, as segments of the text, as a tree, or as a tag for each word."""
 
-from collections.abc import Callable
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from ..text.settings import FLAT_OVERLAPS
-from ..text.spans import Scored, outer_first
 from .answer import Answer
-from .relations import Related, numbered
+from .relations import numbered
 
 SHAPES = ("entities", "segments", "tree")
 
 Entity = dict[str, Any]
-Describe = Callable[[str, int, int, str | None, float | None], Entity]
+ScoredSpans = Iterable[tuple[tuple[int, int, str | None], float | None]]
+Describe = Callable[[str, ScoredSpans], list[Entity]]
 
 
-def stock_entity(text: str, start: int, end: int, label: str | None, score: float | None) -> Entity:
+def stock_entities(text: str, spans: ScoredSpans) -> list[Entity]:
     """With the keys of Transformers' token-classification pipeline."""
-    return {"entity_group": label, "score": score, "word": text[start:end], "start": start, "end": end}
+    return [
+        {"entity_group": label, "score": score, "word": text[start:end], "start": start, "end": end}
+        for (start, end, label), score in spans
+    ]
 
 
 def overlap_for(shape: str, overlap: str) -> str:
     """The overlap that a shape can hold, if it cannot hold the one that was asked for."""
-    if shape == "segments" and overlap not in FLAT_OVERLAPS:
+    if shape in ("segments", "tags") and overlap not in FLAT_OVERLAPS:
         return "flat"
     return "nested" if (shape, overlap) == ("tree", "all") else overlap
 
 
-def in_shape(shape: str, text: str, spans: Scored, describe: Describe = stock_entity) -> list[Entity]:
+def in_shape(shape: str, answer: Answer, describe: Describe = stock_entities) -> list[Entity]:
     """They come in order of start, the longer first."""
-    ordered = sorted(spans, key=outer_first)
-    entities = [describe(text, *span, spans[span]) for span in ordered]
-    if isinstance(spans, Answer):
-        for span, entity in zip(ordered, entities, strict=True):
-            entity |= spans.entity_keys.get(span, {})
-    if isinstance(spans, Related) and describe is stock_entity:  # A document has a list of its own for relations.
+    entities = describe(answer.pair.text, answer.spans.items())
+    for name, values in answer.entity_keys.items() if answer.entity_keys else ():
+        for entity, value in zip(entities, values, strict=True):
+            if value is not None:
+                entity[name] = value
+    if answer.relations is not None and describe is stock_entities:  # A document has a list of its own for relations.
         for index, entity in enumerate(entities):
             entity |= {"index": index, "relations": []}
-        for relation in numbered(spans):
+        for relation in numbered(answer.spans, answer.relations):
             entities[relation["head"]]["relations"].append(relation)
     if shape == "segments":
-        return _as_segments(text, entities, describe)
+        return _as_segments(answer.pair.text, entities, describe)
     return _as_tree(entities) if shape == "tree" else entities
 
 
-def text_keys(text: str, spans: Scored, describe: Describe = stock_entity) -> dict[str, Any]:
+def text_keys(answer: Answer, describe: Describe = stock_entities) -> dict[str, Any]:
     """What an answer says about the text as a whole."""
-    if not isinstance(spans, Answer):
-        return {}
-    if spans.alternatives is None:
-        return spans.text_keys
-    readings = [
-        {"probability": probability, "entities": in_shape("entities", text, reading, describe)}
-        for probability, reading in spans.alternatives
-    ]
-    return spans.text_keys | {"alternatives": readings}
+    keys: dict[str, Any] = {} if answer.confidence is None else {"confidence": answer.confidence}
+    if answer.alternatives is not None:
+        keys["alternatives"] = [
+            {"probability": probability, "entities": in_shape("entities", reading, describe)}
+            for probability, reading in answer.alternatives
+        ]
+    return keys
+
+
+def as_tags(answer: Answer) -> list[str]:
+    """An IOB2 tag for each word that was given. No entities may overlap."""
+    starts, ends = ([word[side] for word in answer.pair.words] for side in (0, 1))
+    tags = ["O"] * len(starts)
+    for start, end, label in answer.spans:
+        first, stop = bisect_right(ends, start), bisect_left(starts, end)
+        tags[first:stop] = [f"B-{label}", *[f"I-{label}"] * (stop - first - 1)]
+    return tags
 
 
 class Form(NamedTuple):
@@ -62,9 +74,9 @@ class Form(NamedTuple):
     shape: str = "entities"
     details: bool = False
 
-    def of(self, text: str, spans: Scored) -> Any:
-        entities = in_shape(self.shape, text, spans)
-        return {"entities": entities, **text_keys(text, spans)} if self.details else entities
+    def of(self, answer: Answer) -> Any:
+        entities = as_tags(answer) if self.shape == "tags" else in_shape(self.shape, answer)
+        return {"entities": entities, **text_keys(answer)} if self.details else entities
 
 
 def _as_segments(text: str, entities: list[Entity], describe: Describe) -> list[Entity]:
@@ -73,7 +85,7 @@ def _as_segments(text: str, entities: list[Entity], describe: Describe) -> list[
     for entity in [*entities, None]:
         start = entity["start"] if entity else len(text)
         if position < start:
-            segments.append(describe(text, position, start, None, None))
+            segments += describe(text, [((position, start, None), None)])
         if entity:
             segments.append(entity)
             position = entity["end"]

@@ -4,13 +4,12 @@
 
 Each section builds on those above it, so start reading at these classes:
 
-    GlobalPointerConfig, at line 1048
-    AutoModelForGlobalPointerNER, at line 3346
-    GlobalPointerPipeline, at line 3235
+    GlobalPointerConfig, at line 979
+    AutoModelForGlobalPointerNER, at line 3849
+    GlobalPointerPipeline, at line 3713
 """
 
 import copy
-import heapq
 import inspect
 import json
 import logging
@@ -21,14 +20,15 @@ import shutil
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import Field, dataclass, field, fields, replace
 from difflib import get_close_matches
-from functools import cache, lru_cache, partial, reduce
-from itertools import accumulate, chain, islice
+from functools import cache, partial, reduce
+from itertools import chain, islice, repeat
 from numbers import Integral, Real
-from operator import itemgetter, mul
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar, cast, get_args
 
@@ -47,6 +47,72 @@ from torch.nn.functional import (
 )
 from transformers import AutoConfig, AutoModel, Pipeline, PreTrainedConfig, PreTrainedModel, initialization
 from transformers.utils import ModelOutput, cached_file
+
+# ======================================================================================================================
+# text/arrays.py
+#
+# Tables of flat arrays. A table is a named tuple of equally long columns, as Arrow holds a list of records.
+
+
+Table = TypeVar("Table", bound=tuple[np.ndarray, ...])
+
+
+def take(table: Table, rows: Any) -> Table:
+    return type(table)(*[column[rows] for column in table])
+
+
+def joined(tables: Sequence[Table]) -> Table:
+    """There must be at least one."""
+    return tables[0] if len(tables) == 1 else type(tables[0])(*map(np.concatenate, zip(*tables, strict=True)))
+
+
+def sums_before(values: np.ndarray) -> np.ndarray:
+    """The sum before each value, and last that of all."""
+    sums = np.zeros(len(values) + 1, np.result_type(values, np.int64))
+    np.cumsum(values, out=sums[1:])
+    return sums
+
+
+def ranges(firsts: np.ndarray | int, counts: np.ndarray) -> np.ndarray:
+    """Each `range(first, first + count)`, end to end."""
+    before = sums_before(counts)
+    return np.arange(before[-1]) + (firsts - before[:-1]).repeat(counts)
+
+
+def begins_run(values: np.ndarray) -> np.ndarray:
+    """Whether each value differs from the one before it."""
+    begins = np.ones(len(values), bool)
+    begins[1:] = values[1:] != values[:-1]
+    return begins
+
+
+def order_by(*columns: np.ndarray) -> np.ndarray:
+    """The rows' order by the first column, then by the second, and so on. It is many times quicker than `lexsort`."""
+    return _joint_keys(columns).argsort()
+
+
+def longest_first(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """A column for `order_by`."""
+    lengths = ends - starts
+    return lengths.max(initial=0) - lengths
+
+
+def are_among(columns: Sequence[np.ndarray], others: Sequence[np.ndarray]) -> np.ndarray:
+    """Whether each row is also one of the others."""
+    keys = _joint_keys([np.append(*both) for both in zip(columns, others, strict=True)])
+    own, known = keys[: columns[0].size], np.sort(np.append(keys[columns[0].size :], -1))
+    return (known[known.searchsorted(own, "right") - 1] == own).reshape(columns[0].shape)
+
+
+def _joint_keys(columns: Sequence[np.ndarray]) -> np.ndarray:
+    return np.ravel_multi_index(columns, [column.max(initial=0) + 1 for column in columns])
+
+
+def slices_of_size(sizes: np.ndarray, size: int) -> list[slice]:
+    """Runs of items whose sizes add up to about `size`. One item may make a run larger."""
+    firsts = np.flatnonzero(begins_run(sums_before(sizes)[:-1] // size)).tolist()
+    return list(map(slice, firsts, [*firsts[1:], len(sizes)]))
+
 
 # ======================================================================================================================
 # text/spans.py
@@ -79,33 +145,81 @@ def logit(score: float) -> float:
     return math.log((score + _LEAST_SCORE) / (1 - score + _LEAST_SCORE))
 
 
+def logits_of(scores: np.ndarray) -> np.ndarray:
+    return np.log((scores + _LEAST_SCORE) / (1 - scores + _LEAST_SCORE))
+
+
 def outer_first(span: Span) -> tuple[int, int]:
     return span.start, -span.end
 
 
 def trim(text: str, start: int, end: int) -> tuple[int, int]:
     """Drop whitespace and invisible characters from both edges of a span. A blank span becomes empty."""
-    while start < end and _is_blank(text[start]):
+    while start < end and is_blank(text[start]):
         start += 1
-    while start < end and _is_blank(text[end - 1]):
+    while start < end and is_blank(text[end - 1]):
         end -= 1
     return start, end
 
 
-def _is_blank(character: str) -> bool:
+def is_blank(character: str) -> bool:
     return character.isspace() or character == "\ufffd" or unicodedata.category(character) in ("Cc", "Cf", "Cs")
+
+
+# ======================================================================================================================
+# text/characters.py
+#
+# Texts laid end to end, so that one array operation serves the characters of all.
+
+
+VISIBLE, BASE, LETTER, UNSPACED, _KNOWN = 1, 2, 4, 8, 16  # A base is no part of the character before it.
+
+# The vowels and final consonants of decomposed Hangul, and the voicing marks of half-width kana.
+_COMPOSING_LETTER = re.compile(r"[\u1160-\u11ff\ud7b0-\ud7ff\uff9e\uff9f]")
+# Thai, Lao, Myanmar, Khmer, Chinese and Japanese put no spaces between words.
+_UNSPACED_LETTER = re.compile(
+    r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
+)
+_KINDS = np.zeros(0x110000, np.uint8)  # Of each code point. Filling in all at once would take a second.
+
+
+class Characters(NamedTuple):
+    kinds: np.ndarray
+    origins: np.ndarray
+
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> "Characters":
+        codes = np.frombuffer(" ".join([*texts, ""]).encode("utf-32-le", "surrogatepass"), np.uint32)
+        if not (kinds := _KINDS.take(codes)).all():
+            new = np.unique(codes[kinds == 0])
+            _KINDS[new] = [_kind_of(chr(code)) for code in new.tolist()]
+            kinds = _KINDS.take(codes)
+        return cls(kinds, origins_of(texts))
+
+    def are(self, kind: int) -> np.ndarray:
+        return (self.kinds & kind).astype(bool)
+
+
+def origins_of(texts: Sequence[str]) -> np.ndarray:
+    """Where each text begins, and last their whole length. A space follows each, so that no two touch."""
+    return sums_before(np.fromiter(map(len, texts), np.int64, len(texts)) + 1)
+
+
+def _kind_of(character: str) -> int:
+    is_mark = unicodedata.category(character)[0] == "M" or _COMPOSING_LETTER.match(character)
+    kind = _KNOWN | VISIBLE * (not is_blank(character)) | BASE * (not is_mark) | LETTER * character.isalnum()
+    return kind | UNSPACED * bool(_UNSPACED_LETTER.match(character))
 
 
 # ======================================================================================================================
 # text/tokens.py
 #
-# From characters to tokens that know which characters they start and end.
+# From texts to tokens that know at which characters an entity may start and end.
 
 
 NO_EDGE = -1
-
-# An id, the character at which an entity would start on this token, and the one at which it would end (exclusive).
-Token = tuple[int, int, int]
+# The tokenizer needs about 200 bytes for each character that it is given at once. It shares chunks among the cores.
+CHUNK_CHARACTERS, CHARACTERS_AT_ONCE = 20_000, 200_000
 
 # Controls shift SentencePiece's offsets, lone surrogates crash it, and invisible separators glue words together.
 _UNREADABLE = re.compile(
@@ -113,27 +227,26 @@ _UNREADABLE = re.compile(
 )
 _LAST_WORD_END = re.compile(r".*\S(?=\s)", re.DOTALL)
 _LAST_PUNCTUATION = re.compile(r".*\W(?=\w)", re.DOTALL)
-# The vowels and final consonants of decomposed Hangul, and the voicing marks of half-width kana.
-_COMPOSING_LETTER = re.compile(r"[\u1160-\u11ff\ud7b0-\ud7ff\uff9e\uff9f]")
 # Runs of full-width, half-width and mathematical letters, digits and marks.
 _OTHER_WIDTHS = re.compile("[\uff01-\uff9f\U0001d400-\U0001d7ff][\u3000\uff01-\uff9f\U0001d400-\U0001d7ff]*")
-CHUNK_CHARACTERS = 20_000  # The tokenizer needs about 200 bytes for each character that it is given at once.
+
+# Hangul has spaces, but attaches particles to names. The long-vowel marks belong to no one script.
+SPELT_OUT = r"[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
+_PUNCTUATION = r"[\p{P}\p{S}&&[^▁]]\p{M}*"
+_EDGES = rf"{_PUNCTUATION}|\p{{N}}+"
 
 
-def with_plain_widths(text: str) -> str:
-    """NFKC, where it changes only a letter's width or font. Each character stays one, so offsets hold.
+class Tokens(NamedTuple):
+    """Those of several texts, without the special ones. Of tokens that share a character, one starts and one ends."""
 
-    Full-width punctuation on its own is left, since Chinese and Japanese encoders learned it that way.
-    """
-
-    def plain(run: re.Match[str]) -> str:
-        return "".join(unicodedata.normalize("NFKC", c) for c in run[0]) if any(map(str.isalnum, run[0])) else run[0]
-
-    return text if text.isascii() else _OTHER_WIDTHS.sub(plain, text)
+    text: np.ndarray  # Its number.
+    id: np.ndarray
+    start: np.ndarray  # The character at which an entity would start on this token, or NO_EDGE.
+    end: np.ndarray  # The same for an end, which is exclusive.
 
 
 class Aligner:
-    """Tokenizes texts of any length, in constant memory."""
+    """Tokenizes texts of any length."""
 
     def __init__(
         self, tokenizer: Any, split_tokens: bool, fold_widths: bool = False, split_punctuation: bool = False
@@ -151,57 +264,90 @@ class Aligner:
         vars(self).update(state)
         self._backend.encode_special_tokens = True  # A copy of a tokenizer forgets this.
 
-    def __call__(self, text: str) -> Iterator[Token]:
-        """Yield all but the special tokens. Where tokens share a character, only the first starts and the last ends."""
-        if len(text) <= CHUNK_CHARACTERS and text.isascii() and text.isprintable():  # As most titles and queries are.
-            return self._tokenize(text, 0)
-        return self._in_chunks(text)
+    def __call__(self, texts: Sequence[str]) -> Tokens:
+        return joined(list(self.in_steps(texts, CHARACTERS_AT_ONCE)))
 
-    def _in_chunks(self, text: str) -> Iterator[Token]:
-        position = 0
-        while position < len(text):
-            chunk = _UNREADABLE.sub(" ", text[position : position + CHUNK_CHARACTERS])
-            if position + len(chunk) < len(text):
-                cut = _LAST_WORD_END.match(chunk) or _LAST_PUNCTUATION.match(chunk)
-                chunk = cut.group() if cut else chunk
-            yield from self._tokenize(with_plain_widths(chunk) if self._fold_widths else chunk, position)
-            position += len(chunk)
+    def in_steps(self, texts: Sequence[str], characters: int) -> Iterator[Tokens]:
+        """The same in parts, each from about so many characters."""
+        rows = [
+            (number, position, chunk)
+            for number, text in enumerate(texts or [""])
+            for position, chunk in (_chunks(text) if len(text) > CHUNK_CHARACTERS else [(0, text)])
+        ]
+        numbers, positions, chunks = zip(*rows, strict=True)
+        for part in slices_of_size(np.fromiter(map(len, chunks), np.int64), characters):
+            yield self._tokenize(self._readable(chunks[part]), np.array(numbers[part]), np.array(positions[part]))
 
-    def _tokenize(self, chunk: str, position: int) -> Iterator[Token]:
-        encoding = self._backend.encode(chunk, add_special_tokens=False)
-        ids = encoding.ids
-        starts, ends = [NO_EDGE] * len(ids), [NO_EDGE] * len(ids)
-        previous, covered, has_marks = None, 0, not chunk.isascii()
-        for index, (start, end) in enumerate(encoding.offsets):
-            if not chunk[start:end].isalnum():
-                start, end = trim(chunk, start, end)
-            if start == end or ids[index] == self._space_id:
-                continue
-            if start >= covered:
-                starts[index] = position + start
-                if previous is not None:
-                    ends[previous] = position + (_after_marks(chunk, covered, start) if has_marks else covered)
-            previous, covered = index, end if end > covered else covered
-        if previous is not None:
-            ends[previous] = position + _after_marks(chunk, covered, len(chunk))
-        return zip(ids, starts, ends, strict=True)
+    def ids(self, text: str) -> Iterator[int]:
+        """The text is read only as far as they are."""
+        for _, chunk in _chunks(text):
+            yield from self._backend.encode(self._readable([chunk])[0], add_special_tokens=False).ids
+
+    def _readable(self, chunks: Sequence[str]) -> Sequence[str]:
+        whole = "".join(chunks)
+        if _UNREADABLE.search(whole):
+            chunks = [_UNREADABLE.sub(" ", chunk) for chunk in chunks]
+        if self._fold_widths and not whole.isascii() and _OTHER_WIDTHS.search(whole):
+            chunks = list(map(with_plain_widths, chunks))
+        return chunks
+
+    def _tokenize(self, chunks: Sequence[str], numbers: np.ndarray, positions: np.ndarray) -> Tokens:
+        encodings = self._backend.encode_batch(chunks, add_special_tokens=False)
+        chunk = np.arange(len(chunks)).repeat(list(map(len, encodings)))
+        ids = np.fromiter(chain.from_iterable([each.ids for each in encodings]), np.int32, len(chunk))
+        offsets = chain.from_iterable(chain.from_iterable([each.offsets for each in encodings]))
+        characters = Characters.of(chunks)
+        bounds = np.fromiter(offsets, np.int64, 2 * len(ids)).reshape(-1, 2).T + characters.origins[chunk]
+
+        firsts, lasts, starts, ends = _edges(characters, bounds[0], bounds[1], ids != self._space_id)
+        shifts = (positions - characters.origins[:-1])[chunk[firsts]]
+        tokens = Tokens(numbers[chunk], ids, *np.full((2, len(ids)), NO_EDGE, np.int32))
+        tokens.start[firsts], tokens.end[lasts] = starts + shifts, ends + shifts
+        return tokens
 
 
-def _after_marks(text: str, end: int, limit: int) -> int:
-    """Extend a token over the rest of a composed character, which normalizers leave outside every offset."""
-    while end < limit and (unicodedata.category(text[end])[0] == "M" or _COMPOSING_LETTER.match(text, end)):
-        end += 1
-    return end
+def _edges(characters: Characters, starts: np.ndarray, ends: np.ndarray, may_count: np.ndarray) -> tuple[Any, ...]:
+    """From tokens' offsets, the first and last token of each smallest span, and its start and end."""
+    is_visible = characters.are(VISIBLE)
+    visible, visible_before = np.flatnonzero(is_visible), sums_before(is_visible)
+    starts, ends = visible_before[starts], visible_before[ends]
+    tokens = np.flatnonzero((starts < ends) & may_count)
+    starts, ends = visible[starts[tokens]], np.maximum.accumulate(visible[ends[tokens] - 1] + 1)
+
+    is_edge = np.ones(len(tokens) + 1, bool)
+    is_edge[1:-1] = starts[1:] >= ends[:-1]
+    starts, ends = starts[is_edge[:-1]], ends[is_edge[1:]]
+    if not (is_base := characters.are(BASE))[ends].all():  # Normalizers leave a character's marks outside every offset.
+        ends = np.flatnonzero(is_base)[sums_before(is_base)[ends]]
+        ends[:-1] = np.minimum(ends[:-1], starts[1:])
+    return tokens[is_edge[:-1]], tokens[is_edge[1:]], starts, ends
 
 
-# Hangul has spaces, but attaches particles to names. The long-vowel marks belong to no one script.
-SPELT_OUT = r"[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
-_PUNCTUATION = r"[\p{P}\p{S}&&[^▁]]\p{M}*"
-_EDGES = rf"{_PUNCTUATION}|\p{{N}}+"
+def _chunks(text: str) -> Iterator[tuple[int, str]]:
+    """Each after its position. They end between words, if they can."""
+    position = 0
+    while position < len(text):
+        chunk = text[position : position + CHUNK_CHARACTERS]
+        if position + len(chunk) < len(text) and (cut := _LAST_WORD_END.match(chunk) or _LAST_PUNCTUATION.match(chunk)):
+            chunk = cut.group()
+        yield position, chunk
+        position += len(chunk)
+
+
+def with_plain_widths(text: str) -> str:
+    """NFKC, where it changes only a letter's width or font. Each character stays one, so offsets hold.
+
+    Full-width punctuation on its own is left, since Chinese and Japanese encoders learned it that way.
+    """
+
+    def plain(run: re.Match[str]) -> str:
+        return "".join(unicodedata.normalize("NFKC", c) for c in run[0]) if any(map(str.isalnum, run[0])) else run[0]
+
+    return text if text.isascii() else _OTHER_WIDTHS.sub(plain, text)
 
 
 def private_backend(tokenizer: Any, split_tokens: bool, split_punctuation: bool) -> tuple[Tokenizer, int | None]:
-    """Return the copy, and the id of its token for a bare space if it has one.
+    """A copy of a tokenizer that cuts tokens wherever an entity is likely to start or end, and its id for a bare space.
 
     The user's tokenizer stays as it is: a change to it would be lost on reload.
     """
@@ -239,6 +385,93 @@ def _byte_level(isolate: pre_tokenizers.PreTokenizer) -> list[pre_tokenizers.Pre
         isolate,
         pre_tokenizers.ByteLevel(add_prefix_space=False),
     ]
+
+
+# ======================================================================================================================
+# text/batches.py
+#
+# Padded batches of windows of like length.
+
+
+class Batch(NamedTuple):
+    """The model's inputs, under the names that `forward` gives them."""
+
+    input_ids: np.ndarray  # B×n
+    attention_mask: np.ndarray
+    start_mask: np.ndarray
+    end_mask: np.ndarray
+    offset_mapping: np.ndarray  # B×n×2
+    token_type_ids: np.ndarray | None = None  # Only if a window has a context of another type.
+    asked_spans: np.ndarray | None = None  # B×m×2. Only for a cover: the tokens of its words.
+
+
+def batch_by_length(
+    lengths: Sequence[int] | np.ndarray, batch_size: int, max_tokens: int, max_padding: int | None = None
+) -> Iterator[np.ndarray]:
+    """Yield the indices of windows of like length, longest first, within the limits. Padding counts as tokens."""
+    lengths = np.asarray(lengths)
+    order = np.argsort(-lengths, kind="stable")
+    while len(order):
+        longest = int(lengths[order[0]])
+        batch = order[: max(1, min(batch_size, max_tokens // max(1, longest)))]
+        if max_padding is not None:
+            batch = batch[(longest - lengths[batch]).cumsum() <= max_padding]
+        yield batch
+        order = order[len(batch) :]
+
+
+# ======================================================================================================================
+# answers/backend.py
+#
+# What the `Predictor` asks of whatever runs the network.
+
+
+# An untrained head passes half of all spans, so each window keeps at most this many for each of its tokens.
+MAX_SPANS_PER_TOKEN = 8
+CPU_BATCH_SIZE, CPU_BATCH_TOKENS = 64, 2048
+ACCELERATOR_BATCH_SIZE, ACCELERATOR_BATCH_TOKENS = 1024, 32768  # With smaller batches, a GPU waits for Python.
+NAN_SCORES = "The model gave NaN scores: its weights are damaged, or too large for its dtype."
+
+
+class Found(NamedTuple):
+    spans: np.ndarray  # k×4 rows of window, type, and start and end in characters
+    logits: np.ndarray  # k
+    dropped: int  # How many more were above the threshold.
+    memory: Any = None  # What the next window of the same text takes.
+    links: "Found | None" = None  # Rows of window, 2 × label + edge, and the head's and the tail's character.
+    asked_logits: np.ndarray | None = None  # B×m×T, of the batch's `asked_spans`.
+
+
+class Backend(Protocol):
+    @property
+    def batch_size(self) -> int:
+        """How many windows suit one of its batches."""
+
+    @property
+    def batch_tokens(self) -> int:
+        """And how many tokens."""
+
+    @property
+    def call_tokens(self) -> int:
+        """How many tokens of padding take as long as one more call would."""
+
+    def find(self, batch: Batch, thresholds: Sequence[float], memory: Any = None) -> Found:
+        """The spans whose score is above their type's threshold."""
+
+    def vectors(self, batch: Batch) -> np.ndarray:
+        """The encoder's B×n×hidden output."""
+
+    @property
+    def workers(self) -> int:
+        """How many batches it gains from running side by side."""
+
+    def pool(self) -> Executor:
+        """So many threads for `find` and `vectors`, which leave the caller's free for other work."""
+
+
+def gains_from_pool(backend: Backend, batches: int) -> bool:
+    """Few batches end sooner if each has all the cores."""
+    return 1 < backend.workers <= batches // 2
 
 
 # ======================================================================================================================
@@ -344,6 +577,7 @@ class Pair(NamedTuple):
     text: str
     context: str = ""
     market: str = ""
+    words: tuple[tuple[int, int], ...] = ()  # If it came as words, the start and end of each. No entity cuts one.
 
 
 class Segment(NamedTuple):
@@ -373,8 +607,8 @@ def market_of(document: Mapping[str, Any], key: str | None) -> str:
 
 def pair_of(item: Any, context_key: str | None, market_key: str | None = None) -> Pair:
     """Of a text or a document."""
-    if isinstance(item, str) or not isinstance(item, Mapping):
-        return Pair(item)
+    if isinstance(item, str) or not isinstance(item, dict | Mapping):  # The check for `Mapping` alone is slow.
+        return item if type(item) is Pair else Pair(item)
     return Pair(item.get("text", item), context_of(item, context_key), market_of(item, market_key))
 
 
@@ -406,7 +640,7 @@ class PairTemplate:
         self.size = len(self._opening) + context_length + len(self._closing)
 
     def __call__(self, context: str) -> Segment:
-        ids = [token for token, _, _ in islice(self._aligner(context), self._length + 1)]
+        ids = list(islice(self._aligner.ids(context), self._length + 1))
         if not ids:
             return Segment()
         kept, (opening, own, closing) = ids[: self._length], self._types
@@ -434,309 +668,6 @@ def pairs_of(
 def _no_text(position: int, item: Any) -> str:
     hint = ' Give "" for a missing text, as fillna("") does.' * (item is None or isinstance(item, float))
     return f'The model takes texts, or dicts with a "text", but the item at position {position} is {item!r:.60}.{hint}'
-
-
-# ======================================================================================================================
-# text/words.py
-#
-# The words that a cover must hold. Each is scored as a span of its own, so that none lacks a span to be covered by.
-
-
-# Thai, Lao, Myanmar, Khmer, Chinese and Japanese put no spaces between words, so each token counts as one.
-_UNSPACED = re.compile(
-    r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
-)
-
-
-class WordScores(NamedTuple):
-    bounds: list[tuple[int, int]]  # In characters.
-    logits: np.ndarray  # A row for each word, and a column for each type.
-
-
-def find_words(text: str, starts: Sequence[int], ends: Sequence[int], owned: Sequence[int]) -> list[tuple[int, int]]:
-    """The first and the last token of each run of letters and digits that starts among a window's `owned` starts."""
-    words: list[tuple[int, int]] = []
-    first, start, word_end = None, 0, None
-    for token, end in enumerate(ends):
-        if starts[token] != NO_EDGE:
-            first, start = token, starts[token]
-        if first is None or end == NO_EDGE:
-            continue
-        piece = text[start:end]
-        is_word = piece.isalnum() or any(map(str.isalnum, piece))
-        is_spaced = piece.isascii() or not _UNSPACED.match(piece)
-        if is_word and is_spaced and start == word_end:
-            words[-1], word_end = (words[-1][0], token), end
-        elif is_word and owned[first] != NO_EDGE:
-            words.append((first, token))
-            word_end = end if is_spaced else None
-    return words
-
-
-def word_spans(windows: Iterable[WordScores], thresholds: Mapping[str, float], forbidden: Container[Span]) -> Scored:
-    """Each word under the best type that it may have, however low that scores."""
-    labels, offsets, spans = list(thresholds), threshold_logits(tuple(thresholds.values())), {}
-    for bounds, logits in windows:
-        rankings, scores = np.argsort(offsets - logits).tolist(), sigmoid(logits)
-        for row, (word, ranking) in enumerate(zip(bounds, rankings, strict=True)):
-            for kind in ranking:
-                if (span := Span(*word, labels[kind])) not in forbidden:
-                    if thresholds[span.label] < 1:
-                        spans[span] = scores.item(row, kind)
-                    break
-    return spans
-
-
-@lru_cache(1024)
-def threshold_logits(thresholds: tuple[float, ...]) -> np.ndarray:
-    return np.array([logit(threshold) if threshold < 1 else np.inf for threshold in thresholds])
-
-
-# ======================================================================================================================
-# text/windows.py
-#
-# Overlapping windows over a text. Each owns a range of start characters, and the ranges partition the text.
-
-
-class Window(NamedTuple):
-    input_ids: list[int]
-    starts: list[int]  # Per token, the character at which an entity starts there; NO_EDGE if none may.
-    ends: list[int]  # The same for ends, exclusive.
-    owned_until: int  # It owns the entities that start before this character and belong to no earlier window.
-    owned_tokens: slice  # These partition the text's tokens, with one opening and one closing special token.
-    is_first: bool
-    is_last: bool
-    all_starts: list[int]  # Also those that other windows own, as a relation may lead there.
-    context: Segment = Segment()  # Its tokens are the last of `input_ids`.
-    words: Sequence[tuple[int, int]] | None = None  # Only for a cover: the first and last token of each.
-
-
-class WindowCutter:
-    """The one way from a text to the encoder's input, in training, evaluation and prediction."""
-
-    def __init__(self, tokenizer: Any, settings: Any) -> None:
-        later_settings = {name: bool(getattr(settings, name, False)) for name in ("fold_widths", "split_punctuation")}
-        self._aligner = Aligner(tokenizer, settings.split_tokens, **later_settings)
-        self.has_memory = settings.memory_layers > 0
-        if self.has_memory and len(self._aligner.suffix) != 1:
-            raise InputError("memory_layers needs a tokenizer that closes each text with one special token.")
-        has_context = getattr(settings, "context", None) is not None
-        self.template = PairTemplate(self._aligner, settings.context_length) if has_context else None
-        self._finds_words = False
-        self._lay_out(settings.window_length, settings.window_overlap)
-
-    def with_overlap(self, overlap: int, length: int | None = None) -> "WindowCutter":
-        """A cutter of other windows, which shares this one's tokenizer."""
-        cutter = copy.copy(self)
-        cutter._lay_out(length or self.length, overlap)
-        if self.has_memory and length is None and cutter.step != self.step:
-            raise InputError("A model with memory takes no other stride than its window_overlap.")
-        return cutter
-
-    def with_words(self, is_on: bool = True) -> "WindowCutter":
-        """A cutter whose windows list their words."""
-        cutter = copy.copy(self)
-        cutter._finds_words = is_on
-        return cutter
-
-    def _lay_out(self, length: int, overlap: int) -> None:
-        # The context's share is kept free even without one, so that a text's windows never depend on it.
-        reserved = len(self._aligner.prefix) + len(self._aligner.suffix) + (self.template.size if self.template else 0)
-        self.length, self._size = length, length - reserved
-        if not 0 <= overlap < self._size:
-            raise InputError(
-                f"window_overlap is {overlap}, but must be at least 0 and less than the "
-                f"{self._size} tokens of text that a window_length of {length} holds"
-                f"{' beside a context' * bool(self.template)}."
-            )
-        self.step = self._size - overlap
-        # A quarter of the overlap leads up to a window's first start. The rest is room for entities to end.
-        self._lead = overlap // 4
-
-    def __call__(self, text: str, context: str = "") -> Iterator[Window]:
-        """Yield at least one window, even for an empty text."""
-        windows = self._windows(text)
-        if self._finds_words:
-            windows = (w._replace(words=find_words(text, w.all_starts, w.ends, w.starts)) for w in windows)
-        if not (context and self.template):
-            return windows
-        segment = self.template(context)
-        return (_followed_by(segment, window) for window in windows)
-
-    def _windows(self, text: str) -> Iterator[Window]:
-        stream = self._aligner(text)
-        tokens = list(islice(stream, self._size + 1))
-        is_first, owned_until = True, 0
-        while len(tokens) > self._size:
-            handover = self.step + self._lead
-            last_start = max(start for _, start, _ in tokens[:handover])
-            next_starts = (start for _, start, _ in tokens[handover:] if start != NO_EDGE)
-            owned_until = max(owned_until, next(next_starts, last_start + 1))
-            yield self._window(tokens[: self._size], handover, owned_until, is_first, is_last=False)
-            tokens = tokens[self.step :] + list(islice(stream, self.step))
-            is_first = False
-        yield self._window(tokens, len(tokens), len(text), is_first, is_last=True)
-
-    def _window(self, tokens: list[Token], handover: int, owned_until: int, is_first: bool, is_last: bool) -> Window:
-        ids, starts, ends = zip(*tokens, strict=True) if tokens else ((), (), ())
-        prefix, suffix = self._aligner.prefix, self._aligner.suffix
-        before, after = [NO_EDGE] * len(prefix), [NO_EDGE] * len(suffix)
-        input_ids = [*prefix, *ids, *suffix]
-        all_starts, all_ends = [*before, *starts, *after], [*before, *ends, *after]
-        if is_first and is_last:  # As a title or a query is.
-            return Window(
-                input_ids, all_starts, all_ends, owned_until, slice(0, len(input_ids)), True, True, all_starts
-            )
-        first_owned = 0 if is_first else self._lead
-        owned_starts = [NO_EDGE] * first_owned + list(starts[first_owned:handover]) + [NO_EDGE] * (len(ids) - handover)
-        owned = slice(
-            0 if is_first else len(prefix) + first_owned, len(input_ids) if is_last else len(prefix) + handover
-        )
-        return Window(
-            input_ids, before + owned_starts + after, all_ends, owned_until, owned, is_first, is_last, all_starts
-        )
-
-
-def _followed_by(context: Segment, window: Window) -> Window:
-    input_ids, no_edges = [*window.input_ids, *context.input_ids], [NO_EDGE] * len(context.input_ids)
-    owned = slice(window.owned_tokens.start, len(input_ids)) if window.is_last else window.owned_tokens
-    edges: dict[str, Any] = {name: getattr(window, name) + no_edges for name in ("starts", "ends", "all_starts")}
-    return window._replace(input_ids=input_ids, **edges, owned_tokens=owned, context=context)
-
-
-# ======================================================================================================================
-# text/batches.py
-#
-# From windows to padded batches.
-
-
-BUFFERED_BATCHES = 32  # How far a stream is read ahead, to sort it by length.
-
-Owner = TypeVar("Owner")
-
-
-class Batch(NamedTuple):
-    """The model's inputs, under the names that `forward` gives them."""
-
-    input_ids: np.ndarray  # B×n
-    attention_mask: np.ndarray
-    start_mask: np.ndarray
-    end_mask: np.ndarray
-    offset_mapping: np.ndarray  # B×n×2
-    token_type_ids: np.ndarray | None = None  # Only if a window has a context.
-    asked_spans: np.ndarray | None = None  # B×m×2. Only if a window lists its words.
-
-
-def read_ahead(
-    windows: Iterable[tuple[Owner, Window]], batch_size: int, max_tokens: int
-) -> Iterator[list[tuple[Owner, Window]]]:
-    """Cut a stream of windows, each beside what it belongs to, into lists of a few batches."""
-    buffer, tokens = [], 0
-    for owner, window in windows:
-        buffer.append((owner, window))
-        tokens += len(window.input_ids)
-        if len(buffer) >= BUFFERED_BATCHES * batch_size or tokens >= BUFFERED_BATCHES * max_tokens:
-            yield buffer
-            buffer, tokens = [], 0
-    yield buffer
-
-
-def batch_by_length(
-    lengths: Sequence[int] | np.ndarray, batch_size: int, max_tokens: int, max_padding: int | None = None
-) -> Iterator[np.ndarray]:
-    """Yield the indices of windows of like length, longest first, within the limits. Padding counts as tokens."""
-    lengths = np.asarray(lengths)
-    order = np.argsort(-lengths, kind="stable")
-    while len(order):
-        longest = int(lengths[order[0]])
-        batch = order[: max(1, min(batch_size, max_tokens // max(1, longest)))]
-        if max_padding is not None:
-            batch = batch[(longest - lengths[batch]).cumsum() <= max_padding]
-        yield batch
-        order = order[len(batch) :]
-
-
-def padded(rows: Sequence[Any], value: int, *item_shape: int, dtype: Any = np.int64) -> np.ndarray:
-    """Stack sequences of unequal length. The result is at least one wide."""
-    batch = np.full((len(rows), max(1, *map(len, rows)), *item_shape), value, dtype=dtype)
-    for place, row in zip(batch, rows, strict=True):
-        if len(row):
-            place[: len(row)] = row
-    return batch
-
-
-def batch_of(windows: Sequence[Window], all_starts: bool = False) -> Batch:
-    """With `all_starts`, the offsets also have those that `start_mask` rules out."""
-    width = max(1, *(len(window.input_ids) for window in windows))
-    gaps = [[NO_EDGE] * (width - len(window.input_ids)) for window in windows]
-    rows = [(w.input_ids + gap, w.starts + gap, w.ends + gap) for w, gap in zip(windows, gaps, strict=True)]
-    ids, starts, ends = np.array(rows, np.int64).swapaxes(0, 1)
-    attended = (ids != NO_EDGE).astype(np.int64)
-    offsets = np.stack([padded([w.all_starts for w in windows], NO_EDGE) if all_starts else starts, ends], axis=-1)
-    types = padded(list(map(token_types, windows)), 0) if any(window.context.input_ids for window in windows) else None
-    words = padded([w.words or () for w in windows], 0, 2) if any(window.words for window in windows) else None
-    return Batch(ids * attended, attended, starts != NO_EDGE, ends != NO_EDGE, offsets, types, words)
-
-
-def token_types(window: Window) -> list[int]:
-    return [0] * (len(window.input_ids) - len(window.context.input_ids)) + [*window.context.token_type_ids]
-
-
-# ======================================================================================================================
-# answers/backend.py
-#
-# What the `Predictor` asks of whatever runs the network.
-
-
-# An untrained head passes half of all spans, so each window keeps at most this many for each of its tokens.
-MAX_SPANS_PER_TOKEN = 8
-CPU_BATCH_SIZE, CPU_BATCH_TOKENS = 64, 2048
-ACCELERATOR_BATCH_SIZE, ACCELERATOR_BATCH_TOKENS = 1024, 32768  # With smaller batches, a GPU waits for Python.
-NAN_SCORES = "The model gave NaN scores: its weights are damaged, or too large for its dtype."
-
-
-class Found(NamedTuple):
-    spans: np.ndarray  # k×4 rows of window, type, and start and end in characters
-    logits: np.ndarray  # k
-    dropped: int  # How many more were above the threshold.
-    memory: Any = None  # What the next window of the same text takes.
-    links: "Found | None" = None  # Rows of window, 2 × label + edge, and the head's and the tail's character.
-    asked_logits: np.ndarray | None = None  # B×m×T, of the batch's `asked_spans`.
-
-    def of_window(self, number: int) -> "Found":
-        """Its spans and its asked logits, as if it had run alone."""
-        own = self.spans[:, 0] == number
-        asked = None if self.asked_logits is None else self.asked_logits[number, None]
-        return Found(self.spans[own] - [number, 0, 0, 0], self.logits[own], 0, asked_logits=asked)
-
-
-def deal_spans(rows: np.ndarray, logits: np.ndarray, labels: Sequence[str], windows: Sequence[Scored]) -> None:
-    """Add each row of a `Found` to the spans of its window."""
-    for (number, kind, start, end), score in zip(rows.tolist(), sigmoid(logits).tolist(), strict=True):
-        windows[number][Span(start, end, labels[kind])] = score
-
-
-class Backend(Protocol):
-    @property
-    def batch_size(self) -> int:
-        """How many windows suit one of its batches."""
-
-    @property
-    def batch_tokens(self) -> int:
-        """And how many tokens."""
-
-    @property
-    def call_tokens(self) -> int:
-        """How many tokens of padding take as long as one more call would."""
-
-    def find(self, batch: Batch, thresholds: Sequence[float], memory: Any = None) -> Found:
-        """The spans whose score is above their type's threshold."""
-
-    def vectors(self, batch: Batch) -> np.ndarray:
-        """The encoder's B×n×hidden output."""
-
-    def map(self, run: Callable[[Any], Any], batches: Sequence[Any]) -> Iterable[Any]:
-        """Like the built-in `map`, but side by side where that pays."""
 
 
 # ======================================================================================================================
@@ -864,9 +795,9 @@ class Settings(ModelSettings):
     def relation_labels(self) -> list[str]:
         return sorted(self.relation_types or ())
 
-    def known_types(self, types: Iterable[str]) -> list[str]:
-        """A user's choice of one type or several, in the order of their ids."""
-        wanted, labels = {types} if isinstance(types, str) else set(types), self.labels
+    def known_types(self, types: Iterable[str], added: Iterable[str] = ()) -> list[str]:
+        """A user's choice of one type or several, in the order of their ids. Rules may have `added` some."""
+        wanted, labels = {types} if isinstance(types, str) else set(types), [*self.labels, *added]
         if unknown := sorted(wanted.difference(labels)):
             raise InputError(f"The model has no type {unknown[0]!r}. Its types are {labels!r:.500}.")
         return [label for label in labels if label in wanted]
@@ -1296,35 +1227,294 @@ class Memory(nn.Module):
 
 
 # ======================================================================================================================
-# answers/answer.py
+# text/words.py
 #
-# A text's entities, with all that the engine's steps say about them.
+# Words: those that a user gives, which no entity may cut, and those that a cover must hold.
 
 
-class Answer(Scored):
-    """A step adds its keys here, and every way out shows them with no code of its own."""
+BEGINS_WORD, CONTINUES_WORD = 1, 2
 
-    words: WordScores | None = None  # Only a window's spans have these, and only for a cover.
-    alternatives: list[tuple[float, "Answer"]] | None = None  # The best readings, each after its probability.
-
-    def __init__(self, spans: Any = ()) -> None:
-        super().__init__(spans)
-        self.entity_keys: dict[Span, dict[str, Any]] = defaultdict(dict)
-        self.text_keys: dict[str, Any] = {}
-        self.notes: list[str] = []  # What a step could not do. These are counted, and are no part of the output.
+# Thai, Lao, Myanmar, Khmer, Chinese and Japanese, with their own punctuation and their full-width forms.
+_GLUED = (
+    r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u2fdf\u3000-\u30ff\u31f0-\u31ff\u3400-\u9fff\uf900-\ufaff"
+    r"\uff01-\uff9f\U00020000-\U0003ffff"
+)
+_GLUED_CHARACTER = re.compile(f"[{_GLUED}]")
+_GLUED_OR_HANGUL = re.compile(rf"[{_GLUED}\u1100-\u11ff\u3130-\u318f\uac00-\ud7ff]")
 
 
-class ValueReader(Protocol):
-    """A step that gives the entities of some types a value."""
+def join_words(words: Sequence[str], glued: Sequence[bool] = ()) -> Pair:
+    """A text, with each word's place in it. `glued` marks the words that no space follows."""
+    pieces, bounds, length = [], [], 0
+    for index, (word, spaced) in enumerate(zip(words, _spaces_before(words), strict=True)):
+        space = " " * (spaced and not (glued and glued[index - 1]))
+        pieces += [space, word]
+        bounds.append((length + len(space), length := length + len(space) + len(word)))
+    return Pair("".join(pieces), words=tuple(bounds))
+
+
+def is_spelt_out(words: Sequence[str]) -> bool:
+    """Whether the words are the single characters of a Chinese, Japanese or Korean text, or letters and spaces."""
+    return all(len(word) <= 1 for word in words) and (" " in words or any(map(_GLUED_OR_HANGUL.match, words)))
+
+
+def _spaces_before(words: Sequence[str]) -> list[bool]:
+    if not words or is_spelt_out(words):
+        return [False] * len(words)
+    unspaced = [bool(_GLUED_CHARACTER.search(word)) for word in words]
+    # A Latin word in a Japanese sentence takes no spaces, but a Japanese word in an English one keeps them.
+    join = any if 2 * sum(unspaced) >= len(words) else all
+    return [False] + [
+        not (join(unspaced[index - 1 : index + 1]) or words[index - 1].isspace() or words[index].isspace())
+        for index in range(1, len(words))
+    ]
+
+
+def within_given_words(tokens: Tokens, pairs: Sequence[Pair]) -> Tokens:
+    """Without the edges that lie inside a word that the user gave."""
+    origins = origins_of([pair.text for pair in pairs])
+    bounds = np.array(list(chain.from_iterable(pair.words for pair in pairs)))
+    bounds += origins[:-1].repeat([len(pair.words) for pair in pairs])[:, None]
+    firsts, lasts, starts, ends = _pieces(tokens, origins)
+    word = bounds[:, 0].searchsorted(ends[:-1]) - 1  # The last that begins before each piece ends.
+    is_inside = (word >= 0) & (starts[1:] < bounds[word, 1])
+    tokens = tokens._replace(start=tokens.start.copy(), end=tokens.end.copy())
+    tokens.end[lasts[:-1][is_inside]] = tokens.start[firsts[1:][is_inside]] = NO_EDGE
+    return tokens
+
+
+def word_roles(tokens: Tokens, texts: Sequence[str]) -> np.ndarray:
+    """Whether each token begins or continues a run of letters and digits. Without spaces, each token is a word."""
+    characters = Characters.of(texts)
+    firsts, _, starts, ends = _pieces(tokens, characters.origins)
+    letters = sums_before(characters.are(LETTER))
+    is_word = letters[ends] > letters[starts]
+    is_spaced = is_word & ~characters.are(UNSPACED)[starts]
+    roles = np.zeros(len(tokens.id), np.int32)
+    roles[firsts[is_word]] = BEGINS_WORD
+    roles[firsts[1:][is_spaced[:-1] & is_spaced[1:] & (ends[:-1] == starts[1:])]] = CONTINUES_WORD
+    return roles
+
+
+def word_spans(roles: np.ndarray, starts: np.ndarray, ends: np.ndarray, owned_tokens: np.ndarray) -> np.ndarray | None:
+    """From a batch's B×n tokens, the first and the last token of each word that a window owns: B×m×2, padded with −1.
+
+    A word that crosses a window's edge counts as far as it lies in that window.
+    """
+    firsts = np.maximum.accumulate(np.where(starts == NO_EDGE, 0, np.arange(starts.shape[1])), axis=1)
+    window, last = (ends != NO_EDGE).nonzero()
+    first = firsts[window, last]
+    is_kept = (roles[window, first] > 0) & (first >= owned_tokens[window, 0])
+    window, first, last = window[is_kept], first[is_kept], last[is_kept]
+    begins = roles[window, first] == BEGINS_WORD
+    begins[:1], begins[1:] = True, begins[1:] | (window[1:] != window[:-1])
+    window, first, last = window[begins], first[begins], last[np.roll(begins, -1)]
+
+    is_owned = first < owned_tokens[window, 1]
+    if not is_owned.any():
+        return None
+    counts = np.bincount(window[is_owned], minlength=len(roles))
+    spans = np.full((len(roles), counts.max(), 2), NO_EDGE)
+    spans[np.arange(counts.max()) < counts[:, None]] = np.column_stack([first, last])[is_owned]
+    return spans
+
+
+def _pieces(tokens: Tokens, origins: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The first and last token of each smallest span, and its start and end in the texts laid end to end."""
+    firsts, lasts = np.flatnonzero(tokens.start != NO_EDGE), np.flatnonzero(tokens.end != NO_EDGE)
+    offsets = origins[tokens.text[firsts]]
+    return firsts, lasts, tokens.start[firsts] + offsets, tokens.end[lasts] + offsets
+
+
+# ======================================================================================================================
+# text/windows.py
+#
+# Overlapping windows over texts. Each owns a range of start characters, and a text's ranges partition it.
+
+
+_NO_TOKEN = np.array([0, 0, NO_EDGE, NO_EDGE, 0])  # An id, a token type, a start, an end, and a role in a word.
+
+
+class Window(NamedTuple):
+    """One window on its own, for work that goes text by text."""
+
+    input_ids: list[int]
+    starts: list[int]  # Per token, the character at which an entity starts there; NO_EDGE if none may.
+    ends: list[int]  # The same for ends, exclusive.
+    owned_until: int  # It owns the entities that start before this character and belong to no earlier window.
+    owned_tokens: slice  # These partition the text's tokens, with one opening and one closing special token.
+    is_first: bool
+    is_last: bool
+    all_starts: list[int]  # Also those that other windows own, as a relation may lead there.
+    context: Segment = Segment()  # Its tokens are the last of `input_ids`.
 
     @property
-    def types(self) -> Collection[str]: ...
+    def token_type_ids(self) -> list[int]:
+        return [0] * (len(self.input_ids) - len(self.context.input_ids)) + [*self.context.token_type_ids]
 
-    def __call__(self, pair: Pair, answer: Answer) -> None: ...
+
+@dataclass(frozen=True)
+class Windows:
+    """The W windows of several texts, in order. Each is four ranges of tokens: prefix, text, suffix and context."""
+
+    pairs: Sequence[Pair]
+    contexts: Sequence[Segment]  # Of each text. It is empty if the model reads none.
+    tokens: np.ndarray  # A row for each, like `_NO_TOKEN`.
+    text: np.ndarray  # W: its number.
+    firsts: np.ndarray  # W×4
+    counts: np.ndarray  # W×4
+    lengths: np.ndarray  # W
+    owned_tokens: np.ndarray  # W×2
+    is_first: np.ndarray  # W
+    is_last: np.ndarray  # W
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    def batch(self, rows: np.ndarray) -> Batch:
+        """Its offsets also have the starts that `start_mask` rules out, as a relation may lead there."""
+        lengths, owned = self.lengths[rows], self.owned_tokens[rows]
+        places = np.arange(max(1, lengths.max()))
+        attended = places < lengths[:, None]
+        tokens = np.zeros(attended.shape, np.int64)
+        tokens[attended] = ranges(self.firsts[rows].ravel(), self.counts[rows].ravel())
+        ids, types, starts, ends, roles = self.tokens.take(tokens, axis=0).transpose(2, 0, 1).astype(np.int64, "C")
+        start_mask = (starts != NO_EDGE) & (owned[:, :1] <= places) & (places < owned[:, 1:])
+        return Batch(
+            ids,
+            attended.astype(np.int64),
+            start_mask,
+            ends != NO_EDGE,
+            np.stack([starts, ends], axis=-1),
+            types if types.any() else None,
+            word_spans(roles, starts, ends, owned) if roles.any() else None,
+        )
+
+    def by_text(self) -> list[list[Window]]:
+        ids, _, starts, ends, _ = self.tokens[ranges(self.firsts.ravel(), self.counts.ravel())].T.tolist()
+        bounds, windows = sums_before(self.lengths).tolist(), [list[Window]() for _ in self.pairs]
+        columns = (column.tolist() for column in (self.text, self.owned_tokens, self.is_first, self.is_last))
+        for row, (text, (first, stop), is_first, is_last) in enumerate(zip(*columns, strict=True)):
+            own = slice(bounds[row], bounds[row + 1])
+            all_starts, until = starts[own], len(self.pairs[text].text)
+            if not is_last:
+                until = max(0 if is_first else windows[text][-1].owned_until, self._next_start(row))
+            owned_starts = [NO_EDGE] * first + all_starts[first:stop] + [NO_EDGE] * (len(all_starts) - stop)
+            context = self.contexts[text] if self.contexts else Segment()
+            windows[text].append(
+                Window(
+                    ids[own], owned_starts, ends[own], until, slice(first, stop), is_first, is_last, all_starts, context
+                )
+            )
+        return windows
+
+    def _next_start(self, row: int) -> int:
+        """The first start that a window does not own, or else the character after the last that it does."""
+        first, handover = self.firsts[row, 1], self.owned_tokens[row, 1] - self.counts[row, 0]
+        starts = self.tokens[first : first + self.counts[row, 1] + 1, 2].tolist()
+        return next((start for start in starts[handover:] if start != NO_EDGE), max(starts[:handover]) + 1)
 
 
-def as_answer(spans: Scored) -> Answer:
-    return spans if isinstance(spans, Answer) else Answer(spans)
+class WindowCutter:
+    """The one way from texts to the encoder's input, in training, evaluation and prediction."""
+
+    def __init__(self, tokenizer: Any, settings: Any) -> None:
+        later_settings = {name: bool(getattr(settings, name, False)) for name in ("fold_widths", "split_punctuation")}
+        self.aligner = Aligner(tokenizer, settings.split_tokens, **later_settings)
+        self.has_memory = settings.memory_layers > 0
+        if self.has_memory and len(self.aligner.suffix) != 1:
+            raise InputError("memory_layers needs a tokenizer that closes each text with one special token.")
+        has_context = getattr(settings, "context", None) is not None
+        self.template = PairTemplate(self.aligner, settings.context_length) if has_context else None
+        self._finds_words = False
+        self._set_size(settings.window_length, settings.window_overlap)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, WindowCutter) and vars(self) == vars(other)
+
+    def with_overlap(self, overlap: int, length: int | None = None) -> "WindowCutter":
+        """A cutter of other windows, which shares this one's tokenizer."""
+        cutter = copy.copy(self)
+        cutter._set_size(length or self.length, overlap)
+        if self.has_memory and length is None and cutter.step != self.step:
+            raise InputError("A model with memory takes no other stride than its window_overlap.")
+        return cutter
+
+    def with_words(self, is_on: bool = True) -> "WindowCutter":
+        """A cutter whose batches ask for the scores of their words, so that a cover has a span for each."""
+        cutter = copy.copy(self)
+        cutter._finds_words = is_on
+        return cutter
+
+    def _set_size(self, length: int, overlap: int) -> None:
+        # The context's share is kept free even without one, so that a text's windows never depend on it.
+        reserved = len(self.aligner.prefix) + len(self.aligner.suffix) + (self.template.size if self.template else 0)
+        self.length, self._size = length, length - reserved
+        if not 0 <= overlap < self._size:
+            raise InputError(
+                f"window_overlap is {overlap}, but must be at least 0 and less than the "
+                f"{self._size} tokens of text that a window_length of {length} holds"
+                f"{' beside a context' * bool(self.template)}."
+            )
+        self.step = self._size - overlap
+        # A quarter of the overlap leads up to a window's first start. The rest is room for entities to end.
+        self._lead = overlap // 4
+
+    def __call__(self, text: str, context: str = "") -> Iterator[Window]:
+        """One text's windows. `cut` is far quicker for many."""
+        return iter(self.cut([Pair(text, context)]).by_text()[0])
+
+    def cut(self, pairs: Sequence[Pair], tokens: Tokens | None = None) -> Windows:
+        """Each text has at least one window, even if it is empty."""
+        tokens = tokens or self.aligner([pair.text for pair in pairs])
+        if any([pair.words for pair in pairs]):  # noqa: C419 (a generator is slower)
+            tokens = within_given_words(tokens, pairs)
+        sizes = np.bincount(tokens.text, minlength=len(pairs))
+        totals = self.count_windows(sizes)
+        text, place = np.arange(len(pairs)).repeat(totals), ranges(0, totals)
+        is_first, is_last = place == 0, place == totals[text] - 1
+
+        # The table of tokens starts with one for padding, then come the special ones, the texts' and the contexts'.
+        prefix, suffix = self.aligner.prefix, self.aligner.suffix
+        opening = 1 + len(prefix) + len(suffix)
+        table = np.empty((opening + len(tokens.id), len(_NO_TOKEN)), np.int32)
+        table[:] = _NO_TOKEN
+        table[1:opening, 0] = [*prefix, *suffix]
+        table[opening:, 0], table[opening:, 2], table[opening:, 3] = tokens.id, tokens.start, tokens.end
+        if self._finds_words:
+            table[opening:, 4] = word_roles(tokens, [pair.text for pair in pairs])
+
+        firsts, counts = np.empty((2, len(text), 4), np.int64)
+        firsts[:], counts[:] = (1, 0, 1 + len(prefix), 0), (len(prefix), 0, len(suffix), 0)
+        firsts[:, 1] = opening + sums_before(sizes)[text] + place * self.step
+        counts[:, 1] = np.minimum(sizes[text] - place * self.step, self._size)
+        contexts: Sequence[Segment] = ()
+        if self.template:
+            contexts, rows, bounds = _contexts(self.template, pairs)
+            firsts[:, 3], counts[:, 3] = len(table) + bounds[text, 0], bounds[text, 1]
+            table = np.concatenate([table, rows])
+
+        lengths, lead = counts.sum(1), len(prefix) + self._lead
+        owned = np.column_stack([np.where(is_first, 0, lead), np.where(is_last, lengths, lead + self.step)])
+        return Windows(pairs, contexts, table, text, firsts, counts, lengths, owned, is_first, is_last)
+
+    def count_windows(self, sizes: np.ndarray) -> np.ndarray:
+        """For texts of so many tokens."""
+        return 1 + (np.maximum(sizes - self._size, 0) + self.step - 1) // self.step
+
+
+def _contexts(template: PairTemplate, pairs: Sequence[Pair]) -> tuple[list[Segment], np.ndarray, np.ndarray]:
+    """Each text's segment, the tokens of the distinct ones, and each text's first and count among those."""
+    segments = {context: template(context) for context in {pair.context: None for pair in pairs}}
+    ids, types, bounds = list[int](), list[int](), {}
+    for context, segment in segments.items():
+        bounds[context] = len(ids), len(segment.input_ids)
+        ids += segment.input_ids
+        types += segment.token_type_ids
+    rows = np.tile(_NO_TOKEN.astype(np.int32), (len(ids), 1))
+    rows[:, 0], rows[:, 1] = ids, types
+    own = np.array([bounds[pair.context] for pair in pairs], np.int64).reshape(-1, 2)
+    return [segments[pair.context] for pair in pairs], rows, own
 
 
 # ======================================================================================================================
@@ -1356,21 +1546,10 @@ class Link(NamedTuple):
     label: str
 
 
-class Related(Answer):
-    """The entities of a model with relations. A window's have the logits of `links`, and a text's have `relations`."""
-
-    def __init__(self, spans: Any = (), links: Any = (), relations: Any = ()) -> None:
-        super().__init__(spans)
-        self.links: dict[Link, float] = dict(links)
-        self.relations: dict[Relation, float] = dict(relations)
-
-
-def numbered(found: Related) -> list[dict[str, Any]]:
+def numbered(spans: Iterable[Span], relations: Mapping[Relation, float]) -> list[dict[str, Any]]:
     """The relations, with the numbers that their ends have among the entities in order of start."""
-    numbers = {span: number for number, span in enumerate(sorted(found, key=outer_first))}
-    rows = sorted(
-        (numbers[head], numbers[tail], label, score) for (head, tail, label), score in found.relations.items()
-    )
+    numbers = {span: number for number, span in enumerate(sorted(spans, key=outer_first))}
+    rows = sorted((numbers[head], numbers[tail], label, score) for (head, tail, label), score in relations.items())
     return [dict(zip(("head", "tail", "label", "score"), row, strict=True)) for row in rows]
 
 
@@ -1380,9 +1559,11 @@ def links_of(rows: np.ndarray, logits: np.ndarray, labels: Sequence[str]) -> dic
     return dict(zip(links, logits.tolist(), strict=True))
 
 
-def relate(spans: Scored, windows: Iterable[Mapping[Link, float]], allowed: RelationTypes, threshold: float) -> Related:
+def relate(
+    spans: Scored, windows: Iterable[Mapping[Link, float]], allowed: RelationTypes, threshold: float
+) -> dict[Relation, float]:
     """Join the chosen entities by each window's links. A score is that of the mean logit, in the best window."""
-    starting, found = defaultdict(list), Related(spans)
+    starting, found = defaultdict(list), dict[Relation, float]()
     for span in spans:
         starting[span.start].append(span)
     for links in windows:
@@ -1392,8 +1573,8 @@ def relate(spans: Scored, windows: Iterable[Mapping[Link, float]], allowed: Rela
                     partner = links.get(Link(END, head.end, tail.end, link.label))
                     if partner is not None and head != tail and [head.label, tail.label] in allowed[link.label]:
                         relation, score = Relation(head, tail, link.label), float(sigmoid((logit + partner) / 2))
-                        if score > found.relations.get(relation, threshold):
-                            found.relations[relation] = score
+                        if score > found.get(relation, threshold):
+                            found[relation] = score
     return found
 
 
@@ -2373,6 +2554,148 @@ def worst_move(loss: Tensor, embeddings: Tensor, size: float) -> Tensor:
 
 
 # ======================================================================================================================
+# answers/candidates.py
+#
+# All that the network found in a block of texts, as flat arrays with a column for the text's number.
+
+
+class SpanTable(NamedTuple):
+    text: np.ndarray
+    type: np.ndarray
+    start: np.ndarray  # In characters.
+    end: np.ndarray
+    score: np.ndarray
+
+    @classmethod
+    def of(cls, texts: Sequence[Scored], labels: Sequence[str]) -> "SpanTable":
+        numbers = {label: number for number, label in enumerate(labels)}
+        rows = [(text, numbers[label], start, end) for text, own in enumerate(texts) for start, end, label in own]
+        scores = [score for own in texts for score in own.values()]
+        return cls._make([*np.array(rows, np.int64).reshape(-1, 4).T, np.array(scores, np.float64)])
+
+    def moved(self, origins: np.ndarray) -> "SpanTable":
+        """With each text's spans moved by so many characters."""
+        shifts = origins[self.text]
+        return SpanTable(self.text, self.type, self.start + shifts, self.end + shifts, self.score)
+
+
+class WordScores(NamedTuple):
+    """For a cover, each word is scored as a span of its own, so that none lacks a span to be covered by."""
+
+    text: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+    logits: np.ndarray  # A column for each type.
+
+
+class CandidateSpans(NamedTuple):
+    """The spans that may become entities."""
+
+    spans: SpanTable
+    words: WordScores | None = None
+    links: Sequence[tuple[int, dict[Link, float]]] = ()  # With relations: each window's, after its text's number.
+
+    @classmethod
+    def of_batch(cls, found: Found, batch: Batch, texts: np.ndarray, relations: Sequence[str]) -> "CandidateSpans":
+        """`texts` has the number of each window's text."""
+        window, kind, start, end = found.spans.T
+        spans, words, links = SpanTable(texts[window], kind, start, end, sigmoid(found.logits)), None, []
+        if batch.asked_spans is not None and found.asked_logits is not None:
+            window, word = (batch.asked_spans[..., 0] >= 0).nonzero()
+            bounds = batch.offset_mapping[window[:, None], batch.asked_spans[window, word], [0, 1]]
+            words = WordScores(texts[window], bounds[:, 0], bounds[:, 1], found.asked_logits[window, word])
+        if found.links:
+            for window, text in enumerate(texts.tolist()):
+                own = found.links.spans[:, 0] == window
+                links.append((text, links_of(found.links.spans[own, 1:], found.links.logits[own], relations)))
+        return cls(spans, words, links)
+
+    @classmethod
+    def of_all(cls, parts: Sequence["CandidateSpans"]) -> "CandidateSpans":
+        spans, words = [part.spans for part in parts], [part.words for part in parts if part.words]
+        links = [each for part in parts for each in part.links]
+        return cls(joined(spans or [SpanTable.of([], [])]), joined(words) if words else None, links)
+
+    def of_texts(self, texts: slice) -> "CandidateSpans":
+        """As if only these had been run."""
+        first, stop = texts.start, texts.stop
+
+        def own(table: Any) -> Any:
+            return take(table._replace(text=table.text - first), (first <= table.text) & (table.text < stop))
+
+        links = [(text - first, each) for text, each in self.links if first <= text < stop]
+        return CandidateSpans(own(self.spans), self.words and own(self.words), links)
+
+
+# ======================================================================================================================
+# answers/answer.py
+#
+# What is said of a text, and of a whole block of texts.
+
+
+class ValueReader(Protocol):
+    """A step that gives the entities of some types a value."""
+
+    @property
+    def types(self) -> Collection[str]: ...
+
+    def __call__(self, pair: Pair, span: Span) -> dict[str, Any] | str:
+        """The value, or the reason that there is none."""
+
+
+@dataclass(slots=True)
+class Answer:
+    """A text's entities. What a step that is off would have said is `None`."""
+
+    pair: Pair
+    spans: Scored  # In order of start, the longer first.
+    entity_keys: Mapping[str, Sequence[Any]] | None = None  # Such as "probability": a value or `None` for each span.
+    relations: dict[Relation, float] | None = None
+    confidence: float | None = None
+    alternatives: list[tuple[float, "Answer"]] | None = None  # The best readings, each after its probability.
+    notes: Sequence[str] | None = None  # What a step could not do. These are counted, and are no part of the output.
+
+    @classmethod
+    def of(cls, text: str, spans: Scored) -> "Answer":
+        return cls(Pair(text), {span: spans[span] for span in sorted(spans, key=outer_first)})
+
+
+class Answers(NamedTuple):
+    """The same for a block, as columns. Those after `entity_keys` have an item for each text."""
+
+    pairs: Sequence[Pair]
+    labels: Sequence[str]
+    entities: SpanTable  # By text, and then in the order of an `Answer`.
+    entity_keys: dict[str, list[Any]]
+    relations: list[dict[Relation, float]] | None = None
+    confidence: list[float] | None = None
+    alternatives: list[list[tuple[float, Answer]]] | None = None
+    notes: list[list[str]] | None = None
+
+    def counts(self) -> np.ndarray:
+        """Of each text's entities."""
+        return np.bincount(self.entities.text, minlength=len(self.pairs))
+
+    def spans(self) -> Iterator[Span]:
+        _, kinds, starts, ends, _ = self.entities
+        rows = zip(starts.tolist(), ends.tolist(), map(self.labels.__getitem__, kinds.tolist()), strict=True)
+        return map(tuple.__new__, repeat(Span), rows)  # Twice as quick as `Span._make`.
+
+    def scored(self) -> list[Scored]:
+        items = zip(self.spans(), self.entities.score.tolist(), strict=True)
+        return [dict(islice(items, count)) for count in self.counts().tolist()]
+
+    def one_by_one(self) -> list[Answer]:
+        keys = None
+        if self.entity_keys:
+            ends = self.counts().cumsum().tolist()
+            owns = map(slice, [0, *ends], ends)
+            keys = [{name: column[own] for name, column in self.entity_keys.items()} for own in owns]
+        columns = (keys, self.relations, self.confidence, self.alternatives, self.notes)
+        return list(map(Answer, self.pairs, self.scored(), *[column or repeat(None) for column in columns]))
+
+
+# ======================================================================================================================
 # answers/confidence.py
 #
 # From scores to chances: that an entity is right, and that a text's whole answer is. Each is a logistic regression.
@@ -2382,52 +2705,50 @@ FAINTEST_RIVAL = 0.02  # A span that scores more than this was nearly chosen.
 
 _SUREST = 0.9999  # Scores nearer to 0 or 1 differ by little but rounding.
 
-Features = tuple[float, ...]
 # The `overlap` that it holds for, a fit `overall`, and a fit for each of any `markets`.
 Calibration = Mapping[str, Any]
 
 
 class Evidence(NamedTuple):
-    """What the scores say about an answer."""
+    """What the scores say about the answers of a block. Weights are one row for all, or one for each text."""
 
-    entities: list[Features]  # For each entity: 1, its logit, and the logarithm of the scores of its rivals.
-    doubt: float  # The negative logarithm of the chance, by the scores, that each span was rightly taken or left.
+    text: np.ndarray  # Of each entity.
+    features: np.ndarray  # For each entity: 1, its logit, and the logarithm of the scores of its rivals.
+    doubt: np.ndarray  # For each text: −log of the chance, by the scores, that each span was rightly taken or left.
 
-    def probabilities(self, weights: Sequence[float]) -> list[float]:
-        return [chance(weights, features) for features in self.entities]
+    def probabilities(self, weights: Any) -> np.ndarray:
+        per_text = np.broadcast_to(weights, (len(self.doubt), self.features.shape[1]))
+        return sigmoid(np.vecdot(self.features, per_text[self.text]))
 
-    def text_features(self, probabilities: Collection[float]) -> Features:
-        all_right = sum(map(math.log, probabilities))
-        return 1, all_right, math.log(self.doubt + FAINTEST_RIVAL), math.log1p(len(probabilities))
+    def text_features(self, probabilities: np.ndarray) -> np.ndarray:
+        texts = len(self.doubt)
+        all_right, counts = (np.bincount(self.text, each, texts) for each in (np.log(probabilities), None))
+        return np.column_stack([np.ones(texts), all_right, np.log(self.doubt + FAINTEST_RIVAL), np.log1p(counts)])
 
-    def confidence(self, weights: Sequence[float], probabilities: Collection[float]) -> float:
-        """The whole answer cannot be right more often than any part of it."""
-        return min([chance(weights, self.text_features(probabilities)), *probabilities])
-
-
-def evidence_of(chosen: Scored, candidates: Scored) -> Evidence:
-    """An entity's rivals are the spans that overlap it and were nearly chosen."""
-    rivals = [(span, score) for span, score in candidates.items() if score > FAINTEST_RIVAL and span not in chosen]
-    doubt = -sum([math.log(1 - min(score, _SUREST)) for _, score in rivals])
-    starts, started = _running_sums([(span.start, score) for span, score in rivals])
-    ends, ended = _running_sums([(span.end, score) for span, score in rivals])
-    entities: list[Features] = []
-    for (start, end, _), score in chosen.items():
-        score = max(1 - _SUREST, min(score, _SUREST))
-        rivalry = started[bisect_left(starts, end)] - ended[bisect_right(ends, start)]
-        entities.append((1, math.log(score / (1 - score)), math.log(rivalry + FAINTEST_RIVAL)))
-        doubt -= math.log(score)
-    return Evidence(entities, doubt)
+    def confidence(self, weights: Any, probabilities: np.ndarray) -> np.ndarray:
+        """A whole answer cannot be right more often than any part of it."""
+        confidence = sigmoid(np.vecdot(self.text_features(probabilities), weights))
+        np.minimum.at(confidence, self.text, probabilities)
+        return confidence
 
 
-def _running_sums(scores: list[tuple[int, float]]) -> tuple[list[int], list[float]]:
-    """The places in order, and the sum of the scores before each."""
-    scores.sort()
-    return [place for place, _ in scores], list(accumulate([score for _, score in scores], initial=0))
+def evidence_of(candidates: SpanTable, chosen: np.ndarray, texts: int) -> Evidence:
+    """An entity's rivals are the spans that overlap it and were nearly chosen. The texts are laid end to end."""
+    is_rival = candidates.score > FAINTEST_RIVAL
+    is_rival[chosen] = False
+    entities, rivals = take(candidates, chosen), take(candidates, is_rival)
 
+    def rivalry(edges: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """The sum of the rivals' scores whose edges lie before each place."""
+        order = edges.argsort()
+        return sums_before(rivals.score[order])[edges[order].searchsorted(places)]
 
-def chance(weights: Sequence[float], features: Features) -> float:
-    return 1 / (1 + math.exp(min(-sum(map(mul, weights, features)), 700)))
+    around = rivalry(rivals.start, entities.end) - rivalry(rivals.end, entities.start + 1)
+    scores = entities.score.clip(1 - _SUREST, _SUREST)
+    features = np.column_stack([np.ones(len(scores)), logits_of(scores), np.log(around + FAINTEST_RIVAL)])
+    taken = np.bincount(entities.text, np.log(scores), texts)
+    left = np.bincount(rivals.text, np.log1p(-np.minimum(rivals.score, _SUREST)), texts)
+    return Evidence(entities.text, features, -taken - left)
 
 
 def fit_for(calibration: Calibration, market: str) -> Mapping[str, Any]:
@@ -2438,12 +2759,83 @@ def fit_for(calibration: Calibration, market: str) -> Mapping[str, Any]:
 # answers/selection.py
 #
 # The best set of spans that do not cross, that do not overlap at all, or that also leave no word over.
+#
+# The texts of a block are laid end to end, so that all are served at once.
 
 
 DECISIVE = 1e4  # As log-odds, it outweighs all that scores can add up to nearby.
 
 Bounds = tuple[int, int]
-Key = TypeVar("Key")
+
+
+def select(spans: SpanTable, thresholds: np.ndarray, overlap: str, texts: Sequence[str]) -> np.ndarray:
+    """The rows of the allowed set with the highest sum of score − threshold. `thresholds` has one for each row.
+
+    "nested" keeps or drops all types of one span together, and "flat" keeps only the one with the widest margin.
+    "cover" also takes spans below their thresholds, and gives the flat set with the highest sum of `log_odds`.
+    """
+    if overlap == "cover":
+        return _best_flat(spans, log_odds(spans, thresholds, texts))
+    rows = np.flatnonzero(spans.score > thresholds)
+    if overlap == "all" or len(rows) < 2:
+        return rows
+    margins = (spans.score - thresholds)[rows]
+    return rows[(_best_flat if overlap == "flat" else _best_nested)(take(spans, rows), margins)]
+
+
+def log_odds(spans: SpanTable, thresholds: np.ndarray, to_cover: Sequence[str] = ()) -> np.ndarray:
+    """Of each span, against its threshold. Each letter or digit of `to_cover` that it holds adds a decisive amount."""
+    odds = logits_of(spans.score) - logits_of(thresholds)
+    if not to_cover:
+        return odds
+    letters = sums_before(Characters.of(to_cover).are(LETTER))
+    return odds + DECISIVE * (letters[spans.end] - letters[spans.start])
+
+
+def _best_flat(spans: SpanTable, margins: np.ndarray) -> np.ndarray:
+    """Weighted interval scheduling. Of equally good spans the longer wins, and of equally good types the first."""
+    order = order_by(spans.end, spans.end - spans.start, spans.type.max(initial=0) - spans.type)
+    margins, is_new_text = margins[order], begins_run(spans.text[order])
+    # State i is the best set among the first i spans. Totals start anew in each text, so no other changes its rounding.
+    befores = spans.end[order].searchsorted(spans.start[order], "right")
+    text_begins = np.maximum.accumulate(np.arange(len(order)) * is_new_text)
+    with_span, without = np.where(befores > text_begins, befores, 0), np.where(is_new_text, 0, np.arange(len(order)))
+
+    totals, state = [0.0] * (len(order) + 1), 0
+    for before, previous, margin in zip(with_span.tolist(), without.tolist(), margins.tolist(), strict=True):
+        state += 1  # noqa: SIM113 (this loop is the engine's hottest)
+        total, rival = totals[before] + margin, totals[previous]
+        totals[state] = total if total >= rival else rival
+
+    best = np.array(totals)
+    is_taken = best[with_span] + margins >= best[without]
+    last_taken = np.maximum.accumulate(np.append(0, np.arange(1, len(best)) * is_taken))
+    earlier, is_chosen, state = last_taken[befores].tolist(), bytearray(len(order)), int(last_taken[-1])
+    while state:
+        is_chosen[state - 1], state = True, earlier[state - 1]
+    return order[np.frombuffer(is_chosen, bool)]
+
+
+def _best_nested(spans: SpanTable, margins: np.ndarray) -> np.ndarray:
+    """Only the texts in which spans cross have anything to choose."""
+    order = order_by(spans.end, spans.end - spans.start)
+    spans = take(spans, order)
+    is_distinct = begins_run(spans.end) | begins_run(spans.start)
+    distinct, owners = take(spans, is_distinct), is_distinct.cumsum() - 1
+    margins, is_chosen = np.bincount(owners, margins[order]), np.ones(len(distinct.text), bool)
+    for text in np.unique(distinct.text[_are_unbalanced(distinct.start, distinct.end)]).tolist():
+        own = slice(*distinct.text.searchsorted([text, text + 1]))
+        bounds = list(zip(distinct.start[own].tolist(), distinct.end[own].tolist(), strict=True))
+        chosen = set(_nested_sweep(dict(zip(bounds, margins[own].tolist(), strict=True))))
+        is_chosen[own] = [each in chosen for each in bounds]
+    return order[is_chosen[owners]]
+
+
+def _are_unbalanced(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Read as brackets, spans that do not cross each close at the depth at which they opened. These come by end."""
+    by_start = order_by(starts, longest_first(starts, ends))
+    opened_at = by_start.argsort() - ends.searchsorted(starts, "right")
+    return opened_at != starts[by_start].searchsorted(ends) - np.arange(1, len(ends) + 1)
 
 
 class _Choice(NamedTuple):
@@ -2454,69 +2846,9 @@ class _Choice(NamedTuple):
     parts: tuple[Any, ...] = ()
 
 
-def select(spans: Scored, thresholds: Mapping[str, float], overlap: str, text: str = "") -> Scored:
-    """Of the spans above their type's threshold, the allowed set with the highest sum of score − threshold.
-
-    "nested" keeps or drops all types of one span together, and "flat" keeps only the one with the widest margin.
-    "cover" takes spans of any score, and gives the flat set with the highest sum of `log_odds` in `text`.
-    """
-    if overlap == "cover":
-        return {span: spans[span] for span in _best_flat(log_odds(spans, thresholds, text))}
-    if overlap == "all" or len(spans) < 2:
-        return spans
-    margins = {span: score - thresholds[span.label] for span, score in spans.items()}
-    return {span: spans[span] for span in (_best_flat if overlap == "flat" else _best_nested)(margins)}
-
-
-def chosen_among(candidates: Scored, thresholds: Mapping[str, float], overlap: str, text: str) -> Scored:
-    """The same from spans of any score."""
-    if overlap != "cover":
-        candidates = {span: score for span, score in candidates.items() if score > thresholds[span.label]}
-    return select(candidates, thresholds, overlap, text)
-
-
-def log_odds(spans: Scored, thresholds: Mapping[str, float], to_cover: str = "") -> dict[Span, float]:
-    """Of each span, against its threshold. Each letter or digit of `to_cover` that it holds adds a decisive amount."""
-    letters = list(accumulate(map(str.isalnum, to_cover), initial=0))
-    floors = {label: logit(thresholds[label]) for label in {span.label for span in spans}}
-    if not to_cover:
-        return {span: logit(score) - floors[span.label] for span, score in spans.items()}
-    return {
-        span: logit(score) - floors[span.label] + DECISIVE * (letters[span.end] - letters[span.start])
-        for span, score in spans.items()
-    }
-
-
-def _best_flat(margins: dict[Span, float]) -> list[Span]:
-    """Of equally good types for one span, the first wins."""
-    ordered = sorted(reversed(margins), key=lambda span: (span.end, -span.start))  # noqa: C414 (it settles ties)
-    return best_in_order([(span, span.start, span.end, margins[span]) for span in ordered])
-
-
-def best_in_order(candidates: Iterable[tuple[Key, int, int, float]]) -> list[Key]:
-    """Weighted interval scheduling, on rows of (key, start, end, margin) in order of end. Of equals, the last wins."""
-    stops, totals = [-1], [0.0]
-    chains: list[Any] = [None]  # For each stop, the best set's last key and the chain before it.
-    for key, start, end, margin in candidates:
-        before = bisect_right(stops, start) - 1
-        if (total := totals[before] + margin) >= totals[-1]:
-            stops.append(end)
-            totals.append(total)
-            chains.append((key, chains[before]))
-    chosen, chain = [], chains[-1]
-    while chain:
-        key, chain = chain
-        chosen.append(key)
-    return chosen
-
-
-def _best_nested(span_margins: dict[Span, float]) -> list[Span]:
-    """The same, where a span is also worth the best that fits inside it."""
-    groups: dict[Bounds, list[Span]] = defaultdict(list)
-    for span in span_margins:
-        groups[span[:2]].append(span)
-    margins = {bounds: sum(span_margins[span] for span in group) for bounds, group in groups.items()}
-    by_end = sorted(margins, key=lambda bounds: (bounds[1], -bounds[0]))
+def _nested_sweep(margins: dict[Bounds, float]) -> Iterator[Bounds]:
+    """Interval scheduling in which a span is also worth the best that fits inside it. They come by end."""
+    by_end = list(margins)
     ends = [end for _, end in by_end]
     worth = {bounds: _Choice(margin, bounds) for bounds, margin in margins.items()}
 
@@ -2537,11 +2869,7 @@ def _best_nested(span_margins: dict[Span, float]) -> list[Span]:
 
     for start, furthest_end in sorted(dict(by_end).items(), reverse=True):
         sweep(start, furthest_end)
-    return [span for bounds in _members(sweep(-1, ends[-1])) for span in groups[bounds]]
-
-
-def _members(choice: _Choice) -> Iterator[Bounds]:
-    waiting = [choice]
+    waiting = [sweep(-1, ends[-1])]
     while waiting:
         _, bounds, parts = waiting.pop()
         waiting += parts
@@ -2566,8 +2894,7 @@ class _Readings(NamedTuple):
     size: int  # How many are held at most.
 
     def either(self, other: "_Readings") -> "_Readings":
-        total = max(self.total, other.total) + math.log1p(math.exp(-abs(self.total - other.total)))
-        return _Readings(total, heapq.nlargest(self.size, self.best + other.best, itemgetter(0)), self.size)
+        return _Readings(_log_sum(self.total, other.total), self._best_of(self.best + other.best), self.size)
 
     def both(self, other: "_Readings") -> "_Readings":
         # The pair of the ith and the jth best has i × j pairs that are at least as good.
@@ -2576,24 +2903,39 @@ class _Readings(NamedTuple):
             for rank, (odds, spans) in enumerate(self.best, 1)
             for other_odds, other_spans in other.best[: self.size // rank]
         ]
-        return _Readings(self.total + other.total, heapq.nlargest(self.size, pairs, itemgetter(0)), self.size)
+        return _Readings(self.total + other.total, self._best_of(pairs), self.size)
+
+    def or_both(self, one: "_Readings", other: "_Readings") -> "_Readings":
+        """`self.either(one.both(other))`. Mostly none of the pairs is among the best, and only their total counts."""
+        if len(self.best) == self.size and one.best[0][0] + other.best[0][0] <= self.best[-1][0]:
+            return _Readings(_log_sum(self.total, one.total + other.total), self.best, self.size)
+        return self.either(one.both(other))
+
+    def _best_of(self, readings: list[tuple[float, Any]]) -> list[tuple[float, Any]]:
+        return sorted(readings, key=itemgetter(0), reverse=True)[: self.size]
 
 
-def best_readings(log_odds: Mapping[Span, float], overlap: str, count: int) -> list[tuple[float, list[Span]]]:
-    """Up to `count` readings, the best first, each after its share of the odds of all readings."""
+def _log_sum(one: float, other: float) -> float:
+    return max(one, other) + math.log1p(math.exp(-abs(one - other)))
+
+
+def best_readings(
+    spans: Sequence[Bounds], log_odds: Sequence[float], overlap: str, count: int
+) -> list[tuple[float, list[int]]]:
+    """Up to `count` readings as the numbers of their spans, the best first, each after its share of all odds."""
     empty = _Readings(0.0, [(0.0, [])], count)
     typings: dict[Bounds, _Readings] = {}  # The ways to give one or more types to the same characters.
-    for span, odds in log_odds.items():
-        alone = _Readings(odds, [(odds, span)], count)
-        if others := typings.get(span[:2]):
+    for number, (bounds, odds) in enumerate(zip(spans, log_odds, strict=True)):
+        alone = _Readings(odds, [(odds, number)], count)
+        if others := typings.get(bounds):
             alone = others.either(alone if overlap in FLAT_OVERLAPS else alone.both(others.either(empty)))
-        typings[span[:2]] = alone
+        typings[bounds] = alone
     if overlap == "all":
         readings = reduce(_Readings.both, map(empty.either, typings.values()), empty)
     else:
         readings = _arranged(typings, empty, overlap == "nested")
-    shares = ((math.exp(odds - readings.total), spans) for odds, spans in readings.best)
-    return [(share, list(_leaves(spans))) for share, spans in shares if share]
+    least = readings.best[0][0] - DECISIVE / 2  # A reading below this breaks a rule, or leaves a word over.
+    return [(math.exp(odds - readings.total), list(_leaves(tree))) for odds, tree in readings.best if odds > least]
 
 
 def _arranged(typings: Mapping[Bounds, _Readings], empty: _Readings, may_nest: bool) -> _Readings:
@@ -2608,7 +2950,7 @@ def _arranged(typings: Mapping[Bounds, _Readings], empty: _Readings, may_nest: b
                 filled[start, end] = typings[start, end].both(so_far[-1])
             if start >= left:
                 before = so_far[bisect_right(stops, start) - 1]
-                so_far.append(so_far[-1].either(before.both(filled[start, end])))
+                so_far.append(so_far[-1].or_both(before, filled[start, end]))
                 stops.append(end)
         return so_far[-1]
 
@@ -2618,10 +2960,10 @@ def _arranged(typings: Mapping[Bounds, _Readings], empty: _Readings, may_nest: b
     return sweep(-1, max(ends, default=0))
 
 
-def _leaves(tree: Any) -> Iterator[Span]:
+def _leaves(tree: Any) -> Iterator[int]:
     waiting = [tree]
     while waiting:
-        if isinstance(node := waiting.pop(), Span):
+        if isinstance(node := waiting.pop(), int):
             yield node
         else:
             waiting += node
@@ -2630,7 +2972,7 @@ def _leaves(tree: Any) -> Iterator[Span]:
 # ======================================================================================================================
 # answers/rules.py
 #
-# What a user's rules say about one text, and how that changes its spans before any are selected.
+# What a user's rules say about texts, and how that changes their spans before any are selected.
 
 
 FORCED_SCORE = 1.0
@@ -2638,35 +2980,106 @@ FORCED_SCORE = 1.0
 
 class Ruling(NamedTuple):
     forced: Mapping[Span, str]  # Each with its rule's name. Of two that conflict, the earlier holds.
-    forbidden: Collection[Span]
+    forbidden: Collection[Span]  # Under its type, each also rules out any span that would cut one of its words.
 
 
-Rules = Callable[[Pair], Ruling | None]
+class Rules(Protocol):
+    @property
+    def added_types(self) -> Sequence[str]:
+        """Those that rules may force though the model lacks them."""
+
+    def __call__(self, pair: Pair) -> Ruling | None: ...
 
 
-def overruled(spans: Scored, ruling: Ruling, thresholds: Mapping[str, float], overlap: str) -> Scored:
-    """With the forced spans, and without any that is forbidden or that conflicts with one. So selection keeps those."""
-    holders: dict[int, list[Span]] = defaultdict(list)  # The forced spans that hold each character.
+class Rulings:
+    """Those of a block, whose texts are laid end to end.
 
-    def is_free(span: Span) -> bool:
+    Args:
+        thresholds: Each text's. A type whose threshold is 1 is not wanted there, and so is not forced.
+    """
+
+    def __init__(
+        self, rules: Rules, pairs: Sequence[Pair], thresholds: Sequence[Mapping[str, float]], overlap: str
+    ) -> None:
+        forced: list[dict[Span, str]] = [{}] * len(pairs)
+        forbidden: list[dict[Span, float]] = [{}] * len(pairs)
+        for text, ruling in enumerate(map(rules, pairs)):
+            if ruling:
+                wanted = [span for span in ruling.forced if thresholds[text][span.label] < 1]
+                kept = _without_conflicts(_on_given_words(wanted, pairs[text]), overlap)
+                forced[text] = {span: ruling.forced[span] for span in kept}
+                forbidden[text] = dict.fromkeys(ruling.forbidden, 0.0)
+        labels, characters = list(thresholds[0]) if pairs else [], Characters.of([pair.text for pair in pairs])
+        self.names = [name for own in forced for name in own.values()]
+        self._forced = SpanTable.of([dict.fromkeys(own, FORCED_SCORE) for own in forced], labels)
+        self._forced = self._forced.moved(characters.origins)
+        self._forbidden = SpanTable.of(forbidden, labels).moved(characters.origins)
+        self._characters, self._overlap, self._type_count = characters, overlap, len(labels)
+
+    def overruled(self, spans: SpanTable) -> SpanTable:
+        """The forced spans, in the order of `names`, and then the others that are allowed and conflict with none."""
+        is_out = self.forbid(spans.start, spans.end, spans.type)
+        if self.names:
+            is_out |= (self._overlap_forced if self._overlap in FLAT_OVERLAPS else self._contradict_forced)(spans)
+        return joined([self._forced, take(spans, ~is_out)])
+
+    def forbid(self, starts: np.ndarray, ends: np.ndarray, types: np.ndarray) -> np.ndarray:
+        """Whether each span is forbidden. The three arrays broadcast."""
+        _, own_types, own_starts, own_ends, _ = self._forbidden
+        starts, ends, types = np.broadcast_arrays(starts, ends, types)
+        if not len(own_types):
+            return np.zeros(starts.shape, bool)
+        in_word = self._characters.are(LETTER) | ~self._characters.are(BASE)
+        inner, inner_types = (
+            ranges(own_starts + 1, own_ends - own_starts - 1),
+            own_types.repeat(own_ends - own_starts - 1),
+        )
+        cuts = (inner * self._type_count + inner_types)[in_word[inner - 1] & in_word[inner]]
+        is_named = are_among((starts, ends - starts, types), (own_starts, own_ends - own_starts, own_types))
+        return (
+            is_named | np.isin(starts * self._type_count + types, cuts) | np.isin(ends * self._type_count + types, cuts)
+        )
+
+    def _overlap_forced(self, spans: SpanTable) -> np.ndarray:
+        starts, ends = np.sort(self._forced.start), np.sort(self._forced.end)
+        return starts.searchsorted(spans.end) > ends.searchsorted(spans.start, "right")
+
+    def _contradict_forced(self, spans: SpanTable) -> np.ndarray:
+        """A rule that gives a span its type also denies it any other. Under "nested", no span may cross it either."""
+        _, _, starts, ends, _ = self._forced
+        is_same = are_among((spans.start, spans.end - spans.start), (starts, ends - starts))
+        if self._overlap != "nested":
+            return is_same
+        size, inner = len(self._characters.kinds), ranges(starts + 1, ends - starts - 1)
+        nearest_start, nearest_end = np.zeros(size, np.int64), np.full(size, size)  # Of those around each place.
+        np.maximum.at(nearest_start, inner, starts.repeat(ends - starts - 1))
+        np.minimum.at(nearest_end, inner, ends.repeat(ends - starts - 1))
+        return is_same | (nearest_end[spans.start] < spans.end) | (nearest_start[spans.end] > spans.start)
+
+
+def _on_given_words(spans: list[Span], pair: Pair) -> list[Span]:
+    if not pair.words:
+        return spans
+    starts, ends = map(set, zip(*(trim(pair.text, *word) for word in pair.words), strict=True))
+    return [span for span in spans if span.start in starts and span.end in ends]
+
+
+def _without_conflicts(spans: Iterable[Span], overlap: str) -> list[Span]:
+    kept, holders = [], defaultdict[int, list[Span]](list)  # The kept spans that hold each character.
+    for span in spans:
         # A span that crosses another has one of its own edges in it.
-        characters = (span.start, span.end - 1) if overlap in ("all", "nested") else range(span.start, span.end)
-        return not any(_conflict(span, other, overlap) for at in characters for other in holders.get(at, ()))
-
-    forced = {}
-    for span in ruling.forced:
-        if thresholds[span.label] < 1 and is_free(span):
-            forced[span] = FORCED_SCORE
+        characters = range(span.start, span.end) if overlap in FLAT_OVERLAPS else (span.start, span.end - 1)
+        if not any(_conflict(span, other, overlap) for at in characters for other in holders.get(at, ())):
+            kept.append(span)
             for at in range(span.start, span.end):
                 holders[at].append(span)
-    return {span: score for span, score in spans.items() if span not in ruling.forbidden and is_free(span)} | forced
+    return kept
 
 
 def _conflict(one: Span, other: Span, overlap: str) -> bool:
-    """Of two that share a character. A rule that gives a span its type also denies it any other."""
-    if overlap == "nested" and (one.start - other.start) * (one.end - other.end) > 0:
-        return True
-    return overlap not in ("all", "nested") or one[:2] == other[:2]
+    """Of two that share a character."""
+    crosses = (one.start - other.start) * (one.end - other.end) > 0
+    return overlap in FLAT_OVERLAPS or one[:2] == other[:2] or (overlap == "nested" and crosses)
 
 
 # ======================================================================================================================
@@ -2701,6 +3114,7 @@ class Plan(NamedTuple):
     cutter: WindowCutter
     relation_threshold: float
     markets: Mapping[str, dict[str, float]]  # The `thresholds` of each market that has its own.
+    relation_types: RelationTypes | None = None
     warns: bool = True  # Of spans that were left out for being too many.
     rules: Rules | None = None
     quantities: ValueReader | None = None
@@ -2728,10 +3142,8 @@ class Plan(NamedTuple):
 
     def bare(self) -> "Plan":
         """For the model's own scores: all spans above the thresholds, with no selection and no further step."""
-        cutter = self.cutter.with_words(False)
-        return Plan(
-            self.thresholds, "all", self.batch_size, self.max_tokens, cutter, self.relation_threshold, self.markets
-        )
+        steps_off: dict[str, Any] = {"rules": None, "quantities": None, "alternatives": 0, "calibration": None}
+        return self._replace(overlap="all", cutter=self.cutter.with_words(False), **steps_off)
 
     def without(self, labels: Iterable[str]) -> "Plan":
         unwanted = dict.fromkeys(self.thresholds.keys() & labels, 1.0)
@@ -2740,185 +3152,69 @@ class Plan(NamedTuple):
 
 
 # ======================================================================================================================
-# answers/covers.py
-#
-# The covers of a batch of short texts, all chosen in one sweep. They are those that `select` gives text by text.
-
-
-class Cover(Scored):
-    """A text's spans, which need no further selection unless a rule fires in it."""
-
-    rivals: Scored  # With a calibration: the spans above `FAINTEST_RIVAL`, chosen or not.
-    candidates: Callable[[], Scored]  # With rules: all that it was chosen among.
-
-
-def covers_of(windows: Sequence[Window], found: Found, plan: Plan) -> list[Cover] | None:
-    """It is `None` unless all windows are whole texts, with words and no relations, and one cover is all they need."""
-    if found.asked_logits is None or found.links or plan.overlap != "cover" or plan.markets or plan.alternatives:
-        return None
-    if not all(window.is_first and window.is_last for window in windows):
-        return None
-    floors = threshold_logits(tuple(plan.thresholds.values()))
-    words, word_logits = _word_rows(windows, found.asked_logits, floors)
-    rows, logits = np.concatenate([words, found.spans]), np.concatenate([word_logits, found.logits])
-    bounds = rows[:, 2:] + rows[:, :1] * (rows[:, 3].max() + 1)  # The texts are laid end to end.
-
-    word_edges = bounds[: len(words)]
-    letters_before = np.diff(word_edges, prepend=word_edges[:, :1]).cumsum()
-    letters = np.interp(bounds, word_edges.ravel(), letters_before)
-    margins = logits - floors[rows[:, 1]] + DECISIVE * (letters[:, 1] - letters[:, 0])
-
-    order = np.lexsort((-rows[:, 1], -bounds[:, 0], bounds[:, 1]))
-    order = order[_are_best_types(bounds[order], margins[order])]
-    starts, ends = bounds[order].T.tolist()
-    chosen = order[best_in_order(zip(range(len(order)), starts, ends, margins[order].tolist(), strict=True))]
-    labels, covers = list(plan.thresholds), [Cover() for _ in windows]
-    deal_spans(rows[chosen], logits[chosen], labels, covers)
-    if plan.calibration:
-        for cover in covers:
-            cover.rivals = {}
-        near = (logits > logit(FAINTEST_RIVAL)) & np.isfinite(margins)  # A type that is not wanted has no margin.
-        deal_spans(rows[near], logits[near], labels, [cover.rivals for cover in covers])
-    return covers
-
-
-def _are_best_types(bounds: np.ndarray, margins: np.ndarray) -> np.ndarray:
-    """Most rows are a span's lesser types, which no cover holds. The rows of one span must stand together."""
-    is_new_span = np.diff(bounds, axis=0, prepend=-1).any(1)
-    return margins == np.maximum.reduceat(margins, np.flatnonzero(is_new_span))[is_new_span.cumsum() - 1]
-
-
-def _word_rows(windows: Sequence[Window], logits: np.ndarray, floors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each word under its best type, as the rows and the logits of `Found`."""
-    rows = np.array(
-        [
-            (number, place, window.starts[first], window.ends[last])
-            for number, window in enumerate(windows)
-            for place, (first, last) in enumerate(window.words or ())
-        ]
-    )
-    by_type = logits[rows[:, 0], rows[:, 1]]
-    rows[:, 1] = (by_type - floors).argmax(1)
-    return rows, by_type[np.arange(len(rows)), rows[:, 1]]
-
-
-# ======================================================================================================================
-# answers/merging.py
-#
-# From the spans of a text's windows to its answer: rules, selection, relations, and then what is said about those.
-
-
-def merge(pair: Pair, windows: Sequence[Scored], plan: Plan, relation_types: RelationTypes | None) -> Scored:
-    """With no step that adds a key, the result is a plain dict."""
-    thresholds, ruling = plan.thresholds_in(pair.market), plan.rules(pair) if plan.rules else None
-    chosen: Scored
-    if isinstance(cover := windows[0], Cover) and not ruling:
-        chosen, candidates = cover, cover.rivals if plan.calibration else cover
-    else:
-        windows = [cover.candidates()] if isinstance(cover, Cover) else windows
-        candidates = _candidates(windows, plan, thresholds, ruling)
-        chosen = (chosen_among if plan.faintest < 1 else select)(candidates, thresholds, plan.overlap, pair.text)
-    if relation_types:
-        links = (window.links for window in windows if isinstance(window, Related))
-        chosen = relate(chosen, links, relation_types, plan.relation_threshold)
-    if not (ruling or plan.quantities or plan.alternatives or plan.calibration):
-        return chosen
-
-    forced = {span: rule for span, rule in ruling.forced.items() if chosen.get(span) == FORCED_SCORE} if ruling else {}
-    answer = _described(pair, chosen, forced, plan)
-    if plan.calibration:
-        _add_chances(answer, candidates, forced, fit_for(plan.calibration, pair.market))
-    if plan.alternatives:
-        odds = log_odds(candidates, thresholds, pair.text if plan.overlap == "cover" else "")
-        odds |= {span: odds[span] + DECISIVE for span in forced}
-        answer.alternatives = [
-            (probability, _described(pair, {span: candidates[span] for span in spans}, forced, plan))
-            for probability, spans in best_readings(odds, plan.overlap, plan.alternatives)
-        ]
-    return answer
-
-
-def _candidates(windows: Sequence[Scored], plan: Plan, thresholds: dict[str, float], ruling: Ruling | None) -> Scored:
-    """All spans that may be chosen, with those that are only near their thresholds."""
-    spans = windows[0] if len(windows) == 1 else {span: score for w in windows for span, score in w.items()}
-    if plan.markets:  # They were found at the floors of all markets.
-        floors = {label: min(value, plan.faintest) if value < 1 else 1 for label, value in thresholds.items()}
-        spans = {span: score for span, score in spans.items() if score > floors[span.label]}
-    if words := [window.words for window in windows if isinstance(window, Answer) and window.words]:
-        spans = word_spans(words, thresholds, ruling.forbidden if ruling else ()) | spans
-    return overruled(spans, ruling, thresholds, plan.overlap) if ruling else spans
-
-
-def _add_chances(answer: Answer, candidates: Scored, forced: Container[Span], fit: Mapping[str, Any]) -> None:
-    evidence = evidence_of(answer, candidates)
-    estimates = zip(answer, evidence.probabilities(fit["entity_weights"]), strict=True)
-    probabilities = {span: 1.0 if span in forced else probability for span, probability in estimates}
-    for span, probability in probabilities.items():
-        answer.entity_keys[span]["probability"] = probability
-    answer.text_keys["confidence"] = evidence.confidence(fit["text_weights"], probabilities.values())
-
-
-def _described(pair: Pair, spans: Scored, forced: Mapping[Span, str], plan: Plan) -> Answer:
-    answer = spans if isinstance(spans, Related) else Answer(spans)
-    for span, rule in forced.items():
-        answer.entity_keys[span]["rule"] = rule
-    if plan.quantities:
-        plan.quantities(pair, answer)
-    return answer
-
-
-# ======================================================================================================================
 # answers/shapes.py
 #
-# A text's entities as a list, as segments of the text, or as a tree.
+# A text's entities as a list, as segments of the text, as a tree, or as a tag for each word.
 
 
 SHAPES = ("entities", "segments", "tree")
 
 Entity = dict[str, Any]
-Describe = Callable[[str, int, int, str | None, float | None], Entity]
+ScoredSpans = Iterable[tuple[tuple[int, int, str | None], float | None]]
+Describe = Callable[[str, ScoredSpans], list[Entity]]
 
 
-def stock_entity(text: str, start: int, end: int, label: str | None, score: float | None) -> Entity:
+def stock_entities(text: str, spans: ScoredSpans) -> list[Entity]:
     """With the keys of Transformers' token-classification pipeline."""
-    return {"entity_group": label, "score": score, "word": text[start:end], "start": start, "end": end}
+    return [
+        {"entity_group": label, "score": score, "word": text[start:end], "start": start, "end": end}
+        for (start, end, label), score in spans
+    ]
 
 
 def overlap_for(shape: str, overlap: str) -> str:
     """The overlap that a shape can hold, if it cannot hold the one that was asked for."""
-    if shape == "segments" and overlap not in FLAT_OVERLAPS:
+    if shape in ("segments", "tags") and overlap not in FLAT_OVERLAPS:
         return "flat"
     return "nested" if (shape, overlap) == ("tree", "all") else overlap
 
 
-def in_shape(shape: str, text: str, spans: Scored, describe: Describe = stock_entity) -> list[Entity]:
+def in_shape(shape: str, answer: Answer, describe: Describe = stock_entities) -> list[Entity]:
     """They come in order of start, the longer first."""
-    ordered = sorted(spans, key=outer_first)
-    entities = [describe(text, *span, spans[span]) for span in ordered]
-    if isinstance(spans, Answer):
-        for span, entity in zip(ordered, entities, strict=True):
-            entity |= spans.entity_keys.get(span, {})
-    if isinstance(spans, Related) and describe is stock_entity:  # A document has a list of its own for relations.
+    entities = describe(answer.pair.text, answer.spans.items())
+    for name, values in answer.entity_keys.items() if answer.entity_keys else ():
+        for entity, value in zip(entities, values, strict=True):
+            if value is not None:
+                entity[name] = value
+    if answer.relations is not None and describe is stock_entities:  # A document has a list of its own for relations.
         for index, entity in enumerate(entities):
             entity |= {"index": index, "relations": []}
-        for relation in numbered(spans):
+        for relation in numbered(answer.spans, answer.relations):
             entities[relation["head"]]["relations"].append(relation)
     if shape == "segments":
-        return _as_segments(text, entities, describe)
+        return _as_segments(answer.pair.text, entities, describe)
     return _as_tree(entities) if shape == "tree" else entities
 
 
-def text_keys(text: str, spans: Scored, describe: Describe = stock_entity) -> dict[str, Any]:
+def text_keys(answer: Answer, describe: Describe = stock_entities) -> dict[str, Any]:
     """What an answer says about the text as a whole."""
-    if not isinstance(spans, Answer):
-        return {}
-    if spans.alternatives is None:
-        return spans.text_keys
-    readings = [
-        {"probability": probability, "entities": in_shape("entities", text, reading, describe)}
-        for probability, reading in spans.alternatives
-    ]
-    return spans.text_keys | {"alternatives": readings}
+    keys: dict[str, Any] = {} if answer.confidence is None else {"confidence": answer.confidence}
+    if answer.alternatives is not None:
+        keys["alternatives"] = [
+            {"probability": probability, "entities": in_shape("entities", reading, describe)}
+            for probability, reading in answer.alternatives
+        ]
+    return keys
+
+
+def as_tags(answer: Answer) -> list[str]:
+    """An IOB2 tag for each word that was given. No entities may overlap."""
+    starts, ends = ([word[side] for word in answer.pair.words] for side in (0, 1))
+    tags = ["O"] * len(starts)
+    for start, end, label in answer.spans:
+        first, stop = bisect_right(ends, start), bisect_left(starts, end)
+        tags[first:stop] = [f"B-{label}", *[f"I-{label}"] * (stop - first - 1)]
+    return tags
 
 
 class Form(NamedTuple):
@@ -2927,9 +3223,9 @@ class Form(NamedTuple):
     shape: str = "entities"
     details: bool = False
 
-    def of(self, text: str, spans: Scored) -> Any:
-        entities = in_shape(self.shape, text, spans)
-        return {"entities": entities, **text_keys(text, spans)} if self.details else entities
+    def of(self, answer: Answer) -> Any:
+        entities = as_tags(answer) if self.shape == "tags" else in_shape(self.shape, answer)
+        return {"entities": entities, **text_keys(answer)} if self.details else entities
 
 
 def _as_segments(text: str, entities: list[Entity], describe: Describe) -> list[Entity]:
@@ -2938,7 +3234,7 @@ def _as_segments(text: str, entities: list[Entity], describe: Describe) -> list[
     for entity in [*entities, None]:
         start = entity["start"] if entity else len(text)
         if position < start:
-            segments.append(describe(text, position, start, None, None))
+            segments += describe(text, [((position, start, None), None)])
         if entity:
             segments.append(entity)
             position = entity["end"]
@@ -2959,54 +3255,217 @@ def _as_tree(entities: list[Entity]) -> list[Entity]:
 
 
 # ======================================================================================================================
+# answers/steps.py
+#
+# From a block's candidates to its answers: markets, rules and selection, and then what is said about the chosen.
+
+
+class Selection:
+    """The choice among a block's candidates. In here, the texts are laid end to end."""
+
+    def __init__(self, pairs: Sequence[Pair], candidates: CandidateSpans, plan: Plan) -> None:
+        self._pairs, self._links, self._plan = pairs, candidates.links, plan
+        self._texts = [pair.text for pair in pairs]
+        self._origins = origins_of(self._texts)
+        markets: dict[str, int] = {}
+        self._market = np.array([markets.setdefault(pair.market, len(markets)) for pair in pairs], np.int64)
+        self._markets = list(markets) or [""]
+        self._thresholds = np.array([list(plan.thresholds_in(name).values()) for name in self._markets], np.float64)
+
+        self._rulings = plan.rules and Rulings(
+            plan.rules, pairs, [plan.thresholds_in(pair.market) for pair in pairs], plan.overlap
+        )
+        self._spans = spans = self._allowed(candidates)
+        self._own_thresholds = self._thresholds[self._market[spans.text], spans.type]
+        self._chosen = self._in_order(select(spans, self._own_thresholds, plan.overlap, self._texts))
+
+    @classmethod
+    def among(cls, pairs: Sequence[Pair], spans: Sequence[Scored], plan: Plan) -> "Selection":
+        """Among each text's spans, as an earlier pass with a lower threshold gave them."""
+        return cls(pairs, CandidateSpans(SpanTable.of(spans, list(plan.thresholds))), plan)
+
+    def chosen(self) -> list[Scored]:
+        """Each text's entities, with nothing said about them."""
+        return self._entities(self._pairs, self._chosen, self._spans.text[self._chosen]).scored()
+
+    def answers(self) -> Answers:
+        plan, answers = self._plan, self._entities(self._pairs, self._chosen, self._spans.text[self._chosen])
+        answers = self._described(answers, self._chosen)
+        if plan.relation_types:
+            answers = answers._replace(relations=self._relations(answers))
+        if plan.calibration:
+            probabilities, confidence = self._chances(plan.calibration)
+            keys = answers.entity_keys | {"probability": probabilities.tolist()}
+            answers = answers._replace(entity_keys=keys, confidence=confidence.tolist())
+        return answers._replace(alternatives=self._alternatives()) if plan.alternatives else answers
+
+    def evidence(self) -> Evidence:
+        """Its entities are in the order of those of `answers`."""
+        return evidence_of(self._spans, self._chosen, len(self._pairs))
+
+    def _allowed(self, candidates: CandidateSpans) -> SpanTable:
+        """All spans that may be chosen, with those that are only near their thresholds. Any forced ones come first."""
+        spans = candidates.spans.moved(self._origins)
+        if not (is_wanted := self._thresholds < 1).all():  # Texts of all markets share a batch.
+            spans = take(spans, is_wanted[self._market[spans.text], spans.type])
+        if candidates.words:
+            words = self._word_spans(candidates.words)
+            is_found = are_among(*((each.start, each.end - each.start, each.type) for each in (words, spans)))
+            spans = joined([spans, take(words, ~is_found)])
+        return self._rulings.overruled(spans) if self._rulings else spans
+
+    def _word_spans(self, words: WordScores) -> SpanTable:
+        """Each word under the best type that it may have, however low that scores."""
+        types = np.arange(words.logits.shape[1])
+        starts, ends = words.start + self._origins[words.text], words.end + self._origins[words.text]
+        floors = np.where(self._thresholds < 1, logits_of(self._thresholds), np.inf)[:, types]
+        margins = words.logits - floors[self._market[words.text]]
+        if self._rulings:
+            margins[self._rulings.forbid(starts[:, None], ends[:, None], types)] = -np.inf
+        best = np.arange(len(margins)), margins.argmax(1)
+        return take(SpanTable(words.text, best[1], starts, ends, sigmoid(words.logits[best])), margins[best] > -np.inf)
+
+    def _in_order(self, rows: np.ndarray) -> np.ndarray:
+        starts, ends = self._spans.start[rows], self._spans.end[rows]
+        return rows[order_by(starts, longest_first(starts, ends), self._spans.type[rows])]
+
+    def _entities(self, pairs: Sequence[Pair], rows: np.ndarray, owners: np.ndarray) -> Answers:
+        """`owners` has the number of each row's pair."""
+        entities = take(self._spans, rows).moved(-self._origins)._replace(text=owners)
+        return Answers(pairs, list(self._plan.thresholds), entities, {})
+
+    def _described(self, answers: Answers, rows: np.ndarray) -> Answers:
+        """With their rules and their values."""
+        if self._rulings:
+            names = [*self._rulings.names, None]
+            answers.entity_keys["rule"] = [names[row] for row in np.minimum(rows, len(names) - 1).tolist()]
+        return _with_values(answers, self._plan.quantities) if self._plan.quantities else answers
+
+    def _relations(self, answers: Answers) -> list[dict[Relation, float]]:
+        links, allowed = defaultdict(list), self._plan.relation_types or {}
+        for text, own in self._links:
+            links[text].append(own)
+        threshold = self._plan.relation_threshold
+        return [relate(spans, links[text], allowed, threshold) for text, spans in enumerate(answers.scored())]
+
+    def _chances(self, calibration: Calibration) -> tuple[np.ndarray, np.ndarray]:
+        fits, evidence = [fit_for(calibration, name) for name in self._markets], self.evidence()
+        for_entities, for_texts = (
+            np.array([fit[name] for fit in fits])[self._market] for name in ("entity_weights", "text_weights")
+        )
+        probabilities = np.where(self._chosen < self._forced, 1.0, evidence.probabilities(for_entities))
+        return probabilities, evidence.confidence(for_texts, probabilities)
+
+    @property
+    def _forced(self) -> int:
+        """How many of the first spans are."""
+        return len(self._rulings.names) if self._rulings else 0
+
+    def _alternatives(self) -> list[list[tuple[float, Answer]]]:
+        spans, plan = self._spans, self._plan
+        odds = log_odds(spans, self._own_thresholds, self._texts if plan.overlap == "cover" else ())
+        odds[: self._forced] += DECISIVE
+        by_text = np.lexsort((spans.type, spans.text))
+        shares, readings, pairs = [], [], []
+        own_rows = np.split(by_text, spans.text[by_text].searchsorted(np.arange(1, len(self._pairs))))
+        for pair, rows in zip(self._pairs, own_rows, strict=False):
+            bounds = list(zip(spans.start[rows].tolist(), spans.end[rows].tolist(), strict=True))
+            best = best_readings(bounds, odds[rows].tolist(), plan.overlap, plan.alternatives)
+            shares.append([share for share, _ in best])
+            readings += [self._in_order(rows[numbers]) for _, numbers in best]
+            pairs += [pair] * len(best)
+        owners = np.arange(len(readings)).repeat([len(rows) for rows in readings])
+        rows = np.concatenate([by_text[:0], *readings])
+        described = iter(self._described(self._entities(pairs, rows, owners), rows).one_by_one())
+        return [list(zip(own, described, strict=False)) for own in shares]
+
+
+def _with_values(answers: Answers, read: ValueReader) -> Answers:
+    values: list[Any] = [None] * len(answers.entities.text)
+    notes: list[list[str]] = [[] for _ in answers.pairs]
+    wanted = np.array([label in read.types for label in answers.labels])
+    rows = np.flatnonzero(wanted[answers.entities.type])
+    measured = answers._replace(entities=take(answers.entities, rows))
+    for row, text, span in zip(rows.tolist(), measured.entities.text.tolist(), measured.spans(), strict=True):
+        if isinstance(value := read(answers.pairs[text], span), str):
+            notes[text].append(value)
+        else:
+            values[row] = value
+    return answers._replace(entity_keys=answers.entity_keys | {"quantity": values}, notes=notes)
+
+
+# ======================================================================================================================
 # answers/predictor.py
 #
 # The one engine from texts to entities. It needs only NumPy and `tokenizers`.
 
 
-Result = TypeVar("Result")
+# A stream is read a block at a time, which is tokenized at once and sorted by length.
+_BLOCK_BATCHES, _BLOCK_TEXTS, _BLOCK_CHARACTERS = 32, 4096, 500_000
 
 
+@dataclass(frozen=True, eq=False)
 class Predictor:
     """Cuts texts into windows, runs those through a backend in batches of like length, and selects among their spans.
+
+    It never changes. `dataclasses.replace` gives one with other parts.
 
     Args:
         tokenizer: From `tokenizers`, or a fast one from Transformers.
         defaults: The options of every call that does not give its own.
+        context_key: A document's key for its context, if it is not the one that the model was trained on.
+        market_key: The same for its market.
+        rules: This step and the next need other libraries than a checkpoint may ask for, so they are handed in.
     """
 
-    def __init__(
-        self, backend: Backend, tokenizer: Any, settings: Settings, defaults: PredictionOptions | None = None
-    ) -> None:
-        self.backend, self.settings, self.defaults = backend, settings, defaults or PredictionOptions()
-        self.cutter = WindowCutter(tokenizer, settings)
-        self.context_key, self.market_key = settings.context, settings.market
-        self._relation_types = settings.relation_types  # A config's attributes are too slow to read for each text.
-        # These steps need other libraries than a checkpoint may ask for, so they are handed in.
-        self.rules: Rules | None = None
-        self.quantities: ValueReader | None = None
+    backend: Backend
+    tokenizer: Any = field(repr=False)
+    settings: Settings = field(repr=False)
+    defaults: PredictionOptions = PredictionOptions()
+    context_key: str | None = None
+    market_key: str | None = None
+    rules: Rules | None = None
+    quantities: ValueReader | None = None
+    cutter: WindowCutter = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            context_key=self.context_key or self.settings.context,
+            market_key=self.market_key or self.settings.market,
+            cutter=WindowCutter(self.tokenizer, self.settings),
+        )
+
+    @property
+    def added_types(self) -> Sequence[str]:
+        """Those that only its rules find."""
+        return self.rules.added_types if self.rules else ()
 
     def plan(self, options: PredictionOptions | None = None, shape: str = "entities") -> Plan:
-        own, options = self.defaults, options or PredictionOptions()
-        overlap = overlap_for(shape, options.overlap or own.overlap or self.settings.overlap)
+        settings, own, options = self.settings, self.defaults, options or PredictionOptions()
+        overlap = overlap_for(shape, options.overlap or own.overlap or settings.overlap)
+        added = dict.fromkeys(self.added_types, DEFAULT_THRESHOLD)
+        markets = settings.market_thresholds(own.threshold, options.threshold)
         plan = Plan(
-            self.settings.thresholds(own.threshold, options.threshold),
+            settings.thresholds(own.threshold, options.threshold) | added,
             overlap,
             options.batch_size or own.batch_size or self.backend.batch_size,
             options.max_batch_tokens or own.max_batch_tokens or self.backend.batch_tokens,
             self.cutter.with_words() if overlap == "cover" else self.cutter,
-            next(
-                each.relation_threshold for each in (options, own, self.settings) if each.relation_threshold is not None
-            ),
-            self.settings.market_thresholds(own.threshold, options.threshold),
+            next(each.relation_threshold for each in (options, own, settings) if each.relation_threshold is not None),
+            {name: thresholds | added for name, thresholds in markets.items()} if added else markets,
+            settings.relation_types,
             rules=self.rules,
             quantities=self.quantities,
-            calibration=self.settings.calibration,
+            calibration=settings.calibration,
             alternatives=(own.alternatives if options.alternatives is None else options.alternatives) or 0,
         )
         if (types := own.types if options.types is None else options.types) is None:
             return plan
-        return plan.without(plan.thresholds.keys() - self.settings.known_types(types))
+        return plan.without(plan.thresholds.keys() - settings.known_types(types, added))
+
+    def faint_plan(self, faintest: float) -> Plan:
+        """For all spans that it considers. Too many in a window are left out with no warning, as no entity is lost."""
+        return self.plan(PredictionOptions(threshold=faintest)).bare()._replace(warns=False)
 
     def pair(self, item: Any) -> Pair:
         """What decides the answer to a text or a document."""
@@ -3017,103 +3476,108 @@ class Predictor:
         pairs = pairs_of(items, self.context_key, self.cutter.template, self.market_key)
         return counting_strangers(pairs, self.market_key, self.settings.markets) if self.settings.markets else pairs
 
-    def __call__(self, items: Iterable[Any], plan: Plan | None = None) -> Iterator[tuple[str, Scored]]:
-        """Stream the text of each text or document with its entities, in order."""
+    def __call__(self, items: Iterable[Any], plan: Plan | None = None) -> Iterator[Answer]:
+        """Stream the answer to each text or document, in order."""
         return self.answers(self.pairs(items), plan)
 
-    def answers(self, pairs: Iterable[Pair], plan: Plan | None = None) -> Iterator[tuple[str, Scored]]:
+    def answers(self, pairs: Iterable[Pair], plan: Plan | None = None) -> Iterator[Answer]:
         plan = plan or self.plan()
-        so_far: list[Scored] = []
-        memory = None
-        windows = ((pair, window) for pair in pairs for window in plan.cutter(pair.text, pair.context))
-        find = partial(self.find, plan=plan)
-        for pair, window, found in self._in_batches(windows, lambda batch: find(batch)[0], plan, self.is_free):
-            if found is None:
-                [found], memory = find([window], memory=None if window.is_first else memory)
-            so_far.append(found)
-            if window.is_last:
-                yield pair.text, self.merge(pair, so_far, plan)
-                so_far = []
+        return chain.from_iterable(map(Answers.one_by_one, self.answer_blocks(in_blocks(pairs, plan), plan)))
 
-    def merge(self, pair: Pair, windows: Sequence[Scored], plan: Plan) -> Scored:
-        """A text's answer, from what `find` gave for its windows."""
-        return merge(pair, windows, plan, self._relation_types)
+    def answer_blocks(self, blocks: Iterable[Sequence[Pair]], plan: Plan) -> Iterator[Answers]:
+        for pairs, found in self._run_ahead(iter(blocks), plan):
+            yield Selection(pairs, CandidateSpans.of_all(list(chain.from_iterable(found))), plan).answers()
 
-    def is_free(self, window: Window) -> bool:
-        """Whether it may run in any batch. With memory, the windows of a long text run one after another."""
-        return not self.cutter.has_memory or (window.is_first and window.is_last)
+    def vectors(self, pairs: Iterable[Pair]) -> Iterator[tuple[int, Window, np.ndarray]]:
+        """Stream each window after its text's number, with its tokens' vectors. Only a few batches' are held."""
+        plan, texts_before = self.plan().bare(), 0
+        for block in in_blocks(pairs, plan):
+            windows = plan.cutter.cut(block)
+            singles = ((texts_before + text, window) for text, own in enumerate(windows.by_text()) for window in own)
+            for part in slices_of_size(windows.lengths, _BLOCK_BATCHES * plan.max_tokens):
+                batches = list(chain.from_iterable(self.batches(windows, np.arange(part.start, part.stop), plan)))
+                with self.backend.pool() as pool:
+                    run = pool.map if gains_from_pool(self.backend, len(batches)) else map
+                    encoded = chain.from_iterable(run(self.backend.vectors, map(windows.batch, batches)))
+                    states = dict(zip(chain.from_iterable(batches), encoded, strict=True))
+                yield from ((*next(singles), states[row]) for row in range(part.start, part.stop))
+            texts_before += len(block)
 
-    def find(self, windows: Sequence[Window], plan: Plan, memory: Any = None) -> tuple[list[Scored], Any]:
-        """Run one batch. It gives the spans that `merge` needs of each window, and the memory for the next."""
-        batch = batch_of(windows, all_starts=bool(self.settings.relation_types))
-        found = self.backend.find(batch, list(plan.floors().values()), memory)
-        if found.dropped and plan.warns and _may_lack_entities(windows, found, plan):
+    def batches(self, windows: Windows, rows: np.ndarray, plan: Plan) -> list[list[np.ndarray]]:
+        """Lists of batches that must run in turn: each is one batch or, with memory, the windows of one long text.
+
+        The longest come first. A batch ends where its padding would cost more than another call.
+        """
+        chains: list[list[np.ndarray]] = []
+        if self.cutter.has_memory:
+            is_alone = (windows.is_first & windows.is_last)[rows]
+            rows, long = rows[is_alone], rows[~is_alone]
+            texts = np.split(long, np.flatnonzero(np.diff(windows.text[long])) + 1)
+            chains = [list(own[:, None]) for own in texts if len(own)]
+        batches = batch_by_length(windows.lengths[rows], plan.batch_size, plan.max_tokens, self.backend.call_tokens)
+        return chains + [[rows[batch]] for batch in batches]
+
+    def find(self, windows: Windows, rows: np.ndarray, plan: Plan, memory: Any = None) -> tuple[CandidateSpans, Any]:
+        """Run one batch. It gives the candidates, and the memory for the next window."""
+        batch, floors = windows.batch(rows), list(plan.floors().values())
+        found = self.backend.find(batch, floors[: len(self.settings.id2label)], memory)
+        if found.dropped and plan.warns and _may_lack_entities(windows.lengths[rows], found, plan):
             logger.warning(
                 f"Left out the {found.dropped:,} lowest-scoring spans of windows with many more spans than tokens. "
                 "Is the model untrained, or the threshold very low?"
             )
-        if (covers := covers_of(windows, found, plan)) is None:
-            return _spans_by_window(windows, found, plan, self.settings.relation_labels), found.memory
-        for number, cover in enumerate(covers if plan.rules else ()):
-            cover.candidates = partial(_candidates_of, windows[number], number, found, plan)
-        return [*covers], found.memory
+        relations = sorted(plan.relation_types or ())
+        return CandidateSpans.of_batch(found, batch, windows.text[rows], relations), found.memory
 
-    def vectors(self, windows: Iterable[tuple[Owner, Window]]) -> Iterator[tuple[Owner, Window, Any]]:
-        """Stream windows, each beside what it belongs to, with their tokens' vectors."""
-        return self._in_batches(windows, lambda batch: self.backend.vectors(batch_of(batch)), self.plan())
+    def _find_in_turn(self, windows: Windows, plan: Plan, batches: list[np.ndarray]) -> list[CandidateSpans]:
+        found, memory = [], None
+        for rows in batches:
+            candidates, memory = self.find(windows, rows, plan, memory)
+            found.append(candidates)
+        return found
 
-    def batches(self, windows: Sequence[Window], plan: Plan) -> list[list[int]]:
-        """The windows' indices, the longest first. A batch ends where its padding would cost more than another call."""
-        lengths = [len(window.input_ids) for window in windows]
-        batches = batch_by_length(lengths, plan.batch_size, plan.max_tokens, self.backend.call_tokens)
-        return [batch.tolist() for batch in batches]
-
-    def _in_batches(
-        self,
-        windows: Iterable[tuple[Owner, Window]],
-        run: Callable[[list[Window]], Iterable[Result]],
-        plan: Plan,
-        is_wanted: Callable[[Window], bool] = bool,
-    ) -> Iterator[tuple[Owner, Window, Result | None]]:
-        """Run the wanted windows sorted by length, and yield all in their own order."""
-        for buffer in read_ahead(windows, plan.batch_size, plan.max_tokens):
-            wanted = [index for index, (_, window) in enumerate(buffer) if is_wanted(window)]
-            batches = [[wanted[i] for i in batch] for batch in self.batches([buffer[i][1] for i in wanted], plan)]
-            outputs = self.backend.map(run, [[buffer[index][1] for index in batch] for batch in batches])
-            results = dict(zip(chain.from_iterable(batches), chain.from_iterable(outputs), strict=True))
-            yield from ((owner, window, results.pop(index, None)) for index, (owner, window) in enumerate(buffer))
-
-
-def _spans_by_window(
-    windows: Sequence[Window], found: Found, plan: Plan, relation_labels: Sequence[str]
-) -> list[Scored]:
-    """Each window's spans, with any links between them and any scores of its words."""
-    by_type = np.argsort(found.spans[:, 1], kind="stable")
-    results = [Scored() for _ in windows]
-    deal_spans(found.spans[by_type], found.logits[by_type], list(plan.thresholds), results)
-    if links := found.links:
-        for number, spans in enumerate(results):
-            own = links.of_window(number)
-            results[number] = Related(spans, links_of(own.spans[:, 1:], own.logits, relation_labels))
-    for number, window in enumerate(windows):
-        if window.words and found.asked_logits is not None:
-            bounds = [(window.starts[first], window.ends[last]) for first, last in window.words]
-            results[number] = worded = as_answer(results[number])
-            worded.words = WordScores(bounds, found.asked_logits[number, : len(bounds)])
-    return results
+    def _run_ahead(
+        self, blocks: Iterator[Sequence[Pair]], plan: Plan
+    ) -> Iterator[tuple[Sequence[Pair], Iterator[list[CandidateSpans]]]]:
+        """While the backend works on one block, this thread finishes the one before and tokenizes the next."""
+        opening, pool = list(islice(blocks, 2)), None
+        running: tuple[Sequence[Pair], Iterator[list[CandidateSpans]]] | None = None
+        try:
+            for pairs in chain(opening, blocks):
+                windows = plan.cutter.cut(pairs)
+                batches = self.batches(windows, np.arange(len(windows)), plan)
+                if pool is None and (len(opening) > 1 or gains_from_pool(self.backend, len(batches))):
+                    pool = self.backend.pool()
+                found = (pool.map if pool else map)(partial(self._find_in_turn, windows, plan), batches)
+                earlier, running = running, (pairs, found)
+                if earlier:
+                    yield earlier
+            if running:
+                yield running
+        finally:
+            if pool:
+                pool.shutdown(cancel_futures=True)
 
 
-def _candidates_of(window: Window, number: int, found: Found, plan: Plan) -> Scored:
-    return _spans_by_window([window], found.of_window(number), plan, ())[0]
+def in_blocks(pairs: Iterable[Pair], plan: Plan) -> Iterator[list[Pair]]:
+    texts = max(plan.batch_size, min(_BLOCK_BATCHES * plan.batch_size, _BLOCK_TEXTS))
+    block, size = list[Pair](), 0
+    for pair in pairs:
+        block.append(pair)
+        size += len(pair.text)
+        if size >= _BLOCK_CHARACTERS or len(block) == texts:
+            yield block
+            block, size = [], 0
+    if block:
+        yield block
 
 
-def _may_lack_entities(windows: Sequence[Window], found: Found, plan: Plan) -> bool:
+def _may_lack_entities(lengths: np.ndarray, found: Found, plan: Plan) -> bool:
     """Whether the spans that were too many may have been above a threshold, and not only faint ones."""
     if plan.faintest == 1:
         return True
     is_entity = sigmoid(found.logits) > min(plan.bare().floors().values())
-    counts = np.bincount(found.spans[is_entity, 0], minlength=len(windows))
-    return any(counts >= [MAX_SPANS_PER_TOKEN * len(window.input_ids) for window in windows])
+    return bool((np.bincount(found.spans[is_entity, 0], minlength=len(lengths)) >= MAX_SPANS_PER_TOKEN * lengths).any())
 
 
 # ======================================================================================================================
@@ -3176,7 +3640,7 @@ def attention_for_any_shape() -> Iterator[None]:
 
 
 class TorchBackend:
-    map: Any = map
+    workers = 1
 
     def __init__(self, model: PreTrainedModel, autocast: torch.dtype | None = None) -> None:
         self.model, self.autocast = model, autocast
@@ -3204,13 +3668,21 @@ class TorchBackend:
         inputs = {name: getattr(batch, name) for name in ("input_ids", "attention_mask", "token_type_ids")}
         return self._run(self.model.base_model, inputs).last_hidden_state.float().cpu().numpy()
 
+    def pool(self) -> Executor:
+        """Autocast holds for one thread, so the caller's is handed on."""
+        device = self.model.device.type
+        is_on = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
+        return ThreadPoolExecutor(
+            1, initializer=torch.autocast(device, torch.get_autocast_dtype(device)).__enter__ if is_on else None
+        )
+
     def _run(self, module: torch.nn.Module, arrays: dict[str, np.ndarray], **options: Any) -> Any:
         if self.model.training:  # As it is after `Trainer.train()`.
             self.model.eval()
         device = self.model.device
         inputs = {name: torch.from_numpy(array).to(device) for name, array in arrays.items() if array is not None}
-        if not has_token_types(self.model.config):
-            inputs.pop("token_type_ids", None)
+        if "token_type_ids" in inputs and not has_token_types(self.model.config):
+            del inputs["token_type_ids"]
         with torch.inference_mode(), attention_for_any_shape(), self._autocast():
             return module(**inputs, **options, return_dict=True)
 
@@ -3232,12 +3704,19 @@ def _unpadded(spans: torch.Tensor, logits: torch.Tensor) -> tuple[np.ndarray, np
 # The `Predictor` as a Transformers pipeline.
 
 
+@dataclass(frozen=True, kw_only=True)
+class WordOptions(PipelineOptions):
+    shape: str | None = option(None, "also an IOB2 tag for each word that was given", choices=(*SHAPES, "tags"))
+    is_split_into_words: bool | None = option(None, "each text is a list of words, which no entity cuts")
+
+
 class GlobalPointerPipeline(Pipeline):
     """Finds entities, nested ones too, in texts of any length. Options go to the constructor or to a call.
 
     A text gives a list of entities, and a list of texts gives a list of those. Any other iterable gives an iterator,
     which has a length if the input has one. In place of a text, a dict may hold `text` and the model's context.
     With `details=True`, a text gives a dict of its `entities` and any `confidence` and `alternatives`.
+    With `is_split_into_words=True`, a text is a list of words, and `shape="tags"` gives an IOB2 tag for each.
     """
 
     _load_tokenizer = True
@@ -3248,7 +3727,7 @@ class GlobalPointerPipeline(Pipeline):
         super().__init__(*args, **kwargs)
         if self.tokenizer is None:
             raise ValueError("The pipeline needs the model's tokenizer.")
-        self.options = PipelineOptions.parse({name: kwargs.get(name) for name in PipelineOptions.declared()})
+        self.options = WordOptions.parse({name: kwargs.get(name) for name in WordOptions.declared()})
         self.predictor = Predictor(TorchBackend(self.model), self.tokenizer, self.model.config, self.options)
 
     def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
@@ -3257,13 +3736,21 @@ class GlobalPointerPipeline(Pipeline):
         self.tokenizer.save_pretrained(save_directory, **kwargs)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-        PipelineOptions.parse(options)
+        WordOptions.parse(options)
         return {}, {}, {}
 
     def __call__(self, inputs: Any, batch_size: int | None = None, num_workers: Any = None, **kwargs: Any) -> Any:
-        plan, form = PipelineOptions.parse(kwargs | {"batch_size": batch_size}).plan(self.predictor, self.options)
-        results = (self.postprocess(outputs, *form) for outputs in self.predictor(self.preprocess(inputs), plan))
-        if _is_one(inputs):
+        options = WordOptions.parse(kwargs | {"batch_size": batch_size})
+        plan, form = options.plan(self.predictor, self.options)
+        as_words = options.given().get("is_split_into_words", self.options.is_split_into_words)
+        if form.shape == "tags" and not as_words:
+            raise InputError(
+                'shape="tags" gives a tag for each word. Give lists of words, and is_split_into_words=True.'
+            )
+        is_one = _is_one_list(inputs) if as_words else _is_one(inputs)
+        items = [inputs] if is_one else self.preprocess(inputs)
+        results = map(form.of, self.predictor(map(self._from_words, items) if as_words else items, plan))
+        if is_one:
             return next(results)
         if isinstance(inputs, list | tuple):
             return list(results)
@@ -3280,15 +3767,31 @@ class GlobalPointerPipeline(Pipeline):
             return map(inputs.__getitem__, range(len(inputs)))
         raise TypeError(f"The pipeline takes a text or texts, not {inputs!r:.60}.")
 
-    def _forward(self, texts: Iterable[str]) -> tuple[str, Scored]:
+    def _from_words(self, item: Any) -> Pair:
+        """A list of words, or a dict that has one under "text" beside a context or a market."""
+        is_document = isinstance(item, Mapping)
+        words = item.get("text") if is_document else item
+        if isinstance(words, str) or not isinstance(words, Iterable) or not all(isinstance(w, str) for w in words):
+            raise TypeError(f"With is_split_into_words, a text is a list of strings, not {words!r:.60}.")
+        text, _, _, bounds = join_words(list(words))
+        return self.predictor.pair({**item, "text": text} if is_document else text)._replace(words=bounds)
+
+    def _forward(self, texts: Iterable[str]) -> Answer:
         return next(self.predictor(texts))
 
-    def postprocess(self, outputs: tuple[str, Scored], shape: str = "entities", details: bool = False) -> Any:
-        return Form(shape, details).of(*outputs)
+    def postprocess(self, answer: Answer, shape: str = "entities", details: bool = False) -> Any:
+        return Form(shape, details).of(answer)
 
 
 def _is_one(inputs: Any) -> bool:
     return isinstance(inputs.get("text") if isinstance(inputs, Mapping) else inputs, str)
+
+
+def _is_one_list(inputs: Any) -> bool:
+    """Of words. A plain text counts too, so that it is refused."""
+    if isinstance(inputs, Mapping | str):
+        return True
+    return isinstance(inputs, list | tuple | np.ndarray) and len(inputs) > 0 and isinstance(inputs[0], str)
 
 
 class _SizedIterator(Iterator[list[Entity]]):

@@ -1,16 +1,11 @@
-"""From windows to padded batches."""
+"""Padded batches of windows of like length."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .tokens import NO_EDGE
-from .windows import Window
-
-BUFFERED_BATCHES = 32  # How far a stream is read ahead, to sort it by length.
-
-Owner = TypeVar("Owner")
 
 
 class Batch(NamedTuple):
@@ -21,22 +16,8 @@ class Batch(NamedTuple):
     start_mask: np.ndarray
     end_mask: np.ndarray
     offset_mapping: np.ndarray  # B×n×2
-    token_type_ids: np.ndarray | None = None  # Only if a window has a context.
-    asked_spans: np.ndarray | None = None  # B×m×2. Only if a window lists its words.
-
-
-def read_ahead(
-    windows: Iterable[tuple[Owner, Window]], batch_size: int, max_tokens: int
-) -> Iterator[list[tuple[Owner, Window]]]:
-    """Cut a stream of windows, each beside what it belongs to, into lists of a few batches."""
-    buffer, tokens = [], 0
-    for owner, window in windows:
-        buffer.append((owner, window))
-        tokens += len(window.input_ids)
-        if len(buffer) >= BUFFERED_BATCHES * batch_size or tokens >= BUFFERED_BATCHES * max_tokens:
-            yield buffer
-            buffer, tokens = [], 0
-    yield buffer
+    token_type_ids: np.ndarray | None = None  # Only if a window has a context of another type.
+    asked_spans: np.ndarray | None = None  # B×m×2. Only for a cover: the tokens of its words.
 
 
 def batch_by_length(
@@ -61,23 +42,6 @@ def padded(rows: Sequence[Any], value: int, *item_shape: int, dtype: Any = np.in
         if len(row):
             place[: len(row)] = row
     return batch
-
-
-def batch_of(windows: Sequence[Window], all_starts: bool = False) -> Batch:
-    """With `all_starts`, the offsets also have those that `start_mask` rules out."""
-    width = max(1, *(len(window.input_ids) for window in windows))
-    gaps = [[NO_EDGE] * (width - len(window.input_ids)) for window in windows]
-    rows = [(w.input_ids + gap, w.starts + gap, w.ends + gap) for w, gap in zip(windows, gaps, strict=True)]
-    ids, starts, ends = np.array(rows, np.int64).swapaxes(0, 1)
-    attended = (ids != NO_EDGE).astype(np.int64)
-    offsets = np.stack([padded([w.all_starts for w in windows], NO_EDGE) if all_starts else starts, ends], axis=-1)
-    types = padded(list(map(token_types, windows)), 0) if any(window.context.input_ids for window in windows) else None
-    words = padded([w.words or () for w in windows], 0, 2) if any(window.words for window in windows) else None
-    return Batch(ids * attended, attended, starts != NO_EDGE, ends != NO_EDGE, offsets, types, words)
-
-
-def token_types(window: Window) -> list[int]:
-    return [0] * (len(window.input_ids) - len(window.context.input_ids)) + [*window.context.token_type_ids]
 
 
 def make_batch(input_ids: Sequence[Any], offsets: np.ndarray, pad_token_id: int | None = None) -> Batch:

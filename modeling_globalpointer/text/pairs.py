@@ -20,6 +20,7 @@ class Pair(NamedTuple):
     text: str
     context: str = ""
     market: str = ""
+    words: tuple[tuple[int, int], ...] = ()  # If it came as words, the start and end of each. No entity cuts one.
 
 
 class Segment(NamedTuple):
@@ -54,8 +55,8 @@ def market_of(document: Mapping[str, Any], key: str | None) -> str:
 
 def pair_of(item: Any, context_key: str | None, market_key: str | None = None) -> Pair:
     """Of a text or a document."""
-    if isinstance(item, str) or not isinstance(item, Mapping):
-        return Pair(item)
+    if isinstance(item, str) or not isinstance(item, dict | Mapping):  # The check for `Mapping` alone is slow.
+        return item if type(item) is Pair else Pair(item)
     return Pair(item.get("text", item), context_of(item, context_key), market_of(item, market_key))
 
 
@@ -87,7 +88,7 @@ class PairTemplate:
         self.size = len(self._opening) + context_length + len(self._closing)
 
     def __call__(self, context: str) -> Segment:
-        ids = [token for token, _, _ in islice(self._aligner(context), self._length + 1)]
+        ids = list(islice(self._aligner.ids(context), self._length + 1))
         if not ids:
             return Segment()
         kept, (opening, own, closing) = ids[: self._length], self._types

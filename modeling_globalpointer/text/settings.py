@@ -78,9 +78,9 @@ class Settings(ModelSettings):
     def relation_labels(self) -> list[str]:
         return sorted(self.relation_types or ())
 
-    def known_types(self, types: Iterable[str]) -> list[str]:
-        """A user's choice of one type or several, in the order of their ids."""
-        wanted, labels = {types} if isinstance(types, str) else set(types), self.labels
+    def known_types(self, types: Iterable[str], added: Iterable[str] = ()) -> list[str]:
+        """A user's choice of one type or several, in the order of their ids. Rules may have `added` some."""
+        wanted, labels = {types} if isinstance(types, str) else set(types), [*self.labels, *added]
         if unknown := sorted(wanted.difference(labels)):
             raise InputError(f"The model has no type {unknown[0]!r}. Its types are {labels!r:.500}.")
         return [label for label in labels if label in wanted]

@@ -33,20 +33,24 @@ def logit(score: float) -> float:
     return math.log((score + _LEAST_SCORE) / (1 - score + _LEAST_SCORE))
 
 
+def logits_of(scores: np.ndarray) -> np.ndarray:
+    return np.log((scores + _LEAST_SCORE) / (1 - scores + _LEAST_SCORE))
+
+
 def outer_first(span: Span) -> tuple[int, int]:
     return span.start, -span.end
 
 
 def trim(text: str, start: int, end: int) -> tuple[int, int]:
     """Drop whitespace and invisible characters from both edges of a span. A blank span becomes empty."""
-    while start < end and _is_blank(text[start]):
+    while start < end and is_blank(text[start]):
         start += 1
-    while start < end and _is_blank(text[end - 1]):
+    while start < end and is_blank(text[end - 1]):
         end -= 1
     return start, end
 
 
-def _is_blank(character: str) -> bool:
+def is_blank(character: str) -> bool:
     return character.isspace() or character == "\ufffd" or unicodedata.category(character) in ("Cc", "Cf", "Cs")
 
 

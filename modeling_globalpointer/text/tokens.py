@@ -1,19 +1,21 @@
-"""From characters to tokens that know which characters they start and end."""
+"""From texts to tokens that know at which characters an entity may start and end."""
 
 import json
 import re
 import unicodedata
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
 
+import numpy as np
 from tokenizers import Regex, Tokenizer, pre_tokenizers
 
-from .spans import trim
+from .arrays import joined, slices_of_size, sums_before
+from .characters import BASE, VISIBLE, Characters
 
 NO_EDGE = -1
-
-# An id, the character at which an entity would start on this token, and the one at which it would end (exclusive).
-Token = tuple[int, int, int]
+# The tokenizer needs about 200 bytes for each character that it is given at once. It shares chunks among the cores.
+CHUNK_CHARACTERS, CHARACTERS_AT_ONCE = 20_000, 200_000
 
 # Controls shift SentencePiece's offsets, lone surrogates crash it, and invisible separators glue words together.
 _UNREADABLE = re.compile(
@@ -21,27 +23,26 @@ _UNREADABLE = re.compile(
 )
 _LAST_WORD_END = re.compile(r".*\S(?=\s)", re.DOTALL)
 _LAST_PUNCTUATION = re.compile(r".*\W(?=\w)", re.DOTALL)
-# The vowels and final consonants of decomposed Hangul, and the voicing marks of half-width kana.
-_COMPOSING_LETTER = re.compile(r"[\u1160-\u11ff\ud7b0-\ud7ff\uff9e\uff9f]")
 # Runs of full-width, half-width and mathematical letters, digits and marks.
 _OTHER_WIDTHS = re.compile("[\uff01-\uff9f\U0001d400-\U0001d7ff][\u3000\uff01-\uff9f\U0001d400-\U0001d7ff]*")
-CHUNK_CHARACTERS = 20_000  # The tokenizer needs about 200 bytes for each character that it is given at once.
+
+# Hangul has spaces, but attaches particles to names. The long-vowel marks belong to no one script.
+SPELT_OUT = r"[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
+_PUNCTUATION = r"[\p{P}\p{S}&&[^▁]]\p{M}*"
+_EDGES = rf"{_PUNCTUATION}|\p{{N}}+"
 
 
-def with_plain_widths(text: str) -> str:
-    """NFKC, where it changes only a letter's width or font. Each character stays one, so offsets hold.
+class Tokens(NamedTuple):
+    """Those of several texts, without the special ones. Of tokens that share a character, one starts and one ends."""
 
-    Full-width punctuation on its own is left, since Chinese and Japanese encoders learned it that way.
-    """
-
-    def plain(run: re.Match[str]) -> str:
-        return "".join(unicodedata.normalize("NFKC", c) for c in run[0]) if any(map(str.isalnum, run[0])) else run[0]
-
-    return text if text.isascii() else _OTHER_WIDTHS.sub(plain, text)
+    text: np.ndarray  # Its number.
+    id: np.ndarray
+    start: np.ndarray  # The character at which an entity would start on this token, or NO_EDGE.
+    end: np.ndarray  # The same for an end, which is exclusive.
 
 
 class Aligner:
-    """Tokenizes texts of any length, in constant memory."""
+    """Tokenizes texts of any length."""
 
     def __init__(
         self, tokenizer: Any, split_tokens: bool, fold_widths: bool = False, split_punctuation: bool = False
@@ -59,57 +60,90 @@ class Aligner:
         vars(self).update(state)
         self._backend.encode_special_tokens = True  # A copy of a tokenizer forgets this.
 
-    def __call__(self, text: str) -> Iterator[Token]:
-        """Yield all but the special tokens. Where tokens share a character, only the first starts and the last ends."""
-        if len(text) <= CHUNK_CHARACTERS and text.isascii() and text.isprintable():  # As most titles and queries are.
-            return self._tokenize(text, 0)
-        return self._in_chunks(text)
+    def __call__(self, texts: Sequence[str]) -> Tokens:
+        return joined(list(self.in_steps(texts, CHARACTERS_AT_ONCE)))
 
-    def _in_chunks(self, text: str) -> Iterator[Token]:
-        position = 0
-        while position < len(text):
-            chunk = _UNREADABLE.sub(" ", text[position : position + CHUNK_CHARACTERS])
-            if position + len(chunk) < len(text):
-                cut = _LAST_WORD_END.match(chunk) or _LAST_PUNCTUATION.match(chunk)
-                chunk = cut.group() if cut else chunk
-            yield from self._tokenize(with_plain_widths(chunk) if self._fold_widths else chunk, position)
-            position += len(chunk)
+    def in_steps(self, texts: Sequence[str], characters: int) -> Iterator[Tokens]:
+        """The same in parts, each from about so many characters."""
+        rows = [
+            (number, position, chunk)
+            for number, text in enumerate(texts or [""])
+            for position, chunk in (_chunks(text) if len(text) > CHUNK_CHARACTERS else [(0, text)])
+        ]
+        numbers, positions, chunks = zip(*rows, strict=True)
+        for part in slices_of_size(np.fromiter(map(len, chunks), np.int64), characters):
+            yield self._tokenize(self._readable(chunks[part]), np.array(numbers[part]), np.array(positions[part]))
 
-    def _tokenize(self, chunk: str, position: int) -> Iterator[Token]:
-        encoding = self._backend.encode(chunk, add_special_tokens=False)
-        ids = encoding.ids
-        starts, ends = [NO_EDGE] * len(ids), [NO_EDGE] * len(ids)
-        previous, covered, has_marks = None, 0, not chunk.isascii()
-        for index, (start, end) in enumerate(encoding.offsets):
-            if not chunk[start:end].isalnum():
-                start, end = trim(chunk, start, end)
-            if start == end or ids[index] == self._space_id:
-                continue
-            if start >= covered:
-                starts[index] = position + start
-                if previous is not None:
-                    ends[previous] = position + (_after_marks(chunk, covered, start) if has_marks else covered)
-            previous, covered = index, end if end > covered else covered
-        if previous is not None:
-            ends[previous] = position + _after_marks(chunk, covered, len(chunk))
-        return zip(ids, starts, ends, strict=True)
+    def ids(self, text: str) -> Iterator[int]:
+        """The text is read only as far as they are."""
+        for _, chunk in _chunks(text):
+            yield from self._backend.encode(self._readable([chunk])[0], add_special_tokens=False).ids
+
+    def _readable(self, chunks: Sequence[str]) -> Sequence[str]:
+        whole = "".join(chunks)
+        if _UNREADABLE.search(whole):
+            chunks = [_UNREADABLE.sub(" ", chunk) for chunk in chunks]
+        if self._fold_widths and not whole.isascii() and _OTHER_WIDTHS.search(whole):
+            chunks = list(map(with_plain_widths, chunks))
+        return chunks
+
+    def _tokenize(self, chunks: Sequence[str], numbers: np.ndarray, positions: np.ndarray) -> Tokens:
+        encodings = self._backend.encode_batch(chunks, add_special_tokens=False)
+        chunk = np.arange(len(chunks)).repeat(list(map(len, encodings)))
+        ids = np.fromiter(chain.from_iterable([each.ids for each in encodings]), np.int32, len(chunk))
+        offsets = chain.from_iterable(chain.from_iterable([each.offsets for each in encodings]))
+        characters = Characters.of(chunks)
+        bounds = np.fromiter(offsets, np.int64, 2 * len(ids)).reshape(-1, 2).T + characters.origins[chunk]
+
+        firsts, lasts, starts, ends = _edges(characters, bounds[0], bounds[1], ids != self._space_id)
+        shifts = (positions - characters.origins[:-1])[chunk[firsts]]
+        tokens = Tokens(numbers[chunk], ids, *np.full((2, len(ids)), NO_EDGE, np.int32))
+        tokens.start[firsts], tokens.end[lasts] = starts + shifts, ends + shifts
+        return tokens
 
 
-def _after_marks(text: str, end: int, limit: int) -> int:
-    """Extend a token over the rest of a composed character, which normalizers leave outside every offset."""
-    while end < limit and (unicodedata.category(text[end])[0] == "M" or _COMPOSING_LETTER.match(text, end)):
-        end += 1
-    return end
+def _edges(characters: Characters, starts: np.ndarray, ends: np.ndarray, may_count: np.ndarray) -> tuple[Any, ...]:
+    """From tokens' offsets, the first and last token of each smallest span, and its start and end."""
+    is_visible = characters.are(VISIBLE)
+    visible, visible_before = np.flatnonzero(is_visible), sums_before(is_visible)
+    starts, ends = visible_before[starts], visible_before[ends]
+    tokens = np.flatnonzero((starts < ends) & may_count)
+    starts, ends = visible[starts[tokens]], np.maximum.accumulate(visible[ends[tokens] - 1] + 1)
+
+    is_edge = np.ones(len(tokens) + 1, bool)
+    is_edge[1:-1] = starts[1:] >= ends[:-1]
+    starts, ends = starts[is_edge[:-1]], ends[is_edge[1:]]
+    if not (is_base := characters.are(BASE))[ends].all():  # Normalizers leave a character's marks outside every offset.
+        ends = np.flatnonzero(is_base)[sums_before(is_base)[ends]]
+        ends[:-1] = np.minimum(ends[:-1], starts[1:])
+    return tokens[is_edge[:-1]], tokens[is_edge[1:]], starts, ends
 
 
-# Hangul has spaces, but attaches particles to names. The long-vowel marks belong to no one script.
-SPELT_OUT = r"[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
-_PUNCTUATION = r"[\p{P}\p{S}&&[^▁]]\p{M}*"
-_EDGES = rf"{_PUNCTUATION}|\p{{N}}+"
+def _chunks(text: str) -> Iterator[tuple[int, str]]:
+    """Each after its position. They end between words, if they can."""
+    position = 0
+    while position < len(text):
+        chunk = text[position : position + CHUNK_CHARACTERS]
+        if position + len(chunk) < len(text) and (cut := _LAST_WORD_END.match(chunk) or _LAST_PUNCTUATION.match(chunk)):
+            chunk = cut.group()
+        yield position, chunk
+        position += len(chunk)
+
+
+def with_plain_widths(text: str) -> str:
+    """NFKC, where it changes only a letter's width or font. Each character stays one, so offsets hold.
+
+    Full-width punctuation on its own is left, since Chinese and Japanese encoders learned it that way.
+    """
+
+    def plain(run: re.Match[str]) -> str:
+        return "".join(unicodedata.normalize("NFKC", c) for c in run[0]) if any(map(str.isalnum, run[0])) else run[0]
+
+    return text if text.isascii() else _OTHER_WIDTHS.sub(plain, text)
 
 
 def private_backend(tokenizer: Any, split_tokens: bool, split_punctuation: bool) -> tuple[Tokenizer, int | None]:
-    """Return the copy, and the id of its token for a bare space if it has one.
+    """A copy of a tokenizer that cuts tokens wherever an entity is likely to start or end, and its id for a bare space.
 
     The user's tokenizer stays as it is: a change to it would be lost on reload.
     """

@@ -53,7 +53,7 @@ def test_predict_streams(trained):
 
 def test_a_repeated_text_runs_once_within_a_bounded_cache(trained, monkeypatch):
     monkeypatch.setattr("globalpointer_training.core.document._BLOCK_DOCUMENTS", 4)
-    monkeypatch.setattr("globalpointer_training.runtime.sharding.REMEMBERED_TEXTS", 5)
+    monkeypatch.setattr("globalpointer_training.runtime.sharding.REMEMBERED_CHARACTERS", 400)
     ner, rows = load_pipeline(trained), []
     ner.model.backbone.register_forward_hook(lambda _, __, output: rows.append(len(output[0])))
     texts = ["red Acme hat", "blue Tamsa hat"] * 6 + [f"buy {number}" for number in range(8)] + ["red Acme hat"]

@@ -103,13 +103,13 @@ def test_spans_that_were_nearly_chosen_lower_the_confidence():
     settings = {"calibration": {"overlap": "all", "overall": fit, "markets": {}}}
     red, others = {("red", "COLOR"): 0.9}, ({}, {("hat", "PRODUCT"): 0.4}, {("red Acme", "BRAND"): 0.4})
     alone, apart, rival = (answer(engine(settings), TEXT, red | other) for other in others)
-    assert alone == apart == rival
-    assert alone.text_keys["confidence"] > apart.text_keys["confidence"] > rival.text_keys["confidence"]
+    assert alone.spans == apart.spans == rival.spans
+    assert alone.confidence > apart.confidence > rival.confidence
     assert alone.entity_keys == apart.entity_keys != rival.entity_keys
     faint = answer(engine(settings, alternatives=2), TEXT, red | {("hat", "PRODUCT"): 0.01})
-    assert faint.text_keys == alone.text_keys
+    assert faint.confidence == alone.confidence
     forced = answer(engine(settings, rules=[{"term": "hat", "label": "BRAND", "action": "force"}]), TEXT, {})
-    assert [keys["probability"] for keys in forced.entity_keys.values()] == [1]
+    assert forced.entity_keys["probability"] == [1]
 
 
 def test_every_way_out_has_the_confidence(tuned, tmp_path, cli):

@@ -30,7 +30,6 @@ from globalpointer_training.fitting.distill import texts as lessons
 from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor
 from modeling_globalpointer import DataCollatorForGlobalPointer, DocumentEncoder, GlobalPointerPipeline
-from modeling_globalpointer.text.batches import token_types
 from modeling_globalpointer.text.pairs import context_of
 from modeling_globalpointer.text.windows import WindowCutter
 from toys import BRANDS, COLORS, ENCODERS, FILLERS, QUICK, XLM_R, document, found, make_model, quoted, write_jsonl
@@ -142,7 +141,7 @@ def test_every_window_is_the_tokenizers_own_pair(name, real_tokenizer):
     sizes = {"window_length": 24, "window_overlap": 4, "context_length": 5, "memory_layers": 0}
     cutter = WindowCutter(tokenizer, SimpleNamespace(split_tokens=False, context="shelf", **sizes))
     [window], stock = cutter("red shoes", "Shoes"), tokenizer("red shoes", "Shoes", return_token_type_ids=True)
-    assert (window.input_ids, token_types(window)) == (stock["input_ids"], stock["token_type_ids"])
+    assert (window.input_ids, window.token_type_ids) == (stock["input_ids"], stock["token_type_ids"])
 
     windows, plain = list(cutter("red shoes " * 30, "one two three four five six")), list(cutter("red shoes " * 30))
     assert len(windows) == len(plain) > 3

@@ -22,7 +22,7 @@ def note_loads_and_die_once(folder):
 
     if hasattr(arrow_batches, "batches_run"):
         return
-    load, call, arrow_batches.batches_run = arrow_batches.load_predictor, Predictor.__call__, 0
+    load, call, arrow_batches.batches_run = arrow_batches.load_predictor, Predictor.answer_blocks, 0
 
     def noted_load(*arguments):
         with open(folder / f"loaded-{os.getpid()}", "a") as file:
@@ -36,7 +36,7 @@ def note_loads_and_die_once(folder):
             os.kill(os.getpid(), signal.SIGKILL)
         return call(*arguments)
 
-    arrow_batches.load_predictor, Predictor.__call__ = noted_load, fatal_call
+    arrow_batches.load_predictor, Predictor.answer_blocks = noted_load, fatal_call
 
 
 def on_ray(model, table, folder, options):

@@ -38,6 +38,12 @@ def cutter(real_tokenizer):
     return cache(lambda name, **settings: WindowCutter(real_tokenizer(name), GlobalPointerConfig(**settings)))
 
 
+def tokens_of(aligner, text):
+    """Between two other texts, which must not change them."""
+    tokens = aligner(["a b\u0301", text, "\u0301c"])
+    return [row[1:] for row in zip(*(column.tolist() for column in tokens), strict=True) if row[0] == 1]
+
+
 def unaligned(cut, documents):
     return [
         item["text"][entity.start : entity.end]
@@ -126,7 +132,7 @@ def tools(request, real_tokenizer):
 
 @given(text=TEXTS)
 def test_edges_cut_any_text_into_ordered_visible_pieces(tools, text):
-    tokens = list(tools[0](text))
+    tokens = tokens_of(tools[0], text)
     starts, ends = ([token[side] for token in tokens if token[side] != NO_EDGE] for side in (1, 2))
     edges = [0, *(edge for pair in zip(starts, ends, strict=True) for edge in pair), len(text)]
     assert edges == sorted(edges)
@@ -138,7 +144,7 @@ def test_edges_cut_any_text_into_ordered_visible_pieces(tools, text):
 @given(text=TEXTS.filter(str.strip), data=st.data())
 def test_gold_fed_through_windows_and_the_decoder_comes_back_once(tools, text, data):
     aligner, encoder, collator = tools
-    tokens = list(aligner(text))
+    tokens = tokens_of(aligner, text)
     # Spans on token edges that fit the overlap must all return. Arbitrary ones must at least be counted.
     short = {
         (start, end)
@@ -174,9 +180,10 @@ def test_gold_fed_through_windows_and_the_decoder_comes_back_once(tools, text, d
 @pytest.mark.parametrize("name", TOKENIZERS[::2])
 def test_chunks_give_the_tokens_of_the_whole_text(name, real_tokenizer, monkeypatch):
     aligner, text = Aligner(real_tokenizer(name), split_tokens=True), "Acme's red boots, size 42.\n  Привет мир! " * 30
-    whole = list(aligner(text))
+    whole = tokens_of(aligner, text)
     monkeypatch.setattr(alignment, "CHUNK_CHARACTERS", 37)
-    assert list(aligner(text)) == whole
+    monkeypatch.setattr(alignment, "CHARACTERS_AT_ONCE", 100)
+    assert tokens_of(aligner, text) == whole
 
 
 def test_full_width_letters_are_read_as_plain_and_keep_their_offsets(tokenizer):

@@ -8,7 +8,7 @@ from datasets import Dataset
 from transformers import AutoModel, AutoTokenizer, pipeline
 from transformers.pipelines.pt_utils import KeyDataset
 
-from globalpointer_training import load_pipeline
+from globalpointer_training import InputError, load_pipeline
 from modeling_globalpointer import GlobalPointerPipeline
 from toys import document, found, make_model, queries, quoted
 
@@ -131,3 +131,27 @@ def test_an_entity_is_found_once_wherever_it_lies_among_windows(learn):
     for before in range(495, 510):
         [entity] = ner(f"{'filler ' * before}Acme boots{' filler' * 20}")
         assert (entity["start"], entity["word"]) == (7 * before, "Acme boots")
+
+
+def test_words_get_a_tag_each(ner):
+    words, options = ["buy", "red", "Acme", "boots"], {"is_split_into_words": True, "shape": "tags"}
+    assert ner(words, **options, types=["COLOR", "PRODUCT"]) == ["O", "B-COLOR", "B-PRODUCT", "I-PRODUCT"]
+    assert ner([words, [], ["", " "]], **options, types="BRAND") == [["O", "O", "B-BRAND", "O"], [], ["O", "O"]]
+    assert ner(words, is_split_into_words=True) == ner(" ".join(words))
+    with pytest.raises(InputError, match="is_split_into_words"):
+        ner("red hat", shape="tags")
+    with pytest.raises(TypeError, match="a list of strings"):
+        ner("red hat", **options)
+
+
+@pytest.mark.parametrize("overlap", ["all", "cover"])
+def test_no_entity_cuts_a_given_word(tokenizer, overlap):
+    ner = GlobalPointerPipeline(make_model(window_length=16, window_overlap=8), tokenizer, is_split_into_words=True)
+    words = ["U.S.", "red-blue", "qzx", ",", "500ml", "New York"] * 3
+    text = " ".join(words)
+    entities = ner(words, overlap=overlap, threshold=0.3)
+    starts = {len(" ".join([*words[:count], ""])) for count in range(len(words))}
+    assert {entity["start"] for entity in entities} <= starts
+    assert {entity["end"] + 1 for entity in entities} <= {*starts, len(text) + 1}
+    assert len(entities) > 2
+    assert len(ner(words, overlap=overlap, shape="tags")) == len(words)

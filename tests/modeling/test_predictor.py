@@ -1,5 +1,6 @@
 """The engine, with no network behind it."""
 
+import threading
 from itertools import chain, pairwise
 
 import numpy as np
@@ -9,10 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from test_loss import problems
 
+from globalpointer_training import load_pipeline
 from globalpointer_training.runtime.onnx import decoding as array_decoding
 from modeling_globalpointer.nn.decoding import tiled_decode
 from modeling_globalpointer.text.batches import Batch, batch_by_length
 from processes import python
+from toys import queries
 
 WITHOUT_TORCH = """
 import sys
@@ -24,7 +27,7 @@ from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.text.settings import Settings
 
 class EveryToken:
-    batch_size, batch_tokens, call_tokens, map = 64, 99, 99, map
+    batch_size, batch_tokens, call_tokens, workers = 64, 99, 99, 1
 
     def find(self, batch, thresholds, memory=None):
         window, token = batch.start_mask.nonzero()
@@ -32,7 +35,7 @@ class EveryToken:
 
 settings = Settings(id2label={0: "WORD"}, window_length=4, window_overlap=0, split_tokens=True)
 predictor = Predictor(EveryToken(), Tokenizer.from_file(sys.argv[1]), settings)
-print([[text[span.start : span.end] for span in spans] for text, spans in predictor(["buy red Acme hat", "new"])])
+print([[a.pair.text[span.start : span.end] for span in a.spans] for a in predictor(["buy red Acme hat", "new"])])
 """
 REGISTERED_LATE = """
 import sys, globalpointer_training
@@ -86,3 +89,23 @@ def test_a_batch_ends_before_its_padding_costs_more_than_a_call(lengths, max_pad
     assert list(chain(*batches)) == sorted(lengths, reverse=True)
     assert all(len(batch) * batch[0] - sum(batch) <= max_padding for batch in batches)
     assert all((len(batch) + 1) * batch[0] - sum(batch) - later[0] > max_padding for batch, later in pairwise(batches))
+
+
+def test_the_next_block_runs_while_the_last_ones_answers_are_read(trained, monkeypatch):
+    ner, texts, calls = load_pipeline(trained, precision="fp32"), [item["text"] for item in queries(96)], []
+    backend, expected, has_run_ahead = ner.predictor.backend, ner(texts[:64], batch_size=2), threading.Event()
+
+    def find(*arguments, find=backend.find):
+        calls.append(torch.is_autocast_enabled("cpu"))
+        if len(calls) > 40:
+            has_run_ahead.set()
+        return find(*arguments)
+
+    monkeypatch.setattr(backend, "find", find)
+    answers = ner(iter(texts), batch_size=1)  # A block has 32 batches.
+    first = next(answers)
+    assert has_run_ahead.wait(30)
+    assert [first, *answers][:64] == [[pytest.approx(entity, abs=1e-4) for entity in own] for own in expected]
+    with torch.autocast("cpu"):
+        ner(texts[:33], batch_size=1)
+    assert calls == [False] * 96 + [True] * 33

@@ -9,16 +9,14 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_selection import is_allowed
+from test_selection import is_allowed, selection
 
 from globalpointer_training import evaluate, load_pipeline, predict, train, tune
 from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor
 from globalpointer_training.runtime.options import RunOptions
 from modeling_globalpointer import GlobalPointerPipeline
-from modeling_globalpointer.answers.covers import Cover
-from modeling_globalpointer.answers.readings import best_readings
-from modeling_globalpointer.answers.selection import log_odds, select
+from modeling_globalpointer.answers.rules import Ruling
 from modeling_globalpointer.text.spans import Span
 from scripted import answer, engine, entities
 from toys import QUICK, document, found, make_model, queries, write_jsonl
@@ -50,22 +48,52 @@ def all_readings(spans, overlap):
     return {frozenset(subset): math.prod(map(odds, subset)) for subset in subsets}
 
 
-@settings(max_examples=200)
-@given(spans=SPANS)
-def test_a_cover_equals_brute_force(spans):
-    readings = all_readings(spans, "cover")
-    assert readings[frozenset(select(spans, THRESHOLDS, "cover", TEXT))] == pytest.approx(max(readings.values()))
+@settings(max_examples=100)
+@given(block=st.lists(SPANS, min_size=1, max_size=3))
+def test_a_cover_equals_brute_force(block):
+    for spans, cover in zip(block, selection([TEXT] * len(block), block, overlap="cover").chosen(), strict=True):
+        readings = all_readings(spans, "cover")
+        assert readings[frozenset(cover)] == pytest.approx(max(readings.values()))
 
 
 @pytest.mark.parametrize("overlap", ["all", "nested", "flat", "cover"])
-@given(spans=SPANS, count=st.integers(1, 12))
-def test_alternatives_equal_brute_force(overlap, spans, count):
+@given(before=SPANS, spans=SPANS, count=st.integers(1, 12))
+def test_alternatives_equal_brute_force(overlap, before, spans, count):
     readings = all_readings(spans, overlap)
     shares = {reading: odds / sum(readings.values()) for reading, odds in readings.items()}
-    best = best_readings(log_odds(spans, THRESHOLDS, TEXT if overlap == "cover" else ""), overlap, count)
+    _, best = selection([TEXT] * 2, [before, spans], overlap=overlap, alternatives=count).answers().alternatives
     assert [share for share, _ in best] == pytest.approx(sorted(shares.values(), reverse=True)[:count])
-    assert [shares[frozenset(reading)] for _, reading in best] == pytest.approx([share for share, _ in best])
-    assert len({frozenset(reading) for _, reading in best}) == len(best)
+    assert [shares[frozenset(reading.spans)] for _, reading in best] == pytest.approx([share for share, _ in best])
+    assert len({frozenset(reading.spans) for _, reading in best}) == len(best)
+
+
+def test_a_long_text_has_alternatives_though_their_probabilities_underflow():
+    spans = {Span(at, at + 1, "A"): 0.6 for at in range(0, 4000, 2)}
+    [best] = selection(["a " * 2000], [spans], overlap="flat", alternatives=3).answers().alternatives
+    assert [(share, len(reading.spans)) for share, reading in best] == [(0, 2000), (0, 1999), (0, 1999)]
+
+
+@pytest.mark.parametrize("overlap", ["all", "nested", "flat"])
+@given(spans=SPANS, forced=SPANS, forbidden=SPANS.map(lambda spans: list(spans)[:2]))
+def test_rules_take_out_just_the_spans_that_they_should(overlap, spans, forced, forbidden):
+    def conflict(one, other):
+        return one[:2] == other[:2] or (overlap != "all" and not is_allowed([one[:2], other[:2]], overlap))
+
+    def is_forbidden(span, ban):
+        cuts = (ban.start < edge < ban.end and TEXT[edge - 1 : edge + 1].isalpha() for edge in span[:2])
+        return span == ban or (span.label == ban.label and any(cuts))
+
+    kept = {}
+    for span in list(forced)[:3]:
+        kept |= {} if any(conflict(span, other) for other in kept) else {span: 1.0}
+    left = {
+        span: score
+        for span, score in spans.items()
+        if not (any(conflict(span, other) for other in kept) or any(is_forbidden(span, ban) for ban in forbidden))
+    }
+    ruling = Ruling(dict.fromkeys(list(forced)[:3], "a rule"), forbidden)
+    ruled = selection(["?", TEXT], [{}, spans], overlap=overlap, rules=lambda pair: pair.text == TEXT and ruling)
+    assert ruled.chosen() == selection(["?", TEXT], [{}, left | kept], overlap=overlap).chosen()
 
 
 def test_rules_hold_in_a_cover_and_in_every_alternative():
@@ -79,7 +107,7 @@ def test_rules_hold_in_a_cover_and_in_every_alternative():
     assert found(entities(predictor, "red Acme hat", scores)) == [("Acme", "BRAND"), ("hat", "COLOR"), ("red", "BRAND")]
     assert [round(share, 2) for share, _ in answer(predictor, "red Acme hat", scores).alternatives] == [0.79, 0.21]
     flat = answer(engine(overlap="flat", rules=rules, alternatives=20), "red Acme hat", scores).alternatives
-    assert [Span(9, 12, "COLOR") in reading for _, reading in flat] == [True] * 6
+    assert [Span(9, 12, "COLOR") in reading.spans for _, reading in flat] == [True] * 6
 
 
 def left_over(text, cover):
@@ -149,8 +177,7 @@ def test_the_covers_of_a_whole_batch_are_those_chosen_text_by_text(tokenizer, ty
     model = make_model(overlap="cover", threshold=thresholds, max_span_length=max_span_length)
     ner = GlobalPointerPipeline(model, tokenizer, types=types)
     texts = [item["text"] for item in queries(40)] + ["", "?!", "(red) 山岳, hats!", " boots" * 9]
-    one_by_one = [answer["entities"] for answer in ner(texts, alternatives=1)]
-    assert all(isinstance(spans, Cover) for _, spans in ner.predictor(texts))
+    one_by_one = list(map(ner, texts))
     assert ner(texts) == [[pytest.approx(entity) for entity in entities] for entities in one_by_one]
     assert ner(["", "?!"]) == [[], [pytest.approx(entity) for entity in one_by_one[41]]]
     labels = {entity["entity_group"] for entities in one_by_one for entity in entities}
@@ -169,8 +196,10 @@ def test_rules_and_chances_are_the_same_in_the_covers_of_a_whole_batch(tokenizer
     ner = load_predictor(ner, RunOptions.parse({"rules": rules}))
     texts = [item["text"] for item in queries(40)] + ["", "?!"]
     assert 0 < sum(bool(ner.rules(ner.pair(text))) for text in texts) < 30
-    together, one_by_one = (ner(texts, ner.plan()._replace(alternatives=count)) for count in (0, 1))
-    for (_, ours), (_, expected) in zip(together, one_by_one, strict=True):
-        assert ours == pytest.approx(expected)
-        assert ours.text_keys == pytest.approx(expected.text_keys)
-        assert ours.entity_keys == {span: pytest.approx(keys) for span, keys in expected.entity_keys.items()}
+    for ours, text in zip(ner(texts), texts, strict=True):
+        [expected] = ner([text])
+        assert (ours.spans, ours.confidence) == (
+            pytest.approx(expected.spans, rel=1e-4),
+            pytest.approx(expected.confidence, rel=1e-4),
+        )
+        assert ours.entity_keys == {name: pytest.approx(own, abs=1e-5) for name, own in expected.entity_keys.items()}

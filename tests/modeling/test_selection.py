@@ -10,16 +10,23 @@ from transformers import AutoModel, AutoTokenizer
 
 from globalpointer_training import evaluate, load_pipeline, read_documents
 from modeling_globalpointer import GlobalPointerPipeline
-from modeling_globalpointer.answers.selection import select
+from modeling_globalpointer.answers.steps import Selection
+from modeling_globalpointer.text.pairs import Pair
 from modeling_globalpointer.text.spans import Span
+from scripted import engine
 from snippet import make_trainer
 from toys import found, make_model, quoted
 
 THRESHOLDS = {"A": 0.5, "B": 0.2}
+PLAN = engine({"id2label": {0: "A", 1: "B"}}, threshold=THRESHOLDS).plan()
 PLACES = st.tuples(st.sampled_from("AB"), st.integers(0, 7), st.integers(1, 5))
 SPANS = st.dictionaries(PLACES, st.floats(0.501, 1), max_size=9).map(
     lambda scores: {Span(start, start + length, label): score for (label, start, length), score in scores.items()}
 )
+
+
+def selection(texts, spans, **changes):
+    return Selection.among(list(map(Pair, texts)), spans, PLAN._replace(**changes))
 
 
 def clash(one, other, overlap):
@@ -36,12 +43,16 @@ def margin(spans, scores):
 
 
 @pytest.mark.parametrize("overlap", ["nested", "flat"])
-@settings(max_examples=300)
-@given(spans=SPANS)
-def test_equals_brute_force(overlap, spans):
+@settings(max_examples=120)
+@given(block=st.lists(SPANS, min_size=1, max_size=4))
+def test_equals_brute_force(overlap, block):
+    for spans, chosen in zip(block, selection(["a" * 12] * len(block), block, overlap=overlap).chosen(), strict=True):
+        check_against_brute_force(overlap, spans, chosen)
+
+
+def check_against_brute_force(overlap, spans, chosen):
     subsets = chain.from_iterable(combinations(spans, size) for size in range(len(spans) + 1))
     best = max(margin(subset, spans) for subset in subsets if is_allowed([span[:2] for span in subset], overlap))
-    chosen = select(spans, THRESHOLDS, overlap)
     assert chosen.items() <= spans.items()
     assert is_allowed([span[:2] for span in chosen], overlap)
     assert margin(chosen, spans) == pytest.approx(best)

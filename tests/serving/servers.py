@@ -48,14 +48,14 @@ class Gate:
 
     def __init__(self, server, monkeypatch):
         self.server, self.batches, self.passes = server, [], threading.Semaphore(0)
-        find = server.service.predictor.find
+        find = server.service.predictor.backend.find
 
-        def gated(windows, *arguments, **keywords):
-            self.batches.append([len(window.input_ids) for window in windows])
+        def gated(batch, *arguments, **keywords):
+            self.batches.append(batch.attention_mask.sum(1).tolist())
             self.passes.acquire(timeout=30)  # Or a test that failed would hold up those after it.
-            return find(windows, *arguments, **keywords)
+            return find(batch, *arguments, **keywords)
 
-        monkeypatch.setattr(server.service.predictor, "find", gated)
+        monkeypatch.setattr(server.service.predictor.backend, "find", gated)
 
     def queue_up(self, *bodies):
         """The first holds the model, and the others wait behind it in order."""

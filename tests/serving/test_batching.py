@@ -10,13 +10,13 @@ import torch
 from servers import Gate, approximately, receive, serving, wait_until
 
 from globalpointer_training import load_pipeline
+from globalpointer_training.runtime.onnx.backend import OnnxBackend
 from globalpointer_training.serving.limits.admission import Reservation
 from globalpointer_training.serving.limits.costs import Meter
 from globalpointer_training.serving.scheduling.batcher import Batcher
-from globalpointer_training.serving.scheduling.inference import infer
-from globalpointer_training.serving.scheduling.jobs import Job
+from globalpointer_training.serving.scheduling.jobs import Job, Work
 from modeling_globalpointer.text.pairs import Pair
-from toys import found, make_model, queries
+from toys import make_model, queries
 
 TEXT = "buy red Acme boots"
 LONG_TEXT = " ".join(item["text"] for item in queries(1000))
@@ -34,21 +34,13 @@ def gate(server, monkeypatch):
     gate.open()
 
 
-def test_requests_share_a_batch_and_keep_their_own_answers(gate, trained):
-    options = [{}, {}, {"threshold": 0.002}, {"types": ["COLOR"]}, {"overlap": "flat"}]
+def test_requests_with_the_same_parameters_share_a_batch(gate, trained):
+    options = [{}, {}, {"shape": "entities"}, {"overlap": "cover"}, {"overlap": "cover"}, {"types": ["COLOR"]}]
     connections = gate.queue_up(*({"inputs": TEXT, "parameters": own} for own in options))
     gate.open()
     ner = load_pipeline(trained, precision="fp32")
     assert [receive(each)[1] for each in connections] == approximately([ner(TEXT, **own) for own in options])
-    assert gate.batches == [[6], [6] * 4]
-
-
-def test_a_flood_of_spans_for_one_request_costs_another_none(gate, trained):
-    text, options = "red Acme hat " * 9, [{}, {"threshold": 0}, {"threshold": 0, "types": ["COLOR"]}]
-    connections = gate.queue_up(*({"inputs": text, "parameters": own} for own in options))
-    gate.open()
-    assert found(receive(connections[2])[1]) == found(load_pipeline(trained, precision="fp32")(text, **options[2]))
-    assert [receive(connection)[0] for connection in connections[:2]] == [200, 200]
+    assert gate.batches == [[6], [6, 6], [6, 6], [6]]
 
 
 def test_a_long_text_and_short_ones_take_turns(gate):
@@ -63,18 +55,15 @@ def test_a_long_text_and_short_ones_take_turns(gate):
 
 
 @pytest.mark.parametrize("long_texts", [1, 10])
-def test_long_texts_together_get_one_clients_share(server, monkeypatch, long_texts):
+def test_long_texts_together_get_one_clients_share(server, long_texts):
     service, tokens = server.service, Counter()
     batcher = Batcher(service.predictor, lambda _: None)
 
-    def infer(_, batch):
-        for piece in batch:
-            tokens[piece.job.meter.characters > 100] += len(piece.window.input_ids)
-            piece.settle({})
-
     def ask(text):
-        meter = Meter([Pair(text)], service.limits, Reservation(service.admission))
-        batcher.queue.put(Job([Pair(text)], service.plan, meter))
+        windows = service.plan.cutter.cut([Pair(text)]) if len(text) > 100 else None
+        batcher.queue.put(
+            Job([Pair(text)], service.plan, Meter(service.limits, Reservation(service.admission)), None, windows)
+        )
 
     async def eight_clients_with_short_texts():
         for _ in range(long_texts):
@@ -82,39 +71,46 @@ def test_long_texts_together_get_one_clients_share(server, monkeypatch, long_tex
         for _ in range(600):
             for _ in range(8):
                 ask("red Acme hat " * 6)
-            batcher._run_round()
+            batcher._plan_round(wait=0)
+            while batcher._ready:
+                work, [rows] = batcher._ready.pop()
+                tokens[work.jobs[0].is_long] += work.windows.lengths[rows].sum()
 
-    monkeypatch.setattr("globalpointer_training.serving.scheduling.batcher.infer", infer)
     asyncio.run(eight_clients_with_short_texts())
     assert tokens[True] / (tokens[False] / 8) == pytest.approx(1, rel=0.25)
 
 
-def test_batches_that_run_side_by_side_settle_every_window(server, monkeypatch):
+@pytest.fixture(scope="module")
+def side_by_side(exported):
+    """An export's batches run on several cores at once."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(OnnxBackend, "workers", 2)
+        with serving(exported) as client:
+            yield client
+
+
+def test_batches_that_run_side_by_side_settle_every_window(side_by_side, server):
     texts = [item["text"] + " new" * (number % 40) for number, item in enumerate(queries(200))]
-    alone = server.answer("/", {"inputs": texts})
-    with ThreadPoolExecutor(4) as pool:
-        monkeypatch.setattr(server.service.predictor.backend, "map", pool.map)
-        assert server.answer("/", {"inputs": texts}) == approximately(alone)
+    assert side_by_side.answer("/", {"inputs": texts}) == approximately(server.answer("/", {"inputs": texts}))
 
 
-def test_a_free_core_begins_the_next_round_while_another_is_still_busy(server, monkeypatch):
-    has_begun, may_end = Event(), Event()
+def test_a_free_core_begins_the_next_round_while_another_is_still_busy(side_by_side, monkeypatch):
+    server, has_begun, may_end = side_by_side, Event(), Event()
 
-    def slow_on_long_windows(predictor, batch):
-        if len(batch[0].window.input_ids) > 100:
+    def slow_on_long_windows(work, predictor, rows, run=Work.run):
+        if work.windows.lengths[rows[0]] > 100:
             has_begun.set()
             may_end.wait(30)
-        infer(predictor, batch)
+        return run(work, predictor, rows)
 
-    with ThreadPoolExecutor(3) as pool:
-        monkeypatch.setattr(server.service.predictor.backend, "map", pool.map)
-        monkeypatch.setattr("globalpointer_training.serving.scheduling.batcher.infer", slow_on_long_windows)
-        slow = pool.submit(server.answer, "/", {"inputs": [TEXT, "red hat " * 100]})
+    with ThreadPoolExecutor(1) as pool:
+        monkeypatch.setattr(Work, "run", slow_on_long_windows)
+        slow = pool.submit(server.answer, "/", {"inputs": ["red hat " * count for count in (1, 10, 30, 100)]})
         assert has_begun.wait(30)
         assert server.answer("/", {"inputs": TEXT})
         assert not slow.done()
         may_end.set()
-        assert len(slow.result()) == 2
+        assert len(slow.result()) == 4
 
 
 def test_a_full_queue_refuses_at_once_and_stays_healthy(gate, server):

@@ -205,17 +205,24 @@ def test_the_bytes_held_for_requests_are_limited_and_given_back(server, monkeypa
     [
         (LONG_TEXT[:4000], {"stride": 509}, "smaller stride", 0),
         ("a " * 900_000, {}, "--max-windows", 0),
-        (LONG_TEXT * 7, {"threshold": 0, "overlap": "all"}, "--max-answer-bytes", 4),
-        (LONG_TEXT * 20, {"threshold": 0}, "--max-answer-bytes", 0),
         (("boots" + " " * 7900) * 250, {"threshold": 0, "overlap": "all"}, "--max-answer-bytes", 1),
+        (LONG_TEXT[:9500], {"threshold": 0, "overlap": "nested", "alternatives": 20}, "fewer alternatives", 5),
     ],
-    ids=["stride", "windows", "many entities", "every span", "long entities"],
+    ids=["stride", "windows", "long entities", "a long search"],
 )
 def test_a_costly_request_is_refused_early(server, monkeypatch, text, parameters, cause, most_batches):
     (gate := Gate(server, monkeypatch)).open()
     status, answer = server.ask("/", {"inputs": text, "parameters": parameters})
     assert (status, cause in answer["error"]) == (413, True), answer
     assert len(gate.batches) <= most_batches
+
+
+def test_an_answer_is_refused_for_its_real_size_alone(exported, monkeypatch):
+    with serving(exported, max_answer_bytes=450_000) as server:
+        assert len(server.answer("/", {"inputs": LONG_TEXT, "parameters": {"overlap": "cover"}})) > 2000
+        (gate := Gate(server, monkeypatch)).open()
+        status, answer = server.ask("/", {"inputs": LONG_TEXT * 9, "parameters": {"threshold": 0, "overlap": "all"}})
+    assert (status, "--max-answer-bytes" in answer["error"], len(gate.batches) < 5) == (413, True, True)
 
 
 def test_the_limits_hold_to_the_byte_and_the_window_and_are_in_info(exported):

@@ -1,12 +1,12 @@
 """The one shape in which a text and its annotations travel. It is a plain dict, which may hold the user's keys too."""
 
 from collections.abc import Container, Iterable, Iterator, Mapping
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, NotRequired, TypedDict
 
 from modeling_globalpointer.answers.answer import Answer
-from modeling_globalpointer.answers.relations import Related, Relation, is_relation, numbered, relations_of
-from modeling_globalpointer.answers.shapes import Entity, in_shape, text_keys
-from modeling_globalpointer.text.spans import Scored, Span, spans_of
+from modeling_globalpointer.answers.relations import Relation, is_relation, numbered, relations_of
+from modeling_globalpointer.answers.shapes import Entity, ScoredSpans, in_shape, text_keys
+from modeling_globalpointer.text.spans import Span, spans_of
 
 from .errors import InputError
 
@@ -109,12 +109,19 @@ def is_annotated(document: Document, label: str) -> bool:
     return annotated is None or label in annotated
 
 
-def with_predictions(document: Document, spans: Scored, shape: str = "entities") -> Document:
+def with_predictions(document: Document, answer: Answer, shape: str = "entities") -> Document:
     """The document with these entities in place of its own. Another shape than "entities" is added under its name."""
-    kept = {key: value for key, value in document.items() if key not in _ABOUT_ENTITIES}
-    shaped = {name: in_shape(name, document["text"], spans, _entity) for name in ("entities", shape)}
-    predicted = cast(Document, kept | shaped | ({"relations": numbered(spans)} if isinstance(spans, Related) else {}))
-    return with_keys(predicted, text_keys(document["text"], spans, _entity)) if isinstance(spans, Answer) else predicted
+    predicted: Any = {key: value for key, value in document.items() if key not in _ABOUT_ENTITIES}
+    predicted["entities"] = in_shape("entities", answer, _entities)
+    if shape != "entities":
+        predicted[shape] = in_shape(shape, answer, _entities)
+    if answer.relations is not None:
+        predicted["relations"] = numbered(answer.spans, answer.relations)
+    return with_keys(predicted, keys) if (keys := text_keys(answer, _entities)) else predicted
+
+
+def without_labels(document: Document) -> Document:
+    return with_predictions(document, Answer.of(document["text"], {}))
 
 
 def displaced_key(key: str) -> str:
@@ -128,8 +135,11 @@ def with_keys(document: Document, keys: Mapping[str, Any]) -> Document:
     return own | displaced | dict(keys)
 
 
-def _entity(text: str, start: int, end: int, label: str | None, score: float | None) -> Entity:
-    return {"start": start, "end": end, "label": label, "score": score, "text": text[start:end]}
+def _entities(text: str, spans: ScoredSpans) -> list[Entity]:
+    return [
+        {"start": start, "end": end, "label": label, "score": score, "text": text[start:end]}
+        for (start, end, label), score in spans
+    ]
 
 
 def with_types(document: Document, labels: Container[str]) -> Document:

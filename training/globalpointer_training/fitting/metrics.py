@@ -11,8 +11,10 @@ import numpy as np
 from transformers import EvalPrediction, PreTrainedConfig
 from transformers.utils import logging
 
+from modeling_globalpointer.answers.candidates import SpanTable
 from modeling_globalpointer.answers.relations import Relation, links_of, relate
 from modeling_globalpointer.answers.selection import select
+from modeling_globalpointer.text.arrays import take
 from modeling_globalpointer.text.settings import Settings
 from modeling_globalpointer.text.spans import PADDING, Scored, Span, sigmoid
 
@@ -70,11 +72,13 @@ class SpanMetrics:
         spans, logits, dropped = evaluation.predictions[:3]
         if dropped.any():
             logger.warning(f"Left out {dropped.sum():,} low-scoring spans of windows with many more spans than tokens.")
-        thresholds, chosen = self.config.thresholds(), []
         overlap = "flat" if self.config.overlap == "cover" else self.config.overlap
-        for rows, scores in zip(spans, sigmoid(logits), strict=True):
-            scored = dict(zip(self._spans(rows), scores[rows[:, 0] != PADDING].tolist(), strict=True))
-            chosen.append(select(scored, thresholds, overlap))
+        thresholds, used = np.array(list(self.config.thresholds().values())), spans[..., 0] != PADDING
+        table = SpanTable._make([used.nonzero()[0], *spans[used].T, sigmoid(logits[used])])
+        end_to_end = table.moved(np.arange(len(spans)) * (table.end.max(initial=0) + 1))
+        table, chosen = take(table, select(end_to_end, thresholds[table.type], overlap, ())), [Scored() for _ in spans]
+        for window, kind, start, end, score in zip(*map(np.ndarray.tolist, table), strict=True):
+            chosen[window][Span(start, end, self.config.id2label[kind])] = score
         predicted = [[span._asdict() for span in spans] for spans in chosen]
         entities = (rows[(rows[:, 3:] == PADDING).all(1), :3] for rows in evaluation.label_ids)
         gold = [[span._asdict() for span in self._spans(rows)] for rows in entities]
@@ -91,7 +95,7 @@ class SpanMetrics:
                 spans, [links_of(rows[used], logits[used], names)], config.relation_types, config.relation_threshold
             )
             ends = self._spans(gold[:, :3]), self._spans(gold[:, 4:])
-            tally.add(found.relations.keys(), map(Relation, *ends, (names[label] for label in gold[:, 3])))
+            tally.add(found.keys(), map(Relation, *ends, (names[label] for label in gold[:, 3])))
         return tally.scores()
 
     def _spans(self, rows: np.ndarray) -> list[Span]:

@@ -15,8 +15,9 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from modeling_globalpointer.answers.plan import Plan
 from modeling_globalpointer.answers.predictor import Predictor
-from modeling_globalpointer.answers.selection import chosen_among
+from modeling_globalpointer.answers.steps import Selection
 from modeling_globalpointer.text.options import SHARE, option
 from modeling_globalpointer.text.settings import Settings
 from modeling_globalpointer.text.spans import Scored
@@ -33,7 +34,6 @@ from ..formats.options import DEV_SPLITS, ReadingOptions, claim_revision
 from ..formats.records import without
 from ..formats.writing import write_documents
 from ..runtime.comparison import side_by_side
-from ..runtime.faint_scores import faint_plan
 from ..runtime.loading import Model, load_predictor
 from ..runtime.model_files import model_folder, read_config
 from ..runtime.options import RunOptions
@@ -207,12 +207,13 @@ class _HeldOut:
 
     def __init__(self, predictor: Predictor, documents: Sequence[Document], name: str) -> None:
         plan = predictor.plan()
-        faint = faint_plan(predictor, min(CANDIDATES[0], *plan.floors().values()))._replace(cutter=plan.cutter)
+        faint = predictor.faint_plan(min(CANDIDATES[0], *plan.floors().values()))._replace(cutter=plan.cutter)
         placed = ((name, document) for document in documents)
         self._texts = [judged for _, [judged] in side_by_side([predictor], placed, name, faint)]
-        self._markets = [predictor.pair(document).market for document in documents]
+        self._pairs = list(map(predictor.pair, documents))
+        self._markets = [pair.market for pair in self._pairs]
         self._saved = {field.name: getattr(predictor.settings, field.name) for field in fields(Settings)}
-        self._overlap, self._name = plan.overlap, name
+        self._plan, self._name = plan.bare()._replace(overlap=plan.overlap), name
 
     def thresholds(self, aim: Aim) -> dict[str, Any]:
         """The config's new `threshold`, and its `markets` if it has any."""
@@ -239,7 +240,7 @@ class _HeldOut:
     def calibrated(self, changes: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """These changes of the config with a calibration for them, and the report."""
         tuned = self._settings(changes)
-        calibration = calibrate(tuned, self._overlap, zip(self._texts, self._markets, self._chosen(tuned), strict=True))
+        calibration = calibrate(tuned, self._planned(tuned), zip(self._pairs, self._texts, strict=True))
         report = {"threshold": tuned.threshold}
         if tuned.markets:
             report["markets"] = {name: own["threshold"] for name, own in tuned.markets.items() if "threshold" in own}
@@ -283,11 +284,12 @@ class _HeldOut:
         return Settings(**self._saved | changes)
 
     def _chosen(self, settings: Settings, threshold: float | None = None) -> list[Scored]:
+        spans = [text.predicted for text in self._texts]
+        return Selection.among(self._pairs, spans, self._planned(settings, threshold)).chosen()
+
+    def _planned(self, settings: Settings, threshold: float | None = None) -> Plan:
         overall, markets = settings.thresholds(threshold), settings.market_thresholds(threshold)
-        return [
-            chosen_among(text.predicted, markets.get(market, overall), self._overlap, text.document["text"])
-            for text, market in zip(self._texts, self._markets, strict=True)
-        ]
+        return self._plan._replace(thresholds=overall, markets=markets)
 
     def _scores(self, changes: dict[str, Any]) -> dict[str, Any]:
         tally = Tally()

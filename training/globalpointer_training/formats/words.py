@@ -6,20 +6,15 @@ from typing import Any
 
 import regex
 
+from modeling_globalpointer.text.words import join_words
+
 from .records import WORD_BOUNDS, BadRecord, Notes, Record
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー\u3000-\u303f\uff01-\uff9f"
 
-_UNSPACED_CHARACTER = regex.compile(f"[{UNSPACED}]")
-_SPELT_OUT_SCRIPT = regex.compile(rf"[{UNSPACED}\p{{Hangul}}]")
 _SPACE = regex.compile(r"\s*")
 
 Bounds = list[tuple[int, int]]
-
-
-def is_spelt_out(words: Sequence[str]) -> bool:
-    """Whether the words are the single characters of a Chinese, Japanese or Korean text, or letters and spaces."""
-    return all(len(word) <= 1 for word in words) and (" " in words or any(map(_SPELT_OUT_SCRIPT.match, words)))
 
 
 def lay_out(words: Sequence[str], raw_text: str | None, notes: Notes, glued: Sequence[bool] = ()) -> tuple[str, Bounds]:
@@ -30,13 +25,8 @@ def lay_out(words: Sequence[str], raw_text: str | None, notes: Notes, glued: Seq
         if (bounds := _find(words, raw_text)) is not None:
             return raw_text, bounds
         notes["raw texts do not match their words, which were joined instead"] += 1
-
-    pieces, bounds, length = [], [], 0
-    for index, (word, spaced) in enumerate(zip(words, _spaces_before(words), strict=True)):
-        space = " " * (spaced and not (glued and glued[index - 1]))
-        pieces += [space, word]
-        bounds.append((length + len(space), length := length + len(space) + len(word)))
-    return "".join(pieces), bounds
+    joined = join_words(words, glued)
+    return joined.text, list(joined.words)
 
 
 def word_keys(record: Record) -> dict[str, Any]:
@@ -68,15 +58,3 @@ def _find(words: Sequence[str], text: str) -> Bounds | None:
             return None
         bounds.append((start, end := start + len(word)))
     return bounds
-
-
-def _spaces_before(words: Sequence[str]) -> list[bool]:
-    if not words or is_spelt_out(words):
-        return [False] * len(words)
-    unspaced = [bool(_UNSPACED_CHARACTER.search(word)) for word in words]
-    # A Latin word in a Japanese sentence takes no spaces, but a Japanese word in an English one keeps them.
-    join = any if 2 * sum(unspaced) >= len(words) else all
-    return [False] + [
-        not (join(unspaced[index - 1 : index + 1]) or words[index - 1].isspace() or words[index].isspace())
-        for index in range(1, len(words))
-    ]

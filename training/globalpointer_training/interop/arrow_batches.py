@@ -5,10 +5,13 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from modeling_globalpointer.answers.answer import Answers
 from modeling_globalpointer.answers.plan import Plan
-from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.answers.predictor import Predictor, in_blocks
+from modeling_globalpointer.text.arrays import sums_before
 from modeling_globalpointer.text.pairs import CONTEXT, MARKET
 from modeling_globalpointer.text.settings import Settings
 
@@ -61,14 +64,35 @@ def result_fields(
 
 def with_entities(predictor: Predictor, batch: Any, text_column: str) -> Any:
     """A table or a record batch with the result's columns, which are null where the text is."""
-    fields = result_fields(batch.column_names, text_column, predictor.settings, predictor.plan())
+    fields = result_fields(batch.column_names, text_column, predictor.settings, plan := predictor.plan())
     texts, keys = batch[text_column].to_pylist(), {CONTEXT: predictor.context_key, MARKET: predictor.market_key}
     wanted = {name for usual, key in keys.items() if key for name in (key, key.partition(".")[0], usual)}
     others = {column: batch[column].to_pylist() for column in wanted if column in batch.column_names}
-    rows = (row for row, text in enumerate(texts) if text is not None)
-    found = predictor({name: cells[row] for name, cells in others.items()} | {"text": texts[row]} for row in rows)
-    documents = iter([with_predictions({"text": text, "entities": []}, spans) for text, spans in found])
-    results: list[Any] = [{} if text is None else next(documents) for text in texts]
+    rows = [row for row, text in enumerate(texts) if text is not None]
+    items = ({name: cells[row] for name, cells in others.items()} | {"text": texts[row]} for row in rows)
+    pairs = predictor.pairs(items if others else map(texts.__getitem__, rows))
+    blocks = list(predictor.answer_blocks(in_blocks(pairs, plan), plan))
+    places = np.cumsum(is_text := batch[text_column].is_valid().to_numpy(zero_copy_only=False)) - 1
     for name, field in fields.items():
-        batch = batch.append_column(field, pa.array([result.get(name) for result in results], field.type))
+        column = pa.concat_arrays([pa.array([], field.type), *(_column(name, each, field.type) for each in blocks)])
+        batch = batch.append_column(field, column.take(pa.array(places, mask=~is_text)))
     return batch
+
+
+def _column(name: str, answers: Answers, kind: pa.DataType) -> pa.Array:
+    if name == "confidence":
+        return pa.array(answers.confidence, kind)
+    if name != "entities":
+        empty: Any = {"text": "", "entities": []}
+        documents: list[Any] = [with_predictions(empty, answer) for answer in answers.one_by_one()]
+        return pa.array([document[name] for document in documents], kind)
+    owners, types, starts, ends, scores = answers.entities
+    texts = [pair.text for pair in answers.pairs]
+    quotes = [
+        texts[text][start:end] for text, start, end in zip(*map(np.ndarray.tolist, (owners, starts, ends)), strict=True)
+    ]
+    labels = pa.array(answers.labels).take(types)
+    columns = {"start": starts, "end": ends, "label": labels, "score": scores, "text": quotes} | answers.entity_keys
+    fields = list(kind.value_type)
+    entities = pa.StructArray.from_arrays([pa.array(columns[each.name], each.type) for each in fields], fields=fields)
+    return pa.ListArray.from_arrays(sums_before(answers.counts()).astype(np.int32), entities, kind)

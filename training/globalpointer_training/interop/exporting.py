@@ -7,12 +7,12 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from modeling_globalpointer.answers.predictor import Predictor
-from modeling_globalpointer.answers.relations import Related
-from modeling_globalpointer.text.batches import batch_by_length, batch_of
+import numpy as np
+
+from modeling_globalpointer.answers.answer import Answer
+from modeling_globalpointer.text.batches import batch_by_length
 from modeling_globalpointer.text.options import SHARE, option
 from modeling_globalpointer.text.pairs import Pair
-from modeling_globalpointer.text.spans import Scored
 from modeling_globalpointer.text.windows import WindowCutter
 
 from ..analysis.reliability import calibration_error
@@ -73,15 +73,15 @@ def export(
         original, reader = _load_original(model), TextReader(data, reading)
         stream = original.predictor.pairs(reader)
         texts = list(islice(stream, MAX_TEXTS))
-        expected = _spans(original.predictor, texts)
-        if not any(expected):
+        expected = list(original.predictor.answers(texts))
+        if not any(answer.spans for answer in expected):
             raise InputError(f"{model} finds no entity in {reader.name}, so an export cannot be checked on it.")
         tokenizer = _write_tokenizer(original, chain(texts, stream) if trim_vocabulary else None, draft)
         original.model.config.save_pretrained(draft)
         add_standalone_code(draft)
         # Scales are chosen on every other text. With the rest, the agreement shows how they hold on new ones.
         for float_layers in _write_graphs(original.model, tokenizer, texts[::2], draft / GRAPH, int8):
-            found = _spans(load_export(draft), texts)
+            found = list(load_export(draft).answers(texts))
             report: dict[str, Any] = _compare(expected, found) | {"float32_layers": float_layers}
             if report["agreement"] >= min_agreement:
                 if original.model.config.calibration:
@@ -129,12 +129,11 @@ def _write_graphs(model: Any, tokenizer: Any, texts: list[Pair], path: Path, int
         write_graph(model, path)
         yield None
         return
-    cutter = WindowCutter(tokenizer, model.config)
-    windows = [window for pair in texts for window in islice(cutter(pair.text, pair.context), 4)]
-    windows = windows[:: len(windows) // MAX_CALIBRATION_WINDOWS + 1]
-    batches = batch_by_length([len(window.input_ids) for window in windows], 64, 1024)
-    # The last batch also ranks the layers, so it should be a full one.
-    quantizer = Quantizer(fused_graph(model), [batch_of([windows[i] for i in b]) for b in batches][::-1])
+    windows = WindowCutter(tokenizer, model.config).cut(texts)
+    rows = np.flatnonzero(np.arange(len(windows)) - windows.text.searchsorted(windows.text) < 4)  # Each text's first.
+    rows = rows[:: len(rows) // MAX_CALIBRATION_WINDOWS + 1]
+    batches = [windows.batch(rows[batch]) for batch in batch_by_length(windows.lengths[rows], 64, 1024)]
+    quantizer = Quantizer(fused_graph(model), batches[::-1])  # The last also ranks the layers, so it should be full.
     for count in sorted({math.ceil(share * len(quantizer.layers)) for share in FLOAT32_SHARES}):
         path.write_bytes(quantizer.quantized(quantizer.layers[:count]).SerializeToString())
         yield count
@@ -142,7 +141,7 @@ def _write_graphs(model: Any, tokenizer: Any, texts: list[Pair], path: Path, int
 
 def _settle_calibration(config: Any, expected: list[Any], found: list[Any], folder: Path) -> dict[str, Any]:
     """The export keeps it only if its confidences are true, where the original's stand for the true rates."""
-    exported, original = ([answer.text_keys["confidence"] for answer in answers] for answers in (found, expected))
+    exported, original = ([answer.confidence for answer in answers] for answers in (found, expected))
     shift = calibration_error(list(zip(exported, original, strict=True))) or 0
     if shift > MAX_CONFIDENCE_SHIFT:
         config.calibration = None
@@ -151,16 +150,12 @@ def _settle_calibration(config: Any, expected: list[Any], found: list[Any], fold
     return {"shift": shift, "kept": shift <= MAX_CONFIDENCE_SHIFT}
 
 
-def _spans(predictor: Predictor, texts: list[Pair]) -> list[Scored]:
-    return [spans for _, spans in predictor.answers(texts)]
-
-
-def _compare(expected: list[Scored], found: list[Scored]) -> dict[str, Any]:
+def _compare(expected: list[Answer], found: list[Answer]) -> dict[str, Any]:
     """Relations count towards the agreement as entities do."""
     entities, both = Tally(), Tally()
     for pair in zip(found, expected, strict=True):
-        entities.add(*map(list, pair))
-        both.add(*([*spans, *(spans.relations if isinstance(spans, Related) else ())] for spans in pair))
+        entities.add(*(list(answer.spans) for answer in pair))
+        both.add(*([*answer.spans, *(answer.relations or ())] for answer in pair))
     scores = entities.scores()
     return {
         "agreement": both.scores()["f1"],

@@ -12,10 +12,9 @@ from spacy.tokens import Doc, SpanGroup
 
 from modeling_globalpointer.answers.answer import Answer
 from modeling_globalpointer.answers.predictor import Predictor
-from modeling_globalpointer.answers.relations import Related, numbered
+from modeling_globalpointer.answers.relations import numbered
 from modeling_globalpointer.answers.shapes import text_keys
 from modeling_globalpointer.text.settings import FLAT_OVERLAPS
-from modeling_globalpointer.text.spans import Scored, outer_first
 
 from ..core.model_folders import files_that_run, replacing_model
 from ..runtime.loading import load_predictor
@@ -80,19 +79,19 @@ class GlobalPointerComponent:
     def pipe(self, stream: Iterable[Doc], batch_size: int | None = None) -> Iterator[Doc]:
         docs, copies = tee(stream)
         found = self._predictor(doc.user_data | {"text": doc.text} for doc in copies)
-        return map(self._annotate, docs, (spans for _, spans in found))
+        return map(self._annotate, docs, found)
 
-    def _annotate(self, doc: Doc, scores: Scored) -> Doc:
-        found = sorted(scores, key=outer_first)
+    def _annotate(self, doc: Doc, answer: Answer) -> Doc:
+        found = list(answer.spans)
         for edge in (edge for span in found for edge in span[:2]):
             _split_token_at(doc, edge)
         spans: Any = [doc.char_span(*span) for span in found]
-        attrs: dict[str, Any] = {"scores": [scores[span] for span in found]}
-        if isinstance(scores, Answer):
-            attrs |= {"details": [scores.entity_keys.get(span, {}) for span in found]}
-            attrs |= text_keys(doc.text, scores)
-        if isinstance(scores, Related):
-            attrs["relations"] = numbered(scores)
+        attrs: dict[str, Any] = {"scores": list(answer.spans.values()), **text_keys(answer)}
+        if keys := answer.entity_keys:
+            rows = (zip(keys, row, strict=True) for row in zip(*keys.values(), strict=True))
+            attrs["details"] = [{name: value for name, value in row if value is not None} for row in rows]
+        if answer.relations is not None:
+            attrs["relations"] = numbered(answer.spans, answer.relations)
         doc.spans[self._spans_key] = SpanGroup(doc, name=self._spans_key, spans=spans, attrs=attrs)
         if self._predictor.plan().overlap in FLAT_OVERLAPS:
             doc.ents = spans

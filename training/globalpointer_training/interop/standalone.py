@@ -12,7 +12,12 @@ _DISTRIBUTION = "globalpointer-transformers"
 _PACKAGE = Path(__file__).parents[1]
 _ENTRY_POINT = Path(__file__).with_name("standalone_main.py")
 # The entry point imports these only for a PyTorch model.
-_NEVER_RUN = (_PACKAGE / "runtime/pipelines.py", MODEL_CODE / "torch_backend.py", MODEL_CODE / "__init__.py")
+_NEVER_RUN = (
+    _PACKAGE / "runtime/pipelines.py",
+    _PACKAGE / "runtime/taggers.py",
+    MODEL_CODE / "torch_backend.py",
+    MODEL_CODE / "__init__.py",
+)
 _ROOTS = {package.name: package.parent for package in (_PACKAGE, MODEL_CODE)}
 _ASSETS = (".css", ".csv", ".html", ".js")
 

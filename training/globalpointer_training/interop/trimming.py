@@ -35,7 +35,7 @@ def trim_vocabulary(model: Any, tokenizer: Tokenizer, texts: Iterable[str]) -> T
     holders, count = Counter[int](), 0  # How many texts hold each token, and how many there are.
     for text in texts:
         characters.update(text)
-        holders.update({token for window in cutter(text) for token in window.input_ids})
+        holders.update(set(cutter.aligner.ids(text)))
         count += 1
     scripts = Counter[str]({"LATIN": 1})
     for character, uses in characters.items():

@@ -28,7 +28,6 @@ from ..formats.matching import fold
 from ..formats.options import ReadingOptions, WritingOptions, claim_revision
 from ..formats.records import without
 from ..formats.writing import write_documents
-from ..runtime.faint_scores import faint_plan
 from ..runtime.loading import load_predictor
 from ..runtime.processes import process_count
 
@@ -128,9 +127,9 @@ def _predictions(
     predictor: Predictor, documents: Sequence[Document], numbers: list[int]
 ) -> Iterator[tuple[int, Scored, Scored]]:
     texts = list(predictor.pairs(documents[number] for number in numbers))
-    faint = predictor.answers(texts, faint_plan(predictor, FAINTEST_SCORE))
-    for number, (_, scores), (_, chosen) in zip(numbers, faint, predictor.answers(texts), strict=True):
-        yield number, scores, chosen
+    faint = predictor.answers(texts, predictor.faint_plan(FAINTEST_SCORE))
+    for number, scores, chosen in zip(numbers, faint, predictor.answers(texts), strict=True):
+        yield number, scores.spans, chosen.spans
 
 
 @contextmanager

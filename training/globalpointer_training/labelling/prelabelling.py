@@ -9,7 +9,7 @@ from typing import Any
 
 from modeling_globalpointer.text.options import option
 
-from ..core.document import Document, with_predictions
+from ..core.document import Document, without_labels
 from ..core.errors import InputError
 from ..core.outputs import protect_inputs
 from ..core.signatures import with_options
@@ -55,7 +55,7 @@ def prelabel(
     protect_inputs(writing.output, *inputs)
     listed = [] if terms is None else list(read_terms(terms))
     labels, reader = sorted({term.label for term in listed}), TextReader(data, reading)
-    documents: Iterable[Document] = (with_predictions(document, {}) for document in islice(reader, limit))
+    documents: Iterable[Document] = (without_labels(document) for document in islice(reader, limit))
     if listed and not asking.dry_run:
         documents = _marked_by_terms(documents, TermFinder(listed))
     if asking.llm:

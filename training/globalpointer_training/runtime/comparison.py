@@ -10,10 +10,11 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from modeling_globalpointer.answers.answer import Answer
 from modeling_globalpointer.answers.plan import Plan
 from modeling_globalpointer.answers.predictor import Predictor
-from modeling_globalpointer.answers.relations import Related
-from modeling_globalpointer.text.spans import Scored, spans_of
+from modeling_globalpointer.text.pairs import Pair
+from modeling_globalpointer.text.spans import spans_of
 
 from ..analysis.verdicts import Judged
 from ..core.document import Document, gold_relations, gold_spans, has_relations, is_annotated, with_predictions
@@ -31,7 +32,7 @@ logger = logging.getLogger(__name__)
 Guesser = Predictor | DocumentReader
 Placed = tuple[str, Document]
 Compared = tuple[str, list[Judged]]  # A document's place, and the document as each guesser sees it.
-Answer = tuple[Document, Scored, Document]  # A document, what was found in it, and that as it is written out.
+Guess = tuple[Document, Answer, Document]  # A document, what was found in it, and that as it is written out.
 
 
 def load_guessers(
@@ -104,7 +105,7 @@ def side_by_side(
 
 
 def _judged(guesser: Guesser, documents: Iterable[Placed], name: str, plan: Plan | None) -> Iterator[Judged]:
-    results: Iterable[Answer]
+    results: Iterable[Guess]
     if isinstance(guesser, Predictor):
         answers = find_entities(guesser, (document for _, document in documents), plan)
         results = ((document, found, with_predictions(document, found)) for document, found in answers)
@@ -114,21 +115,19 @@ def _judged(guesser: Guesser, documents: Iterable[Placed], name: str, plan: Plan
     for document, found, written in results:
         gold = gold_spans(document)
         types.update(span.label for span in gold)
-        predicted = {span: score for span, score in found.items() if is_annotated(document, span.label)}
+        predicted = {span: score for span, score in found.spans.items() if is_annotated(document, span.label)}
         relations = None
-        if isinstance(found, Related):
+        if found.relations is not None:
             relations = {
                 r: score for r, score in found.relations.items() if r.head in predicted and r.tail in predicted
             }
-        # A model's answer keeps the document's own keys, and one of those may have this name.
-        said: Any = getattr(found, "text_keys", {}) if isinstance(guesser, Predictor) else written
-        yield Judged(document, gold, predicted, relations, written["entities"], said.get("confidence"))
-    known = guesser.settings.labels if isinstance(guesser, Predictor) else types
+        yield Judged(document, gold, predicted, relations, written["entities"], found.confidence)
+    known = [*guesser.settings.labels, *guesser.added_types] if isinstance(guesser, Predictor) else types
     if unknown := {label: count for label, count in types.items() if label not in known}:
         logger.warning(f"{name}: the model lacks these types, which count as missed: {unknown}.")
 
 
-def _read_predictions(predictions: DocumentReader, gold: Iterable[Placed], name: str) -> Iterator[Answer]:
+def _read_predictions(predictions: DocumentReader, gold: Iterable[Placed], name: str) -> Iterator[Guess]:
     for theirs, ours in zip_longest(predictions.with_places(), gold):
         if theirs is None or ours is None:
             shorter, longer = (predictions.name, ours) if theirs is None else (name, theirs)
@@ -136,6 +135,7 @@ def _read_predictions(predictions: DocumentReader, gold: Iterable[Placed], name:
         if (text := theirs[1]["text"]) != ours[1]["text"]:
             raise InputError(f"{theirs[0]} has another text than {ours[0]}. Both must hold the same texts, in order.")
         spans: Any = {spans_of(text, [entity])[0]: entity.get("score") for entity in theirs[1]["entities"]}
-        found = Related(spans, relations=gold_relations(*theirs)) if has_relations(theirs[1]) else spans
-        yield ours[1], found, theirs[1]
+        relations = gold_relations(*theirs) if has_relations(theirs[1]) else None
+        confidence: Any = theirs[1].get("confidence")
+        yield ours[1], Answer(Pair(text), spans, relations=relations, confidence=confidence), theirs[1]
     predictions.refuse_suspect_offsets()

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 from modeling_globalpointer.answers.answer import Answer
 from modeling_globalpointer.answers.confidence import Calibration, fit_for
@@ -15,8 +16,8 @@ _DEVIATIONS, _STANDARD_ERRORS = 0.5, 4
 _FIGURES = {"confidence": ("their mean confidence is", 0.05), "entities": ("their entities per text are", 0.2)}
 
 
-def figures_of(answer: Answer) -> dict[str, float]:
-    return {"confidence": answer.text_keys["confidence"], "entities": len(answer)}
+def figures_of(answer: Answer) -> dict[str, Any]:
+    return {"confidence": answer.confidence, "entities": len(answer.spans)}
 
 
 def watched_market(calibration: Calibration, pair: Pair) -> str:
@@ -29,9 +30,9 @@ class Drift:
         self._calibration, self._texts = calibration, Counter[str]()
         self._sums: dict[tuple[str, str], float] = defaultdict(float)
 
-    def add(self, pair: Pair, answer: Answer) -> None:
-        if pair.text.strip():  # An empty cell says nothing about a feed's domain.
-            self._texts[market := watched_market(self._calibration, pair)] += 1
+    def add(self, answer: Answer) -> None:
+        if answer.pair.text.strip():  # An empty cell says nothing about a feed's domain.
+            self._texts[market := watched_market(self._calibration, answer.pair)] += 1
             for name, value in figures_of(answer).items():
                 self._sums[market, name] += value
 

@@ -64,6 +64,11 @@ def is_trained(source: Source) -> bool:
     return read_config(source).get("model_type") == MODEL_TYPE
 
 
+def is_tagger(source: Source) -> bool:
+    """Whether it is a stock token-classification checkpoint."""
+    return any(name.endswith("ForTokenClassification") for name in read_config(source).get("architectures") or ())
+
+
 def model_folder(source: Source) -> Path:
     """The folder of a trained model or an export, which is downloaded if it is on the Hub."""
     if not is_trained(source):

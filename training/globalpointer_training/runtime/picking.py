@@ -9,12 +9,10 @@ import numpy as np
 
 from modeling_globalpointer.answers.answer import Answer
 from modeling_globalpointer.answers.predictor import Predictor
-from modeling_globalpointer.text.pairs import context_of
-from modeling_globalpointer.text.spans import Scored
+from modeling_globalpointer.text.pairs import Pair, context_of
 
 from ..core.document import Document
 from ..formats.matching import fold
-from .faint_scores import faint_plan
 from .sharding import find_entities
 
 FAINTEST_SCORE = 0.02
@@ -23,11 +21,11 @@ SHORTLIST_PER_PICK = 10
 Shortlist = list[tuple[float, Document]]  # Each with its uncertainty.
 
 
-def uncertainty(scores: Scored) -> float:
+def uncertainty(answer: Answer) -> float:
     """What a text's labels would tell the model: by its confidence if it has one, or else by its spans' entropies."""
-    if isinstance(scores, Answer) and "confidence" in scores.text_keys:
-        return -math.log(scores.text_keys["confidence"])
-    chances = np.fromiter(scores.values(), float).clip(1e-9, 1 - 1e-9)
+    if answer.confidence is not None:
+        return -math.log(answer.confidence)
+    chances = np.fromiter(answer.spans.values(), float).clip(1e-9, 1 - 1e-9)
     return float(-(chances * np.log(chances) + (1 - chances) * np.log1p(-chances)).sum())
 
 
@@ -40,12 +38,12 @@ def most_uncertain(predictor: Predictor, documents: Iterable[Document], size: in
     """No two have the same text and context, and no more than `size` are ever held."""
     heap: list[tuple[float, int, Document]] = []
     held, context = set(), predictor.context_key
-    plan = predictor.plan() if predictor.settings.calibration else faint_plan(predictor, FAINTEST_SCORE)
+    plan = predictor.plan() if predictor.settings.calibration else predictor.faint_plan(FAINTEST_SCORE)
     found = find_entities(predictor, documents, plan)
-    for number, (document, scores) in enumerate(found):
+    for number, (document, answer) in enumerate(found):
         if (key := text_key(document, context)) not in held:
             held.add(key)
-            heapq.heappush(heap, (uncertainty(scores), -number, document))
+            heapq.heappush(heap, (uncertainty(answer), -number, document))
             if len(heap) > size:
                 held.remove(text_key(heapq.heappop(heap)[2], context))
     return [(score, document) for score, _, document in sorted(heap, reverse=True)]
@@ -55,8 +53,7 @@ def mean_vectors(predictor: Predictor, texts: Sequence[str]) -> np.ndarray:
     """The mean of each text's tokens."""
     sums: list[Any] = [0] * len(texts)
     counts = np.zeros((len(texts), 1))
-    windows = ((index, window) for index, text in enumerate(texts) for window in predictor.cutter(text))
-    for index, window, states in predictor.vectors(windows):
+    for index, window, states in predictor.vectors(map(Pair, texts)):
         sums[index] += states[window.owned_tokens].sum(0)
         counts[index] += len(states[window.owned_tokens])
     return np.array(sums) / counts.clip(1)

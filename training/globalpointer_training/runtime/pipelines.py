@@ -1,5 +1,6 @@
 """Transformers pipelines for models and for exports."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,14 +8,14 @@ import torch
 
 from modeling_globalpointer import GlobalPointerPipeline
 from modeling_globalpointer.answers.predictor import Predictor
-from modeling_globalpointer.pipeline import PipelineOptions
+from modeling_globalpointer.pipeline import WordOptions
 from modeling_globalpointer.torch_backend import TorchBackend
 
 from ..core.hub_names import at_revision
 from ..core.outputs import Source
 from ..core.signatures import REVISION, with_options
+from .configuring import configured
 from .devices import HALF_DTYPES, pick_device, pick_precision
-from .loading import configured
 from .model_files import is_export, model_folder
 from .onnx.backend import load_export
 from .options import RunOptions
@@ -37,8 +38,9 @@ def open_pipeline(folder: Path, options: RunOptions) -> GlobalPointerPipeline:
         # Once there is a process group, the pipeline takes the model's device and ignores its own argument.
         network = load_model(folder, config=config).to(device := pick_device(options.device))
         pipeline = GlobalPointerPipeline(network, tokenizer, device=device, **defaults)
-        pipeline.predictor.backend = TorchBackend(network, HALF_DTYPES.get(pick_precision(options.precision, device)))
-    configured(pipeline.predictor, options)
+        backend = TorchBackend(network, HALF_DTYPES.get(pick_precision(options.precision, device)))
+        pipeline.predictor = replace(pipeline.predictor, backend=backend)
+    pipeline.predictor = configured(pipeline.predictor, options)
     return pipeline
 
 
@@ -54,8 +56,8 @@ class _ExportPipeline(GlobalPointerPipeline):
     """The base class would look for PyTorch weights. Its `model` is the backend, which has the `config`."""
 
     def __init__(self, predictor: Predictor, tokenizer: Any, defaults: dict[str, Any]) -> None:
-        self.predictor, self.model, self.tokenizer = predictor, predictor.backend, tokenizer
-        self.options = predictor.defaults = PipelineOptions.parse(defaults)
+        self.options, self.model, self.tokenizer = WordOptions.parse(defaults), predictor.backend, tokenizer
+        self.predictor = replace(predictor, defaults=self.options)
         self.task, self.device = "", torch.device("cpu")
 
     def __repr__(self) -> str:

@@ -5,7 +5,6 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from modeling_globalpointer.answers.answer import Answer
 from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.answers.shapes import SHAPES
 from modeling_globalpointer.text.options import option
@@ -19,8 +18,9 @@ from ..formats.table_writing import TABLE_FORMATS
 from ..formats.texts import TextReader
 from ..formats.writing import output_format, write_with_progress
 from .columns import Columns
+from .configuring import is_as_tuned
 from .drift import Drift
-from .loading import Model, is_as_tuned, load_predictor
+from .loading import Model, load_predictor
 from .options import CatalogueOptions, RunOptions
 from .processes import is_first_process, refuse_shared_stdin
 from .quantities import describe_unread
@@ -54,7 +54,7 @@ def predict(
     refuse_shared_stdin(data)
     predictor = load_predictor(model, run)
     reader, labels = TextReader(data, reading, ("test",)), list(_wanted_types(predictor))
-    is_comparable = is_as_tuned(predictor, run, shape) and labels == predictor.settings.labels
+    is_comparable = is_as_tuned(predictor, shape) and predictor.defaults.types is None
     documents = predicted(predictor, reader, shape, watches=is_comparable)
     plan = predictor.plan()
     if catalogue := load_catalogue(ids, plan.thresholds):
@@ -74,7 +74,8 @@ def predict(
 
 def _wanted_types(predictor: Predictor) -> Iterable[str]:
     types = predictor.defaults.types
-    return predictor.settings.labels if types is None else predictor.settings.known_types(types)
+    settings, added = predictor.settings, predictor.added_types
+    return [*settings.labels, *added] if types is None else settings.known_types(types, added)
 
 
 def predicted(
@@ -83,14 +84,13 @@ def predicted(
     """With `watches`, it warns at the end if the documents are unlike those that the model was tuned on."""
     plan, with_relations, notes = predictor.plan(shape=shape), 0, Counter[str]()
     drift = Drift(plan.calibration) if watches and plan.calibration else None
-    for document, spans in find_entities(predictor, documents, plan):
-        with_relations += bool(document.get("relations")) and not predictor.settings.relation_types
-        if isinstance(spans, Answer):
-            if spans.notes:
-                notes.update(spans.notes)
-            if drift:
-                drift.add(predictor.pair(document), spans)
-        yield with_predictions(document, spans, shape)
+    for document, answer in find_entities(predictor, documents, plan):
+        with_relations += answer.relations is None and bool(document.get("relations"))
+        if answer.notes:
+            notes.update(answer.notes)
+        if drift:
+            drift.add(answer)
+        yield with_predictions(document, answer, shape)
     if notes:
         logger.warning(describe_unread(notes))
     for warning in drift.warnings() if drift else ():

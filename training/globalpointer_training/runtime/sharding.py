@@ -1,45 +1,52 @@
 """A `Predictor` over documents. Under `accelerate launch` the processes share the work, and each gets every result."""
 
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from itertools import islice, tee
 from typing import Any
 
+from modeling_globalpointer.answers.answer import Answer, Answers
 from modeling_globalpointer.answers.plan import Plan
 from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.text.pairs import Pair
-from modeling_globalpointer.text.spans import Scored
 
 from ..core.document import Document, blocks
-from .processes import process_count, processes
+from .processes import process_count, process_index, processes
 
-# Feeds repeat their titles. Long texts seldom come twice, and would fill the memory.
-REMEMBERED_TEXTS, LONGEST_REMEMBERED = 20_000, 500
+REMEMBERED_CHARACTERS = 2_000_000  # Feeds repeat their titles, so the answers to about this much text are kept.
 
 
 def find_entities(
     predictor: Predictor, documents: Iterable[Document], plan: Plan | None = None
-) -> Iterator[tuple[Document, Scored]]:
-    recent: OrderedDict[Pair, Scored] = OrderedDict()
+) -> Iterator[tuple[Document, Answer]]:
+    count = process_count()
+    work, ahead = tee(_with_new_pairs(predictor, documents))
+    shares = (new[process_index() :: count] for *_, new in ahead)
+    answered = map(Answers.one_by_one, predictor.answer_blocks(shares, plan or predictor.plan()))
+    for (block, pairs, known, new), own in zip(work, answered, strict=True):
+        for index, share in enumerate(_of_all_processes(own) if count > 1 else [own]):
+            known.update(zip(new[index::count], share, strict=True))
+        yield from zip(block, map(known.__getitem__, pairs), strict=True)
+
+
+def _with_new_pairs(
+    predictor: Predictor, documents: Iterable[Document]
+) -> Iterator[tuple[list[Document], list[Pair], dict[Pair, Any], list[Pair]]]:
+    """Each block with its pairs, the dict that will hold their answers, and the pairs that no earlier block had."""
     documents, copies = tee(documents)
-    stream = predictor.pairs(copies)
+    stream, known, characters = predictor.pairs(copies), dict[Pair, Any](), 0
     for block in blocks(documents, scale=process_count()):
         pairs = list(islice(stream, len(block)))
-        found = {pair: recent.pop(pair, None) for pair in dict.fromkeys(pairs)}
-        new = [pair for pair, spans in found.items() if spans is None]
-        results: dict[Pair, Any] = found | dict(zip(new, _shared_out(predictor, new, plan), strict=True))
-        recent.update((pair, spans) for pair, spans in results.items() if sum(map(len, pair)) <= LONGEST_REMEMBERED)
-        while len(recent) > REMEMBERED_TEXTS:
-            recent.popitem(last=False)
-        yield from zip(block, map(results.__getitem__, pairs), strict=True)
+        if characters > REMEMBERED_CHARACTERS:
+            known, characters = {}, 0
+        new = [pair for pair in dict.fromkeys(pairs) if pair not in known]
+        known.update(dict.fromkeys(new))
+        characters += sum([len(pair.text) + len(pair.context) + 50 for pair in new])  # An answer weighs something too.
+        yield block, pairs, known, new
     next(stream, None)  # It gives its counts at its end.
 
 
-def _shared_out(predictor: Predictor, texts: list[Pair], plan: Plan | None) -> list[Scored]:
-    if (count := process_count()) == 1:
-        return [spans for _, spans in predictor.answers(texts, plan)]
+def _of_all_processes(own: list[Answer]) -> list[list[Answer]]:
     from accelerate.utils import gather_object
 
-    own = texts[processes().process_index :: count]
-    shares = gather_object([[spans for _, spans in predictor.answers(own, plan)]])
-    return [shares[index % count][index // count] for index in range(len(texts))]
+    processes()  # They must have found each other.
+    return gather_object([own])

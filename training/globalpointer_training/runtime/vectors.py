@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import groupby, islice
+from itertools import groupby, islice, tee
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
+from modeling_globalpointer.answers.answer import Answer
 from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.text.options import option
-from modeling_globalpointer.text.pairs import Pair, pair_of
-from modeling_globalpointer.text.spans import Scored, Span, outer_first
+from modeling_globalpointer.text.spans import Span
 from modeling_globalpointer.text.tokens import NO_EDGE
 from modeling_globalpointer.text.windows import Placement, Window, place_entities
 
@@ -70,10 +71,11 @@ def embed(
         from .pipelines import load_bare_encoder
 
         predictor = load_bare_encoder(model, run.device, run.context)
-    found: Iterator[tuple[Pair, Scored]] = ((pair, {}) for pair in predictor.pairs(documents))
     if per == "entity":
-        found = ((pair_of(d, predictor.context_key), spans) for d, spans in find_entities(predictor, documents))
-    encoded = predictor.vectors(_placed_windows(found, predictor))
+        answers = (answer for _, answer in find_entities(predictor, documents))
+    else:
+        answers = (Answer(pair, {}) for pair in predictor.pairs(documents))
+    encoded = _encoded(answers, predictor)
     rows = _per_text(encoded, pooling) if per == "text" else _per_span(encoded, per)
     if normalize:
         rows = (row | {"vector": _unit_length(row["vector"])} for row in rows)
@@ -91,15 +93,17 @@ def write_vectors(rows: Iterable[Row], output: Source) -> None:
             writer.write_table(pyarrow.Table.from_pylist(block, schema))
 
 
-def _placed_windows(results: Iterable[tuple[Pair, Scored]], predictor: Predictor) -> Iterator[tuple[_Place, Window]]:
-    for number, (pair, found) in enumerate(results):
-        for window, placements in place_entities(
-            predictor.cutter(pair.text, pair.context), sorted(found, key=outer_first), None
-        ):
-            yield _Place(number, pair.text, placements), window
-
-
 Encoded = Iterator[tuple[_Place, Window, np.ndarray]]
+
+
+def _encoded(answers: Iterable[Answer], predictor: Predictor) -> Encoded:
+    answers, copies = tee(answers)
+    by_text = groupby(predictor.vectors(answer.pair for answer in copies), itemgetter(0))
+    for (number, own), answer in zip(by_text, answers, strict=True):
+        rows, more = tee(own)
+        placed = place_entities((window for _, window, _ in more), list(answer.spans), None)
+        for (_, _, states), (window, placements) in zip(rows, placed, strict=True):
+            yield _Place(number, answer.pair.text, placements), window, states
 
 
 def _per_text(encoded: Encoded, pooling: str) -> Iterator[Row]:

@@ -16,7 +16,6 @@ from prometheus_client.registry import Collector
 
 from modeling_globalpointer.answers.answer import Answer
 from modeling_globalpointer.answers.confidence import Calibration
-from modeling_globalpointer.text.pairs import Pair
 
 from ..runtime.drift import figures_of, watched_market
 
@@ -54,12 +53,12 @@ class Metrics:
     def as_text(self, names_markets: bool) -> bytes:
         return generate_latest(self.registry if names_markets else _WithoutMarkets(self.registry))
 
-    def observe(self, pair: Pair, answer: Answer) -> None:
-        for note in answer.notes:
+    def observe(self, answer: Answer) -> None:
+        for note in answer.notes or ():
             self._unread.labels(note).inc()
-        if self._calibration and pair.text.strip():
+        if self._calibration and answer.pair.text.strip():
             for name, value in figures_of(answer).items():
-                self._figures[name].labels(watched_market(self._calibration, pair)).observe(value)
+                self._figures[name].labels(watched_market(self._calibration, answer.pair)).observe(value)
 
 
 class _WithoutMarkets(Collector):

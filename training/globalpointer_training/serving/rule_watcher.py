@@ -9,7 +9,7 @@ from typing import Any
 from modeling_globalpointer.answers.predictor import Predictor
 
 from ..core.errors import InputError
-from ..runtime.loading import use_rules
+from ..runtime.configuring import with_rules
 
 logger = logging.getLogger(__name__)
 
@@ -18,14 +18,14 @@ _SECONDS_BETWEEN_LOOKS = 0.25
 
 class RuleWatcher:
     def __init__(self, predictor: Predictor, path: str | os.PathLike[str]) -> None:
-        self._predictor, self._path = predictor, path
+        self._unruled, self._path = predictor, path
         self._read = self._stamp()
         self._error: str | None = None
-        use_rules(predictor, path)
+        self.predictor = with_rules(predictor, path)
 
     def rules(self) -> list[Any]:
         """Those in force."""
-        book: Any = self._predictor.rules
+        book: Any = self.predictor.rules
         return book.rules
 
     def status(self) -> dict[str, Any]:
@@ -43,7 +43,7 @@ class RuleWatcher:
 
     def _reload(self, on_change: Callable[[], None]) -> None:
         try:
-            use_rules(self._predictor, self._path)
+            self.predictor = with_rules(self._unruled, self._path)
             on_change()
         except Exception as error:  # Whatever is wrong with the file, the next edit must be read too.
             cause = str(error) if isinstance(error, InputError) else f"{self._path}: {error!r}"

@@ -85,8 +85,7 @@ def load_service(model: Source, limits: Limits, run: RunOptions, ids: CatalogueO
         return Service(predictor, limits, name, model_version(folder, options), catalogue=catalogue, watcher=watcher)
     from ..runtime.pipelines import load_bare_encoder
 
-    predictor = load_bare_encoder(model, run.device, run.context)
-    predictor.defaults = run
+    predictor = replace(load_bare_encoder(model, run.device, run.context), defaults=run)
     return Service(predictor, limits, name, digest(name), has_head=False)
 
 

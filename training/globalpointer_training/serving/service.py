@@ -1,34 +1,38 @@
 """A model behind its queue."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 import numpy as np
 
 from modeling_globalpointer.answers.answer import Answer
+from modeling_globalpointer.answers.candidates import CandidateSpans
 from modeling_globalpointer.answers.pipeline_options import PipelineOptions
 from modeling_globalpointer.answers.plan import Plan
 from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.answers.shapes import Form
+from modeling_globalpointer.answers.steps import Selection
+from modeling_globalpointer.text.arrays import joined, slices_of_size
 from modeling_globalpointer.text.pairs import Pair
-from modeling_globalpointer.text.spans import Scored
+from modeling_globalpointer.text.tokens import CHUNK_CHARACTERS, Tokens
+from modeling_globalpointer.text.windows import Windows
 
 from ..core.errors import InputError
 from ..runtime.rules.catalogue import Catalogue
 from .limits.admission import Admission, Reservation
-from .limits.costs import Meter, count_flood, count_tokens, count_windows, may_flood, may_have_too_many_windows
+from .limits.costs import Meter, check_search, check_stride, check_token_vectors, check_windows, search_steps
 from .limits.refusals import Refusal
 from .metrics import Metrics
 from .options import Limits
 from .rule_watcher import RuleWatcher
 from .scheduling.background import BackgroundWorker
 from .scheduling.batcher import Batcher
-from .scheduling.jobs import Job
+from .scheduling.jobs import FEW_STEPS, Job, Pool, guessed_tokens
 from .versions import digest
 
-_FEW_SPANS = 200  # Selecting among more would keep the event loop from other requests.
+_FEW_ENTITIES = 200  # Shaping more would keep the event loop from other requests.
 _PLAIN = Form()
 
 
@@ -73,6 +77,7 @@ class Service:
         self.batcher.stop()
 
     def _follow_rules(self) -> None:
+        self.predictor = self.watcher.predictor if self.watcher else self.predictor
         self.plan, _ = PipelineOptions().plan(self.predictor)
         self.version = digest(self._first_version, self.watcher.rules()) if self.watcher else self._first_version
 
@@ -82,44 +87,57 @@ class Service:
         refusal.__traceback__ = None  # It is in a cycle with the whole request, which would stay in memory for long.
 
     async def entities(self, texts: Sequence[Pair], plan: Plan, form: Form = _PLAIN) -> list[Any]:
-        def finish(pair: Pair, windows: list[Scored]) -> Any:
-            if isinstance(answer := self.predictor.merge(pair, windows, plan), Answer):
-                self.metrics.observe(pair, answer)
-            reply = form.of(pair.text, answer)
+        def reply_to(answer: Answer) -> Any:
+            self.metrics.observe(answer)
+            reply = form.of(answer)
             if self.catalogue:
                 self.catalogue.add_ids(reply["entities"] if form.details else reply, "word", "entity_group")
             return reply
 
         with Reservation(self.admission) as reservation:
-            found = await self._run(texts, plan, reservation)
-            answers = map(finish, texts, found)
-            if sum(len(window) for windows in found for window in windows) * (1 + plan.alternatives) > _FEW_SPANS:
-                return await self.background.collect(answers, len(texts))
-            return await asyncio.to_thread(lambda: list(answers)) if self.catalogue else list(answers)
+            job = await self._run(texts, plan, reservation)
+            replies = map(reply_to, _chosen_in_steps(job) if job.answers is None else job.answers)
+            if job.answers is None or sum([len(answer.spans) for answer in job.answers]) > _FEW_ENTITIES:
+                return await self.background.collect(replies, len(texts))
+            return await asyncio.to_thread(lambda: list(replies)) if self.catalogue else list(replies)
 
     async def text_vectors(self, texts: Sequence[Pair]) -> tuple[list[np.ndarray], int]:
         """The mean of each text's token vectors, and the number of tokens in all."""
         with Reservation(self.admission) as reservation:
-            found = await self._run(texts, self.plan, reservation, lambda states: (states.sum(0), len(states)))
-        counts = [sum(count for _, count in windows) for windows in found]
-        sums = [np.sum([total for total, _ in windows], axis=0) for windows in found]
-        return [total / count for total, count in zip(sums, counts, strict=True)], sum(counts)
+            job = await self._run(texts, self.plan, reservation, _sum_and_count)
+        sums = [np.sum(windows, axis=0) for windows in job.vectors]
+        return [total[:-1] / total[-1] for total in sums], sum(int(total[-1]) for total in sums)
 
     async def token_vectors(self, texts: Sequence[Pair]) -> list[np.ndarray]:
-        await self.background.collect(count_tokens(texts, self.plan.cutter, self.limits))
         with Reservation(self.admission) as reservation:
-            return [np.concatenate(windows) for windows in await self._run(texts, self.plan, reservation, np.copy)]
+            job = await self._run(texts, self.plan, reservation, np.copy)
+            return [np.concatenate(windows) for windows in job.vectors]
 
-    async def _run(
-        self, texts: Sequence[Pair], plan: Plan, reservation: Reservation, pool: Callable[..., Any] | None = None
-    ) -> list[list[Any]]:
+    def _cut_in_steps(self, texts: Sequence[Pair], plan: Plan) -> Iterator[Windows | None]:
+        """The last step gives the windows. Too many are refused before the rest is tokenized."""
+        cutter, parts, sizes = plan.cutter, list[Tokens](), np.zeros(len(texts), np.int64)
+        for part in cutter.aligner.in_steps([pair.text for pair in texts], CHUNK_CHARACTERS):
+            parts.append(part)
+            sizes += np.bincount(part.text, minlength=len(texts))
+            count = int(cutter.count_windows(sizes).sum())
+            check_stride(count - len(texts), cutter.step, self.plan.cutter.step)
+            check_windows(count, self.limits)
+            yield None
+        yield cutter.cut(texts, joined(parts))
+
+    async def _run(self, texts: Sequence[Pair], plan: Plan, reservation: Reservation, pool: Pool | None = None) -> Job:
+        meter, windows = Meter(self.limits, reservation), None
+        is_usual = pool is not np.copy and plan.cutter.step == self.plan.cutter.step
+        if texts and not (is_usual and self.batcher.is_short(guessed_tokens(texts))):
+            *_, windows = await self.background.collect(self._cut_in_steps(texts, plan))
+            assert windows is not None
+            if pool is np.copy:
+                check_token_vectors(int(np.diff(windows.owned_tokens).sum()), self.limits)
+            meter.hold(windows.tokens.nbytes)
+        job = Job(texts, plan, meter, pool, windows)
         if not texts:
-            return []
-        if may_have_too_many_windows(texts, plan.cutter, self.plan.cutter, self.limits):
-            await self.background.collect(count_windows(texts, plan.cutter, self.plan.cutter, self.limits))
-        if pool is None and may_flood(texts, plan, self.limits):  # In a full queue, it would wait long for its refusal.
-            await self.background.collect(count_flood(texts, plan, self.limits))
-        self.batcher.queue.put(job := Job(texts, plan, Meter(texts, self.limits, reservation), pool))
+            return job
+        self.batcher.queue.put(job)
         self.waiting += 1
         try:
             await job.future
@@ -134,7 +152,21 @@ class Service:
             for pair in texts:
                 if pair.market not in markets:
                     self.metrics.markets.labels("unknown" if pair.market else "missing").inc()
-        return job.results
+        return job
+
+
+def _chosen_in_steps(job: Job) -> Iterator[Answer]:
+    """A few texts at a time, so that other requests get their turns in between."""
+    candidates, texts = CandidateSpans.of_all(job.candidates), len(job.pairs)
+    check_search(steps := search_steps(candidates.spans, texts, job.plan))
+    for part in slices_of_size(steps + np.bincount(candidates.spans.text, minlength=texts), FEW_STEPS):
+        answers = Selection(job.pairs[part], candidates.of_texts(part), job.plan).answers()
+        job.meter.add_entities(answers.entities)
+        yield from answers.one_by_one()
+
+
+def _sum_and_count(vectors: np.ndarray) -> np.ndarray:
+    return np.append(vectors.sum(0), np.float32(len(vectors)))
 
 
 def _model_failure(error: BaseException) -> Refusal:

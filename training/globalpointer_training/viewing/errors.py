@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+from modeling_globalpointer.answers.answer import Answer
 from modeling_globalpointer.answers.predictor import Predictor
-from modeling_globalpointer.answers.relations import Related, Relation
-from modeling_globalpointer.text.spans import Scored, Span
+from modeling_globalpointer.answers.relations import Relation
+from modeling_globalpointer.text.spans import Span
 
 from ..analysis.scores import RelationTally
 from ..analysis.verdicts import Judged, changes, judge
 from ..runtime.comparison import Compared, Guesser
-from ..runtime.faint_scores import faint_plan
 from .sheet import Sheet, number
 
 _FAINTEST_SCORE = 0.001  # What is missed and scores less is shown with no score.
@@ -43,7 +43,7 @@ def error_sheets(guesser: Guesser, rows: Sequence[Compared]) -> list[Sheet]:
     return sheets
 
 
-def _faint_scores(guesser: Guesser, texts: list[Judged], golds: list[Relations | None]) -> dict[int, Scored]:
+def _faint_scores(guesser: Guesser, texts: list[Judged], golds: list[Relations | None]) -> dict[int, Answer]:
     """All that a model considered in the texts where it missed something. A file of predictions does not say."""
     if not isinstance(guesser, Predictor):
         return {}
@@ -52,11 +52,11 @@ def _faint_scores(guesser: Guesser, texts: list[Judged], golds: list[Relations |
         for index, (text, gold) in enumerate(zip(texts, golds, strict=True))
         if set(text.gold) - text.predicted.keys() or set(gold or ()) - set(text.relations or ())
     }
-    plan = faint_plan(guesser, _FAINTEST_SCORE)._replace(relation_threshold=_FAINTEST_SCORE)
-    return {index: spans for index, (_, spans) in zip(missing, guesser.answers(missing.values(), plan), strict=True)}
+    plan = guesser.faint_plan(_FAINTEST_SCORE)._replace(relation_threshold=_FAINTEST_SCORE)
+    return dict(zip(missing, guesser.answers(missing.values(), plan), strict=True))
 
 
-def _mark_entities(sheet: Sheet, text: Judged, faint: Scored | None) -> dict[Span, int]:
+def _mark_entities(sheet: Sheet, text: Judged, faint: Answer | None) -> dict[Span, int]:
     numbers = {}
     for kind, gold, predicted in judge(text.gold, text.predicted):
         if predicted and kind == "correct":
@@ -64,7 +64,7 @@ def _mark_entities(sheet: Sheet, text: Judged, faint: Scored | None) -> dict[Spa
             continue
         looks: dict[str, Any] = {"note": kind.replace("_", " ")}
         if gold:
-            score = (faint or {}).get(gold)
+            score = faint.spans.get(gold) if faint else None
             numbers[gold] = sheet.mark(gold, score, dashed=True, note="gold" if predicted else "missed")
             looks["under"] = numbers[gold]
             rank = 0 if faint is None else 1 - (score or _FAINTEST_SCORE)
@@ -77,11 +77,11 @@ def _mark_entities(sheet: Sheet, text: Judged, faint: Scored | None) -> dict[Spa
     return numbers
 
 
-def _mark_relations(sheet: Sheet, text: Judged, gold: Relations | None, faint: Scored | None) -> dict[Relation, int]:
+def _mark_relations(sheet: Sheet, text: Judged, gold: Relations | None, faint: Answer | None) -> dict[Relation, int]:
     predicted = text.relations or {}
     if gold is None:
         return sheet.relate(predicted)
-    considered = faint.relations if isinstance(faint, Related) else {}
+    considered = (faint and faint.relations) or {}
     right = {relation: score for relation, score in predicted.items() if relation in gold}
     wrong = {relation: score for relation, score in predicted.items() if relation not in gold}
     missed = {relation: considered.get(relation) for relation in gold if relation not in predicted}

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from transformers import DataCollatorForLanguageModeling, PreTrainedConfig, PreTrainedTokenizerBase
 
-from modeling_globalpointer.text.batches import batch_by_length, padded, token_types
+from modeling_globalpointer.text.batches import batch_by_length, padded
 from modeling_globalpointer.text.pairs import Pair, pair_of
 from modeling_globalpointer.text.spans import PADDING
 from modeling_globalpointer.text.tokens import NO_EDGE
@@ -88,7 +88,7 @@ class RawWindows:
             ids, length = np.array(window.input_ids), len(window.input_ids) - len(window.context.input_ids)
             row = {"input_ids": ids, "roles": _roles(pair.text, window)}
             if self._random:
-                row |= dict(zip(_PAIR_COLUMNS, map(np.array, (token_types(window), [label])), strict=True))
+                row |= dict(zip(_PAIR_COLUMNS, map(np.array, (window.token_type_ids, [label])), strict=True))
             self._notes["second halves were cut to --context-length"] += window.is_last and window.context.is_cut
             text, whole = (hashlib.sha256(part.tobytes()).digest() for part in (ids[:length], ids))
             self._digest.update(whole)

@@ -128,7 +128,7 @@ def distill(
 def _measure(predictor: Predictor, folder: Path, gold: list[Document]) -> dict[str, Any]:
     tally = Tally()
     for document, found in find_entities(predictor, gold):
-        tally.add([span for span in found if is_annotated(document, span.label)], gold_spans(document))
+        tally.add([span for span in found.spans if is_annotated(document, span.label)], gold_spans(document))
     start = time.perf_counter()
     timed = sum(1 for _ in predictor.answers(map(predictor.pair, islice(gold, _TIMED_TEXTS))))
     return {

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
+from modeling_globalpointer.answers.answer import Answer
 from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.text.spans import outer_first
 
@@ -53,7 +54,9 @@ class StudentTexts:
         self.unchecked = count - len(first)
         self._taught, answers = zip(*taught_with_answers(teacher, first), strict=True)
         self._answered = [
-            document if document["entities"] else with_predictions(document, spans) | {"labelled_by": "model"}
+            document
+            if document["entities"]
+            else with_predictions(document, Answer.of(document["text"], spans)) | {"labelled_by": "model"}
             for document, spans in zip(first, answers, strict=True)
         ]
 

@@ -4,13 +4,14 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel, TrainerCallback, TrainerState
 
 from modeling_globalpointer.loading import HEAD_SETTINGS
 from modeling_globalpointer.nn.scores import SpanScores
-from modeling_globalpointer.text.batches import batch_by_length, batch_of
+from modeling_globalpointer.text.batches import batch_by_length, make_batch
 from modeling_globalpointer.text.pairs import has_token_types
 from modeling_globalpointer.text.settings import Settings
 from modeling_globalpointer.text.windows import Window
@@ -72,7 +73,9 @@ class Rehearsal(TrainerCallback):
         self._old = {name: old[each] for name, each in self._trained.items()}
         lengths = [len(window.input_ids) for window in windows]
         batches = batch_by_length(lengths, REHEARSED_TOKENS, REHEARSED_TOKENS)
-        self._batches = [batch_of([windows[index] for index in batch]) for batch in batches]
+        self._batches = [
+            make_batch([windows[index].input_ids for index in batch], np.zeros((1, 1, 2))) for batch in batches
+        ]
         random.Random(0).shuffle(self._batches)
 
     def on_pre_optimizer_step(self, args: Any, state: TrainerState, control: Any, **kwargs: Any) -> None:

@@ -37,6 +37,6 @@ def describe_changes(old: Predictor, new: Predictor, documents: Spool, held_out:
 def _count_as_labelled(predictor: Predictor, documents: Iterable[Document]) -> int:
     count = 0
     for document, found in find_entities(predictor, documents):
-        gold, ruled_on = set(gold_spans(document)), {span for span in found if is_annotated(document, span.label)}
+        gold, ruled_on = set(gold_spans(document)), {span for span in found.spans if is_annotated(document, span.label)}
         count += gold <= ruled_on if document.get("incomplete") else gold == ruled_on
     return count

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
+from modeling_globalpointer.answers.answer import Answer
 from modeling_globalpointer.answers.plan import Plan
 from modeling_globalpointer.answers.predictor import Predictor
-from modeling_globalpointer.answers.relations import Related
-from modeling_globalpointer.answers.selection import select
 from modeling_globalpointer.answers.shapes import Entity
+from modeling_globalpointer.answers.steps import Selection
 from modeling_globalpointer.text.settings import FLAT_OVERLAPS
 from modeling_globalpointer.text.spans import Scored, Span, logit, sigmoid, spans_of
 
-from ...core.document import Document, gold_relations, is_annotated, with_predictions
+from ...core.document import Document, gold_relations, is_annotated, without_labels
 from ...runtime.processes import is_first_process
 from ...runtime.sharding import find_entities
 
@@ -53,7 +53,7 @@ def taught_with_answers(
 
     for document, scores in _asked(teacher, documents, is_open, plan):
         thresholds = thresholds_of(document)
-        spans = {span: scores[span] for span in _open_spans(document, scores, teacher.settings.overlap)}
+        spans = {span: scores.spans[span] for span in _open_spans(document, scores.spans, teacher.settings.overlap)}
         # The loss is least where a span's logit is half that of its target.
         logits = [
             2 * own_sharpness * logit(p) if own_sharpness else logit(p) - logit(thresholds[s.label])
@@ -62,7 +62,7 @@ def taught_with_answers(
         targets = sigmoid(np.array(logits)).tolist()
         soft = [span._asdict() | {SOFT_TARGET: target} for span, target in zip(spans, targets, strict=True)]
         passing = {span: score for span, score in spans.items() if score > thresholds[span.label]}
-        chosen = select(passing, thresholds, sure.overlap)
+        [chosen] = Selection.among([scores.pair], [passing], sure).chosen()
         annotated = document.get("annotated_labels")
         labels = None if annotated is None else [*annotated, *thresholds]
         yield _extended(document, soft, scores, chosen) | {"annotated_labels": labels}, chosen
@@ -76,9 +76,9 @@ def filled_in(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Doc
     """The same with the teacher's entities as sure ones. A student of the teacher's own size learns more from those."""
     plan = teacher.plan()
     for document, scores in find_entities(teacher, documents, plan.bare()):
-        spans = {span: scores[span] for span in _open_spans(document, scores, plan.overlap)}
+        spans = {span: scores.spans[span] for span in _open_spans(document, scores.spans, plan.overlap)}
         thresholds = plan.thresholds_in(teacher.pair(document).market)
-        chosen = select(spans, thresholds, plan.overlap)
+        [chosen] = Selection.among([scores.pair], [spans], plan).chosen()
         labels = {*(document.get("annotated_labels") or ()), *(label for label in thresholds if thresholds[label] < 1)}
         yield _extended(document, [span._asdict() for span in chosen], scores, chosen) | {
             "annotated_labels": sorted(labels)
@@ -87,7 +87,7 @@ def filled_in(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Doc
 
 def _asked(
     teacher: Predictor, documents: Iterable[Document], is_open: Callable[[Document], bool], plan: Plan
-) -> Iterator[tuple[Document, Scored]]:
+) -> Iterator[tuple[Document, Answer]]:
     """Each document with the teacher's spans. Only open ones cost a pass; the rest get the answer to an empty text."""
     documents, copies = tee(documents)
     questions = (document if is_open(document) else document | {"text": ""} for document in copies)
@@ -96,13 +96,13 @@ def _asked(
 
 
 def unlabelled(document: Document) -> Document:
-    return with_predictions(document, {}) | {"annotated_labels": []}
+    return without_labels(document) | {"annotated_labels": []}
 
 
-def _extended(document: Document, entities: list[Entity], scores: Scored, chosen: Scored) -> Document:
+def _extended(document: Document, entities: list[Entity], scores: Answer, chosen: Scored) -> Document:
     """With more entities. If its labels leave relations open, it gets the teacher's among its own and the `chosen`."""
     extended = document | {"entities": document["entities"] + entities}
-    if isinstance(scores, Related) and gold_relations("a document", document) is None:
+    if scores.relations is not None and gold_relations("a document", document) is None:
         spans = (spans_of(document["text"], [entity])[0] for entity in extended["entities"])
         numbers = {span: n for n, span in enumerate(spans) if n < len(document["entities"]) or span in chosen}
         extended["relations"] = [

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
@@ -56,8 +57,7 @@ def _measure_sources(run: "Run", recipe: Recipe, corpus: Corpus) -> dict[str, An
         sample = list(islice((d for d in corpus.documents if d.get(SOURCE) == number), 0, None, step))
         examples = (sample * MOST_PASSES)[:IMITATED_DOCUMENTS]
         fitted = run.fit(recipe, (_as_complete(document, source.types) for document in examples), weights=weights)
-        imitator = run.predictor(fitted)
-        imitator.defaults = PredictionOptions(threshold=IMITATOR_THRESHOLD)
+        imitator = replace(run.predictor(fitted), defaults=PredictionOptions(threshold=IMITATOR_THRESHOLD))
         source.measure(imitator, corpus.context_key)
         weights = fitted.model.state_dict() if source.is_useful() else weights
     rows = table(trust_table(corpus.sources.values()), justify=str.ljust)
@@ -71,7 +71,7 @@ def _first_model(run: "Run", recipe: Recipe, corpus: Corpus, complete: Documents
     marked = islice(corpus.incomplete(), most_marked_documents() if unchecked else 0)
     examples = chain(_copies(recipe, complete), (_as_complete(document, unchecked) for document in marked))
     predictor = run.predictor(run.fit(recipe, examples, weights=weights))
-    predictor.defaults = PredictionOptions(threshold=dict.fromkeys(unchecked, UNCHECKED_THRESHOLD))
+    predictor = replace(predictor, defaults=PredictionOptions(threshold=dict.fromkeys(unchecked, UNCHECKED_THRESHOLD)))
     logger.info("Training the final model.")
     return predictor
 

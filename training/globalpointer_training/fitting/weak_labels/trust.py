@@ -49,7 +49,7 @@ class LabelSource:
         """Where the source did not label a trusted text, a model that learned from it says what it would have."""
         for document, imitated in find_entities(imitator, self.judges):
             own = self.on_trusted_texts.get(pair_of(document, context_key))
-            said = gold_spans(own) if own else imitated
+            said = gold_spans(own) if own else imitated.spans
             self.tally.add((span for span in said if is_annotated(document, span.label)), gold_spans(document))
 
     def is_useful(self) -> bool:

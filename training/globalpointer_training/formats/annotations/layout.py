@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby, islice, pairwise
 
+from modeling_globalpointer.text.words import is_spelt_out
+
 from ..containers.files import Line
 from ..containers.headers import HEADER_LINES
 from ..containers.literals import looks_like_literal
 from ..tags import Scheme, find_scheme, is_marked, is_prefixed, is_tag, tag_type
-from ..words import is_spelt_out
 
 # The first is what Label Studio puts between a word and its tag, which may hold spaces.
 _SEPARATORS = (" -X- _ ", "\t", " ", ",", ";", "|")

@@ -2,8 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,7 @@ class OnnxBackend:
     def __init__(self, path: Path, config: Settings) -> None:
         self.path, self.config, self._threads = path.resolve(), config, _thread_count()
         self._session, self._worker = _open(path, self._threads), threading.local()
+        self._opening = threading.Lock()
         metadata = self._session.get_modelmeta()
         self._longest_trained_span = int(metadata.custom_metadata_map["longest_trained_span"])
         self._rounds_by_batch = metadata.producer_name == _FORMAT_1_QUANTIZER
@@ -85,16 +86,17 @@ class OnnxBackend:
             raise InputError(f"{self.path.parent} is an export of format 1, which gives no vectors. Export it again.")
         return self._run([VECTORS], batch)[0]
 
-    def map(self, run: Callable[[Any], Any], batches: Sequence[Any]) -> Iterator[Any]:
+    @cached_property
+    def workers(self) -> int:
         """A small model's products are too short to share among cores, so each core takes batches of its own."""
-        workers = self._threads or os.cpu_count() or 1
-        if workers == 1 or len(batches) < 2 * workers or self.path.stat().st_size > _SMALL_MODEL_BYTES:
-            yield from map(run, batches)
-            return
-        with ThreadPoolExecutor(
-            workers, initializer=setattr, initargs=(self._worker, "session", self._narrow_session)
-        ) as pool:
-            yield from pool.map(run, batches)
+        return 1 if self.path.stat().st_size > _SMALL_MODEL_BYTES else self._threads or os.cpu_count() or 1
+
+    def pool(self) -> Executor:
+        return ThreadPoolExecutor(self.workers, initializer=self._start_worker)
+
+    def _start_worker(self) -> None:
+        with self._opening:
+            self._worker.session = self._narrow_session if self.workers > 1 else self._session
 
     @cached_property
     def _narrow_session(self) -> Any:

@@ -12,18 +12,13 @@ from modeling_globalpointer.text.spans import sigmoid
 
 TILE_CELLS = 2**22
 _ROUNDING = 1e-3
-_FEW_CELLS = 2**12  # Scoring this many for each text takes less time than finding out which to skip.
 
 
 def decode(
     factors: Sequence[np.ndarray], batch: Batch, thresholds: Sequence[float], max_length: int, tile_rows: int = 64
 ) -> Found:
     floors, limits = _floors(tuple(thresholds)), MAX_SPANS_PER_TOKEN * batch.attention_mask.sum(1)
-    _, types, length = factors[3].shape
-    if types * length**2 <= _FEW_CELLS and length <= tile_rows:
-        found = _decode_grid(factors, batch, floors, limits, max_length)
-    else:
-        found = _decode_tiles(factors, batch, floors, limits, max_length, tile_rows)
+    found = _decode_tiles(factors, batch, floors, limits, max_length, tile_rows)
     found.spans[:, 2:] = batch.offset_mapping[found.spans[:, :1], found.spans[:, 2:], [0, 1]]
     return found
 
@@ -32,23 +27,6 @@ def decode(
 def _floors(thresholds: tuple[float, ...]) -> np.ndarray:
     with np.errstate(divide="ignore"):
         return (np.log(thresholds) - np.log1p(-np.asarray(thresholds))).astype(np.float32)
-
-
-def _decode_grid(
-    factors: Sequence[np.ndarray], batch: Batch, floors: np.ndarray, limits: np.ndarray, max_length: int
-) -> Found:
-    """For queries, each call of NumPy costs more than its arithmetic."""
-    query, key, start_bias, end_bias = factors
-    grid = query @ key.swapaxes(2, 3) + start_bias[..., None] + end_bias[:, :, None]
-    if np.isnan(grid).any():
-        raise FloatingPointError(NAN_SCORES)
-    passes = (grid > floors[:, None, None]) & _allowed(batch.start_mask, batch.end_mask, max_length)
-    cells = np.flatnonzero(passes)
-    spans, logits = _best_of_each(np.transpose(np.unravel_index(cells, grid.shape)), grid.take(cells), limits)
-    found = Found(spans, logits, len(cells) - len(spans))
-    if (asked := batch.asked_spans) is None:
-        return found
-    return found._replace(asked_logits=grid[np.arange(len(grid))[:, None], :, asked[..., 0], asked[..., 1]])
 
 
 def _decode_tiles(

@@ -4,9 +4,10 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
-from modeling_globalpointer.answers.answer import Answer
 from modeling_globalpointer.text.pairs import Pair
+from modeling_globalpointer.text.spans import Span
 
 from ...core.errors import InputError
 from . import NEEDS_LOCALE, UNREADABLE
@@ -33,14 +34,8 @@ class Quantities:
             self._notation = notation_of(named)
         notation_of()  # It takes a second, which the first text should not wait for.
 
-    def __call__(self, pair: Pair, answer: Answer) -> None:
-        for span in answer:
-            if span.label not in self.types:
-                continue
-            if isinstance(result := self.read(pair.text, *span, pair.market), Quantity):
-                answer.entity_keys[span]["quantity"] = result.as_dict()
-            else:
-                answer.notes.append(result)
+    def __call__(self, pair: Pair, span: Span) -> dict[str, Any] | str:
+        return result.as_dict() if isinstance(result := self.read(pair.text, *span, pair.market), Quantity) else result
 
     def read(self, text: str, start: int, end: int, label: str, market: str = "") -> Quantity | str:
         """The entity's quantity, or the reason why it has none. The time does not depend on the text's length."""

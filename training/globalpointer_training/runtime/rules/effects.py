@@ -1,7 +1,7 @@
 """What each rule did to a model's answers on labelled texts."""
 
 from collections import Counter, defaultdict
-from copy import copy
+from dataclasses import replace
 from typing import Any
 
 from modeling_globalpointer.answers.predictor import Predictor
@@ -15,8 +15,7 @@ class RuleEffects:
     """`unruled` is the same model without its rules, whose answers those of `predictor` are compared with."""
 
     def __init__(self, predictor: Predictor, rules: RuleBook) -> None:
-        self._rules, self.unruled = rules, copy(predictor)
-        self.unruled.rules = None
+        self._rules, self.unruled = rules, replace(predictor, rules=None)
         self._counts: dict[Rule, Counter[str]] = defaultdict(Counter)
 
     def add(self, ruled: Judged, unruled: Judged) -> None:

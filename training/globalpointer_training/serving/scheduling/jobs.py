@@ -1,22 +1,34 @@
-"""A request as it waits in the queue: texts that give their windows a few at a time."""
+"""A request as it waits in the queue, and the windows on which the model works for it."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import accumulate
 from threading import Lock
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from modeling_globalpointer.answers.answer import Answer
+from modeling_globalpointer.answers.candidates import CandidateSpans
 from modeling_globalpointer.answers.plan import Plan
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.answers.steps import Selection
 from modeling_globalpointer.text.pairs import Pair
-from modeling_globalpointer.text.windows import Window
+from modeling_globalpointer.text.windows import Windows
 
-from ..limits.costs import Meter
+from ..limits.costs import Meter, check_windows, search_steps
 from ..limits.refusals import Refusal
 
+FEW_STEPS = 5000  # Of selection. They take a few milliseconds.
+
 _CHARACTERS_A_TOKEN = 4
-_CHARACTERS_READ_IN_A_TOKENS_TIME = 256  # A text of blanks has no tokens, and yet takes time to read.
+
+Pool = Callable[[np.ndarray], np.ndarray]
+
+
+def guessed_tokens(pairs: Sequence[Pair]) -> float:
+    return len(pairs) + sum([len(pair.text) + len(pair.context) for pair in pairs]) / _CHARACTERS_A_TOKEN
 
 
 class Job:
@@ -24,70 +36,122 @@ class Job:
 
     Args:
         meter: It ends the job if that grows too costly.
-        pool: For vectors in place of spans: what to keep of those of a window's own tokens.
+        pool: For vectors in place of entities: what to keep of those of a window's own tokens.
+        windows: Those of a long job, which takes several turns. A short one is cut with others, and runs in one.
     """
 
     def __init__(
-        self, texts: Sequence[Pair], plan: Plan, meter: Meter, pool: Callable[[np.ndarray], Any] | None = None
+        self, pairs: Sequence[Pair], plan: Plan, meter: Meter, pool: Pool | None, windows: Windows | None
     ) -> None:
-        self.plan, self.meter, self.pool = plan, meter, pool
+        self.pairs, self.plan, self.meter, self.pool = pairs, plan, meter, pool
         self.future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.results: list[list[Any]] = [[] for _ in texts]  # For each window of each text.
-        self.error: BaseException | None = None
-        self.memory: Any = None
-        self.settling = Lock()  # Its windows may be in batches that run at once, while its next ones are cut.
+        self.is_long, self.is_due_again, self.guessed_tokens = windows is not None, True, guessed_tokens(pairs)
+        self.work = None if windows is None else Work([self], windows)
         self.due = 0.0  # When its next turn is, by the batcher's clock.
+        self.error: BaseException | None = None
         self.cut_contexts = 0
-        self.uncut_texts, self.pending_windows = len(texts), 0
-        self.guessed_tokens = len(texts) + meter.characters / _CHARACTERS_A_TOKEN
-        self.reading_cost = meter.characters / _CHARACTERS_READ_IN_A_TOKENS_TIME
-        self._windows = _windows_by_length(texts, plan)
-
-    @cached_property
-    def floors(self) -> dict[str, float]:
-        return self.plan.floors()
-
-    @property
-    def is_finished(self) -> bool:
-        with self.settling:
-            return self.error is not None or not (self.uncut_texts or self.pending_windows)
+        # One of these is its result. Candidates are handed back where choosing among them would hold up the model.
+        self.answers: list[Answer] | None = None
+        self.candidates: list[CandidateSpans] = []
+        self.vectors: list[list[np.ndarray]] = []  # For each window of each text.
 
     @property
     def is_wanted(self) -> bool:
         """The future is cancelled when the client hangs up."""
         return self.error is None and not self.future.done()
 
-    def turn(self, tokens: float) -> Iterator["Piece"]:
-        """Its next windows, of about this many tokens in all. A text is tokenized only as far as that needs."""
-        while tokens > 0 and self.uncut_texts:
-            index, window = next(self._windows)
-            self.meter.add_window()
-            self.results[index].append(None)
-            with self.settling:
-                self.pending_windows += 1
-                self.uncut_texts -= window.is_last
-            self.cut_contexts += window.is_last and window.context.is_cut
-            tokens -= len(window.input_ids)
-            yield Piece(self, index, len(self.results[index]) - 1, window)
 
+class Work:
+    """The windows of one long job, or of several short ones with the same plan, and what is found in them."""
 
-def _windows_by_length(texts: Sequence[Pair], plan: Plan) -> Iterator[tuple[int, Window]]:
-    for index in sorted(range(len(texts)), key=lambda index: len(texts[index].text)):
-        yield from ((index, window) for window in plan.cutter(texts[index].text, texts[index].context))
+    def __init__(self, jobs: list[Job], windows: Windows) -> None:
+        self.jobs, self.windows, self.plan, self._pool = jobs, windows, jobs[0].plan, jobs[0].pool
+        bounds = list(accumulate([len(job.pairs) for job in jobs], initial=0))
+        self._texts = list(map(slice, bounds, bounds[1:]))
+        self._owners = np.searchsorted(bounds, windows.text, "right") - 1  # Each window's job.
+        self._pending, self._settling = len(windows), Lock()
+        self._memory: dict[int, Any] = {}  # What each window takes from the one before.
+        self._candidates: list[CandidateSpans] = []
+        self._vectors: dict[int, np.ndarray] = {}
+        # The windows that have had no turn, the shortest text's first.
+        self.waiting = np.bincount(windows.text, windows.lengths)[windows.text].argsort(kind="stable")
 
-
-class Piece(NamedTuple):
-    job: Job
-    text: int
-    place: int
-    window: Window
-
-    def settle(self, result: Any) -> None:
-        job = self.job
-        with job.settling:
-            job.results[self.text][self.place] = result
+    @classmethod
+    def of_short(cls, jobs: list[Job]) -> "Work":
+        work = cls(jobs, jobs[0].plan.cutter.cut([pair for job in jobs for pair in job.pairs]))
+        for job, count in zip(jobs, np.bincount(work._owners).tolist(), strict=True):
             try:
-                job.meter.add_result(self.window, result)
+                check_windows(count, job.meter.limits)
             except Refusal as refusal:
                 job.error = refusal
-            job.pending_windows -= 1
+        return work
+
+    def turn(self, tokens: float) -> tuple[np.ndarray, list[float]]:
+        """Its next windows, of about this many tokens in all, and how many of those are each job's."""
+        lengths = self.windows.lengths[self.waiting]
+        count = int(lengths.cumsum().searchsorted(tokens)) + 1
+        rows, self.waiting = self.waiting[:count], self.waiting[count:]
+        for job in self.jobs:
+            job.is_due_again = bool(len(self.waiting))
+        return rows, np.bincount(self._owners[rows], lengths[:count], len(self.jobs)).tolist()
+
+    def run(self, predictor: Predictor, rows: np.ndarray) -> list[Job]:
+        """Run one batch, and return the jobs that this has ended. Other batches may run at the same time."""
+        self._run_or_blame(predictor, rows)
+        with self._settling:
+            self._pending -= len(rows)
+            if self._pending:
+                return [job for job in self.jobs if job.error]
+        self._hand_out()
+        return self.jobs
+
+    def _run_or_blame(self, predictor: Predictor, rows: np.ndarray) -> None:
+        try:
+            (self._find if self._pool is None else self._encode)(predictor, rows)
+        except Exception as error:
+            if len(rows) == 1 or len(self.jobs) == 1:
+                self.jobs[self._owners[rows[0]]].error = error
+            else:  # Only the one at fault should fail.
+                for row in rows[:, None]:
+                    self._run_or_blame(predictor, row)
+
+    def _find(self, predictor: Predictor, rows: np.ndarray) -> None:
+        found, memory = predictor.find(self.windows, rows, self.plan, self._memory.pop(int(rows[0]), None))
+        if memory is not None and not self.windows.is_last[rows[0]]:
+            self._memory[int(rows[0]) + 1] = memory
+        with self._settling:
+            self._candidates.append(found)
+            if self.jobs[0].is_long:
+                self.jobs[0].meter.add_candidates(found, self.plan)
+
+    def _encode(self, predictor: Predictor, rows: np.ndarray) -> None:
+        for row, states in zip(rows.tolist(), predictor.backend.vectors(self.windows.batch(rows)), strict=True):
+            self._vectors[row] = kept = self._pool(states[slice(*self.windows.owned_tokens[row])])  # type: ignore[misc]
+            if self.jobs[0].is_long:
+                with self._settling:
+                    self.jobs[0].meter.hold(kept.nbytes)
+
+    def _hand_out(self) -> None:
+        for job, texts in zip(self.jobs, self._texts, strict=True):
+            job.cut_contexts, job.work = sum(context.is_cut for context in self.windows.contexts[texts]), None
+        if self._pool:
+            per_text: list[list[Any]] = [[] for _ in self.windows.pairs]
+            for row, text in enumerate(self.windows.text.tolist()):
+                per_text[text].append(self._vectors.get(row))
+            for job, texts in zip(self.jobs, self._texts, strict=True):
+                job.vectors = per_text[texts]
+        elif self.jobs[0].is_long:
+            self.jobs[0].candidates = self._candidates
+        else:
+            self._answer_short(CandidateSpans.of_all(self._candidates))
+
+    def _answer_short(self, candidates: CandidateSpans) -> None:
+        pairs, answers = self.windows.pairs, None
+        if search_steps(candidates.spans, len(pairs), self.plan).sum() <= FEW_STEPS:
+            with suppress(Exception):  # It comes again for the job at fault, once each chooses on its own.
+                answers = Selection(pairs, candidates, self.plan).answers().one_by_one()
+        for job, texts in zip(self.jobs, self._texts, strict=True):
+            if answers is None:
+                job.candidates = [candidates.of_texts(texts)]
+            else:
+                job.answers = answers[texts]
