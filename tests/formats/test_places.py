@@ -87,6 +87,7 @@ def test_places_survive_sorting_filtering_and_saving_anew(tmp_path):
         (JUICE, {"FLAVOR": ""}, [(16, 22, "BRAND")]),
         (JUICE, {"FLAVOR": "orange juice"}, [(0, 12, "FLAVOR"), (16, 22, "BRAND")]),
         (JUICE, {"BRAND": "Orange"}, [(0, 6, "FLAVOR"), (16, 22, "BRAND")]),
+        (JUICE, {"artikel": "1 l orange juice by orange"}, [(4, 10, "FLAVOR"), (20, 26, "BRAND")]),
         (WING, {"BRAND": ""}, [(12, 15, "FLAVOR")]),
         (WING, {"artikel": "New Red Wing in Red"}, [(4, 12, "BRAND"), (16, 19, "FLAVOR")]),
         (WING, {"artikel": "Red Wingtip Red"}, [(0, 3, "FLAVOR"), (12, 15, "FLAVOR")]),
@@ -105,6 +106,11 @@ def test_an_edit_counts_and_leaves_the_other_cells_their_places(item, edits, exp
 def test_a_table_that_is_a_feed_again_leaves_its_places_behind(kind, tmp_path):
     [item] = TextReader(table_of([JUICE], kind, tmp_path))
     assert item.keys() == {"text", "entities", "artikel", "maker", "BRAND", "FLAVOR"}
+
+
+def test_a_column_keeps_its_places_when_its_names_case_changes(tmp_path):
+    frame = table_of([WING], "frame", tmp_path).rename(columns={"FLAVOR": "Flavor"}).drop(columns="BRAND")
+    assert spans(read_documents(frame)) == [[(12, 15, "Flavor")]]
 
 
 def test_probabilities_are_no_type_also_where_the_record_is_lost():

@@ -99,6 +99,11 @@ class _ValueColumns:
         for row in rows.sample[:100]:
             votes.update({key: 1 if has_types(parsed(cell)) else -1 for key, cell in row.items() if cell})
         self.answers = {key for key, count in votes.items() if count > 0}
+        self._types = dict.fromkeys(map(type_of, rows.marker.types or rows.names.values()))
+
+    def _type_now(self, recorded: str) -> str:
+        """An edit may have changed the case of its column's name."""
+        return recorded if recorded in self._types else find_name(self._types, recorded) or recorded
 
     def name(self, key: str) -> str:
         return self.rows.names.get(key, str(key))
@@ -128,10 +133,11 @@ class _ValueColumns:
         text_key, values = self.rows.text_key_of(row), Values()
         namers = [self.namers[key] for key in self.keys if key in self.namers]
         text, spans = as_text(row[text_key]), list[Mention]()
-        places = parse_places(text, row.get(PLACES))
+        recorded, is_same_text = parse_places(text, row.get(PLACES))
+        places = {self._type_now(label): own for label, own in recorded.items()}
         for key in self.keys:
             label = type_of(self.name(key))
-            if label in places and is_as_written(row.get(key), text, places[label]):
+            if is_same_text and label in places and is_as_written(row.get(key), text, places[label]):
                 spans += [Mention(start, end, label) for start, end in places[label]]
                 values[label] = values.get(label) or []
                 continue
@@ -143,6 +149,8 @@ class _ValueColumns:
             if row.get(key) is not None or self.rows.names:
                 for label, found in self.values(row, key).items():
                     values[label] = (values[label] or []) + (found or []) if values.get(label) else found
+        if places:  # Types with the same value take its occurrences in turn, so they keep the order that they had.
+            values = dict(sorted(values.items(), key=lambda item: places.get(item[0], [])))
         extras = without(row, text_key, PLACES, *namers, *(key for key in self.keys if not self.inner_keys(key)))
         # With a row for each attribute, the rows of one text belong together.
         is_long = len(self.keys) == len(namers) == 1 and not re.search(r"\d", self.name(namers[0]))

@@ -65,13 +65,12 @@ def places_cell(text: str, places: Places) -> str:
     return "&".join([_checksum(text), *parts]) if parts else ""
 
 
-def parse_places(text: str, cell: Any) -> Places:
-    """There are none once the text is not the one that the cell was written for."""
+def parse_places(text: str, cell: Any) -> tuple[Places, bool]:
+    """The places, and whether the text is still the one that they were written for."""
     checksum, *parts = cell.strip().split("&") if isinstance(cell, str) else [""]
-    if not parts or checksum != _checksum(text):
-        return {}
     pairs = (part.rpartition("=") for part in parts)
-    return {unquote(label): [(int(start), int(end)) for start, end in _PLACE.findall(own)] for label, _, own in pairs}
+    places = {unquote(name): [(int(start), int(end)) for start, end in _PLACE.findall(own)] for name, _, own in pairs}
+    return places, bool(places) and checksum == _checksum(text)
 
 
 def _checksum(text: str) -> str:
