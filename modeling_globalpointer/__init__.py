@@ -1,6 +1,6 @@
 """GlobalPointer for Transformers. Importing this package registers the model and its pipeline.
 
-The text layer, from `predictor` down, needs neither torch nor Transformers, which take seconds to import. So this
+The folders `text` and `answers` need neither torch nor Transformers, which take seconds to import. So this
 package imports them only for a name that needs them, and registers the model as soon as anyone imports Transformers.
 """
 
@@ -31,22 +31,33 @@ __all__ = list(_MODULES)
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    import_module(".modeling", __name__)
+    _import_plugin()
     return getattr(import_module(_MODULES[name], __name__), name)
 
 
+def _import_plugin() -> None:
+    for module in (".modeling", ".pipeline"):
+        import_module(module, __name__)
+
+
 @when_imported(f"{__name__}.modeling")
-def _register(modeling: ModuleType) -> None:
+def _register_model(modeling: ModuleType) -> None:
     from transformers import AutoConfig, AutoModel
-    from transformers.pipelines import PIPELINE_REGISTRY
 
     config, model = modeling.GlobalPointerConfig, modeling.AutoModelForGlobalPointerNER
     AutoConfig.register(config.model_type, config, exist_ok=True)
     AutoModel.register(config, model, exist_ok=True)
-    PIPELINE_REGISTRY.register_pipeline("globalpointer-ner", modeling.GlobalPointerPipeline, AutoModel, type="text")
+
+
+@when_imported(f"{__name__}.pipeline")
+def _register_pipeline(pipeline: ModuleType) -> None:
+    from transformers import AutoModel
+    from transformers.pipelines import PIPELINE_REGISTRY
+
+    PIPELINE_REGISTRY.register_pipeline("globalpointer-ner", pipeline.GlobalPointerPipeline, AutoModel, type="text")
 
 
 @when_imported("transformers")
-def _import_model(transformers: ModuleType) -> None:
+def _follow_transformers(transformers: ModuleType) -> None:
     with suppress(ImportError):  # There is no torch, or a part of the model is itself importing Transformers.
-        import_module(".modeling", __name__)
+        _import_plugin()

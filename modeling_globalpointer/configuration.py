@@ -1,19 +1,18 @@
 """The settings of a GlobalPointer model as a Transformers config."""
 
 import os
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
+from .saving import SHIPPED_MODULE, replacing_code
 from .text.markets import with_types
 from .text.options import InputError
 from .text.settings import FORMAT_VERSION, PLAIN_FORMAT, Settings, check_format, numbered_labels
-from .workarounds import PipelineRoutes, attention_of
+from .workarounds import PipelineRoutes, PushesCode, attention_of
 
-SHIPPED_MODULE = "modeling_globalpointer"  # The one file of code in a checkpoint.
 DEFAULT_WINDOW_LENGTH, DEFAULT_CONTEXT_LENGTH = 512, 64
 OWN_SETTINGS = (
     "id2label",
@@ -30,7 +29,7 @@ NEW_MODELS = {"fold_widths": True}  # A saved config that does not name a settin
 _POSITIONS_AFTER_PADDING = {"camembert", "data2vec-text", "longformer", "mpnet", "roberta", "xlm-roberta"}
 
 
-class GlobalPointerConfig(PreTrainedConfig, Settings):
+class GlobalPointerConfig(PushesCode, PreTrainedConfig, Settings):
     """An encoder, and the model's settings.
 
     Args:
@@ -59,6 +58,7 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
             self.text_config = AutoConfig.for_model("bert")
         elif isinstance(self.text_config, dict):
             self.text_config = AutoConfig.for_model(**self.text_config)
+        kwargs.pop("usual_tokens", None)  # Format 3 listed words of the training texts, which must not be shared.
         if "custom_pipelines" in kwargs:
             kwargs["custom_pipelines"] = PipelineRoutes(kwargs["custom_pipelines"])
         kwargs.setdefault("attn_implementation", {"text_config": attention_of(self.text_config)})
@@ -102,10 +102,15 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
         return super().from_dict(config_dict | overrides, **kwargs)
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
-        here, name = Path(__file__), f"{SHIPPED_MODULE}.py"
-        os.makedirs(save_directory, exist_ok=True)
-        shutil.copyfile(here if here.name == name else here.parent / "shipped" / name, Path(save_directory, name))
-        return super().save_pretrained(save_directory, *args, **kwargs)
+        """Also write the code that runs the model where this package is not installed."""
+        self.auto_map = {
+            "AutoConfig": f"{SHIPPED_MODULE}.GlobalPointerConfig",
+            "AutoModel": f"{SHIPPED_MODULE}.AutoModelForGlobalPointerNER",
+        }
+        route = {"impl": f"{SHIPPED_MODULE}.GlobalPointerPipeline", "pt": ["AutoModel"], "type": "text"}
+        self.custom_pipelines = PipelineRoutes({"token-classification": route})
+        with replacing_code(Path(save_directory)):
+            return super().save_pretrained(save_directory, *args, **kwargs)
 
     @property
     def capacity(self) -> int | None:

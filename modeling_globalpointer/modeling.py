@@ -5,6 +5,7 @@ import logging
 import os
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from transformers import AutoModel, PreTrainedModel, initialization
 from transformers.utils import ModelOutput
 
 from .answers.backend import MAX_SPANS_PER_TOKEN
-from .configuration import SHIPPED_MODULE, GlobalPointerConfig
+from .configuration import GlobalPointerConfig
 from .loading import load_checkpoint, load_encoder, read_saved_config
 from .nn.deberta import keep_rows_in_reach
 from .nn.decoding import Decoded, tiled_decode
@@ -23,9 +24,9 @@ from .nn.objective import Gold, Scores
 from .nn.relations import RelationHead, decode_links, linkable_tokens
 from .nn.scores import Candidates, SpanScores
 from .nn.training_aids import score_with_aids
-from .pipeline import GlobalPointerPipeline
+from .saving import refuse_foreign_code
 from .text.settings import Threshold
-from .workarounds import PipelineRoutes, refuse_stock_pipeline
+from .workarounds import PushesCode, refuse_stock_pipeline
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +65,7 @@ class GlobalPointerOutput(ModelOutput):
     asked_logits: Tensor | None = None
 
 
-class AutoModelForGlobalPointerNER(PreTrainedModel):
+class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
     """Scores every span of a text for every entity type, on any BERT-like encoder."""
 
     config_class = GlobalPointerConfig
@@ -131,13 +132,10 @@ class AutoModelForGlobalPointerNER(PreTrainedModel):
             model, info = load_encoder(cls, pretrained_model_name_or_path, kwargs)
         return (model, info) if wants_info else model
 
-    def save_pretrained(self, *args: Any, **kwargs: Any) -> Any:
-        # Set at each save, as an older checkpoint's name other files.
-        classes = {"AutoConfig": GlobalPointerConfig, "AutoModel": AutoModelForGlobalPointerNER}
-        self.config.auto_map = {auto: f"{SHIPPED_MODULE}.{own.__name__}" for auto, own in classes.items()}
-        route = {"impl": f"{SHIPPED_MODULE}.{GlobalPointerPipeline.__name__}", "pt": ["AutoModel"], "type": "text"}
-        self.config.custom_pipelines = PipelineRoutes({"token-classification": route})
-        return super().save_pretrained(*args, **kwargs)
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
+        if self.is_remote_code():  # Then the base class copies this file, before the config has looked.
+            refuse_foreign_code(Path(save_directory), save_directory)
+        return super().save_pretrained(save_directory, *args, **kwargs)
 
     def forward(
         self,

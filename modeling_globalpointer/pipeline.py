@@ -15,6 +15,7 @@ from .text.options import InputError, option
 from .text.pairs import Pair
 from .text.words import join_words
 from .torch_backend import TorchBackend
+from .workarounds import PushesCode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +24,7 @@ class WordOptions(PipelineOptions):
     is_split_into_words: bool | None = option(None, "each text is a list of words, which no entity cuts")
 
 
-class GlobalPointerPipeline(Pipeline):
+class GlobalPointerPipeline(PushesCode, Pipeline):
     """Finds entities, nested ones too, in texts of any length. Options go to the constructor or to a call.
 
     A text gives a list of entities, and a list of texts gives a list of those. Any other iterable gives an iterator,

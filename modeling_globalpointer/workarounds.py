@@ -3,7 +3,10 @@
 import inspect
 from typing import Any
 
+from huggingface_hub import CommitOperationDelete, HfApi
 from transformers import PreTrainedConfig
+
+from .saving import SHIPPED_FILE, old_code_on_hub
 
 _SYNONYMS = {"ner": "token-classification"}
 _PIPELINE_DEPTH = 12  # Frames between a pipeline's `_forward` and the model's, with room for hooks and wrappers.
@@ -23,6 +26,23 @@ class PipelineRoutes(dict[str, Any]):
 
     def __getitem__(self, task: str) -> Any:
         return super().__getitem__(_SYNONYMS.get(task, task))
+
+
+class PushesCode:
+    """Makes a push replace an older checkpoint's code. Each way of pushing ends in this method, and only adds files."""
+
+    def _upload_modified_files(self, working_dir: Any, repo_id: str, files_timestamps: Any, **options: Any) -> Any:
+        token, revision = options.get("token"), options.get("revision")
+        old = old_code_on_hub(repo_id, token=token, revision=revision)
+        files_timestamps.pop(SHIPPED_FILE, None)  # The config writes it before the times are noted.
+        commit = super()._upload_modified_files(working_dir, repo_id, files_timestamps, **options)  # type: ignore[misc]
+        remove_from_hub(repo_id, old, token=token, revision=commit.pr_revision or revision)
+        return commit
+
+
+def remove_from_hub(repo_id: str, old_code: list[str], **options: Any) -> None:
+    if operations := [CommitOperationDelete(name) for name in old_code]:
+        HfApi().create_commit(repo_id, operations, commit_message="Remove the older checkpoint's code", **options)
 
 
 def refuse_stock_pipeline() -> None:

@@ -10,8 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from modeling_globalpointer.saving import SHIPPED_FILE, STAMP, file_digest
+
 PACKAGE = Path(__file__).parents[1] / "modeling_globalpointer"
-SHIPPED = PACKAGE / "shipped" / "modeling_globalpointer.py"
+SHIPPED = PACKAGE / "shipped" / SHIPPED_FILE
 ENTRY_POINTS = ("GlobalPointerConfig", "AutoModelForGlobalPointerNER", "GlobalPointerPipeline")
 
 _HEADER = '''\
@@ -25,6 +27,21 @@ Each section builds on those above it, so start reading at these classes:
 """
 '''
 
+_FOOTER = """
+
+# Where a checkpoint's folder is the working directory, Python finds this file before the installed package of the
+# same name. The package can do more, so it takes this file's place.
+if __name__ == SHIPPED_MODULE:
+    _this_file, _search_path = sys.modules.pop(__name__), sys.path
+    sys.path = [entry for entry in _search_path if Path(entry).resolve() != Path(__file__).parent.resolve()]
+    try:
+        import_module(__name__)
+    except ModuleNotFoundError:
+        sys.modules[__name__] = _this_file
+    finally:
+        sys.path = _search_path
+"""
+
 
 class Definition(NamedTuple):
     """A statement at the top level of a module, with the comments above it."""
@@ -36,7 +53,9 @@ class Definition(NamedTuple):
 
 
 def shipped_code(package: Path = PACKAGE) -> str:
-    modules = _in_order_of_imports(package / "modeling.py", {})
+    modules: dict[Path, ast.Module] = {}
+    for name in ("configuration.py", "modeling.py", "pipeline.py"):
+        _in_order_of_imports(package / name, modules)
     definitions = _needed([each for path, tree in modules.items() for each in _definitions(path, tree)], modules)
     sections = []
     for path, tree in modules.items():
@@ -44,12 +63,13 @@ def shipped_code(package: Path = PACKAGE) -> str:
             title = f"{path.relative_to(package).as_posix()}\n\n{ast.get_docstring(tree)}".splitlines()
             sections += ["\n" + "\n".join(f"# {line}".rstrip() for line in ["=" * 118, *title]) + "\n", *own]
     imports = [ast.unparse(node) for tree in modules.values() for node in tree.body if _is_foreign_import(node)]
-    body = _tidied("\n".join([*imports, *sections]))
+    body = _tidied("\n".join([*imports, "import sys", "from importlib import import_module", *sections, _FOOTER]))
 
     above = _HEADER.count("\n") + len(ENTRY_POINTS)
     lines = {node.name: above + node.lineno for node in ast.parse(body).body if isinstance(node, ast.ClassDef)}
     contents = "\n".join(f"    {name}, at line {lines[name]}" for name in ENTRY_POINTS)
-    return f"{_HEADER.format(contents=contents)}\n{body}"
+    code = f"{_HEADER.format(contents=contents)}\n{body}\n"
+    return f"{code}{STAMP}{file_digest(SHIPPED_FILE, code.encode())}\n"
 
 
 def _in_order_of_imports(path: Path, done: dict[Path, ast.Module]) -> dict[Path, ast.Module]:
@@ -112,4 +132,4 @@ def _tidied(code: str) -> str:
 
 
 if __name__ == "__main__":
-    SHIPPED.write_text(shipped_code(), "utf-8")
+    SHIPPED.write_bytes(shipped_code().encode())

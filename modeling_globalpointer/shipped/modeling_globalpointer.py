@@ -4,36 +4,40 @@
 
 Each section builds on those above it, so start reading at these classes:
 
-    GlobalPointerConfig, at line 979
-    AutoModelForGlobalPointerNER, at line 3849
-    GlobalPointerPipeline, at line 3713
+    GlobalPointerConfig, at line 1007
+    AutoModelForGlobalPointerNER, at line 2718
+    GlobalPointerPipeline, at line 4098
 """
 
 import copy
+import hashlib
 import inspect
 import json
 import logging
 import math
 import os
 import re
-import shutil
+import sys
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import Field, dataclass, field, fields, replace
 from difflib import get_close_matches
 from functools import cache, partial, reduce
+from importlib import import_module
 from itertools import chain, islice, repeat
 from numbers import Integral, Real
 from operator import itemgetter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, TypeVar, cast, get_args
 
 import numpy as np
 import torch
+from huggingface_hub import CommitOperationDelete, HfApi
 from tokenizers import Regex, Tokenizer, pre_tokenizers
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
@@ -47,6 +51,186 @@ from torch.nn.functional import (
 )
 from transformers import AutoConfig, AutoModel, Pipeline, PreTrainedConfig, PreTrainedModel, initialization
 from transformers.utils import ModelOutput, cached_file
+
+# ======================================================================================================================
+# text/options.py
+#
+# An option is a field of a dataclass. Its keyword, its check, its flag and its help all come from there.
+
+
+POSITIVE, NOT_NEGATIVE, SHARE = (math.ulp(0), math.inf), (0, math.inf), (0, 1)
+
+
+class InputError(ValueError):
+    """A mistake in a user's data, options or paths. The message names the place and the cause."""
+
+
+def option(default: Any, help: str, **facts: Any) -> Any:
+    """Declare an option.
+
+    Args:
+        facts: Its `choices` or its `range`. For the command line, a `flag` other than its name, a `parse` function,
+            and what else argparse takes. With `flag=None`, it is for Python alone.
+    """
+    return field(default=default, metadata={"help": help, **facts})
+
+
+def split_names(names: str) -> list[str]:
+    """From a flag's value, such as "A,B"."""
+    return [name.strip() for name in names.split(",")]
+
+
+class Options:
+    """The base of a dataclass of options."""
+
+    @classmethod
+    @cache
+    def declared(cls) -> dict[str, Field[Any]]:
+        return {field.name: field for field in fields(cast(Any, cls)) if "help" in field.metadata}
+
+    @classmethod
+    def parse(cls, keywords: Mapping[str, Any]) -> Self:
+        """From a function's keywords. `None` stands for the default."""
+        refuse_unknown(keywords, cls.declared())
+        given = {name: value for name, value in keywords.items() if value is not None}
+        options = cls(**given)
+        vars(options)["_given"] = given
+        options.check()
+        return options
+
+    def check(self) -> None:
+        for name, declaration in self.declared().items():
+            value = getattr(self, name)
+            if (value is not None or declaration.default is not None) and (wanted := _unmet(declaration, value)):
+                raise InputError(f"{name} must be {wanted}, not {value!r:.60}.")
+
+    def given(self) -> dict[str, Any]:
+        """The keywords that `parse` got."""
+        return dict(vars(self).get("_given", {}))
+
+
+def refuse_unknown(keywords: Iterable[str], known: Collection[str]) -> None:
+    for name in sorted(set(keywords).difference(known)):
+        nearest = get_close_matches(name, known, 1)
+        hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The options are {', '.join(known)}."
+        raise TypeError(f"There is no option {name!r}. {hint}")
+
+
+def types_of(declaration: Field[Any]) -> tuple[Any, ...]:
+    return tuple(kind for kind in get_args(declaration.type) or [declaration.type] if kind is not type(None))
+
+
+def _unmet(declaration: Field[Any], value: Any) -> str | None:
+    """What the value should be, if it is not."""
+    kinds, choices = set(types_of(declaration)), declaration.metadata.get("choices")
+    if choices:
+        return None if value in tuple(choices) else f"one of {', '.join(choices)}"
+    if kinds == {bool}:
+        return None if value in (True, False) else "true or false"
+    if not kinds <= {int, float}:
+        return None
+    if not isinstance(value, Real if float in kinds else Integral):
+        return "a number" if float in kinds else "a whole number"
+    low, high = limits = declaration.metadata.get("range", POSITIVE)
+    if low <= float(value) <= high and math.isfinite(value):
+        return None
+    return {POSITIVE: "positive", NOT_NEGATIVE: "0 or more"}.get(limits, f"from {low} to {high}")
+
+
+# ======================================================================================================================
+# saving.py
+#
+# The code in a checkpoint's folder. A file is replaced or removed only if its content shows that it is ours.
+
+
+SHIPPED_MODULE = "modeling_globalpointer"
+SHIPPED_FILE = f"{SHIPPED_MODULE}.py"
+STAMP = "# Digest of all above: "
+
+# Formats 1 to 3 had dozens of code files, with names such as settings.py. These are their digests.
+_RELEASED_CODE = """
+037cdf665e 03c82c143f 051ee95e40 079958e5cf 098e4e0c07 09e6ff1035 09f8d7d023 0c82176f98 0ebd1b2554 15c55d2c62 1646bacca1
+18de5a0028 25bee6b75d 281d6f2794 288a8ff760 29af0cde12 2e0ef47e0a 33283d90ef 34b3b90ad0 361bca85df 3a4b2572a6 4026f7b795
+419966d9cf 47fc6a4a80 48ae54dd19 4b99f97ed4 4bfb55a3de 527fb68923 52be14958c 5578a7c839 55aa52c335 57d85ce6a0 5f7dd24fce
+600d76cf9b 60d589fd87 627013660e 6673c695d3 67e04319e2 68bf1684f3 68e1331b05 6a4d73e9ac 6d1dce6d68 6d911b600f 6de6551610
+6f104d99dd 727ec1fec1 7712c21ab0 77927981fb 77e39c119a 790cd46da4 7b97be110e 7f6c04b2c8 81f8ee36ea 85dc433b49 8736add8c2
+885f8f453c 8de31e6c71 8f75a1e0fb 90e805d572 9b0af53023 9db3619e81 a10db6a58a a2b16d313a a4210f71d7 a4d5936315 a7c635233d
+a971bbc34b aca32c0d89 acf2ca3d90 ae1018ad3b b55c71791d b875839a6e bd9eae6fcc be896bcbb8 c03823d888 c828148b9f c9de14e8ab
+ca506d8c82 caa2729561 cac82c951d cc8f561031 d2eca4b891 d965a73a66 e4a9404bc9 e75e52345b ea01ebf05b eb0ca07397 ebe9e159da
+f1f450308e f2cf34c3c8 f305b74c0e f765c6a40a f8f683ab65 faccfc5153 fadf3e037e fb35ffb45c fcb1bf4de5
+"""
+
+
+def file_digest(name: str, content: bytes) -> str:
+    """It ignores the line ends, which Git changes on Windows."""
+    return hashlib.sha256(name.encode() + b"\0" + content.replace(b"\r\n", b"\n")).hexdigest()[:10]
+
+
+def shipped_code() -> bytes:
+    """In a checkpoint, that is this very file."""
+    here = Path(__file__)
+    return (here if here.name == SHIPPED_FILE else here.parent / "shipped" / SHIPPED_FILE).read_bytes()
+
+
+def is_shipped_code(path: Path) -> bool:
+    """Whether it is as some release generated it."""
+    code, _, stamp = path.read_bytes().rpartition(STAMP.encode())
+    return stamp.strip() == file_digest(SHIPPED_FILE, code).encode()
+
+
+def saved_model_type(folder: Path) -> str | None:
+    with suppress(OSError, ValueError, AttributeError):
+        return json.loads((folder / "config.json").read_bytes()).get("model_type")
+    return None
+
+
+def old_code(folder: Path) -> list[str]:
+    """The code files of an older checkpoint in this folder, except any that were edited."""
+    paths = [*folder.glob("*.py"), folder / "requirements.txt"] if saved_model_type(folder) == "globalpointer" else []
+    released = _RELEASED_CODE.split()
+    return [path.name for path in paths if path.is_file() and file_digest(path.name, path.read_bytes()) in released]
+
+
+def refuse_foreign_code(folder: Path, shown_as: Any) -> None:
+    path = folder / SHIPPED_FILE
+    if path.exists() and not (path.is_file() and (is_shipped_code(path) or path.read_bytes() == shipped_code())):
+        raise InputError(
+            f"{shown_as} holds a {SHIPPED_FILE} that this package did not write, or that was edited. "
+            "Saving would replace it. Move it away, or save elsewhere."
+        )
+
+
+@contextmanager
+def replacing_code(folder: Path) -> Iterator[None]:
+    """Around the saving of a config, which needs the old code until it names the new."""
+    refuse_foreign_code(folder, folder)
+    old, code = old_code(folder), shipped_code()
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / SHIPPED_FILE).unlink(missing_ok=True)  # It may be a link into the Hub's cache.
+    (folder / SHIPPED_FILE).write_bytes(code)
+    yield
+    for name in old:
+        (folder / name).unlink(missing_ok=True)
+
+
+def old_code_on_hub(repo_id: str, **options: Any) -> list[str]:
+    """As `old_code`, for a repository that is about to be pushed to. `options` are its `revision` and a `token`."""
+    from huggingface_hub import HfApi
+    from huggingface_hub.errors import RevisionNotFoundError
+
+    api = HfApi()
+    try:
+        names = api.list_repo_files(repo_id, **options)
+    except RevisionNotFoundError:  # The push will branch it off the main one.
+        names = api.list_repo_files(repo_id, **(options := options | {"revision": None}))
+    code = [name for name in names if name.endswith(".py") and "/" not in name]
+    with TemporaryDirectory() as folder:
+        if code:
+            wanted = [*code, "config.json", "requirements.txt"]
+            api.snapshot_download(repo_id, allow_patterns=wanted, local_dir=folder, **options)
+        refuse_foreign_code(Path(folder), repo_id)
+        return old_code(Path(folder))
+
 
 # ======================================================================================================================
 # text/arrays.py
@@ -385,178 +569,6 @@ def _byte_level(isolate: pre_tokenizers.PreTokenizer) -> list[pre_tokenizers.Pre
         isolate,
         pre_tokenizers.ByteLevel(add_prefix_space=False),
     ]
-
-
-# ======================================================================================================================
-# text/batches.py
-#
-# Padded batches of windows of like length.
-
-
-class Batch(NamedTuple):
-    """The model's inputs, under the names that `forward` gives them."""
-
-    input_ids: np.ndarray  # B×n
-    attention_mask: np.ndarray
-    start_mask: np.ndarray
-    end_mask: np.ndarray
-    offset_mapping: np.ndarray  # B×n×2
-    token_type_ids: np.ndarray | None = None  # Only if a window has a context of another type.
-    asked_spans: np.ndarray | None = None  # B×m×2. Only for a cover: the tokens of its words.
-
-
-def batch_by_length(
-    lengths: Sequence[int] | np.ndarray, batch_size: int, max_tokens: int, max_padding: int | None = None
-) -> Iterator[np.ndarray]:
-    """Yield the indices of windows of like length, longest first, within the limits. Padding counts as tokens."""
-    lengths = np.asarray(lengths)
-    order = np.argsort(-lengths, kind="stable")
-    while len(order):
-        longest = int(lengths[order[0]])
-        batch = order[: max(1, min(batch_size, max_tokens // max(1, longest)))]
-        if max_padding is not None:
-            batch = batch[(longest - lengths[batch]).cumsum() <= max_padding]
-        yield batch
-        order = order[len(batch) :]
-
-
-# ======================================================================================================================
-# answers/backend.py
-#
-# What the `Predictor` asks of whatever runs the network.
-
-
-# An untrained head passes half of all spans, so each window keeps at most this many for each of its tokens.
-MAX_SPANS_PER_TOKEN = 8
-CPU_BATCH_SIZE, CPU_BATCH_TOKENS = 64, 2048
-ACCELERATOR_BATCH_SIZE, ACCELERATOR_BATCH_TOKENS = 1024, 32768  # With smaller batches, a GPU waits for Python.
-NAN_SCORES = "The model gave NaN scores: its weights are damaged, or too large for its dtype."
-
-
-class Found(NamedTuple):
-    spans: np.ndarray  # k×4 rows of window, type, and start and end in characters
-    logits: np.ndarray  # k
-    dropped: int  # How many more were above the threshold.
-    memory: Any = None  # What the next window of the same text takes.
-    links: "Found | None" = None  # Rows of window, 2 × label + edge, and the head's and the tail's character.
-    asked_logits: np.ndarray | None = None  # B×m×T, of the batch's `asked_spans`.
-
-
-class Backend(Protocol):
-    @property
-    def batch_size(self) -> int:
-        """How many windows suit one of its batches."""
-
-    @property
-    def batch_tokens(self) -> int:
-        """And how many tokens."""
-
-    @property
-    def call_tokens(self) -> int:
-        """How many tokens of padding take as long as one more call would."""
-
-    def find(self, batch: Batch, thresholds: Sequence[float], memory: Any = None) -> Found:
-        """The spans whose score is above their type's threshold."""
-
-    def vectors(self, batch: Batch) -> np.ndarray:
-        """The encoder's B×n×hidden output."""
-
-    @property
-    def workers(self) -> int:
-        """How many batches it gains from running side by side."""
-
-    def pool(self) -> Executor:
-        """So many threads for `find` and `vectors`, which leave the caller's free for other work."""
-
-
-def gains_from_pool(backend: Backend, batches: int) -> bool:
-    """Few batches end sooner if each has all the cores."""
-    return 1 < backend.workers <= batches // 2
-
-
-# ======================================================================================================================
-# text/options.py
-#
-# An option is a field of a dataclass. Its keyword, its check, its flag and its help all come from there.
-
-
-POSITIVE, NOT_NEGATIVE, SHARE = (math.ulp(0), math.inf), (0, math.inf), (0, 1)
-
-
-class InputError(ValueError):
-    """A mistake in a user's data, options or paths. The message names the place and the cause."""
-
-
-def option(default: Any, help: str, **facts: Any) -> Any:
-    """Declare an option.
-
-    Args:
-        facts: Its `choices` or its `range`. For the command line, a `flag` other than its name, a `parse` function,
-            and what else argparse takes. With `flag=None`, it is for Python alone.
-    """
-    return field(default=default, metadata={"help": help, **facts})
-
-
-def split_names(names: str) -> list[str]:
-    """From a flag's value, such as "A,B"."""
-    return [name.strip() for name in names.split(",")]
-
-
-class Options:
-    """The base of a dataclass of options."""
-
-    @classmethod
-    @cache
-    def declared(cls) -> dict[str, Field[Any]]:
-        return {field.name: field for field in fields(cast(Any, cls)) if "help" in field.metadata}
-
-    @classmethod
-    def parse(cls, keywords: Mapping[str, Any]) -> Self:
-        """From a function's keywords. `None` stands for the default."""
-        refuse_unknown(keywords, cls.declared())
-        given = {name: value for name, value in keywords.items() if value is not None}
-        options = cls(**given)
-        vars(options)["_given"] = given
-        options.check()
-        return options
-
-    def check(self) -> None:
-        for name, declaration in self.declared().items():
-            value = getattr(self, name)
-            if (value is not None or declaration.default is not None) and (wanted := _unmet(declaration, value)):
-                raise InputError(f"{name} must be {wanted}, not {value!r:.60}.")
-
-    def given(self) -> dict[str, Any]:
-        """The keywords that `parse` got."""
-        return dict(vars(self).get("_given", {}))
-
-
-def refuse_unknown(keywords: Iterable[str], known: Collection[str]) -> None:
-    for name in sorted(set(keywords).difference(known)):
-        nearest = get_close_matches(name, known, 1)
-        hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The options are {', '.join(known)}."
-        raise TypeError(f"There is no option {name!r}. {hint}")
-
-
-def types_of(declaration: Field[Any]) -> tuple[Any, ...]:
-    return tuple(kind for kind in get_args(declaration.type) or [declaration.type] if kind is not type(None))
-
-
-def _unmet(declaration: Field[Any], value: Any) -> str | None:
-    """What the value should be, if it is not."""
-    kinds, choices = set(types_of(declaration)), declaration.metadata.get("choices")
-    if choices:
-        return None if value in tuple(choices) else f"one of {', '.join(choices)}"
-    if kinds == {bool}:
-        return None if value in (True, False) else "true or false"
-    if not kinds <= {int, float}:
-        return None
-    if not isinstance(value, Real if float in kinds else Integral):
-        return "a number" if float in kinds else "a whole number"
-    low, high = limits = declaration.metadata.get("range", POSITIVE)
-    if low <= float(value) <= high and math.isfinite(value):
-        return None
-    return {POSITIVE: "positive", NOT_NEGATIVE: "0 or more"}.get(limits, f"from {low} to {high}")
 
 
 # ======================================================================================================================
@@ -937,6 +949,23 @@ class PipelineRoutes(dict[str, Any]):
         return super().__getitem__(_SYNONYMS.get(task, task))
 
 
+class PushesCode:
+    """Makes a push replace an older checkpoint's code. Each way of pushing ends in this method, and only adds files."""
+
+    def _upload_modified_files(self, working_dir: Any, repo_id: str, files_timestamps: Any, **options: Any) -> Any:
+        token, revision = options.get("token"), options.get("revision")
+        old = old_code_on_hub(repo_id, token=token, revision=revision)
+        files_timestamps.pop(SHIPPED_FILE, None)  # The config writes it before the times are noted.
+        commit = super()._upload_modified_files(working_dir, repo_id, files_timestamps, **options)  # type: ignore[misc]
+        remove_from_hub(repo_id, old, token=token, revision=commit.pr_revision or revision)
+        return commit
+
+
+def remove_from_hub(repo_id: str, old_code: list[str], **options: Any) -> None:
+    if operations := [CommitOperationDelete(name) for name in old_code]:
+        HfApi().create_commit(repo_id, operations, commit_message="Remove the older checkpoint's code", **options)
+
+
 def refuse_stock_pipeline() -> None:
     """Given a model object, `pipeline("ner")` takes the stock class and asks nothing. Only the stack tells."""
     frame = inspect.currentframe()
@@ -959,7 +988,6 @@ def attention_of(config: PreTrainedConfig) -> str | None:
 # The settings of a GlobalPointer model as a Transformers config.
 
 
-SHIPPED_MODULE = "modeling_globalpointer"  # The one file of code in a checkpoint.
 DEFAULT_WINDOW_LENGTH, DEFAULT_CONTEXT_LENGTH = 512, 64
 OWN_SETTINGS = (
     "id2label",
@@ -976,7 +1004,7 @@ NEW_MODELS = {"fold_widths": True}  # A saved config that does not name a settin
 _POSITIONS_AFTER_PADDING = {"camembert", "data2vec-text", "longformer", "mpnet", "roberta", "xlm-roberta"}
 
 
-class GlobalPointerConfig(PreTrainedConfig, Settings):
+class GlobalPointerConfig(PushesCode, PreTrainedConfig, Settings):
     """An encoder, and the model's settings.
 
     Args:
@@ -1005,6 +1033,7 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
             self.text_config = AutoConfig.for_model("bert")
         elif isinstance(self.text_config, dict):
             self.text_config = AutoConfig.for_model(**self.text_config)
+        kwargs.pop("usual_tokens", None)  # Format 3 listed words of the training texts, which must not be shared.
         if "custom_pipelines" in kwargs:
             kwargs["custom_pipelines"] = PipelineRoutes(kwargs["custom_pipelines"])
         kwargs.setdefault("attn_implementation", {"text_config": attention_of(self.text_config)})
@@ -1048,10 +1077,15 @@ class GlobalPointerConfig(PreTrainedConfig, Settings):
         return super().from_dict(config_dict | overrides, **kwargs)
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
-        here, name = Path(__file__), f"{SHIPPED_MODULE}.py"
-        os.makedirs(save_directory, exist_ok=True)
-        shutil.copyfile(here if here.name == name else here.parent / "shipped" / name, Path(save_directory, name))
-        return super().save_pretrained(save_directory, *args, **kwargs)
+        """Also write the code that runs the model where this package is not installed."""
+        self.auto_map = {
+            "AutoConfig": f"{SHIPPED_MODULE}.GlobalPointerConfig",
+            "AutoModel": f"{SHIPPED_MODULE}.AutoModelForGlobalPointerNER",
+        }
+        route = {"impl": f"{SHIPPED_MODULE}.GlobalPointerPipeline", "pt": ["AutoModel"], "type": "text"}
+        self.custom_pipelines = PipelineRoutes({"token-classification": route})
+        with replacing_code(Path(save_directory)):
+            return super().save_pretrained(save_directory, *args, **kwargs)
 
     @property
     def capacity(self) -> int | None:
@@ -1095,6 +1129,93 @@ def _carry_threshold(saved: Settings, id2label: Mapping[int, str] | None, given:
     if isinstance(saved.threshold, Sequence | Mapping):
         return {label: value for label, value in saved.thresholds().items() if label in labels} | dict(given)
     return dict.fromkeys(labels, saved.threshold) | dict(given) if given else saved.threshold
+
+
+# ======================================================================================================================
+# text/batches.py
+#
+# Padded batches of windows of like length.
+
+
+class Batch(NamedTuple):
+    """The model's inputs, under the names that `forward` gives them."""
+
+    input_ids: np.ndarray  # B×n
+    attention_mask: np.ndarray
+    start_mask: np.ndarray
+    end_mask: np.ndarray
+    offset_mapping: np.ndarray  # B×n×2
+    token_type_ids: np.ndarray | None = None  # Only if a window has a context of another type.
+    asked_spans: np.ndarray | None = None  # B×m×2. Only for a cover: the tokens of its words.
+
+
+def batch_by_length(
+    lengths: Sequence[int] | np.ndarray, batch_size: int, max_tokens: int, max_padding: int | None = None
+) -> Iterator[np.ndarray]:
+    """Yield the indices of windows of like length, longest first, within the limits. Padding counts as tokens."""
+    lengths = np.asarray(lengths)
+    order = np.argsort(-lengths, kind="stable")
+    while len(order):
+        longest = int(lengths[order[0]])
+        batch = order[: max(1, min(batch_size, max_tokens // max(1, longest)))]
+        if max_padding is not None:
+            batch = batch[(longest - lengths[batch]).cumsum() <= max_padding]
+        yield batch
+        order = order[len(batch) :]
+
+
+# ======================================================================================================================
+# answers/backend.py
+#
+# What the `Predictor` asks of whatever runs the network.
+
+
+# An untrained head passes half of all spans, so each window keeps at most this many for each of its tokens.
+MAX_SPANS_PER_TOKEN = 8
+CPU_BATCH_SIZE, CPU_BATCH_TOKENS = 64, 2048
+ACCELERATOR_BATCH_SIZE, ACCELERATOR_BATCH_TOKENS = 1024, 32768  # With smaller batches, a GPU waits for Python.
+NAN_SCORES = "The model gave NaN scores: its weights are damaged, or too large for its dtype."
+
+
+class Found(NamedTuple):
+    spans: np.ndarray  # k×4 rows of window, type, and start and end in characters
+    logits: np.ndarray  # k
+    dropped: int  # How many more were above the threshold.
+    memory: Any = None  # What the next window of the same text takes.
+    links: "Found | None" = None  # Rows of window, 2 × label + edge, and the head's and the tail's character.
+    asked_logits: np.ndarray | None = None  # B×m×T, of the batch's `asked_spans`.
+
+
+class Backend(Protocol):
+    @property
+    def batch_size(self) -> int:
+        """How many windows suit one of its batches."""
+
+    @property
+    def batch_tokens(self) -> int:
+        """And how many tokens."""
+
+    @property
+    def call_tokens(self) -> int:
+        """How many tokens of padding take as long as one more call would."""
+
+    def find(self, batch: Batch, thresholds: Sequence[float], memory: Any = None) -> Found:
+        """The spans whose score is above their type's threshold."""
+
+    def vectors(self, batch: Batch) -> np.ndarray:
+        """The encoder's B×n×hidden output."""
+
+    @property
+    def workers(self) -> int:
+        """How many batches it gains from running side by side."""
+
+    def pool(self) -> Executor:
+        """So many threads for `find` and `vectors`, which leave the caller's free for other work."""
+
+
+def gains_from_pool(backend: Backend, batches: int) -> bool:
+    """Few batches end sooner if each has all the cores."""
+    return 1 < backend.workers <= batches // 2
 
 
 # ======================================================================================================================
@@ -2554,6 +2675,270 @@ def worst_move(loss: Tensor, embeddings: Tensor, size: float) -> Tensor:
 
 
 # ======================================================================================================================
+# modeling.py
+#
+# The model: a stock encoder and a span head.
+
+
+_MANY_TYPES = 200
+
+
+@dataclass
+class GlobalPointerOutput(ModelOutput):
+    """
+    Args:
+        loss: The ranking loss, averaged over texts and types, plus those of relations and, in training, of tokens.
+        logits: B×T×n×n scores of (type, first token, last token), with the lowest finite value where masked.
+        spans: In eval mode, B×k×3 entities, best first and padded with −100. A row is (type, start, exclusive end)
+            in characters if `offset_mapping` was given, and otherwise (type, first token, last token).
+        span_logits: Their B×k logits.
+        dropped_spans: Per text, how many spans above the threshold were left out for being too many.
+        links: With `relation_types`, in eval mode, B×k×3 rows of (2 × label + edge, head, tail), padded likewise.
+            Edge 0 links two entities' starts, and edge 1 their ends. The pipeline makes relations of them.
+        link_logits: Their B×k logits.
+        memory: With `memory_layers`, in eval mode, what the next window of each text takes as its `memory`.
+        hidden_states: The encoder's, on request.
+        attentions: The encoder's, on request.
+        asked_logits: With `asked_spans`, their B×m×T logits.
+    """
+
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+    spans: Tensor | None = None
+    span_logits: Tensor | None = None
+    dropped_spans: Tensor | None = None
+    links: Tensor | None = None
+    link_logits: Tensor | None = None
+    memory: Tensor | None = None
+    hidden_states: tuple[Tensor, ...] | None = None
+    attentions: tuple[Tensor, ...] | None = None
+    asked_logits: Tensor | None = None
+
+
+class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
+    """Scores every span of a text for every entity type, on any BERT-like encoder."""
+
+    config_class = GlobalPointerConfig
+    base_model_prefix = "backbone"
+    model_tags = ["globalpointer", "token-classification"]
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
+    _supports_flash_attn = True
+    _keys_to_ignore_on_load_missing = ["longest_trained_span"]
+    accepts_loss_kwargs = False  # The loss is a mean, so Trainer must divide it by the accumulation steps.
+
+    longest_trained_span: Tensor
+
+    def __init__(self, config: GlobalPointerConfig, backbone: PreTrainedModel | None = None) -> None:
+        super().__init__(config)
+        self.backbone = AutoModel.from_config(config.text_config) if backbone is None else backbone
+        if "add_pooling_layer" in inspect.signature(type(self.backbone).__init__).parameters:
+            self.backbone.pooler = None  # Unused weights break DistributedDataParallel.
+        keep_rows_in_reach(self.backbone)
+        self.memory = Memory(config)
+        self.head = self._new_head()
+        self.relation_head, self.token_head = self._new_relation_head(), self._new_token_head()
+        self.register_buffer("longest_trained_span", torch.zeros((), dtype=torch.long))
+        self.post_init()
+
+    def _new_head(self) -> SpanHead:
+        config = self.config
+        head = HEADS[config.head_type](
+            config.text_config.hidden_size, config.num_labels, config.head_size, config.position_encoding
+        )
+        if config.head_type == "standard" and config.num_labels > _MANY_TYPES:
+            logger.warning(
+                f"The standard head takes {head.qk.weight.numel():,} weights for {config.num_labels:,} types. "
+                "head_type='efficient' is far smaller."
+            )
+        return head
+
+    def _new_relation_head(self) -> RelationHead | None:
+        config, count = self.config, len(self.config.relation_labels)
+        return RelationHead(config.text_config.hidden_size, count, config.head_size) if count else None
+
+    def _new_token_head(self) -> nn.Linear | None:
+        config = self.config
+        return nn.Linear(config.text_config.hidden_size, config.num_labels) if config.token_loss else None
+
+    def _init_weights(self, module: nn.Module) -> None:
+        super()._init_weights(module)
+        if module is self:
+            initialization.zeros_(self.longest_trained_span)
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Any:
+        """Load a finished model, or put a new head on a bare encoder. Missing weights are an error.
+
+        Any field of `GlobalPointerConfig` may be given. With a new `id2label`, types that stay keep their weights.
+        """
+        wants_info = kwargs.pop("output_loading_info", False)
+        if "torch_dtype" not in kwargs and "config" not in kwargs:
+            kwargs.setdefault("dtype", torch.float32)  # One AdamW step ruins float16 weights.
+        saved = read_saved_config(pretrained_model_name_or_path, kwargs)
+        if saved.get("model_type") == cls.config_class.model_type:
+            model, info = load_checkpoint(super().from_pretrained, pretrained_model_name_or_path, saved, kwargs)
+        else:
+            model, info = load_encoder(cls, pretrained_model_name_or_path, kwargs)
+        return (model, info) if wants_info else model
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
+        if self.is_remote_code():  # Then the base class copies this file, before the config has looked.
+            refuse_foreign_code(Path(save_directory), save_directory)
+        return super().save_pretrained(save_directory, *args, **kwargs)
+
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        *,
+        start_mask: Tensor | None = None,
+        end_mask: Tensor | None = None,
+        offset_mapping: Tensor | None = None,
+        span_targets: Tensor | None = None,
+        annotated_types: Tensor | None = None,
+        labels: Tensor | None = None,
+        relation_targets: Tensor | None = None,
+        annotated_relations: Tensor | None = None,
+        context_mask: Tensor | None = None,
+        memory: Tensor | None = None,
+        earlier_input_ids: Tensor | None = None,
+        asked_spans: Tensor | None = None,
+        threshold: Threshold | None = None,
+        output_logits: bool | None = None,
+        return_dict: bool | None = None,
+        **kwargs: Any,
+    ) -> GlobalPointerOutput | tuple[Any, ...]:
+        """
+        Args:
+            start_mask: B×n, where an entity may start. By default, at every attended position.
+            end_mask: B×n, where an entity may end.
+            offset_mapping: B×n×2 character offsets, in which `spans` is then given.
+            span_targets: A B×T×n×n grid, or B×m×3 rows of (type, first token, last token) padded with −100.
+                It gives the loss with no grid of scores. A float grid, or a fourth column, holds soft targets.
+            annotated_types: B×T, false where a text was not labelled for a type, which then adds no loss or span.
+            labels: A B×T×n×n grid gives the loss too. The collator's rows are gold, which only the metrics read.
+            relation_targets: B×m×5 rows of (label, head's first and last token, tail's first and last token).
+            annotated_relations: B, false where a text was not labelled for relations.
+            context_mask: B×n, true at the tokens that a context adds. Training hides a share of the contexts.
+            memory: With `memory_layers`, the output of that name for the window before.
+            earlier_input_ids: In its place, the B×k×n windows before, oldest first, and −100 where there is none.
+            asked_spans: B×m×2 rows of (first token, last token), to be scored whatever the threshold.
+            threshold: Replaces the config's. A dict changes only the types that it names.
+            output_logits: Whether to return the grid of scores. By default, only without `span_targets`.
+            kwargs: Go to the encoder.
+        """
+        if labels is not None and labels.dim() != 4 and span_targets is None:
+            raise ValueError("`labels` must be a B×T×n×n grid, or come with `span_targets` as from the collator.")
+        if start_mask is None and not torch.compiler.is_compiling():
+            refuse_stock_pipeline()
+        inputs = _encoder_inputs(input_ids, attention_mask, token_type_ids, kwargs)
+        attended = inputs["attention_mask"].bool()
+        candidates = Candidates.within(attended, start_mask, end_mask, self.config.max_span_length)
+        linkable = linkable_tokens(attended, offset_mapping, annotated_relations) if self.relation_head else attended
+        targets = labels if span_targets is None else span_targets
+        gold = None if targets is None else Gold(targets, candidates, annotated_types, relation_targets, linkable)
+        recalled = (memory, None) if earlier_input_ids is None else self.memory.recall(self.backbone, earlier_input_ids)
+
+        loss: Tensor | None
+        if gold and self.training:
+            scores, loss = score_with_aids(self, partial(self._score, recalled=recalled), inputs, gold, context_mask)
+            self._record_longest_span(candidates)
+            self._drop_calibration()
+        else:
+            scores = self._score(inputs, recalled)
+            loss = gold.loss(scores) if gold else None
+
+        decoded = {}
+        if not self.training and not torch.compiler.is_exporting():
+            found = self._decode(scores.spans, candidates, attended, threshold, annotated_types)
+            decoded = self._outputs_of(found, scores, linkable, offset_mapping)
+        wants_grid = span_targets is None if output_logits is None else output_logits
+        output = GlobalPointerOutput(
+            loss=loss,
+            logits=scores.spans.grid(candidates) if wants_grid else None,
+            **decoded,
+            hidden_states=scores.encoded.hidden_states,
+            attentions=scores.encoded.attentions,
+            asked_logits=None if asked_spans is None else scores.spans.at(asked_spans),
+        )
+        return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
+
+    def _score(self, inputs: dict[str, Any], recalled: tuple[Any, Any]) -> Scores:
+        """The encoder, the memory and the heads."""
+        if "inputs_embeds" in inputs:  # Some encoders add positions in place.
+            inputs = inputs | {"inputs_embeds": inputs["inputs_embeds"].clone()}
+        encoded = self.backbone(**inputs, return_dict=True)
+        states, kept = encoded.last_hidden_state, None
+        if self.config.memory_layers:
+            states, kept = self.memory(states, inputs["attention_mask"].bool(), *recalled)
+        links = self.relation_head(states) if self.relation_head else None
+        return Scores(encoded, states, self.head(states), links, kept)
+
+    @torch.compiler.disable
+    def _drop_calibration(self) -> None:
+        """It holds only for the weights that it was fitted on."""
+        if self.config.calibration:
+            logger.warning(
+                "The model's calibration is dropped, as its weights change. `globalpointer tune` fits a new one."
+            )
+            self.config.calibration = None
+
+    @torch.compiler.disable
+    def _record_longest_span(self, candidates: Candidates) -> None:
+        """Distances that training never saw were never pushed down, so prediction must stay within these."""
+        after_first_start = candidates.start_mask.cumsum(1) > 0
+        before_last_end = candidates.end_mask.flip(1).cumsum(1).flip(1) > 0
+        longest = (after_first_start & before_last_end).sum(1).max().clamp_max(candidates.max_length)
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            torch.distributed.all_reduce(longest, torch.distributed.ReduceOp.MAX)
+        self.longest_trained_span.clamp_min_(longest)
+
+    @torch.compiler.disable
+    def _decode(
+        self,
+        scores: SpanScores,
+        candidates: Candidates,
+        attended: Tensor,
+        threshold: Threshold | None,
+        annotated_types: Tensor | None,
+    ) -> Decoded:
+        if longest := int(self.longest_trained_span):
+            candidates = candidates._replace(max_length=min(candidates.max_length, longest))
+        # Compared as logits, since the sigmoid rounds to 1 long before they stop differing.
+        per_type = torch.tensor(list(self.config.thresholds(threshold).values()), dtype=torch.float64)
+        thresholds = per_type.logit().to(attended.device, torch.float32)
+        if annotated_types is not None:
+            thresholds = thresholds.where(annotated_types.bool(), torch.inf)
+        with torch.autocast(attended.device.type, enabled=False):
+            decoded = tiled_decode(scores, candidates, thresholds, MAX_SPANS_PER_TOKEN * attended.sum(1))
+        return self._joinable(decoded, attended)
+
+    def _outputs_of(
+        self, found: Decoded, scores: Scores, linkable: Tensor, offset_mapping: Tensor | None
+    ) -> dict[str, Any]:
+        """The fields that only eval mode gives."""
+        outputs = (found if offset_mapping is None else found.in_characters(offset_mapping))._asdict()
+        if scores.links:
+            links, logits, dropped = self._joinable(decode_links(scores.links, linkable, offset_mapping), linkable)
+            outputs |= {"links": links, "link_logits": logits, "dropped_spans": found.dropped_spans + dropped}
+        return outputs | {"memory": scores.memory}
+
+    def _joinable(self, decoded: Decoded, attended: Tensor) -> Decoded:
+        """nn.DataParallel, whose replicas own no parameters, joins only outputs of equal width."""
+        is_replica = next(self.head.parameters(), None) is None
+        return decoded.widened(MAX_SPANS_PER_TOKEN * attended.shape[1]) if is_replica else decoded
+
+
+def _encoder_inputs(input_ids: Any, attention_mask: Any, token_type_ids: Any, others: dict[str, Any]) -> dict[str, Any]:
+    if attention_mask is None:
+        attention_mask = torch.ones_like(others["inputs_embeds"][..., 0] if input_ids is None else input_ids)
+    inputs = {"input_ids": input_ids, "attention_mask": attention_mask, "token_type_ids": token_type_ids}
+    return {name: value for name, value in (others | inputs).items() if value is not None}
+
+
+# ======================================================================================================================
 # answers/candidates.py
 #
 # All that the network found in a block of texts, as flat arrays with a column for the text's number.
@@ -3710,7 +4095,7 @@ class WordOptions(PipelineOptions):
     is_split_into_words: bool | None = option(None, "each text is a list of words, which no entity cuts")
 
 
-class GlobalPointerPipeline(Pipeline):
+class GlobalPointerPipeline(PushesCode, Pipeline):
     """Finds entities, nested ones too, in texts of any length. Options go to the constructor or to a call.
 
     A text gives a list of entities, and a list of texts gives a list of those. Any other iterable gives an iterator,
@@ -3805,268 +4190,16 @@ class _SizedIterator(Iterator[list[Entity]]):
         return self._length
 
 
-# ======================================================================================================================
-# modeling.py
-#
-# The model: a stock encoder and a span head.
+# Where a checkpoint's folder is the working directory, Python finds this file before the installed package of the
+# same name. The package can do more, so it takes this file's place.
+if __name__ == SHIPPED_MODULE:
+    _this_file, _search_path = sys.modules.pop(__name__), sys.path
+    sys.path = [entry for entry in _search_path if Path(entry).resolve() != Path(__file__).parent.resolve()]
+    try:
+        import_module(__name__)
+    except ModuleNotFoundError:
+        sys.modules[__name__] = _this_file
+    finally:
+        sys.path = _search_path
 
-
-_MANY_TYPES = 200
-
-
-@dataclass
-class GlobalPointerOutput(ModelOutput):
-    """
-    Args:
-        loss: The ranking loss, averaged over texts and types, plus those of relations and, in training, of tokens.
-        logits: B×T×n×n scores of (type, first token, last token), with the lowest finite value where masked.
-        spans: In eval mode, B×k×3 entities, best first and padded with −100. A row is (type, start, exclusive end)
-            in characters if `offset_mapping` was given, and otherwise (type, first token, last token).
-        span_logits: Their B×k logits.
-        dropped_spans: Per text, how many spans above the threshold were left out for being too many.
-        links: With `relation_types`, in eval mode, B×k×3 rows of (2 × label + edge, head, tail), padded likewise.
-            Edge 0 links two entities' starts, and edge 1 their ends. The pipeline makes relations of them.
-        link_logits: Their B×k logits.
-        memory: With `memory_layers`, in eval mode, what the next window of each text takes as its `memory`.
-        hidden_states: The encoder's, on request.
-        attentions: The encoder's, on request.
-        asked_logits: With `asked_spans`, their B×m×T logits.
-    """
-
-    loss: Tensor | None = None
-    logits: Tensor | None = None
-    spans: Tensor | None = None
-    span_logits: Tensor | None = None
-    dropped_spans: Tensor | None = None
-    links: Tensor | None = None
-    link_logits: Tensor | None = None
-    memory: Tensor | None = None
-    hidden_states: tuple[Tensor, ...] | None = None
-    attentions: tuple[Tensor, ...] | None = None
-    asked_logits: Tensor | None = None
-
-
-class AutoModelForGlobalPointerNER(PreTrainedModel):
-    """Scores every span of a text for every entity type, on any BERT-like encoder."""
-
-    config_class = GlobalPointerConfig
-    base_model_prefix = "backbone"
-    model_tags = ["globalpointer", "token-classification"]
-    supports_gradient_checkpointing = True
-    _supports_sdpa = True
-    _supports_flash_attn = True
-    _keys_to_ignore_on_load_missing = ["longest_trained_span"]
-    accepts_loss_kwargs = False  # The loss is a mean, so Trainer must divide it by the accumulation steps.
-
-    longest_trained_span: Tensor
-
-    def __init__(self, config: GlobalPointerConfig, backbone: PreTrainedModel | None = None) -> None:
-        super().__init__(config)
-        self.backbone = AutoModel.from_config(config.text_config) if backbone is None else backbone
-        if "add_pooling_layer" in inspect.signature(type(self.backbone).__init__).parameters:
-            self.backbone.pooler = None  # Unused weights break DistributedDataParallel.
-        keep_rows_in_reach(self.backbone)
-        self.memory = Memory(config)
-        self.head = self._new_head()
-        self.relation_head, self.token_head = self._new_relation_head(), self._new_token_head()
-        self.register_buffer("longest_trained_span", torch.zeros((), dtype=torch.long))
-        self.post_init()
-
-    def _new_head(self) -> SpanHead:
-        config = self.config
-        head = HEADS[config.head_type](
-            config.text_config.hidden_size, config.num_labels, config.head_size, config.position_encoding
-        )
-        if config.head_type == "standard" and config.num_labels > _MANY_TYPES:
-            logger.warning(
-                f"The standard head takes {head.qk.weight.numel():,} weights for {config.num_labels:,} types. "
-                "head_type='efficient' is far smaller."
-            )
-        return head
-
-    def _new_relation_head(self) -> RelationHead | None:
-        config, count = self.config, len(self.config.relation_labels)
-        return RelationHead(config.text_config.hidden_size, count, config.head_size) if count else None
-
-    def _new_token_head(self) -> nn.Linear | None:
-        config = self.config
-        return nn.Linear(config.text_config.hidden_size, config.num_labels) if config.token_loss else None
-
-    def _init_weights(self, module: nn.Module) -> None:
-        super()._init_weights(module)
-        if module is self:
-            initialization.zeros_(self.longest_trained_span)
-
-    @classmethod
-    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Any:
-        """Load a finished model, or put a new head on a bare encoder. Missing weights are an error.
-
-        Any field of `GlobalPointerConfig` may be given. With a new `id2label`, types that stay keep their weights.
-        """
-        wants_info = kwargs.pop("output_loading_info", False)
-        if "torch_dtype" not in kwargs and "config" not in kwargs:
-            kwargs.setdefault("dtype", torch.float32)  # One AdamW step ruins float16 weights.
-        saved = read_saved_config(pretrained_model_name_or_path, kwargs)
-        if saved.get("model_type") == cls.config_class.model_type:
-            model, info = load_checkpoint(super().from_pretrained, pretrained_model_name_or_path, saved, kwargs)
-        else:
-            model, info = load_encoder(cls, pretrained_model_name_or_path, kwargs)
-        return (model, info) if wants_info else model
-
-    def save_pretrained(self, *args: Any, **kwargs: Any) -> Any:
-        # Set at each save, as an older checkpoint's name other files.
-        classes = {"AutoConfig": GlobalPointerConfig, "AutoModel": AutoModelForGlobalPointerNER}
-        self.config.auto_map = {auto: f"{SHIPPED_MODULE}.{own.__name__}" for auto, own in classes.items()}
-        route = {"impl": f"{SHIPPED_MODULE}.{GlobalPointerPipeline.__name__}", "pt": ["AutoModel"], "type": "text"}
-        self.config.custom_pipelines = PipelineRoutes({"token-classification": route})
-        return super().save_pretrained(*args, **kwargs)
-
-    def forward(
-        self,
-        input_ids: Tensor | None = None,
-        attention_mask: Tensor | None = None,
-        token_type_ids: Tensor | None = None,
-        *,
-        start_mask: Tensor | None = None,
-        end_mask: Tensor | None = None,
-        offset_mapping: Tensor | None = None,
-        span_targets: Tensor | None = None,
-        annotated_types: Tensor | None = None,
-        labels: Tensor | None = None,
-        relation_targets: Tensor | None = None,
-        annotated_relations: Tensor | None = None,
-        context_mask: Tensor | None = None,
-        memory: Tensor | None = None,
-        earlier_input_ids: Tensor | None = None,
-        asked_spans: Tensor | None = None,
-        threshold: Threshold | None = None,
-        output_logits: bool | None = None,
-        return_dict: bool | None = None,
-        **kwargs: Any,
-    ) -> GlobalPointerOutput | tuple[Any, ...]:
-        """
-        Args:
-            start_mask: B×n, where an entity may start. By default, at every attended position.
-            end_mask: B×n, where an entity may end.
-            offset_mapping: B×n×2 character offsets, in which `spans` is then given.
-            span_targets: A B×T×n×n grid, or B×m×3 rows of (type, first token, last token) padded with −100.
-                It gives the loss with no grid of scores. A float grid, or a fourth column, holds soft targets.
-            annotated_types: B×T, false where a text was not labelled for a type, which then adds no loss or span.
-            labels: A B×T×n×n grid gives the loss too. The collator's rows are gold, which only the metrics read.
-            relation_targets: B×m×5 rows of (label, head's first and last token, tail's first and last token).
-            annotated_relations: B, false where a text was not labelled for relations.
-            context_mask: B×n, true at the tokens that a context adds. Training hides a share of the contexts.
-            memory: With `memory_layers`, the output of that name for the window before.
-            earlier_input_ids: In its place, the B×k×n windows before, oldest first, and −100 where there is none.
-            asked_spans: B×m×2 rows of (first token, last token), to be scored whatever the threshold.
-            threshold: Replaces the config's. A dict changes only the types that it names.
-            output_logits: Whether to return the grid of scores. By default, only without `span_targets`.
-            kwargs: Go to the encoder.
-        """
-        if labels is not None and labels.dim() != 4 and span_targets is None:
-            raise ValueError("`labels` must be a B×T×n×n grid, or come with `span_targets` as from the collator.")
-        if start_mask is None and not torch.compiler.is_compiling():
-            refuse_stock_pipeline()
-        inputs = _encoder_inputs(input_ids, attention_mask, token_type_ids, kwargs)
-        attended = inputs["attention_mask"].bool()
-        candidates = Candidates.within(attended, start_mask, end_mask, self.config.max_span_length)
-        linkable = linkable_tokens(attended, offset_mapping, annotated_relations) if self.relation_head else attended
-        targets = labels if span_targets is None else span_targets
-        gold = None if targets is None else Gold(targets, candidates, annotated_types, relation_targets, linkable)
-        recalled = (memory, None) if earlier_input_ids is None else self.memory.recall(self.backbone, earlier_input_ids)
-
-        loss: Tensor | None
-        if gold and self.training:
-            scores, loss = score_with_aids(self, partial(self._score, recalled=recalled), inputs, gold, context_mask)
-            self._record_longest_span(candidates)
-            self._drop_calibration()
-        else:
-            scores = self._score(inputs, recalled)
-            loss = gold.loss(scores) if gold else None
-
-        decoded = {}
-        if not self.training and not torch.compiler.is_exporting():
-            found = self._decode(scores.spans, candidates, attended, threshold, annotated_types)
-            decoded = self._outputs_of(found, scores, linkable, offset_mapping)
-        wants_grid = span_targets is None if output_logits is None else output_logits
-        output = GlobalPointerOutput(
-            loss=loss,
-            logits=scores.spans.grid(candidates) if wants_grid else None,
-            **decoded,
-            hidden_states=scores.encoded.hidden_states,
-            attentions=scores.encoded.attentions,
-            asked_logits=None if asked_spans is None else scores.spans.at(asked_spans),
-        )
-        return output if (self.config.return_dict if return_dict is None else return_dict) else output.to_tuple()
-
-    def _score(self, inputs: dict[str, Any], recalled: tuple[Any, Any]) -> Scores:
-        """The encoder, the memory and the heads."""
-        if "inputs_embeds" in inputs:  # Some encoders add positions in place.
-            inputs = inputs | {"inputs_embeds": inputs["inputs_embeds"].clone()}
-        encoded = self.backbone(**inputs, return_dict=True)
-        states, kept = encoded.last_hidden_state, None
-        if self.config.memory_layers:
-            states, kept = self.memory(states, inputs["attention_mask"].bool(), *recalled)
-        links = self.relation_head(states) if self.relation_head else None
-        return Scores(encoded, states, self.head(states), links, kept)
-
-    @torch.compiler.disable
-    def _drop_calibration(self) -> None:
-        """It holds only for the weights that it was fitted on."""
-        if self.config.calibration:
-            logger.warning(
-                "The model's calibration is dropped, as its weights change. `globalpointer tune` fits a new one."
-            )
-            self.config.calibration = None
-
-    @torch.compiler.disable
-    def _record_longest_span(self, candidates: Candidates) -> None:
-        """Distances that training never saw were never pushed down, so prediction must stay within these."""
-        after_first_start = candidates.start_mask.cumsum(1) > 0
-        before_last_end = candidates.end_mask.flip(1).cumsum(1).flip(1) > 0
-        longest = (after_first_start & before_last_end).sum(1).max().clamp_max(candidates.max_length)
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            torch.distributed.all_reduce(longest, torch.distributed.ReduceOp.MAX)
-        self.longest_trained_span.clamp_min_(longest)
-
-    @torch.compiler.disable
-    def _decode(
-        self,
-        scores: SpanScores,
-        candidates: Candidates,
-        attended: Tensor,
-        threshold: Threshold | None,
-        annotated_types: Tensor | None,
-    ) -> Decoded:
-        if longest := int(self.longest_trained_span):
-            candidates = candidates._replace(max_length=min(candidates.max_length, longest))
-        # Compared as logits, since the sigmoid rounds to 1 long before they stop differing.
-        per_type = torch.tensor(list(self.config.thresholds(threshold).values()), dtype=torch.float64)
-        thresholds = per_type.logit().to(attended.device, torch.float32)
-        if annotated_types is not None:
-            thresholds = thresholds.where(annotated_types.bool(), torch.inf)
-        with torch.autocast(attended.device.type, enabled=False):
-            decoded = tiled_decode(scores, candidates, thresholds, MAX_SPANS_PER_TOKEN * attended.sum(1))
-        return self._joinable(decoded, attended)
-
-    def _outputs_of(
-        self, found: Decoded, scores: Scores, linkable: Tensor, offset_mapping: Tensor | None
-    ) -> dict[str, Any]:
-        """The fields that only eval mode gives."""
-        outputs = (found if offset_mapping is None else found.in_characters(offset_mapping))._asdict()
-        if scores.links:
-            links, logits, dropped = self._joinable(decode_links(scores.links, linkable, offset_mapping), linkable)
-            outputs |= {"links": links, "link_logits": logits, "dropped_spans": found.dropped_spans + dropped}
-        return outputs | {"memory": scores.memory}
-
-    def _joinable(self, decoded: Decoded, attended: Tensor) -> Decoded:
-        """nn.DataParallel, whose replicas own no parameters, joins only outputs of equal width."""
-        is_replica = next(self.head.parameters(), None) is None
-        return decoded.widened(MAX_SPANS_PER_TOKEN * attended.shape[1]) if is_replica else decoded
-
-
-def _encoder_inputs(input_ids: Any, attention_mask: Any, token_type_ids: Any, others: dict[str, Any]) -> dict[str, Any]:
-    if attention_mask is None:
-        attention_mask = torch.ones_like(others["inputs_embeds"][..., 0] if input_ids is None else input_ids)
-    inputs = {"input_ids": input_ids, "attention_mask": attention_mask, "token_type_ids": token_type_ids}
-    return {name: value for name, value in (others | inputs).items() if value is not None}
+# Digest of all above: 7470b758eb

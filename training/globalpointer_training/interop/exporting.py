@@ -18,7 +18,16 @@ from modeling_globalpointer.text.windows import WindowCutter
 from ..analysis.reliability import calibration_error
 from ..analysis.scores import Tally
 from ..core.errors import InputError, import_extra
-from ..core.model_folders import GRAPH, WEIGHTS, claimed_folder, replacing_model
+from ..core.model_folders import (
+    CONFIG,
+    GRAPH,
+    MAIN,
+    REQUIREMENTS,
+    STANDALONE_CODE,
+    WEIGHTS,
+    claimed_folder,
+    replacing_model,
+)
 from ..core.outputs import Source
 from ..core.signatures import OVERWRITE, with_options
 from ..fitting.calibration import NOT_CARRIED
@@ -69,7 +78,8 @@ def export(
     if min_agreement is None:
         min_agreement = MIN_SMALL_AGREEMENT if int8 or trim_vocabulary else MIN_AGREEMENT
 
-    with claimed_folder(Path(output), overwrite, [data]), replacing_model(Path(output)) as draft:
+    writes = (REQUIREMENTS, MAIN, STANDALONE_CODE)
+    with claimed_folder(Path(output), overwrite, [data], writes=writes), replacing_model(Path(output)) as draft:
         original, reader = _load_original(model), TextReader(data, reading)
         stream = original.predictor.pairs(reader)
         texts = list(islice(stream, MAX_TEXTS))
@@ -77,7 +87,7 @@ def export(
         if not any(answer.spans for answer in expected):
             raise InputError(f"{model} finds no entity in {reader.name}, so an export cannot be checked on it.")
         tokenizer = _write_tokenizer(original, chain(texts, stream) if trim_vocabulary else None, draft)
-        original.model.config.save_pretrained(draft)
+        original.model.config.to_json_file(draft / CONFIG)
         add_standalone_code(draft)
         # Scales are chosen on every other text. With the rest, the agreement shows how they hold on new ones.
         for float_layers in _write_graphs(original.model, tokenizer, texts[::2], draft / GRAPH, int8):
@@ -145,7 +155,7 @@ def _settle_calibration(config: Any, expected: list[Any], found: list[Any], fold
     shift = calibration_error(list(zip(exported, original, strict=True))) or 0
     if shift > MAX_CONFIDENCE_SHIFT:
         config.calibration = None
-        config.save_pretrained(folder)
+        config.to_json_file(folder / CONFIG)
         logger.warning(f"The export shifts the texts' confidence by {shift:.3f}. {NOT_CARRIED}")
     return {"shift": shift, "kept": shift <= MAX_CONFIDENCE_SHIFT}
 

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from modeling_globalpointer.saving import SHIPPED_FILE
 from modeling_globalpointer.text.options import option
 
 from ..core.errors import InputError
@@ -37,7 +38,7 @@ def import_model(
     if encoder is None or labels is None:
         raise TypeError("import_model needs `encoder` and `labels`, a list of the types or a JSON file.")
     encoder = at_revision(encoder, revision)
-    with claimed_folder(Path(output), overwrite, [weights, labels]):
+    with claimed_folder(Path(output), overwrite, [weights, labels], writes=[SHIPPED_FILE]):
         id2label = dict(enumerate(_read_labels(Path(labels)) if isinstance(labels, str | os.PathLike) else labels))
         model = load_foreign_model(Path(weights), encoder, id2label, position_encoding)
         tokenizer = load_tokenizer(encoder, model.config, lowercase)
