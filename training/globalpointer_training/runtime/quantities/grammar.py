@@ -1,6 +1,7 @@
 """From an entity's tokens to its quantity. Every token must have a place in one of a few forms, or there is none.
 
-The patterns are over the tokens' kinds: n is a number, u a unit, w a harmless word, and a comma any punctuation.
+The patterns are over the tokens' kinds: n is a number, u a unit, w a harmless word, ? an unknown one, x a sign of
+multiplication, t a word like "to", & one like "and", b one like "between", r a region, and a comma other punctuation.
 """
 
 import math

@@ -5,20 +5,21 @@ grammar's own tokens count. The patterns are the grammar's, and read away from t
 """
 
 import re
-from collections.abc import Iterable
+import unicodedata
 
 import regex
 
 from ...formats.words import UNSPACED
 from .grammar import Quantity, Tokens, restated, sizes, without_gaps
-from .notations import GAP, HARMLESS, NUMBER, UNIT, Notation
+from .notations import GAP, HARMLESS, NUMBER, UNIT, UNKNOWN, Notation
 from .tokens import Token, kinds_of
 
 _UNSPACED = regex.compile(rf"[{UNSPACED}\p{{Hangul}}]")
-_SPELT_ON = regex.compile(
-    r"[\p{Katakana}ー]{2}|\p{Thai}{2}"
-)  # Their letters are sounds, so キロ goes on to キロワット.
+# Their letters are sounds, so キロ may go on to キロワット.
+_SPELT_ON = regex.compile(r"[\p{Katakana}ー]{2}|\p{Thai}{2}")
 _MEASURE_BEFORE, _MEASURE_AFTER = re.compile(r"[ /-]*(u[ -]?n)"), re.compile(r"[ /-]*(n[ -]?u)")
+_SHORT_WORD, _LONGEST_LINK, _WIDEST_RANGE = re.compile("[a-zа-я]{1,3}"), 4, 10
+_BRACKETS = ("Ps", "Pe")
 _LEAST_WITH_A_REST = 0.3  # Feet and metres have one: "6 ft 2", "1 m 80".
 
 
@@ -39,33 +40,35 @@ def is_whole(
 def _is_touched(side: Tokens, edge: Token) -> bool:
     if not side or side[0].kind in " ,-/xw" or side[0].key == '"' or edge.kind in " ,":
         return False
-    if not _UNSPACED.match(side[0].key):
-        return True
+    if not _UNSPACED.match(side[0].key):  # After 英寸, a Latin letter starts another word.
+        return not (_UNSPACED.match(edge.key) and side[0].key.isalpha())
     return side[0].start > edge.start and bool(_SPELT_ON.match(edge.key[-1] + side[0].key))
 
 
 def _starts_earlier(before: Tokens, own: Tokens, notation: Notation) -> bool:
     kinds, number = kinds_of(before), next(token.number for token in own if token.kind == NUMBER)
-    word = _nearest(before)
-    if word in notation.before:
+    words = _nearest(before)
+    if words & notation.before.keys() or _is_linked(before, number, is_before=True):
         return True
     if match := _MEASURE_BEFORE.match(kinds):
         measure = without_gaps(before[slice(*match.span(1))][::-1])
         if restated(measure, own):
             return False
-        if any(sizes([*measure, *own[:2]])):
+        if any(sizes([*measure, *own[:2]])):  # The second half of "6 ft 2 in".
             return True
-    if (word in notation.before_round or word == "/") and number in (1, 10, 100, 1000):
+    if words & {"/", *notation.before_round} and number in (1, 10, 100, 1000):  # As in "pro 100 g".
         return True
     if re.match(" - n", kinds):  # Titles also part their words so, as in "SPF 30 - 4 fl oz".
         return not before[3].number >= number
-    # The rest of a range, of a rate, or of a number such as 1:5.
-    return bool(re.match(r" ?[-t&/] ?(u[ -]?)?n|/|[,u]n| ?/ ?\? ?n", kinds))
+    if re.match("[,u]n", kinds):  # As in 1:5 or 1'5.
+        return unicodedata.category(before[0].key[0]) not in _BRACKETS
+    return bool(re.match(r" ?[-t&/] ?(u[ -]?)?n|/| ?/ ?\? ?n", kinds))  # The rest of a range or of a rate.
 
 
 def _goes_on(own: Tokens, after: Tokens, notation: Notation) -> bool:
     kinds, last = kinds_of(after), own[-1]
-    if _nearest(after) in notation.after:
+    number = [token.number for token in own if token.kind == NUMBER][-1]
+    if _nearest(after) & notation.after.keys() or _is_linked(after, number, is_before=False):
         return True
     if match := _MEASURE_AFTER.match(kinds):
         measure = without_gaps(after[slice(*match.span(1))])
@@ -79,7 +82,7 @@ def _goes_on(own: Tokens, after: Tokens, notation: Notation) -> bool:
         return False
     if re.match("[ ,x-]?u", kinds) and after[kinds.index(UNIT)].key not in ("in", '"'):  # As in "ft-lb".
         return True
-    if last.key == "in" and (re.match("[ -]n", kinds) or _nearest(after) == "one"):
+    if last.key == "in" and (re.match("[ -]n", kinds) or "one" in _nearest(after)):  # As in "2 in 1".
         return True
     if re.match(" ?,?r", kinds):  # As in "5 gallon (US)".
         return any(unit.base == "l" and not unit.is_metric for unit in last.units)
@@ -87,6 +90,18 @@ def _goes_on(own: Tokens, after: Tokens, notation: Notation) -> bool:
     return has_a_rest and bool(re.match(r" n(?! ?[wux]|[-?])", kinds))
 
 
-def _nearest(side: Iterable[Token]) -> str:
-    """The first word that may matter, as "up to" does in "up to approx. 5 kg"."""
-    return next((token.key for token in side if token.kind not in (GAP, HARMLESS) and token.key not in "(:-"), "")
+def _nearest(side: Tokens) -> set[str]:
+    """The first word that may matter, as "up to" does in "up to approx. 5 kg". A short one may be just an article."""
+    words = [token for token in side if token.kind not in (GAP, HARMLESS) and token.key not in "(:-"][:2]
+    is_short = words and words[0].kind == UNKNOWN and _SHORT_WORD.fullmatch(words[0].key)
+    return {word.key for word in words[: 2 if is_short else 1]}
+
+
+def _is_linked(side: Tokens, number: float, is_before: bool) -> bool:
+    """Whether a short word leads to a number that could be the other end of a range, in any language."""
+    match = re.match(" ([?/u]+) (?:u ?)?n" if is_before else " ([?/u]+) n ?u", kinds_of(side))
+    if not match or sum(len(token.key) for token in side[slice(*match.span(1))]) > _LONGEST_LINK:
+        return False
+    other = side[match[0].index(NUMBER)].number
+    low, high = (other, number) if is_before else (number, other)
+    return low < high <= _WIDEST_RANGE * low

@@ -85,7 +85,8 @@ class Notation:
             {key: row["meaning"] for row in rows if row["role"] == role for key in _keys(row["spellings"].split("|"))}
             for role in ("before", "after", "before a round number")
         )
-        self.after |= {key: "a power" for locale in locales for key in _powers(locale) if key not in self.words}
+        changing = (key for locale in (Locale("en"), *locales) for key in _powers_and_times(locale))
+        self.after |= {key: "a power or a rate" for key in changing if key not in self.words}
         patterns = "|".join(row["spellings"] for row in rows if row["role"] == "second meaning")
         self.second_meaning = re.compile(rf"(?<![\d.,])(?:{patterns})$")
         self.keys = {*self.words, *self.before, *self.after, *self.before_round}
@@ -184,10 +185,10 @@ def _agreed(words: Iterable[tuple[str, Word]]) -> dict[str, Word]:
     return {key: own.pop() if len(own) == 1 else Word(UNKNOWN) for key, own in meanings.items()}
 
 
-def _powers(locale: Locale) -> Iterator[str]:
-    """Its words for "square" and "cubic", among those for the metre."""
-    names = (name for unit in ("area-square-meter", "volume-cubic-meter") for name in _names(unit, locale))
-    return _keys(word for name in names for word in name.split() if len(word) > 2)
+def _powers_and_times(locale: Locale) -> Iterator[str]:
+    """Its words for "square" and "cubic", among those for the metre, and those that end a rate."""
+    units = ("area-square-meter", "volume-cubic-meter", "duration-hour", "duration-minute")
+    return _keys(word for unit in units for name in _names(unit, locale) for word in name.split() if len(word) > 2)
 
 
 def _names(unit: str, locale: Locale) -> Iterator[str]:
