@@ -15,7 +15,6 @@ MAX_SEARCH_STEPS = 1_000_000  # For one text. They take under a second, in which
 # Windows that advance by less than a quarter of the usual step multiply the work, so a request may have few of them.
 _LEAST_STEP, _CROWDED_WINDOWS = 1 / 4, 16
 _LEAST_ENTITY_BYTES = 64  # In JSON, beside an entity's own text.
-_HELD_PER_ANSWER_BYTE = 4  # The most candidates that a text can have take this many times the bytes of its cover.
 
 
 class Meter:
@@ -31,7 +30,9 @@ class Meter:
     def add_candidates(self, candidates: CandidateSpans, plan: Plan) -> None:
         spans = candidates.spans
         self._candidate_bytes += (size := sum(column.nbytes for column in (*spans, *(candidates.words or ()))))
-        check_answer(self._candidate_bytes // _HELD_PER_ANSWER_BYTE, self.limits)
+        if self._candidate_bytes > (limit := max(self.limits.max_held_bytes, self.limits.max_answer_bytes)):
+            cause = f"The texts' candidate spans take more than {limit:,} bytes. Send less text at once."
+            raise over_limit(413, cause, "max_held_bytes")
         self.hold(size)
         if plan.overlap == "all" and plan.faintest == 1 and not (plan.markets or plan.rules):  # Each is an entity.
             self._sure_bytes += _entity_bytes(spans)
