@@ -1,7 +1,7 @@
 """The one engine from texts to entities. It needs only NumPy and `tokenizers`."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
@@ -11,8 +11,8 @@ import numpy as np
 
 from ..text.arrays import slices_of_size
 from ..text.batches import batch_by_length
-from ..text.markets import counting_strangers
-from ..text.pairs import Pair, pair_of, pairs_of
+from ..text.markets import counting_missing, counting_strangers
+from ..text.pairs import WORD_BOUNDS, Pair, loose_name, pair_of, pairs_of, words_of
 from ..text.settings import DEFAULT_THRESHOLD, Settings
 from ..text.spans import sigmoid
 from ..text.windows import Window, WindowCutter, Windows
@@ -53,9 +53,12 @@ class Predictor:
     rules: Rules | None = None
     quantities: ValueReader | None = None
     cutter: WindowCutter = field(init=False, repr=False)
+    _markets: Mapping[str, str] = field(init=False, repr=False)  # The model's name for each way to write one.
 
     def __post_init__(self) -> None:
+        markets = self.settings.markets or ()
         vars(self).update(
+            _markets={loose_name(name): name for name in markets} | {name: name for name in markets},
             context_key=self.context_key or self.settings.context,
             market_key=self.market_key or self.settings.market,
             cutter=WindowCutter(self.tokenizer, self.settings),
@@ -65,6 +68,11 @@ class Predictor:
     def added_types(self) -> Sequence[str]:
         """Those that only its rules find."""
         return self.rules.added_types if self.rules else ()
+
+    @property
+    def types(self) -> list[str]:
+        """The model's, and then those that its rules add."""
+        return [*self.settings.labels, *self.added_types]
 
     def plan(self, options: PredictionOptions | None = None, shape: str = "entities") -> Plan:
         settings, own, options = self.settings, self.defaults, options or PredictionOptions()
@@ -95,12 +103,19 @@ class Predictor:
 
     def pair(self, item: Any) -> Pair:
         """What decides the answer to a text or a document."""
-        return pair_of(item, self.context_key, self.market_key)
+        pair = pair_of(item, self.context_key, self.market_key)
+        if self._markets and (market := self._markets.get(pair.market) or self._markets.get(loose_name(pair.market))):
+            pair = pair if market == pair.market else pair._replace(market=market)
+        if isinstance(item, dict) and WORD_BOUNDS in item and isinstance(pair.text, str):
+            pair = pair._replace(words=words_of(pair.text, item[WORD_BOUNDS]))
+        return pair
 
     def pairs(self, items: Iterable[Any]) -> Iterator[Pair]:
         """The same for each of many. Missing contexts and unknown markets are counted in warnings at the end."""
-        pairs = pairs_of(items, self.context_key, self.cutter.template, self.market_key)
-        return counting_strangers(pairs, self.market_key, self.settings.markets) if self.settings.markets else pairs
+        pairs = pairs_of(map(self.pair, items), self.context_key, self.cutter.template)
+        if self._markets:
+            return counting_strangers(pairs, self.market_key, self.settings.markets or {})
+        return counting_missing(pairs, self.market_key) if self.rules and self.rules.markets else pairs
 
     def __call__(self, items: Iterable[Any], plan: Plan | None = None) -> Iterator[Answer]:
         """Stream the answer to each text or document, in order."""

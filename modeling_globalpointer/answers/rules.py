@@ -26,6 +26,10 @@ class Rules(Protocol):
     def added_types(self) -> Sequence[str]:
         """Those that rules may force though the model lacks them."""
 
+    @property
+    def markets(self) -> Collection[str]:
+        """Those that have rules of their own."""
+
     def __call__(self, pair: Pair) -> Ruling | None: ...
 
 

@@ -4,9 +4,9 @@
 
 Each section builds on those above it, so start reading at these classes:
 
-    GlobalPointerConfig, at line 1007
-    AutoModelForGlobalPointerNER, at line 2718
-    GlobalPointerPipeline, at line 4098
+    GlobalPointerConfig, at line 1049
+    AutoModelForGlobalPointerNER, at line 2760
+    GlobalPointerPipeline, at line 4159
 """
 
 import copy
@@ -581,6 +581,7 @@ logger = logging.getLogger(__name__)
 
 # A document may hold these two under these keys, whatever keys the model was trained on.
 CONTEXT, MARKET = "context", "market"
+WORD_BOUNDS = "word_bounds"  # Of a text that came as words: the start and the end of each.
 
 
 class Pair(NamedTuple):
@@ -600,6 +601,11 @@ class Segment(NamedTuple):
     is_cut: bool = False
 
 
+def loose_name(name: str) -> str:
+    """Feeds differ in how they write a column's or a market's name: "DE" is "de", and "de_AT" is "de-at"."""
+    return name.strip().casefold().replace("_", "-")
+
+
 def value_at(document: Mapping[str, Any], key: str) -> Any:
     """The value of a user's key, or `None`. "meta.language" reaches inside an object."""
     value: Any = document
@@ -610,18 +616,41 @@ def value_at(document: Mapping[str, Any], key: str) -> Any:
 
 def context_of(document: Mapping[str, Any], key: str | None) -> str:
     """It is empty if the document has none, or if there is no key."""
-    return "" if key is None else _as_text(value_at(document, key)) or _as_text(document.get(CONTEXT))
+    return "" if key is None else _text_at(document, key) or _text_at(document, CONTEXT)
 
 
 def market_of(document: Mapping[str, Any], key: str | None) -> str:
-    return "" if key is None else _as_text(value_at(document, key)) or _as_text(document.get(MARKET))
+    return "" if key is None else _text_at(document, key) or _text_at(document, MARKET)
+
+
+def words_of(text: str, bounds: Any) -> tuple[tuple[int, int], ...]:
+    """A document's bounds of its words, checked. They no longer fit if only its text was edited."""
+    words, done = [], 0
+    for word in bounds if isinstance(bounds, list | tuple) else [bounds] * (bounds is not None):
+        match word:
+            case [int(start), int(end)] if done <= start <= end <= len(text) and not text[done:start].strip():
+                words.append((start, done := end))
+            case _:
+                raise InputError(
+                    f'"{WORD_BOUNDS}" has {word!r:.40}, which is not the start and the end of the text\'s next word. '
+                    "If the text was edited, delete that key."
+                )
+    return tuple(words)
 
 
 def pair_of(item: Any, context_key: str | None, market_key: str | None = None) -> Pair:
-    """Of a text or a document."""
+    """Of a text or a document, without its words: the same text is the same pair, in whatever form it came."""
     if isinstance(item, str) or not isinstance(item, dict | Mapping):  # The check for `Mapping` alone is slow.
         return item if type(item) is Pair else Pair(item)
     return Pair(item.get("text", item), context_of(item, context_key), market_of(item, market_key))
+
+
+def _text_at(document: Mapping[str, Any], key: str) -> str:
+    """A feed's column `Market` is the key "market"."""
+    if (value := value_at(document, key)) is None and key not in document:
+        wanted = loose_name(key)
+        value = next((cell for name, cell in document.items() if loose_name(str(name)) == wanted), None)
+    return _as_text(value)
 
 
 def _as_text(value: Any) -> str:
@@ -667,7 +696,7 @@ def pairs_of(
     total = missing = cut = 0
     for position, item in enumerate(items):
         if not isinstance((pair := pair_of(item, key, market_key)).text, str):
-            raise TypeError(_no_text(position, item))
+            raise TypeError(_no_text(position, pair.text))
         if template:
             total, missing, cut = total + 1, missing + (not pair.context), cut + template(pair.context).is_cut
         yield pair
@@ -717,6 +746,19 @@ def with_types(markets: Markets, labels: Collection[str]) -> dict[str, dict[str,
         if isinstance(own.get("threshold"), Mapping):
             own["threshold"] = {label: value for label, value in own["threshold"].items() if label in labels}
     return carried
+
+
+def counting_missing(pairs: Iterable[Pair], key: str | None) -> Iterator[Pair]:
+    """The same pairs, where only rules have markets."""
+    counts = Counter[bool]()
+    for pair in pairs:
+        counts[bool(pair.market)] += 1
+        yield pair
+    if missing := counts[False]:
+        logger.warning(
+            f"{missing:,} of {counts.total():,} texts have no market under {key!r}, so no market's rules hold for "
+            "them. --market names another key or column."
+        )
 
 
 def counting_strangers(pairs: Iterable[Pair], key: str | None, markets: Markets) -> Iterator[Pair]:
@@ -3373,6 +3415,10 @@ class Rules(Protocol):
     def added_types(self) -> Sequence[str]:
         """Those that rules may force though the model lacks them."""
 
+    @property
+    def markets(self) -> Collection[str]:
+        """Those that have rules of their own."""
+
     def __call__(self, pair: Pair) -> Ruling | None: ...
 
 
@@ -3812,9 +3858,12 @@ class Predictor:
     rules: Rules | None = None
     quantities: ValueReader | None = None
     cutter: WindowCutter = field(init=False, repr=False)
+    _markets: Mapping[str, str] = field(init=False, repr=False)  # The model's name for each way to write one.
 
     def __post_init__(self) -> None:
+        markets = self.settings.markets or ()
         vars(self).update(
+            _markets={loose_name(name): name for name in markets} | {name: name for name in markets},
             context_key=self.context_key or self.settings.context,
             market_key=self.market_key or self.settings.market,
             cutter=WindowCutter(self.tokenizer, self.settings),
@@ -3824,6 +3873,11 @@ class Predictor:
     def added_types(self) -> Sequence[str]:
         """Those that only its rules find."""
         return self.rules.added_types if self.rules else ()
+
+    @property
+    def types(self) -> list[str]:
+        """The model's, and then those that its rules add."""
+        return [*self.settings.labels, *self.added_types]
 
     def plan(self, options: PredictionOptions | None = None, shape: str = "entities") -> Plan:
         settings, own, options = self.settings, self.defaults, options or PredictionOptions()
@@ -3854,12 +3908,19 @@ class Predictor:
 
     def pair(self, item: Any) -> Pair:
         """What decides the answer to a text or a document."""
-        return pair_of(item, self.context_key, self.market_key)
+        pair = pair_of(item, self.context_key, self.market_key)
+        if self._markets and (market := self._markets.get(pair.market) or self._markets.get(loose_name(pair.market))):
+            pair = pair if market == pair.market else pair._replace(market=market)
+        if isinstance(item, dict) and WORD_BOUNDS in item and isinstance(pair.text, str):
+            pair = pair._replace(words=words_of(pair.text, item[WORD_BOUNDS]))
+        return pair
 
     def pairs(self, items: Iterable[Any]) -> Iterator[Pair]:
         """The same for each of many. Missing contexts and unknown markets are counted in warnings at the end."""
-        pairs = pairs_of(items, self.context_key, self.cutter.template, self.market_key)
-        return counting_strangers(pairs, self.market_key, self.settings.markets) if self.settings.markets else pairs
+        pairs = pairs_of(map(self.pair, items), self.context_key, self.cutter.template)
+        if self._markets:
+            return counting_strangers(pairs, self.market_key, self.settings.markets or {})
+        return counting_missing(pairs, self.market_key) if self.rules and self.rules.markets else pairs
 
     def __call__(self, items: Iterable[Any], plan: Plan | None = None) -> Iterator[Answer]:
         """Stream the answer to each text or document, in order."""
@@ -4202,4 +4263,4 @@ if __name__ == SHIPPED_MODULE:
     finally:
         sys.path = _search_path
 
-# Digest of all above: 7470b758eb
+# Digest of all above: 27e29cb8cd

@@ -41,6 +41,19 @@ def with_types(markets: Markets, labels: Collection[str]) -> dict[str, dict[str,
     return carried
 
 
+def counting_missing(pairs: Iterable[Pair], key: str | None) -> Iterator[Pair]:
+    """The same pairs, where only rules have markets."""
+    counts = Counter[bool]()
+    for pair in pairs:
+        counts[bool(pair.market)] += 1
+        yield pair
+    if missing := counts[False]:
+        logger.warning(
+            f"{missing:,} of {counts.total():,} texts have no market under {key!r}, so no market's rules hold for "
+            "them. --market names another key or column."
+        )
+
+
 def counting_strangers(pairs: Iterable[Pair], key: str | None, markets: Markets) -> Iterator[Pair]:
     """The same pairs. Those whose market is missing or unknown are counted in a warning at the end."""
     counts = Counter[str]()

@@ -12,6 +12,7 @@ logger = logging.getLogger(__name__)
 
 # A document may hold these two under these keys, whatever keys the model was trained on.
 CONTEXT, MARKET = "context", "market"
+WORD_BOUNDS = "word_bounds"  # Of a text that came as words: the start and the end of each.
 
 
 class Pair(NamedTuple):
@@ -46,18 +47,41 @@ def value_at(document: Mapping[str, Any], key: str) -> Any:
 
 def context_of(document: Mapping[str, Any], key: str | None) -> str:
     """It is empty if the document has none, or if there is no key."""
-    return "" if key is None else _as_text(value_at(document, key)) or _as_text(document.get(CONTEXT))
+    return "" if key is None else _text_at(document, key) or _text_at(document, CONTEXT)
 
 
 def market_of(document: Mapping[str, Any], key: str | None) -> str:
-    return "" if key is None else _as_text(value_at(document, key)) or _as_text(document.get(MARKET))
+    return "" if key is None else _text_at(document, key) or _text_at(document, MARKET)
+
+
+def words_of(text: str, bounds: Any) -> tuple[tuple[int, int], ...]:
+    """A document's bounds of its words, checked. They no longer fit if only its text was edited."""
+    words, done = [], 0
+    for word in bounds if isinstance(bounds, list | tuple) else [bounds] * (bounds is not None):
+        match word:
+            case [int(start), int(end)] if done <= start <= end <= len(text) and not text[done:start].strip():
+                words.append((start, done := end))
+            case _:
+                raise InputError(
+                    f'"{WORD_BOUNDS}" has {word!r:.40}, which is not the start and the end of the text\'s next word. '
+                    "If the text was edited, delete that key."
+                )
+    return tuple(words)
 
 
 def pair_of(item: Any, context_key: str | None, market_key: str | None = None) -> Pair:
-    """Of a text or a document."""
+    """Of a text or a document, without its words: the same text is the same pair, in whatever form it came."""
     if isinstance(item, str) or not isinstance(item, dict | Mapping):  # The check for `Mapping` alone is slow.
         return item if type(item) is Pair else Pair(item)
     return Pair(item.get("text", item), context_of(item, context_key), market_of(item, market_key))
+
+
+def _text_at(document: Mapping[str, Any], key: str) -> str:
+    """A feed's column `Market` is the key "market"."""
+    if (value := value_at(document, key)) is None and key not in document:
+        wanted = loose_name(key)
+        value = next((cell for name, cell in document.items() if loose_name(str(name)) == wanted), None)
+    return _as_text(value)
 
 
 def _as_text(value: Any) -> str:
@@ -103,7 +127,7 @@ def pairs_of(
     total = missing = cut = 0
     for position, item in enumerate(items):
         if not isinstance((pair := pair_of(item, key, market_key)).text, str):
-            raise TypeError(_no_text(position, item))
+            raise TypeError(_no_text(position, pair.text))
         if template:
             total, missing, cut = total + 1, missing + (not pair.context), cut + template(pair.context).is_cut
         yield pair

@@ -5,7 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from globalpointer_training import InputError, convert, prelabel, read_documents, write_documents
+from globalpointer_training import (
+    InputError,
+    convert,
+    evaluate,
+    load_pipeline,
+    predict,
+    prelabel,
+    read_documents,
+    write_documents,
+)
 from globalpointer_training.formats.texts import TextReader
 from toys import document, queries, quoted, write_jsonl
 
@@ -63,6 +72,20 @@ def test_words_go_out_as_they_came(worded, tmp_path, warnings_logged):
     assert warnings_logged() == ""
 
 
+def test_predictions_fit_the_words_that_were_given(worded, trained, tmp_path, warnings_logged):
+    ner = load_pipeline(trained, threshold=1e-6, overlap="flat")
+    convert(worded, tmp_path / "between.jsonl")
+    for source in (worded, tmp_path / "between.jsonl"):
+        predict(ner, source, output=tmp_path / "out.conll")
+        assert [row.partition("\t")[0] for row in rows_of(tmp_path / "out.conll").splitlines()] == WORDS
+    [given] = predict(ner, tmp_path / "between.jsonl")
+    [raw] = predict(ner, [given["text"]])
+    edges = {edge for word in given["word_bounds"] for edge in word}
+    assert [all({e["start"], e["end"]} <= edges for e in each["entities"]) for each in (given, raw)] == [True, False]
+    assert "widened" not in warnings_logged()
+    assert evaluate(ner, tmp_path / "out.conll")["f1"] == 1
+
+
 def test_a_term_inside_a_given_word_is_widened_to_it(worded, tmp_path, warnings_logged):
     terms = [{"term": term, "label": "LOC"} for term in ("U.S", "New York", "東京")]
     prelabel(worded, terms, output=tmp_path / "out.conll")
@@ -74,7 +97,7 @@ def test_a_term_inside_a_given_word_is_widened_to_it(worded, tmp_path, warnings_
 def test_words_that_do_not_fit_their_text_are_refused(bounds):
     records = [document("red hat") | {"word_bounds": bounds}]
     for read in (read_documents, TextReader):
-        with pytest.raises(InputError, match=r'row 1: has .* among its "word_bounds"'):
+        with pytest.raises(InputError, match=r'row 1: "word_bounds" has'):
             list(read(records))
 
 

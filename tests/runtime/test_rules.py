@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import re2
+from servers import serving
 
 from globalpointer_training import InputError, evaluate, load_pipeline, predict
 from globalpointer_training.interop.arrow_batches import with_entities
@@ -51,6 +52,11 @@ def test_a_forced_span_has_no_other_type_and_names_its_rule():
 def test_a_forbidden_span_lets_the_next_best_reading_through():
     assert ruled([rule("forbid", "BRAND", "Acme")], overlap="flat") == [("Acme boots", "PRODUCT"), ("red", "COLOR")]
     assert ruled([rule("forbid", None, "Acme")]) == [("Acme boots", "PRODUCT"), ("red", "COLOR")]
+
+
+def test_a_forbidden_word_leaves_no_fragment_under_its_type():
+    scores = {("Unscented", "COLOR"): 0.9, ("Unscent", "COLOR"): 0.8, ("ed", "COLOR"): 0.8, ("Un", "BRAND"): 0.6}
+    assert ruled([rule("forbid", "COLOR", "unscented")], "Unscented soap", scores) == [("Un", "BRAND")]
 
 
 def test_of_two_forced_spans_that_conflict_the_longer_holds():
@@ -127,6 +133,49 @@ def test_a_rule_holds_only_in_its_markets(cells):
     rules = [{"term": "Acme", "label": "BRAND", "action": "force"} | cells]
     counts = [len(ruled(rules, {"text": "Acme", "market": market}, {})) for market in ("de", "At", "fr", "")]
     assert counts == [1, 1, 0, 0]
+
+
+@pytest.mark.parametrize("markets", [None, {"de": {"types": ["BRAND"]}, "fr": {}}])
+@pytest.mark.parametrize("keys", [{"Market": "de"}, {"market": "DE"}, {" MARKET": " De "}])
+def test_a_texts_market_is_found_in_any_case(markets, keys):
+    predictor = engine(
+        markets and {"markets": markets, "market": "shop"}, rules=[rule("add", "SIZE", "S", market="de")]
+    )
+    expected = [("S", "SIZE"), *[("red", "COLOR")] * (markets is None)]
+    assert found(entities(predictor, {"text": "red S"} | keys, {("red", "COLOR"): 0.9})) == expected
+
+
+def test_markets_that_are_never_found_do_not_pass_in_silence(exported, tmp_path, cli):
+    (rules := tmp_path / "rules.csv").write_text("term,label,action,markets\ncheap,COLOR,force,de\n")
+    (table := tmp_path / "feed.csv").write_text("title,Land,Name of land\ncheap hat,DE,Germany\n")
+    lines = write_jsonl(tmp_path / "feed.jsonl", [{"text": "hat"}, {"text": "cheap hat", "Land": "DE"}])
+    for feed in (table, lines):
+        assert "line 2: cheap" in cli("predict", exported, feed, "--rules", rules, "--market", "land").out
+        code, _, err = cli("predict", exported, feed, "--rules", rules, "--market", "country")
+        assert (code, "a market under the key 'country'" in err, "'Land'" in err) == (2, True, True)
+        assert "have no market under 'market'" in cli("predict", exported, feed, "--rules", rules).err
+    assert "of 'Germany'" in cli("predict", exported, table, "--rules", rules, "--market", "Name of land").err
+    predictor = load_predictor(exported, RunOptions(rules=rules))
+    [row] = with_entities(predictor, pa.table({"text": ["cheap"], "Market": ["DE"]}), "text").to_pylist()
+    assert row["entities"][0]["rule"] == "line 2: cheap"
+
+
+def test_an_added_type_reaches_every_way_out(trained, exported, tmp_path, cli):
+    (rules := tmp_path / "rules.csv").write_text("term,pattern,label,action\n,\\d+ ml,SIZE,add\n9 ml,,,forbid\n")
+    text, options = "red hat 5 ml 9 ml", {"rules": rules, "types": ["SIZE"]}
+    for model in (trained, exported):
+        assert found(load_pipeline(model, **options)(text)) == [("5 ml", "SIZE")]
+    terms = [{"term": "5ml", "label": "SIZE", "id": "7"}]
+    predict(exported, [text], rules=rules, terms=terms, quantities=["SIZE"], output=tmp_path / "out.csv")
+    [row] = csv.DictReader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())
+    assert (row["SIZE"], row["SIZE_id"], row["SIZE_unit"]) == ("5 ml", "7", "l")
+    report = evaluate(exported, [document(text, ("5 ml", "SIZE"))], **options)
+    assert (report["f1"], report["rules"]["fired"][0]["fixed"]) == (1, 1)
+    with serving(exported, terms=terms, **options) as client:
+        assert client.answer("/info")["labels"] == ["BRAND", "COLOR", "PRODUCT", "SIZE"]
+        reply = client.answer("/", {"inputs": text, "parameters": {"details": True, "alternatives": 1}})
+        assert [each["entities"][0]["id"] for each in (reply, *reply["alternatives"])] == ["7", "7"]
+        assert client.ask("/", {"inputs": {"text": text, "word_bounds": [[0, 99]]}})[0] == 422
 
 
 def test_a_column_of_rules_is_not_passed_over(warnings_logged):

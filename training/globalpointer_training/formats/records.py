@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from modeling_globalpointer.text.pairs import WORD_BOUNDS as WORD_BOUNDS
+
 from ..core.document import BadRecord as BadRecord
 from ..core.errors import InputError
 
@@ -25,7 +27,6 @@ NOT_SPANS = "annotations that are neither spans nor relations were left out"
 LOOSE_RELATIONS = "relations were left out, as an end of theirs is no entity with offsets"
 
 # Keys with a meaning in a document. A feed's own column of such a name goes under another.
-WORD_BOUNDS = "word_bounds"
 RESERVED_KEYS = ("text", "entities", "relations", "annotated_labels", "segments", "tree", WORD_BOUNDS)
 PROVENANCE_KEYS = ("incomplete", "labelled_by")
 PARTLY_LABELLED = ("incomplete", "annotated_labels")  # Without these keys, what is not marked is learned as no entity.

@@ -6,8 +6,10 @@ from typing import Any
 
 import regex
 
+from modeling_globalpointer.text.pairs import words_of
 from modeling_globalpointer.text.words import join_words
 
+from ..core.errors import InputError
 from .records import WORD_BOUNDS, BadRecord, Notes, Record
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー\u3000-\u303f\uff01-\uff9f"
@@ -37,17 +39,10 @@ def word_keys(record: Record) -> dict[str, Any]:
 
 
 def check_words(text: str, bounds: Any) -> None:
-    """Bounds that a file gives. They no longer fit if only the text was edited."""
-    done = 0
-    for word in bounds if isinstance(bounds, list) else [bounds] * (bounds is not None):
-        match word:
-            case [int(start), int(end)] if done <= start <= end <= len(text) and not text[done:start].strip():
-                done = end
-            case _:
-                raise BadRecord(
-                    f'has {word!r:.40} among its "{WORD_BOUNDS}", which is not the start and the end of the next word '
-                    "of its text. If the text was edited, delete that key"
-                )
+    try:
+        words_of(text, bounds)
+    except InputError as error:
+        raise BadRecord(str(error).removesuffix(".")) from None
 
 
 def _find(words: Sequence[str], text: str) -> Bounds | None:

@@ -12,7 +12,7 @@ from modeling_globalpointer.answers.answer import Answers
 from modeling_globalpointer.answers.plan import Plan
 from modeling_globalpointer.answers.predictor import Predictor, in_blocks
 from modeling_globalpointer.text.arrays import sums_before
-from modeling_globalpointer.text.pairs import CONTEXT, MARKET
+from modeling_globalpointer.text.pairs import CONTEXT, MARKET, loose_name
 from modeling_globalpointer.text.settings import Settings
 
 from ..core.document import with_predictions
@@ -66,8 +66,8 @@ def with_entities(predictor: Predictor, batch: Any, text_column: str) -> Any:
     """A table or a record batch with the result's columns, which are null where the text is."""
     fields = result_fields(batch.column_names, text_column, predictor.settings, plan := predictor.plan())
     texts, keys = batch[text_column].to_pylist(), {CONTEXT: predictor.context_key, MARKET: predictor.market_key}
-    wanted = {name for usual, key in keys.items() if key for name in (key, key.partition(".")[0], usual)}
-    others = {column: batch[column].to_pylist() for column in wanted if column in batch.column_names}
+    wanted = {loose_name(name) for usual, key in keys.items() if key for name in (key, key.partition(".")[0], usual)}
+    others = {column: batch[column].to_pylist() for column in batch.column_names if loose_name(column) in wanted}
     rows = [row for row, text in enumerate(texts) if text is not None]
     items = ({name: cells[row] for name, cells in others.items()} | {"text": texts[row]} for row in rows)
     pairs = predictor.pairs(items if others else map(texts.__getitem__, rows))

@@ -78,7 +78,7 @@ def suggest(
     result = [for_format(d | _BY_MODEL, to) for d in predicted(predictor, pick_diverse(predictor, shortlist, count))]
     if writing.output is None:
         return result
-    return write_with_progress(result, writing, reader, predictor.settings.labels) if is_first_process() else None
+    return write_with_progress(result, writing, reader, predictor.types) if is_first_process() else None
 
 
 class _Pool(DocumentReader):

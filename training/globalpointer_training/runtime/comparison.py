@@ -122,7 +122,7 @@ def _judged(guesser: Guesser, documents: Iterable[Placed], name: str, plan: Plan
                 r: score for r, score in found.relations.items() if r.head in predicted and r.tail in predicted
             }
         yield Judged(document, gold, predicted, relations, written["entities"], found.confidence)
-    known = [*guesser.settings.labels, *guesser.added_types] if isinstance(guesser, Predictor) else types
+    known = guesser.types if isinstance(guesser, Predictor) else types
     if unknown := {label: count for label, count in types.items() if label not in known}:
         logger.warning(f"{name}: the model lacks these types, which count as missed: {unknown}.")
 

@@ -51,8 +51,8 @@ def is_as_tuned(predictor: Predictor, shape: str = "entities") -> bool:
 def with_rules(predictor: Predictor, source: Any) -> Predictor:
     from .rules.rule_book import RuleBook
 
-    rules = RuleBook(source, predictor.settings)
-    return replace(predictor, rules=rules, market_key=predictor.market_key or (MARKET if rules.has_markets else None))
+    rules = RuleBook(source, predictor.settings, predictor.market_key)
+    return replace(predictor, rules=rules, market_key=predictor.market_key or (MARKET if rules.markets else None))
 
 
 def _with_quantities(predictor: Predictor, types: Iterable[str], locale: str | None) -> Predictor:

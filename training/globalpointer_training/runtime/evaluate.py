@@ -46,7 +46,7 @@ def evaluate(
     if fail_if_worse and against is None:
         raise InputError("--fail-if-worse needs an older model to compare with. Give it with --against.")
     guessers, reading = load_guessers([model, against], run, reading)
-    reader = DocumentReader(data, reading, ("test",), not_types=keys_of(guessers, run))
+    reader = DocumentReader(data, reading, ("test",), not_types=keys_of(guessers, run), keeps_words=True)
     overall, analysis, difference = Tally(), ErrorAnalysis(), Difference()
     relations, reliability = RelationTally(), Reliability()
     market_key = market_key_of(guessers, run)

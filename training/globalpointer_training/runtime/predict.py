@@ -8,8 +8,10 @@ from typing import Any
 from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.answers.shapes import SHAPES
 from modeling_globalpointer.text.options import option
+from modeling_globalpointer.text.pairs import loose_name, market_of
 
 from ..core.document import Document, with_predictions
+from ..core.errors import InputError
 from ..core.outputs import protect_inputs
 from ..core.signatures import with_options
 from ..formats.containers.frames import as_frame, is_frame
@@ -55,9 +57,9 @@ def predict(
     predictor = load_predictor(model, run)
     reader, labels = TextReader(data, reading, ("test",)), list(_wanted_types(predictor))
     is_comparable = is_as_tuned(predictor, shape) and predictor.defaults.types is None
-    documents = predicted(predictor, reader, shape, watches=is_comparable)
+    documents = predicted(predictor, _with_markets_checked(reader, predictor, run.market), shape, watches=is_comparable)
     plan = predictor.plan()
-    if catalogue := load_catalogue(ids, plan.thresholds):
+    if catalogue := load_catalogue(ids, predictor.types):
         documents = catalogue.with_ids(documents, bool(plan.alternatives))
     columns = Columns(plan, labels, catalogue.types if catalogue else ())
     if writing.output is None and is_frame(data):
@@ -74,8 +76,31 @@ def predict(
 
 def _wanted_types(predictor: Predictor) -> Iterable[str]:
     types = predictor.defaults.types
-    settings, added = predictor.settings, predictor.added_types
-    return [*settings.labels, *added] if types is None else settings.known_types(types, added)
+    return predictor.types if types is None else predictor.settings.known_types(types, predictor.added_types)
+
+
+def _with_markets_checked(reader: TextReader, predictor: Predictor, named_key: str | None) -> Iterator[Document]:
+    """Markets that were never found would turn their rules, types and thresholds off."""
+    wanted = predictor.rules.markets if predictor.rules else ()
+    has_key, is_ruled, example = not named_key, not wanted, None
+    for document in reader:
+        if not (has_key and is_ruled):
+            market = market_of(document, predictor.market_key)
+            has_key |= bool(market) or loose_name(str(named_key)) in map(loose_name, map(str, document))
+            is_ruled, example = is_ruled or loose_name(market) in wanted, example or market
+            if not has_key and reader.context.has_fixed_columns and "." not in str(named_key):
+                break  # A table's other rows have no more columns.
+        yield document
+    if not has_key and example is not None:
+        raise InputError(
+            f"No document of {reader.name} has a market under the key {named_key!r}. --market names the column or "
+            f"the key that holds each text's market. There are {list(reader.context.columns.values())!r:.300}."
+        )
+    if example and not is_ruled:
+        logger.warning(
+            f"No text is of a market that has rules of its own, {sorted(wanted)!r:.200}. "
+            f"The first is of {example!r:.60}."
+        )
 
 
 def predicted(

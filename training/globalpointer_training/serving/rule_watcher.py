@@ -17,11 +17,13 @@ _SECONDS_BETWEEN_LOOKS = 0.25
 
 
 class RuleWatcher:
-    def __init__(self, predictor: Predictor, path: str | os.PathLike[str]) -> None:
-        self._unruled, self._path = predictor, path
+    """`load` gives the first predictor with its rules, as other options may name a type that only they have."""
+
+    def __init__(self, load: Callable[[], Predictor], path: str | os.PathLike[str]) -> None:
+        self._path = path
         self._read = self._stamp()
         self._error: str | None = None
-        self.predictor = with_rules(predictor, path)
+        self.predictor = load()
 
     def rules(self) -> list[Any]:
         """Those in force."""
@@ -43,7 +45,9 @@ class RuleWatcher:
 
     def _reload(self, on_change: Callable[[], None]) -> None:
         try:
-            self.predictor = with_rules(self._unruled, self._path)
+            predictor = with_rules(self.predictor, self._path)
+            predictor.plan()  # It fails if --types names one that the rules no longer add.
+            self.predictor = predictor
             on_change()
         except Exception as error:  # Whatever is wrong with the file, the next edit must be read too.
             cause = str(error) if isinstance(error, InputError) else f"{self._path}: {error!r}"

@@ -79,9 +79,9 @@ def load_service(model: Source, limits: Limits, run: RunOptions, ids: CatalogueO
     name = Path(model).resolve().name if os.path.exists(model) else str(model)  # Clients need not know its path.
     if is_trained(model):
         folder = model_folder(model)
-        predictor = load_predictor(folder, run)
-        catalogue = load_catalogue(ids, predictor.settings.labels)
-        watcher = RuleWatcher(predictor, watched) if watched else None
+        watcher = RuleWatcher(lambda: load_predictor(folder, replace(run, rules=watched)), watched) if watched else None
+        predictor = watcher.predictor if watcher else load_predictor(folder, run)
+        catalogue = load_catalogue(ids, predictor.types)
         return Service(predictor, limits, name, model_version(folder, options), catalogue=catalogue, watcher=watcher)
     from ..runtime.pipelines import load_bare_encoder
 

@@ -91,7 +91,7 @@ class Service:
             self.metrics.observe(answer)
             reply = form.of(answer)
             if self.catalogue:
-                self.catalogue.add_ids(reply["entities"] if form.details else reply, "word", "entity_group")
+                self.catalogue.add_to_reply(reply)
             return reply
 
         with Reservation(self.admission) as reservation:

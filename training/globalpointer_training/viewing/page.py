@@ -67,7 +67,9 @@ def view(
     if model is None and against is not None:
         raise InputError("--against needs the new model too. Give it with --model.")
     guessers, reading = load_guessers([model, against], run, reading)
-    reader = DocumentReader(data, reading, ("test", "train"), plain_lines=True, not_types=keys_of(guessers, run))
+    reader = DocumentReader(
+        data, reading, ("test", "train"), plain_lines=True, not_types=keys_of(guessers, run), keeps_words=True
+    )
     documents = list(islice(reader.with_places(), MAX_DOCUMENTS + 1))
     if len(documents) > MAX_DOCUMENTS:
         raise InputError(f"{reader.name} has more documents than the limit of {MAX_DOCUMENTS:,} for one page.")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from modeling_globalpointer.text.pairs import CONTEXT
+from modeling_globalpointer.text.pairs import CONTEXT, loose_name
 from modeling_globalpointer.text.settings import MAX_TYPES
 
 from ...core.errors import InputError
@@ -165,7 +165,8 @@ class _Evidence:
         self._written = [key for key, name in rows.names.items() if name in rows.marker.types]
         own = [key for key, name in rows.names.items() if name in rows.marker.inputs]
         self._settled = {*RESERVED_KEYS, *PROVENANCE_KEYS, CONTEXT, PLACES}
-        self._settled |= {find_name(map(str, rows.keys), key) or key for key in rows.context.not_types}
+        about_texts = {*map(loose_name, rows.context.not_types)}
+        self._settled |= {*rows.context.not_types, *(key for key in rows.keys if loose_name(str(key)) in about_texts)}
         self._settled |= {key for key in rows.keys if type_of(str(key)).endswith(PROBABILITY)}
         self._settled |= {str(rows.text_key), *self._written, *own}
         self._counts: dict[str, Counter[str]] = defaultdict(Counter, {key: Counter() for key in rows.names})

@@ -1,21 +1,33 @@
 """What each rule did to a model's answers on labelled texts."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.text.pairs import Pair
 from modeling_globalpointer.text.spans import Span
 
 from ...analysis.verdicts import CHANGES, Judged, changes
 from .rule_book import FORBID, Rule, RuleBook
 
 
+class _Silent(NamedTuple):
+    """Rules that never fire. Their types stay, as other options may name them."""
+
+    added_types: Sequence[str]
+    markets: Collection[str] = ()
+
+    def __call__(self, pair: Pair) -> None:
+        return None
+
+
 class RuleEffects:
     """`unruled` is the same model without its rules, whose answers those of `predictor` are compared with."""
 
     def __init__(self, predictor: Predictor, rules: RuleBook) -> None:
-        self._rules, self.unruled = rules, replace(predictor, rules=None)
+        self._rules, self.unruled = rules, replace(predictor, rules=_Silent(rules.added_types))
         self._counts: dict[Rule, Counter[str]] = defaultdict(Counter)
 
     def add(self, ruled: Judged, unruled: Judged) -> None:

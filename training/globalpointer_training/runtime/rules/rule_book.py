@@ -69,7 +69,6 @@ class RuleBook:
         for rule in self.rules:
             if fault := self._fault(rule):
                 raise InputError(f"{self._name}, {rule.place}: {fault}.")
-        self.has_markets = any(rule.market for rule in self.rules)
         self.markets = {loose_name(rule.market) for rule in self.rules if rule.market}
         self._patterns = [rule for rule in self.rules if rule.is_pattern]
         self._pattern_finder = self._compiled() if self._patterns else None

@@ -47,7 +47,7 @@ async def info(service: Service) -> Any:
         "model_version": service.version,
         "model_dtype": "float32",  # That of the vectors, whatever the weights are.
         "model_type": {"embedding": {"pooling": "mean"}},
-        "labels": settings.labels if service.has_head else [],
+        "labels": service.predictor.types if service.has_head else [],
         "relations": settings.relation_labels,
         "context": service.predictor.context_key,
         "market": service.predictor.market_key,

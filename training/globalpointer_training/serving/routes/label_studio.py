@@ -57,7 +57,7 @@ async def setup(service: Service, request: SetupRequest) -> Any:
     """Checks that a Label Studio project can show the model's entities, and gives the model_version."""
     project = _Project(service, request.label_config)
     offered = {label for control in project.controls for label in control.labels}
-    if missing := [label for label in service.predictor.settings.labels if label not in offered]:
+    if missing := [label for label in service.predictor.types if label not in offered]:
         logger.warning(f"A Label Studio project has no <Label> for {missing!r:.500}, and will not get those types.")
     return {"model_version": project.version}
 
@@ -74,7 +74,7 @@ async def webhook(service: Service, event: Event) -> Any:
 
 class _Project:
     def __init__(self, service: Service, label_config: str) -> None:
-        self._service, self.controls = service, read_controls(label_config, service.predictor.settings.labels)
+        self._service, self.controls = service, read_controls(label_config, service.predictor.types)
         self._fields = list(dict.fromkeys(control.field for control in self.controls))
         self.version = digest(service.version, self.controls)
 
