@@ -20,7 +20,8 @@ from globalpointer_training.runtime.pretrained import load_config
 from harness import train_once
 from modeling_globalpointer import DocumentEncoder, GlobalPointerConfig
 from modeling_globalpointer.modeling import GlobalPointerOutput
-from modeling_globalpointer.text.batches import batch_by_length, batch_of, padded
+from modeling_globalpointer.text.batches import batch_by_length, padded
+from modeling_globalpointer.text.pairs import Pair
 from modeling_globalpointer.text.spans import PADDING
 
 
@@ -64,9 +65,10 @@ class Cascade:
     @torch.inference_mode()
     def __call__(self, texts: list[str]) -> list[list[dict[str, Any]]]:
         answers, predictor = self._cutter(texts), self._cutter.predictor
-        windows, plan = [window for text in texts for window in predictor.cutter(text)], predictor.plan()
-        for numbers in batch_by_length([len(window.input_ids) for window in windows], plan.batch_size, plan.max_tokens):
-            batch = batch_of([windows[n] for n in numbers])
+        cut, plan = predictor.cutter.cut(list(map(Pair, texts))), predictor.plan()
+        windows = [window for own in cut.by_text() for window in own]
+        for numbers in batch_by_length(cut.lengths, plan.batch_size, plan.max_tokens):
+            batch = cut.batch(numbers)
             pieces = [
                 [(windows[n].starts.index(piece["start"]), windows[n].ends.index(piece["end"])) for piece in answers[n]]
                 for n in numbers

@@ -160,7 +160,7 @@ def overhead(run: argparse.Namespace) -> None:
     predictor, times = load_predictor(run.export), []
     texts, end = cycle(run.texts), time.perf_counter() + run.seconds
     while (start := time.perf_counter()) < end:
-        in_shape("entities", *next(predictor([next(texts)])))
+        in_shape("entities", next(predictor([next(texts)])))
         times.append(time.perf_counter() - start)
     with running(*COMMAND, "serve", run.export, "--port") as (port, _):
         direct, served = 1e3 * statistics.median(times), wrk(port, 1, run.seconds, run)[1]
@@ -172,8 +172,9 @@ def soak(run: argparse.Namespace) -> None:
     predictor, good = load_predictor(run.export), []
     for first, parameters in enumerate(PARAMETERS):
         plan, _ = PipelineOptions.parse(parameters).plan(predictor)
-        for text, spans in predictor(run.texts[first :: len(PARAMETERS)], plan):
-            good.append((text, json.dumps({"inputs": text, "parameters": parameters}).encode(), spans))
+        for found in predictor(run.texts[first :: len(PARAMETERS)], plan):
+            text = found.pair.text
+            good.append((text, json.dumps({"inputs": text, "parameters": parameters}).encode(), found))
     cases, bad = cycle(sorted(good, key=lambda case: hash(case[0]))), cycle(BAD_BODIES)
     numbers, counts, memory = iter(range(1, run.requests + 1)), Counter(), []
 
@@ -187,11 +188,9 @@ def soak(run: argparse.Namespace) -> None:
 
         for number in numbers:
             if number % 10:
-                text, body, spans = next(cases)
+                _, body, found = next(cases)
                 status, answer = await post(body)
-                counts[
-                    "right" if status == 200 and is_same(answer, in_shape("entities", text, spans)) else "wrong"
-                ] += 1
+                counts["right" if status == 200 and is_same(answer, in_shape("entities", found)) else "wrong"] += 1
             else:
                 body, expected = next(bad)
                 status, answer = await post(body)

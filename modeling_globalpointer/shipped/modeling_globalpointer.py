@@ -6,7 +6,7 @@ Each section builds on those above it, so start reading at these classes:
 
     GlobalPointerConfig, at line 1049
     AutoModelForGlobalPointerNER, at line 2760
-    GlobalPointerPipeline, at line 4159
+    GlobalPointerPipeline, at line 4162
 """
 
 import copy
@@ -3222,6 +3222,9 @@ def log_odds(spans: SpanTable, thresholds: np.ndarray, to_cover: Sequence[str] =
 def _best_flat(spans: SpanTable, margins: np.ndarray) -> np.ndarray:
     """Weighted interval scheduling. Of equally good spans the longer wins, and of equally good types the first."""
     order = order_by(spans.end, spans.end - spans.start, spans.type.max(initial=0) - spans.type)
+    is_new_span = begins_run(spans.end[order]) | begins_run(spans.start[order])
+    best_of_span = np.maximum.reduceat(margins[order], np.flatnonzero(is_new_span))
+    order = order[margins[order] == best_of_span[is_new_span.cumsum() - 1]]  # Most rows are a span's lesser types.
     margins, is_new_text = margins[order], begins_run(spans.text[order])
     # State i is the best set among the first i spans. Totals start anew in each text, so no other changes its rounding.
     befores = spans.end[order].searchsorted(spans.start[order], "right")
@@ -4263,4 +4266,4 @@ if __name__ == SHIPPED_MODULE:
     finally:
         sys.path = _search_path
 
-# Digest of all above: 27e29cb8cd
+# Digest of all above: 024a1e8309

@@ -4,12 +4,12 @@ import unicodedata
 from bisect import bisect_left, bisect_right, insort
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, islice, tee
 from typing import Any, Protocol
 
 from modeling_globalpointer.text.pairs import market_of, pair_of
 
-from ..core.document import Document, has_relations
+from ..core.document import Document, blocks, has_relations
 
 EXAMPLES = ENOUGH_TO_TELL = 20
 RARE = 0.01  # Overlaps in fewer of the entities than this bring a model more wrong spans than right ones.
@@ -20,7 +20,7 @@ Bounds = tuple[int, int]
 class Coverage(Protocol):
     """What a tokenizer adds to the report."""
 
-    def add(self, place: str, document: Document) -> None: ...
+    def add(self, documents: Sequence[tuple[str, Document]]) -> None: ...
 
     def report(self) -> dict[str, Any]: ...
 
@@ -107,10 +107,13 @@ def inspect(
     market_key: str | None = None,
 ) -> dict[str, Any]:
     statistics = DataStatistics(context_key, market_key)
-    for place, document in documents:
-        statistics.add(place, document)
+    placed, copies = tee(documents)
+    for block in blocks(document for _, document in copies):
+        own = list(islice(placed, len(block)))
+        for place, document in own:
+            statistics.add(place, document)
         if coverage:
-            coverage.add(place, document)
+            coverage.add(own)
     shared, unseen = 0, Counter[str]()
     for document in eval_documents:
         shared += statistics.has_text(document)

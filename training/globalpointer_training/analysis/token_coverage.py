@@ -2,11 +2,11 @@
 
 import copy
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from modeling_globalpointer.answers.relations import Relation, place_relations
-from modeling_globalpointer.text.pairs import pair_of
+from modeling_globalpointer.text.pairs import Pair, pair_of
 from modeling_globalpointer.text.spans import Span
 from modeling_globalpointer.text.windows import PAST_WINDOW, Window, WindowCutter, place_entities
 
@@ -40,18 +40,18 @@ class TokenCoverage:
             cutters = [cutter.with_overlap(overlap, length) for length, overlap in overlaps.items()]
             self._trials[split] = [_Trial(c, config.max_span_length, tokenizer.unk_token_id) for c in cutters]
 
-    def add(self, place: str, document: Document) -> None:
-        gold, pair = gold_spans(document), pair_of(document, self._key)
-        relations = list(gold_relations(place, document) or ()) if has_relations(document) else []
-        outcomes = {}
-        for split, trials in self._trials.items():
-            windows: list[Window] = []
-            for trial in trials:
-                windows = windows if len(windows) == 1 else list(trial.cutter(pair.text, pair.context))
-                lost = trial.add(place, document["text"], gold, windows)
-                trial.add_relations(relations, windows)
-                outcomes[split] = sum(len(window.input_ids) for window in windows), lost
-        self._splits.add(len(gold), outcomes)
+    def add(self, documents: Sequence[tuple[str, Document]]) -> None:
+        pairs = [pair_of(document, self._key) for _, document in documents]
+        windows = {split: _windows_in_trials(pairs, trials) for split, trials in self._trials.items()}
+        for number, (place, document) in enumerate(documents):
+            gold, outcomes = gold_spans(document), {}
+            relations = list(gold_relations(place, document) or ()) if has_relations(document) else []
+            for split, trials in self._trials.items():
+                for trial, by_text in zip(trials, windows[split], strict=True):
+                    lost = trial.add(place, document["text"], gold, by_text[number])
+                    trial.add_relations(relations, by_text[number])
+                    outcomes[split] = sum(len(window.input_ids) for window in by_text[number]), lost
+            self._splits.add(len(gold), outcomes)
 
     def report(self) -> dict[str, Any]:
         split = self._splits.choose()
@@ -66,6 +66,15 @@ class TokenCoverage:
         """The one with the shortest windows that hold the entities."""
         trials = self._trials[split]
         return next(trial for trial in trials if trial.lost_share() <= trials[-1].lost_share() + MOST_LOST_TO_WINDOWS)
+
+
+def _windows_in_trials(pairs: Sequence[Pair], trials: Sequence["_Trial"]) -> list[list[list[Window]]]:
+    """The trials' windows grow, so texts that each fit in one are not cut again."""
+    tokens, results = trials[0].cutter.aligner([pair.text for pair in pairs]), list[list[list[Window]]]()
+    for trial in trials:
+        do_fit = results and all(len(own) == 1 for own in results[-1])
+        results.append(results[-1] if do_fit else trial.cutter.cut(pairs, tokens).by_text())
+    return results
 
 
 class _Trial:

@@ -70,7 +70,9 @@ class RawWindows:
         yield {name: [] for name in names}
         # Feeds are often sorted by category, so pairs are drawn from many texts.
         for block in blocks(reader, scale=_PAIR_BLOCKS if self._random else 1):
-            rows = [row for pair, label in self._examples(block) for row in self._training_rows(pair, label)]
+            examples = self._examples(block)
+            by_text = zip(examples, self._cutter.cut([pair for pair, _ in examples]).by_text(), strict=True)
+            rows = [row for (pair, label), windows in by_text for row in self._training_rows(pair, label, windows)]
             yield {name: [row[name] for row in rows] for name in names}
 
     def _examples(self, block: list[Document]) -> list[tuple[Pair, int]]:
@@ -83,8 +85,8 @@ class RawWindows:
         self._notes["pairs were left out, as nearby ones all end alike"] += len(pairs) - len(examples) // 2
         return examples
 
-    def _training_rows(self, pair: Pair, label: int) -> Iterator[dict[str, np.ndarray]]:
-        for window in self._cutter(pair.text, pair.context):
+    def _training_rows(self, pair: Pair, label: int, windows: list[Window]) -> Iterator[dict[str, np.ndarray]]:
+        for window in windows:
             ids, length = np.array(window.input_ids), len(window.input_ids) - len(window.context.input_ids)
             row = {"input_ids": ids, "roles": _roles(pair.text, window)}
             if self._random:
