@@ -103,7 +103,8 @@ def test_the_pipeline_takes_documents(model, warnings_logged):
 def test_feeds_and_adapters_carry_it_though_the_texts_repeat(model, cli, tmp_path):
     (tmp_path / "feed.csv").write_text("title,aisle\nred Acme,Watch\nred Acme,Oslo\n")
     result = cli("predict", model, tmp_path / "feed.csv", "--text-column", "title", "--context", "aisle", "--to", "csv")
-    assert result.out.splitlines()[1:] == ["red Acme,Watch,Acme,,red,", "red Acme,Oslo,,Acme,red,"]
+    rows = [line.rpartition(",")[0] for line in result.out.splitlines()[1:]]
+    assert rows == ["red Acme,Watch,Acme,,red", "red Acme,Oslo,,Acme,red"]
     assert predict(model, pandas.DataFrame(BOTH))["CITY"].tolist() == [[], ["Acme"]]
     table = with_entities(load_predictor(model), pyarrow.Table.from_pylist(BOTH), "text")
     assert list(map(quoted, table.to_pylist())) == ANSWERS

@@ -13,6 +13,7 @@ from globalpointer_training.formats.containers.frames import as_frame
 from globalpointer_training.formats.documents import DocumentReader
 from globalpointer_training.formats.options import ReadingOptions, WritingOptions
 from globalpointer_training.formats.texts import TextReader
+from globalpointer_training.formats.values import NOT_FOUND
 from globalpointer_training.formats.writing import write_with_progress
 from toys import document
 
@@ -122,5 +123,6 @@ def test_every_value_that_its_title_lacks_is_named_and_teaches_no_absence(tmp_pa
     path = table_of([WING] * 60, "csv", tmp_path)
     path.write_text(path.read_text("utf-8").replace(",Red Wing,", ",Rde Wing,", 30), "utf-8")
     documents = list(reader := DocumentReader(path))
-    assert reader.context.missing_values == [(f"{path}, line {n}", "BRAND", "Rde Wing") for n in range(2, 32)]
+    missing = [{"place": f"{path}, line {number}", "label": "BRAND", "value": "Rde Wing"} for number in range(2, 32)]
+    assert reader.context.examples[NOT_FOUND] == missing
     assert [item.get("annotated_labels") for item in documents] == [["FLAVOR"]] * 30 + [None] * 30

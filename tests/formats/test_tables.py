@@ -25,6 +25,7 @@ from globalpointer_training.formats.documents import DocumentReader
 from globalpointer_training.formats.options import ReadingOptions, WritingOptions
 from globalpointer_training.formats.texts import TextReader
 from globalpointer_training.formats.writing import write_with_progress
+from modeling_globalpointer.answers.answer import Answer
 from modeling_globalpointer.text.spans import Span
 from processes import python
 from toys import document, parse_jsonl, quoted, write_jsonl
@@ -43,7 +44,8 @@ FOUND = [["Acme", "red | blue", ""], ["", "", ""], ["=Bolt", "赤", ""]]
 def predicted(reader):
     for item in reader:
         places = [(item["text"].find(word), word, label) for label, words in TYPES.items() for word in words]
-        yield with_predictions(item, {Span(at, at + len(word), label): 0.9 for at, word, label in places if at >= 0})
+        spans = {Span(at, at + len(word), label): 0.9 for at, word, label in places if at >= 0}
+        yield with_predictions(item, Answer.of(item["text"], spans))
 
 
 def predict(source, output, **options):

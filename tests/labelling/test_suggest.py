@@ -44,7 +44,7 @@ def test_a_feed_keeps_its_columns(trained, tmp_path, cli):
     (tmp_path / "feed.csv").write_text("sku,title,maker\n007,red Acme boots,Acme\n")
     header, row = cli("suggest", trained, tmp_path / "feed.csv", "--count", 1, "--to", "csv").out.splitlines()
     assert header.startswith("sku,title,maker,BRAND,COLOR,PRODUCT,globalpointer:")
-    assert row == "007,red Acme boots,Acme,Acme,red,Acme boots,"
+    assert row.startswith("007,red Acme boots,Acme,Acme,red,Acme boots,text=")
 
 
 def test_a_json_feed_is_not_labelled_and_keeps_its_keys(trained, tmp_path):

@@ -8,6 +8,7 @@ from modeling_globalpointer.text.settings import WINDOW_SETTINGS, ModelSettings
 
 from ..analysis.statistics import inspect
 from ..core.signatures import group, with_options
+from ..formats.context import EXAMPLES_SHOWN
 from ..formats.documents import DocumentReader
 from ..formats.options import ReadingOptions, claim_revision
 from ..formats.values import FOUND_TWICE, NOT_FOUND
@@ -41,10 +42,11 @@ def check(
     reader = DocumentReader(data, reading, not_types=keys)
     report = inspect(reader.with_places(), chain(*held_out_readers(training, reading, keys)), coverage, *keys)
     values = {"values_not_found": NOT_FOUND, "values_found_twice": FOUND_TWICE}
+    examples = reader.context.examples
     return report | {
         "interpretation": reader.interpretation,
         "notes": dict(reader.notes),
         "suspect_offsets": reader.suspicion,
         **{name: reader.notes[note] for name, note in values.items()},
-        "value_examples": {name: reader.context.examples.get(note, []) for name, note in values.items()},
+        "value_examples": {name: examples.get(note, [])[:EXAMPLES_SHOWN] for name, note in values.items()},
     }

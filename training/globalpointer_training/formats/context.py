@@ -3,23 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from .records import Notes
 
 T = TypeVar("T")
 
-_EXAMPLES, _READINGS_SHOWN = 20, 4
+EXAMPLES_SHOWN, _READINGS_SHOWN = 20, 4
 _ROLES = {"text": "the text is", "labels": "the labels are", "document": "a document is"}
-
-
-class MissingValue(NamedTuple):
-    """A type's value that its text lacks."""
-
-    place: str
-    label: str
-    value: str
 
 
 @dataclass
@@ -30,7 +22,6 @@ class Context:
     not_types: Collection[str] = ()  # Keys that say something about a text, such as its context.
     notes: Notes = field(default_factory=Counter)
     examples: dict[str, list[dict[str, str]]] = field(default_factory=dict)  # Of some of the notes.
-    missing_values: list[MissingValue] = field(default_factory=list)  # All of them.
     columns: dict[str, str] = field(default_factory=dict)  # The source's name for each key of a document, in order.
     text_key: str = "text"  # The key in `columns` that holds the text.
     has_fixed_columns: bool = False  # Whether `columns` is complete with the first document.
@@ -44,9 +35,9 @@ class Context:
             if reading not in taken and len(taken) < _READINGS_SHOWN:
                 taken.append(reading)
 
-    def note(self, note: str, **example: str) -> None:
+    def note(self, note: str, *, keeps_all: bool = False, **example: str) -> None:
         self.notes[note] += 1
-        if self.notes[note] <= _EXAMPLES:
+        if keeps_all or self.notes[note] <= EXAMPLES_SHOWN:
             self.examples.setdefault(note, []).append(example)
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .containers.literals import looks_like_literal, parse_literal
-from .context import Context, MissingValue
+from .context import Context
 from .matching import Bounds, SearchableText, fold
 from .records import BadRecord, Mention, Record, as_text
 
@@ -59,8 +59,7 @@ def place_values(record: Record, place: str, context: Context) -> tuple[list[Men
     """The entities, with any that have their places already, and the types that a value was not found for."""
     found, missing = locate_values(record.text, record.values or {})
     for label, value in missing:
-        context.note(NOT_FOUND, place=place, label=label, value=value)
-        context.missing_values.append(MissingValue(place, label, value))
+        context.note(NOT_FOUND, keeps_all=True, place=place, label=label, value=value)  # Each is a row to correct.
     for (label, places), values in found.items():
         if len(places) > 1:
             context.note(FOUND_TWICE, place=place, label=label, value=values[0])

@@ -19,6 +19,7 @@ from ..records import (
     PREDICTED,
     PROVENANCE_KEYS,
     RESERVED_KEYS,
+    WORD_BOUNDS,
     BadRecord,
     Mention,
     Placed,
@@ -79,7 +80,7 @@ def _record(row: dict[str, Any], columns: "_ValueColumns") -> Record:
     is_values = columns.keys and (rows.names or rows.context.options.label_columns or not kinds.kind_of(row, rows))
     record = columns.read(row) if is_values else kinds.read(without(row, PLACES), rows)
     for key in row:
-        if key == rows.text_key or key in record.extras:
+        if key == rows.text_key or (key in record.extras and key != WORD_BOUNDS):
             rows.context.columns.setdefault("text" if key == rows.text_key else key, rows.names.get(key, key))
     return record._replace(text=as_text(record.text)) if rows.names else record  # A sheet's title may be a number.
 
@@ -150,7 +151,7 @@ class _ValueColumns:
                 for label, found in self.values(row, key).items():
                     values[label] = (values[label] or []) + (found or []) if values.get(label) else found
         if places:  # Types with the same value take its occurrences in turn, so they keep the order that they had.
-            values = dict(sorted(values.items(), key=lambda item: places.get(item[0], [])))
+            values = dict(sorted(values.items(), key=lambda item: list(places.get(item[0], ()))))
         extras = without(row, text_key, PLACES, *namers, *(key for key in self.keys if not self.inner_keys(key)))
         # With a row for each attribute, the rows of one text belong together.
         is_long = len(self.keys) == len(namers) == 1 and not re.search(r"\d", self.name(namers[0]))
