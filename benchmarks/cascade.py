@@ -15,7 +15,6 @@ from torch.nn.functional import cross_entropy
 from transformers import AutoModel, set_seed
 
 from globalpointer_training import evaluate, find_labels, load_pipeline, train, write_documents
-from globalpointer_training.fitting.trainer import build_trainer
 from globalpointer_training.runtime.pretrained import load_config
 from harness import train_once
 from modeling_globalpointer import DocumentEncoder, GlobalPointerConfig
@@ -23,6 +22,7 @@ from modeling_globalpointer.modeling import GlobalPointerOutput
 from modeling_globalpointer.text.batches import batch_by_length, padded
 from modeling_globalpointer.text.pairs import Pair
 from modeling_globalpointer.text.spans import PADDING
+from own_model import recipe_trainer
 
 
 class Typer(nn.Module):
@@ -54,11 +54,7 @@ class Cascade:
         if not weights.exists():
             columns = {key: [item[key] for item in documents] for key in ("text", "entities")}
             windows = Dataset.from_dict(DocumentEncoder(tokenizer, config, warn=False)(columns))
-            trainer = build_trainer(
-                self._typer, tokenizer, windows, None, train(documents, dry_run=True, **options), folder
-            )
-            trainer.args.save_strategy = "no"
-            trainer.train()
+            recipe_trainer(self._typer, tokenizer, windows, train(documents, dry_run=True, **options), folder).train()
             save_model(self._typer, str(weights))
         load_model(self._typer.eval(), weights)
 

@@ -9,7 +9,7 @@ An export runs on the CPU whatever the device, and training takes a GPU if it se
 import gc
 import time
 from argparse import Namespace
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -133,14 +133,14 @@ def epoch(run: Namespace, documents: list[Any], *switched_off: str) -> tuple[flo
     with ExitStack() as stack:
         stack.enter_context(patch.object(Trainer, "train", timed))
         for name in switched_off:
-            stack.enter_context(patch(name, lambda *_: nullcontext()))
+            stack.enter_context(patch(name, lambda *_: TrainerCallback()))
         megabytes = extra_megabytes(lambda: stack.enter_context(temporary_model(documents, **options)), run.device)
     return clock.seconds, megabytes
 
 
 def training(run: Namespace) -> list[Any]:
     attention = "modeling_globalpointer.modeling.keep_rows_in_reach"
-    embeddings = "globalpointer_training.fitting.run.only_rows_in_use"
+    embeddings = "globalpointer_training.fitting.job.OnlyRowsInUse"
     is_gpu = run.device != "cpu"
     documents = documents_of(corpus("queryner/train.jsonl"))[: TRAINING_TEXTS_ON_GPU if is_gpu else TRAINING_TEXTS]
     if is_gpu:

@@ -1,8 +1,8 @@
 """Markets and updates, for the tables of docs/markets.md.
 
-GLOBALPOINTER_DATA=path/to/corpora python benchmarks/markets.py [NAME ...] [--split dev]
+GLOBALPOINTER_DATA=path/to/corpora python benchmarks/markets.py [NAME ...] [--split dev] [--seeds 0] [--languages tr]
 
-one-language  An English model of xSID is updated with 100 labels of one language, and no old data.
+one-language  An English model of xSID is updated with 100 labels of one language, with and without kept labels.
 splitting     That English model beside one that spells out Chinese and Japanese words.
 in-turn       Five languages are added one after another, beside one model that is trained on all at once.
 sampling      That one model again, with its small markets repeated towards the square root of each market's size.
@@ -13,6 +13,8 @@ Finished runs are skipped.
 """
 
 import random
+import shutil
+from argparse import Namespace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -72,16 +74,20 @@ def row(name: str, runs: list[Scores]) -> list[str]:
     return [name, *(mean_and_spread(run[market] for run in runs) for market in runs[0])]
 
 
-def one_language(output: Path, split: str) -> list[Any]:
-    old = english_model(output)
-    rows = [["model", *LANGUAGES], row("English alone", [language_scores(old, split)])]
-    for language in IN_TURN[:3]:
-        models = [train_once(xsid(language, "labels"), output / f"{language}-{s}", encoder=old, seed=s) for s in SEEDS]
-        rows.append(row(f"updated with {language}", [language_scores(model, split) for model in models]))
+def one_language(run: Namespace) -> list[Any]:
+    old = english_model(run.output)
+    starts = {"": old, ", no kept labels": shutil.copytree(old, run.output / "en-alone", dirs_exist_ok=True)}
+    rows = [["model", *LANGUAGES], row("English alone", [language_scores(old, run.split)])]
+    for language in run.languages:
+        for note, start in starts.items():
+            folders = {seed: run.output / f"{language}-{'alone-' * bool(note)}{seed}" for seed in run.seeds}
+            models = [train_once(xsid(language, "labels"), f, encoder=start, seed=s) for s, f in folders.items()]
+            rows.append(row(f"updated with {language}{note}", [language_scores(model, run.split) for model in models]))
     return rows
 
 
-def splitting(output: Path, split: str) -> list[Any]:
+def splitting(run: Namespace) -> list[Any]:
+    output, split = run.output, run.split
     models = {
         "split_punctuation": english_model(output),
         "split_tokens": train_once(english(), output / "en-split", encoder=MULTILINGUAL, split_tokens=True),
@@ -105,15 +111,17 @@ def one_after_another(output: Path, split: str, seed: int) -> Scores:
     return language_scores(model, split)
 
 
-def in_turn(output: Path, split: str) -> list[Any]:
+def in_turn(run: Namespace) -> list[Any]:
+    output, split = run.output, run.split
     return [
         ["model", *LANGUAGES],
-        row("five updates in turn", [one_after_another(output, split, seed) for seed in SEEDS]),
-        row("at once", [at_once(output, split, seed=seed) for seed in SEEDS]),
+        row("five updates in turn", [one_after_another(output, split, seed) for seed in run.seeds]),
+        row("at once", [at_once(output, split, seed=seed) for seed in run.seeds]),
     ]
 
 
-def sampling(output: Path, split: str) -> list[Any]:
+def sampling(run: Namespace) -> list[Any]:
+    output, split = run.output, run.split
     return [["power", *LANGUAGES], *(row(str(power), [at_once(output, split, power)]) for power in (1, 0.5))]
 
 
@@ -135,7 +143,8 @@ def shop_scores(model: Path, split: str, names: tuple[str, ...] = SHOPS) -> Scor
     return cached(model.with_suffix(f".{split}.json"), measure)
 
 
-def shops(output: Path, split: str) -> list[Any]:
+def shops(run: Namespace) -> list[Any]:
+    output, split = run.output, run.split
     joint, own = joint_model(output), {}
     for name in SHOPS:
         model = train_once(shop(name, "train"), output / name, **SHOP_OPTIONS)
@@ -154,15 +163,16 @@ def spans(document: Any) -> set[tuple[Any, ...]]:
     return {(entity["start"], entity["end"], entity["label"]) for entity in document["entities"]}
 
 
-def corrections(output: Path, split: str) -> list[Any]:
+def corrections(run: Namespace) -> list[Any]:
     """The corrections are texts that the model got wrong: of dev to score on test, and of train to score on dev."""
+    output, split = run.output, run.split
     old = joint_model(output)
     rows = [["model", *SHOPS, "as corrected"], [*row("before", [shop_scores(old, split)]), 0]]
     for name in SHOPS:
         pool = shop(name, "dev" if split == "test" else "train")[:300]
         wrong = [gold for gold, found in zip(pool, predict(old, pool), strict=True) if spans(gold) != spans(found)]
         texts, scores, learned = wrong[:CORRECTIONS], [], []
-        for seed in SEEDS:
+        for seed in run.seeds:
             model = output / f"corrected-{name}-{split}-{seed}"
             update = cached(model.with_suffix(".json"), train, texts, model, encoder=old, seed=seed)["update"]
             scores.append(shop_scores(model, split))
@@ -179,9 +189,11 @@ BENCHMARKS = {
 def main() -> None:
     parser = argument_parser(__doc__, BENCHMARKS, output="runs/markets")
     parser.add_argument("--split", choices=("dev", "test"), default="test")
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS)
+    parser.add_argument("--languages", nargs="+", choices=IN_TURN, default=IN_TURN[:3], help="for one-language")
     arguments = parser.parse_args()
     for name in arguments.names:
-        print(table(BENCHMARKS[name](arguments.output, arguments.split)), flush=True)
+        print(table(BENCHMARKS[name](arguments)), flush=True)
 
 
 if __name__ == "__main__":

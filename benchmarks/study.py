@@ -18,10 +18,10 @@ from datasets import Dataset
 from transformers import AutoTokenizer, Trainer, set_seed
 
 from baselines import Tagger, WeightAverage, use_binary_cross_entropy
-from globalpointer_training import evaluate, find_labels, train, write_documents
-from globalpointer_training.fitting.trainer import build_trainer
+from globalpointer_training import SpanMetrics, evaluate, find_labels, train, write_documents
 from harness import ENGLISH, SEEDS, argument_parser, cached, corpus, documents_of
 from modeling_globalpointer import AutoModelForGlobalPointerNER, DocumentEncoder
+from own_model import recipe_trainer
 from study_report import draw_curves, tables
 
 
@@ -74,8 +74,9 @@ def run(data: str, variant: str, seed: int, folder: Path) -> dict[str, dict[str,
     }
     options = {"epochs": EPOCHS, "batch_size": CORPORA[data].batch_size, "freeze_embeddings": True, "seed": seed}
     recipe = train(splits["train"], encoder=ENGLISH, dry_run=True, **options)
-    trainer = build_trainer(model, tokenizer, windows["train"], windows["dev"], recipe, folder)
-    trainer.args.save_strategy, trainer.args.load_best_model_at_end = "no", False
+    trainer = recipe_trainer(model, tokenizer, windows["train"], recipe, folder, per_device_eval_batch_size=64)
+    trainer.eval_dataset, trainer.compute_metrics = windows["dev"], SpanMetrics(model.config)
+    trainer.args.eval_strategy = "epoch"
     trainer.add_callback(average := WeightAverage())
     seconds = trainer.train().metrics["train_runtime"]
     curve = [log["eval_f1"] for log in trainer.state.log_history if "eval_f1" in log]

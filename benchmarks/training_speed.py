@@ -15,9 +15,9 @@ from datasets import Dataset
 from transformers import AutoModel, AutoTokenizer, TrainerCallback
 
 from globalpointer_training import find_labels, load_documents, train
-from globalpointer_training.fitting.trainer import build_trainer
 from harness import CHINESE, corpus, seconds
 from modeling_globalpointer import AutoModelForGlobalPointerNER, DataCollatorForGlobalPointer, DocumentEncoder
+from own_model import recipe_trainer
 
 BATCH_SIZE, WARM_STEPS, STEPS = 16, 2, 24
 
@@ -85,8 +85,7 @@ def main() -> None:
     usual = UsualLoop(windows, DataCollatorForGlobalPointer(tokenizer, model.config), arguments.device)
     recipe = train(documents, encoder=CHINESE, dry_run=True, batch_size=BATCH_SIZE, precision=arguments.precision)
     with tempfile.TemporaryDirectory() as folder:
-        trainer = build_trainer(model, tokenizer, windows, None, recipe, Path(folder))
-        trainer.args.max_steps, trainer.args.save_strategy = WARM_STEPS + STEPS, "no"
+        trainer = recipe_trainer(model, tokenizer, windows, recipe, Path(folder), max_steps=WARM_STEPS + STEPS)
         trainer.add_callback(turns := TakeTurns(model.backbone, usual, arguments.device))
         trainer.train()
     print(json.dumps({side: meter.epoch(tokens) for side, meter in turns.meters.items()}))

@@ -11,14 +11,14 @@ import globalpointer_training
 import modeling_globalpointer
 from globalpointer_training.cli.parser import flag_of
 from globalpointer_training.core.signatures import Group, groups_of, help_of
-from globalpointer_training.fitting.options import TrainingOptions
+from globalpointer_training.fitting.options import LearningOptions, TrainingOptions
 from globalpointer_training.formats.options import ReadingOptions
 from globalpointer_training.runtime.options import RunOptions
 from modeling_globalpointer.pipeline import PipelineOptions
 from modeling_globalpointer.text.settings import ModelSettings
 
 PAGE, STUB = Path(__file__).with_name("api.md"), Path(globalpointer_training.__file__).with_suffix(".pyi")
-SHARED = (ReadingOptions, RunOptions, TrainingOptions, ModelSettings)
+SHARED = (ReadingOptions, RunOptions, LearningOptions, TrainingOptions, ModelSettings)
 OPTIONS = {"GlobalPointerConfig": ModelSettings, "GlobalPointerPipeline": PipelineOptions}
 METHODS = {"AutoModelForGlobalPointerNER": ("from_pretrained", "forward")}
 
@@ -87,7 +87,9 @@ def stub() -> str:
     typing = "from collections.abc import Iterable, Iterator, Mapping, Sequence\nfrom os import PathLike\n"
     typing += "from typing import Any\n\nfrom datasets import Dataset\n\n"
     typing += "from modeling_globalpointer import GlobalPointerPipeline\n\n"
-    typing += "from .core.document import Document\nfrom .viewing.page import Page"
+    typing += (
+        "from .core.document import Document\nfrom .fitting.prepare import PreparedJob\nfrom .viewing.page import Page"
+    )
     return "\n".join([head + typing, *sorted(imports), "", "__all__: list[str]", *functions]) + "\n"
 
 

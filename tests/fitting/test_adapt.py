@@ -12,7 +12,7 @@ from globalpointer_training import InputError, adapt, check, train
 from globalpointer_training.fitting.adapt.masking import Masker, RawWindows
 from globalpointer_training.fitting.adapt.next_sentences import half_random, true_pairs
 from globalpointer_training.fitting.adapt.pretraining import guess_only_hidden_tokens
-from globalpointer_training.fitting.progress import TrainingProgress
+from globalpointer_training.fitting.trainer import TrainingProgress
 from globalpointer_training.formats.texts import TextReader
 from modeling_globalpointer.text.pairs import Pair
 from toys import ENCODERS, FILLERS, QUICK, encoder_config, make_model, queries

@@ -2,11 +2,8 @@
 
 import pytest
 
-from globalpointer_training.fitting.data.sources import apply_corrections
-from globalpointer_training.fitting.data.spool import Spool
-from globalpointer_training.formats.documents import DocumentReader
-from globalpointer_training.formats.options import ReadingOptions
-from toys import document
+from globalpointer_training import InputError, prepare
+from toys import document, write_jsonl
 
 TEXT = "Apple hat"
 BRAND, FRUIT, NONE = document(TEXT, ("Apple", "BRAND")), document(TEXT, ("Apple", "FRUIT")), document(TEXT)
@@ -15,8 +12,9 @@ ONLY_BRANDS, ONLY_THINGS = {"annotated_labels": ["BRAND"]}, {"annotated_labels":
 HAT = document(TEXT, ("hat", "THING")) | ONLY_THINGS
 
 
-def spool_of(files, path):
-    return Spool([DocumentReader(file, ReadingOptions(format="globalpointer")) for file in files], path)
+def corpus_of(files, folder, **options):
+    paths = [write_jsonl(folder / f"{number}.jsonl", documents) for number, documents in enumerate(files)]
+    return prepare(paths, **options).corpus
 
 
 @pytest.mark.parametrize(
@@ -24,7 +22,7 @@ def spool_of(files, path):
     [
         ([[FRUIT], [BRAND | BY_LIST] * 9], [FRUIT], 9),
         ([[FRUIT, *[BRAND | BY_MODEL] * 9]], [FRUIT], 9),
-        ([[BRAND] * 9, [NONE]], [NONE], 9),
+        ([[BRAND] * 9, [FRUIT]], [FRUIT], 9),
         ([[BRAND | BY_MODEL], [FRUIT | BY_MODEL]], [FRUIT | BY_MODEL], 1),
         ([[BRAND | BY_LIST], [FRUIT | BY_LIST]], [FRUIT | BY_LIST], 1),
         ([[BRAND | BY_LIST], [HAT | BY_LIST]], [BRAND | BY_LIST, HAT | BY_LIST], 0),
@@ -48,15 +46,21 @@ def spool_of(files, path):
         "another context is another text",
     ],
 )
-def test_the_most_trusted_labelling_wins(files, kept, overruled, tmp_path):
-    documents = spool_of(files, tmp_path / "documents")
-    assert apply_corrections(documents, spool_of([], tmp_path / "raw"), "context") == overruled
-    assert list(documents) == (kept or [item for file in files for item in file])
+def test_the_most_trusted_labelling_wins(files, kept, overruled, encoder, tmp_path, caplog):
+    caplog.set_level("INFO", "globalpointer_training")
+    context = "context" if "context" in files[0][0] else None
+    corpus = corpus_of(files, tmp_path, encoder=encoder, context=context)
+    assert list(corpus.documents) == (kept or [item for file in files for item in file])
+    assert (f"{overruled} documents were overruled" in caplog.text) == bool(overruled)
 
 
-def test_a_correction_of_one_type_leaves_the_others_and_no_raw_copy(tmp_path):
+def test_a_new_model_needs_an_entity_that_is_not_overruled(encoder, tmp_path):
+    with pytest.raises(InputError, match="nothing to learn"):
+        corpus_of([[BRAND], [NONE]], tmp_path, encoder=encoder)
+
+
+def test_a_correction_of_one_type_leaves_the_others_and_no_raw_copy(encoder, tmp_path):
     both = document(TEXT, ("Apple", "BRAND"), ("hat", "THING"))
-    documents = spool_of([[both], [NONE | ONLY_BRANDS]], tmp_path / "documents")
-    raw = spool_of([[NONE, document("another")]], tmp_path / "raw")
-    assert apply_corrections(documents, raw, None) == 1
-    assert (list(documents), list(raw)) == ([HAT | {"relations": None}, NONE | ONLY_BRANDS], [document("another")])
+    corpus = corpus_of([[both], [NONE | ONLY_BRANDS]], tmp_path, encoder=encoder, unlabelled=[TEXT, "another"])
+    assert list(corpus.documents) == [HAT | {"relations": None}, NONE | ONLY_BRANDS]
+    assert list(corpus.raw) == [document("another")]

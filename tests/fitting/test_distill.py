@@ -9,7 +9,7 @@ from globalpointer_training.fitting.distill import texts as lessons
 from globalpointer_training.fitting.distill.students import save_student
 from globalpointer_training.fitting.distill.texts import Augmenter
 from globalpointer_training.fitting.weak_labels import pseudo_labels as teaching
-from globalpointer_training.fitting.weak_labels.pseudo_labels import SOFT_TARGET, taught, unlabelled
+from globalpointer_training.fitting.weak_labels.pseudo_labels import SOFT_TARGET, soft_labelled, unlabelled
 from toys import ENCODERS, QUICK, document, encoder_config, found, make_model, queries, write_jsonl
 
 TEXTS = [item["text"] for item in queries(200, seed=6)]
@@ -108,7 +108,7 @@ def test_a_teachers_threshold_becomes_a_half(trained):
     ner = load_pipeline(trained, precision="fp32")
     score = ner("red Acme hat")[0]["score"]
     ner.model.config.threshold = {"COLOR": score}
-    [item] = taught(ner.predictor, [unlabelled(document("red Acme hat"))])
+    [item] = soft_labelled(ner.predictor, [unlabelled(document("red Acme hat"))])
     targets = {(entity["start"], entity["end"], entity["label"]): entity[SOFT_TARGET] for entity in item["entities"]}
     assert (targets[0, 3, "COLOR"], targets[4, 8, "BRAND"] > 0.9) == (pytest.approx(0.5), True)
 
@@ -116,7 +116,7 @@ def test_a_teachers_threshold_becomes_a_half(trained):
 @pytest.mark.parametrize("sharpness", [1, 4])
 def test_a_models_own_targets_make_the_loss_least_at_its_own_scores(trained, sharpness):
     ner = load_pipeline(trained, precision="fp32")
-    [item] = taught(ner.predictor, [unlabelled(document("red Acme hat"))], sharpness)
+    [item] = soft_labelled(ner.predictor, [unlabelled(document("red Acme hat"))], sharpness)
     scores = {(e["start"], e["end"], e["entity_group"]): e["score"] for e in ner(item["text"], threshold=1e-3)}
     entity = min(item["entities"], key=lambda entity: entity[SOFT_TARGET])
     score = torch.tensor(scores[entity["start"], entity["end"], entity["label"]]).double().logit().requires_grad_()

@@ -25,7 +25,7 @@ def test_a_small_training_lowers_its_threshold_and_scores_few_of_its_epochs(enco
     calls, score = [], SpanMetrics.__call__
     monkeypatch.setattr(SpanMetrics, "__call__", lambda *arguments: calls.append(1) or score(*arguments))
     train(titles(NAMES, 20, 0), tmp_path, eval_data=dev_file, encoder=encoder)
-    assert (load_pipeline(tmp_path).model.config.threshold, len(calls)) == (0.05, 9)
+    assert (load_pipeline(tmp_path).model.config.threshold, len(calls)) == (0.05, 8)
     assert "| batch_size | 16 |" in (tmp_path / "README.md").read_text()
 
 

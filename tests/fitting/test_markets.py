@@ -135,7 +135,7 @@ def test_a_market_with_enough_entities_is_tuned_and_a_given_threshold_still_wins
 
 
 def test_an_update_keeps_the_markets_and_may_open_another(model, tmp_path):
-    recipe = train(of_market("de", 5), encoder=model, dry_run=True).as_dict()
+    recipe = train([item | {"shop": "DE"} for item in of_market("de", 5)], encoder=model, dry_run=True).as_dict()
     assert (recipe["market"], recipe["markets"]) == ("shop", AutoConfig.from_pretrained(model).markets)
     opening = [document("new hat", ("new", "STATE")) | {"shop": "fr"}]
     markets = train(opening, encoder=model, types_per_file=True, dry_run=True).as_dict()["markets"]

@@ -15,7 +15,6 @@ from toys import QUICK, queries, write_jsonl
 FEW = Statistics(
     encoder="encoder",
     hidden_size=384,
-    layers=12,
     devices=1,
     precision="fp32",
     window_lengths={8: 100},
@@ -26,7 +25,7 @@ FEW = Statistics(
 )
 MANY = replace(FEW, window_lengths={8: 8000}, entities=17_000, complete=8000, complete_entities=17_000)
 TITLES = replace(MANY, window_lengths={50: 1000}, complete=1000)
-CORRECTED_TITLES = replace(TITLES, window_lengths={50: 60}, entities=900, complete=60, is_update=True, familiar=0.9)
+UPDATE = replace(FEW, is_update=True, has_old_labels=True, replayable=5000)
 
 
 @pytest.mark.parametrize(
@@ -41,22 +40,8 @@ CORRECTED_TITLES = replace(TITLES, window_lengths={50: 60}, entities=900, comple
         (TITLES, {"overlap": "flat", "threshold": 0.3}),
         (replace(TITLES, window_lengths={500: 1000}), {"threshold": 0.5}),
         (replace(TITLES, overlap="nested"), {"threshold": 0.5}),
-        (replace(FEW, is_update=True, new_entities=1), {"update": True, "epochs": 15, "keeps_best_epoch": False}),
-        (replace(FEW, is_update=True, new_entities=50), {"epochs": 30, "rehearsal_weight": 36.4}),
-        (replace(FEW, is_update=True), {"trained_layers": 12, "rehearsal_weight": 36.4}),
-        (
-            replace(FEW, is_update=True, familiar=0.6),
-            {"trained_layers": 12, "rehearsal_weight": 136.4, "averaging": 0.5},
-        ),
-        (replace(FEW, is_update=True, familiar=0.1), {"trained_layers": 3, "rehearsal_weight": 72.7, "averaging": 0}),
-        (replace(FEW, is_update=True, familiar=0.1, new_entities=50), {"trained_layers": 12}),
-        (replace(MANY, is_update=True, familiar=0.1), {"trained_layers": 12}),
-        (CORRECTED_TITLES, {"sharpness": 4, "dropout": False, "rehearsal_weight": 20}),
-        (replace(CORRECTED_TITLES, highest_threshold=0.7), {"sharpness": 2}),
-        (replace(CORRECTED_TITLES, highest_threshold=0.95), {"sharpness": 1}),
-        (replace(CORRECTED_TITLES, familiar=0.1), {"sharpness": 1, "dropout": True, "trained_layers": 12}),
-        (replace(CORRECTED_TITLES, new_entities=200), {"sharpness": 1, "dropout": True}),
-        (replace(TITLES, is_update=True, familiar=0.9), {"sharpness": 1, "dropout": True}),
+        (UPDATE, {"update": True, "averaging": 0, "freeze_old_types": False, "keeps_best_epoch": False}),
+        (replace(UPDATE, has_old_labels=False, replayable=0), {"replayed": 0, "averaging": 0.5}),
     ],
     ids=[
         "few labels",
@@ -68,19 +53,8 @@ CORRECTED_TITLES = replace(TITLES, window_lengths={50: 60}, entities=900, comple
         "packed titles",
         "articles",
         "packed and nested",
-        "a stray label",
-        "a new type",
-        "no usual tokens",
-        "corrections",
-        "a new market",
-        "a new market with new types",
-        "a large new market",
-        "corrected titles",
-        "those with a high threshold",
-        "those with a very high one",
-        "a new market of titles",
-        "titles with new types",
-        "many more titles",
+        "an update",
+        "one with no kept labels",
     ],
 )
 def test_the_data_decides(statistics, expected):
@@ -107,6 +81,10 @@ def test_the_data_decides(statistics, expected):
 )
 def test_a_flag_changes_only_what_it_names(statistics, given):
     assert choose_recipe(statistics, given).as_dict() == choose_recipe(statistics, {}).as_dict() | given
+
+
+def test_an_update_reads_no_more_of_much_old_data_than_of_little():
+    assert choose_recipe(UPDATE, {}) == choose_recipe(replace(UPDATE, replayable=5_000_000), {})
 
 
 def test_choosing_needs_no_torch():

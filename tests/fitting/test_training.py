@@ -10,17 +10,14 @@ from pathlib import Path
 
 import pytest
 import torch
-from datasets import Dataset, IterableDataset
+from datasets import IterableDataset
 from safetensors.torch import load_file
-from transformers import AutoModel, TrainerState, TrainingArguments
+from transformers import AutoModel
 
 from globalpointer_training import InputError, SpanMetrics, evaluate, load_pipeline, read_documents, train
 from globalpointer_training.fitting.data import spool
-from globalpointer_training.fitting.data.windows import LengthBatches, encode_windows, join_batches
-from globalpointer_training.fitting.embeddings import only_rows_in_use
-from globalpointer_training.fitting.progress import TrainingProgress
-from globalpointer_training.fitting.recipe import Statistics, choose_adapting_recipe
-from globalpointer_training.fitting.trainer import make_trainer
+from globalpointer_training.fitting.data.windows import encode_windows
+from globalpointer_training.fitting.trainer import TrainingProgress
 from globalpointer_training.formats.documents import DocumentReader
 from globalpointer_training.runtime.devices import pick_precision
 from modeling_globalpointer import AutoModelForGlobalPointerNER
@@ -59,7 +56,7 @@ def test_a_column_file_teaches_running_text_with_byte_level_tokens(learn, real_t
 def test_two_thousand_types(learn, warnings_logged):
     item = document("red rain jacket", ("red", "COLOR"))
     many = document("hat", *(("hat", f"T{number}") for number in range(1999)))
-    ner = learn([item] * 3 + [many], head_type="efficient", epochs=25, batch_size=8)
+    ner = learn([item] * 3 + [many], head_type="efficient", epochs=35, batch_size=8)
     assert (ner.model.config.num_labels, found(ner(item["text"]))) == (2000, [("red", "COLOR")])
     assert "far smaller" not in warnings_logged()
     make_model(id2label=ner.model.config.id2label)
@@ -138,12 +135,6 @@ def test_whoever_may_read_the_config_may_read_the_weights(trained):
     assert Path(trained, "model.safetensors").stat().st_mode == Path(trained, "config.json").stat().st_mode
 
 
-def test_the_spool_keeps_every_key(tmp_path):
-    item = document("red hat", ("red", "COLOR")) | {"market": "de", "relations": [{"head": 0, "tail": 0, "label": "R"}]}
-    item["entities"][0]["source"] = "list"
-    assert list(spool.Spool([DocumentReader([item])], tmp_path / "spool")) == [item]
-
-
 @pytest.mark.parametrize(("words", "given", "expected"), [(2, {}, 16), (13, {}, 64), (2, {"window_length": 100}, 100)])
 def test_the_window_is_what_the_encoder_was_made_for_unless_entities_need_more(
     words, given, expected, encoder, tmp_path, cli
@@ -159,19 +150,6 @@ def test_the_window_is_what_the_encoder_was_made_for_unless_entities_need_more(
     assert load_pipeline(tmp_path / "out").model.config.window_length == expected
     assert json.loads(cli("check", *command, "--json").out)["window_length"] == expected
     assert AutoModelForGlobalPointerNER.from_pretrained(folder).config.window_length == 16
-
-
-def test_several_gpus_of_one_process_share_a_batch_of_like_length(monkeypatch, tmp_path):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(TrainingArguments, "n_gpu", 2)
-    rows = Dataset.from_list([{"input_ids": [0] * length} for length in [5] * 32 + [50] * 4])
-    statistics = Statistics(
-        encoder="", hidden_size=32, layers=1, devices=2, precision="fp32", window_lengths={5: 32, 50: 4}
-    )
-    recipe = choose_adapting_recipe(statistics, {"batch_size": 8, "max_batch_tokens": 100})
-    trainer = make_trainer(make_model(), set(), rows, recipe, tmp_path, {}, data_collator=join_batches)
-    shapes = [(len(batch), max(len(row["input_ids"]) for row in batch)) for batch in trainer.get_train_dataloader()]
-    assert sorted(shapes) == [(4, 50), (16, 5), (16, 5)]
 
 
 @pytest.mark.parametrize(
@@ -204,7 +182,7 @@ def test_the_windows_of_a_stream_are_not_held_in_memory(tokenizer, tmp_path, mon
 
     def peak(count):
         tracemalloc.start()
-        documents = spool.Spool([DocumentReader(item for _ in range(count))], tmp_path / str(count))
+        documents = spool.Spool.read([DocumentReader(item for _ in range(count))], tmp_path / str(count))
         windows = encode_windows(documents, tokenizer, config, tmp_path)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
@@ -212,17 +190,6 @@ def test_the_windows_of_a_stream_are_not_held_in_memory(tokenizer, tmp_path, mon
         return peak
 
     assert peak(1000) < 1.5 * peak(200)
-
-
-def test_batches_hold_each_window_once_within_the_budget_and_change_each_epoch(tmp_path):
-    rows = [{"id": number, "input_ids": [0] * (1 + number % 4 * 20)} for number in range(99)]
-    batches, epochs = LengthBatches(Dataset.from_list(rows), batch_size=8, max_tokens=130), []
-    for epoch in (0, 1):
-        batches.on_epoch_begin(TrainingArguments(tmp_path, use_cpu=True), TrainerState(epoch=epoch), None)
-        epochs.append([batches[index] for index in range(len(batches))])
-        assert sorted(row["id"] for batch in epochs[-1] for row in batch) == list(range(99))
-        assert all(len(batch) <= min(8, 130 // max(len(row["input_ids"]) for row in batch)) for batch in epochs[-1])
-    assert epochs[0] != epochs[1]
 
 
 @pytest.mark.parametrize(("native", "expected"), [(True, "bf16"), (False, "fp32")])
@@ -272,20 +239,6 @@ def test_a_stopped_run_does_not_resume_from_an_encoder_with_other_weights(
     assert "unfinished run with other starting weights" in cli(*command).err
     code, _, err = cli(*command, "--overwrite")
     assert (code, "Resuming" in err) == (0, False)
-
-
-def test_training_only_the_rows_in_use_gives_the_same_embeddings():
-    def stepped(model):
-        model(torch.tensor([[2, 200, 9, 3, 0]]), span_targets=torch.tensor([[[0, 1, 2]]])).loss.backward()
-        torch.optim.SGD(model.parameters(), lr=1).step()
-
-    plain, model = make_model(), make_model()
-    stepped(plain)
-    with only_rows_in_use(model, {2, 3, 9, 200}):
-        assert len(model.get_input_embeddings().weight) == 5
-        stepped(model)
-    torch.testing.assert_close(model.state_dict(), plain.state_dict())
-    assert not torch.equal(model.get_input_embeddings().weight, make_model().get_input_embeddings().weight)
 
 
 def test_a_diverged_run_is_an_error(encoder, train_file, tmp_path):

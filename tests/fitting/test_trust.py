@@ -8,7 +8,7 @@ import pytest
 
 from globalpointer_training import evaluate, read_documents, suggest, train
 from globalpointer_training.fitting.weak_labels import self_training
-from globalpointer_training.fitting.weak_labels.pseudo_labels import filled_in
+from globalpointer_training.fitting.weak_labels.pseudo_labels import pseudo_labelled
 from globalpointer_training.fitting.weak_labels.trust import LabelSource
 from globalpointer_training.runtime.loading import load_predictor
 from toys import BRANDS, COLORS, FILLERS, QUICK, THINGS, document, queries, quoted, write_jsonl
@@ -73,10 +73,10 @@ def test_a_source_s_own_labels_of_the_trusted_texts_are_what_is_measured(cli, en
     ],
 )
 def test_what_each_verdict_leaves_to_the_first_model(correct, marked, left, trained):
-    source = LabelSource("llm", is_incomplete=False)
+    source = LabelSource("llm", is_incomplete=False, documents=None)
     source.tally.gold["BRAND"], source.tally.correct["BRAND"], source.tally.predicted["BRAND"] = 50, correct, marked
-    marks = document("red Acme boots blue Tamsa hat", ("red Acme", "BRAND")) | {"incomplete": True}
-    [filled] = filled_in(load_predictor(trained), [source.judged(marks, ["BRAND"])])
+    marks = document("red Acme boots blue Tamsa hat", ("red Acme", "BRAND"))
+    [filled] = pseudo_labelled(load_predictor(trained), [source.denoised(marks, ["BRAND"])])
     assert [(quote.split()[0], label) for quote, label in quoted(filled) if label == "BRAND"] == left
 
 
@@ -113,11 +113,6 @@ def test_another_market_s_labels_do_not_judge_a_new_market_s(cli, encoder, tmp_p
 
 def test_trusted_texts_with_no_entity_leave_a_recipe(encoder):
     assert train([document("for free"), *titles(30, 1, careless)], encoder=encoder, dry_run=True).first_model
-
-
-def test_a_user_s_own_key_is_not_taken_for_a_source(encoder):
-    data = [each | {"_source": {"shop": 7}} for each in titles(20, 0) + titles(30, 1, careless)]
-    assert train(data, encoder=encoder, dry_run=True).imitator
 
 
 def test_an_update_takes_an_llm_s_labels_and_keeps_its_other_types(trained, dev_file, tmp_path):

@@ -2,38 +2,17 @@
 
 import json
 import shutil
-from itertools import permutations
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
-from transformers import AutoModel, TrainerState
+from releases import unpack
+from transformers import AutoModel
 
-from globalpointer_training import InputError, evaluate, load_pipeline, train
-from globalpointer_training.fitting.update.holding import (
-    Rehearsal,
-    Sharpening,
-    freeze_settled,
-    old_weights,
-    untrained_weights,
-)
-from globalpointer_training.fitting.update.usual_tokens import UsualTokens
-from modeling_globalpointer.text.windows import WindowCutter
-from toys import (
-    BRANDS,
-    COLORS,
-    ENCODERS,
-    FILLERS,
-    QUICK,
-    THINGS,
-    document,
-    found,
-    make_model,
-    make_tokenizer,
-    queries,
-    write_jsonl,
-)
+from globalpointer_training import InputError, evaluate, load_pipeline, predict, read_documents, train, tune, view
+from globalpointer_training.fitting.data import kept
+from globalpointer_training.fitting.update.averaging import untrained_weights
+from toys import BRANDS, FILLERS, QUICK, THINGS, document, found, make_model, queries, quoted, write_jsonl
 
 RATES = {name: QUICK[name] for name in ("learning_rate", "head_learning_rate", "precision")}
 # They happen to have no colour.
@@ -43,16 +22,77 @@ WITH_CITIES = [
     for brand in BRANDS
     for thing in THINGS
 ]
+BRIEF = {"epochs": 1, "precision": "fp32"}
 
 
-def test_an_update_learns_a_new_type_keeps_one_that_it_lacks_and_says_so(trained, dev_file, tmp_path, cli):
+def labels_of(model):
+    return Path(f"{model}.labels")
+
+
+def copied(model, folder, with_labels=True):
+    if with_labels:
+        shutil.copytree(labels_of(model), labels_of(folder))
+    return shutil.copytree(model, folder)
+
+
+@pytest.fixture(params=["kept labels", "no kept labels"])
+def old(request, trained, tmp_path):
+    return copied(trained, tmp_path / "old", request.param == "kept labels")
+
+
+def test_labels_are_kept_beside_the_model_as_ordinary_documents(trained, train_file, dev_file, tmp_path):
+    model = copied(trained, tmp_path / "shop")
+    tune(model, dev_file)
+    assert list(read_documents(labels_of(model))) == list(read_documents(train_file))
+    assert queries(1)[0]["text"] in view(labels_of(model)).html
+    assert "usual_tokens" not in (model / "config.json").read_text()
+
+
+def test_labels_change_with_the_model_and_no_other_file_does(trained, encoder, dev_file, tmp_path, cli, monkeypatch):
+    model, labels = copied(trained, tmp_path / "shop"), tmp_path / "shop.labels"
+    (labels / "notes.md").write_text("mine")
+    command = ["train", dev_file, "--encoder", encoder, "--epochs", 1, "--output", model, "--overwrite"]
+    assert "its own input" in cli("train", labels, *command[2:]).err
+    with monkeypatch.context() as patch:
+        patch.setattr("huggingface_hub.ModelCard.save", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            cli(*command)
+    assert len(list(read_documents(labels))) == 240
+    assert f"kept in {labels}" in cli(*command).err
+    assert len(list(read_documents(labels))) == 41
+    cli(*command, "--no-keep-labels")
+    assert [path.name for path in labels.iterdir()] == ["notes.md"]
+
+    (labels / "train.jsonl").write_text("mine too")
+    code, _, err = cli(*command)
+    assert (code, "did not write" in err, cli(*command, "--no-keep-labels").code) == (2, True, 0)
+    assert (labels / "train.jsonl").read_text() == "mine too"
+
+
+def test_of_much_data_it_keeps_every_correction_and_each_market_and_type(encoder, tmp_path, monkeypatch):
+    monkeypatch.setattr(kept, "MOST_KEPT", 10)
+    rare = [document("Oslo", ("Oslo", "CITY")) | {"shop": "a"}, document("red", ("red", "COLOR")) | {"shop": "b"}]
+    data = [item | {"shop": "a"} for item in queries(100)] + rare
+    train(data, tmp_path / "first", encoder=encoder, market="shop", **BRIEF)
+    sample = list(read_documents(tmp_path / "first.labels"))
+    assert (len(sample), sample[-2:]) == (10, rare)
+    corrections = [document(f"hat {number}", ("hat", "CITY"), (str(number), "BRAND")) for number in range(15)]
+    train(corrections, tmp_path / "second", encoder=tmp_path / "first", **BRIEF)
+    assert list(read_documents(tmp_path / "second.labels/train-corrections.jsonl")) == corrections
+
+
+def test_an_update_learns_a_new_type_keeps_one_that_it_lacks_and_says_so(old, dev_file, tmp_path, cli):
     data = write_jsonl(tmp_path / "month.jsonl", WITH_CITIES)
-    code, out, _ = cli("train", data, "--encoder", trained, "--output", tmp_path / "new")
-    assert (code, out) == (0, "New types: CITY.\n48 of 48 training texts now come out as labelled; 0 did before.\n")
-    assert evaluate(tmp_path / "new", dev_file)["f1"] > 0.98
-    card = (tmp_path / "new/README.md").read_text()
-    assert "| 1 | 240 | 720 |" in card
-    assert "| 2 | updated | shop | 1 | 48 | 144 |" in card
+    code, out, err = cli("train", data, "--encoder", old, "--output", tmp_path / "new")
+    assert out.splitlines() == [
+        "New types: CITY.",
+        "48 of 48 training texts now come out as labelled; 0 did before.",
+        "48 of 48 differ from what the old model answered.",
+    ]
+    assert (code, "cannot be replayed" in err) == (0, not labels_of(old).exists())
+    assert evaluate(tmp_path / "new", dev_file)["f1"] > (0.98 if labels_of(old).exists() else 0.9)
+    assert "| 2 | updated | old |" in (tmp_path / "new/README.md").read_text()
+    assert train(data, encoder=tmp_path / "new", dry_run=True).averaging == (0 if labels_of(old).exists() else 0.5)
 
 
 def test_a_correction_overrules_the_old_data_and_old_stands_beside_new(trained, train_file, tmp_path):
@@ -64,17 +104,90 @@ def test_a_correction_overrules_the_old_data_and_old_stands_beside_new(trained, 
         train([train_file, corrected], tmp_path / "new", **options)
     old = write_jsonl(tmp_path / "old.jsonl", [item | {"market": "a"} for item in [wrong] * 3 + queries(9, seed=1)])
     update = train([old, corrected], tmp_path / "new", eval_data=held_out, **options)["update"]
-    assert (update["overruled"], update["texts"], list(update["against"]["markets"])) == (3, 10, ["a", "b"])
-    assert update["against"]["old_f1"] == 1
-
-
-def test_a_correction_may_say_that_there_is_no_entity(trained, dev_file, tmp_path):
-    train([document("green Watch"), document("green gene")], tmp_path, eval_data=dev_file, encoder=trained, **RATES)
-    assert ("green", "COLOR") in found(load_pipeline(trained)("green Watch"))
-    assert list(map(found, load_pipeline(tmp_path)(["green Watch", "red Acme hat"]))) == [
-        [],
-        [("Acme", "BRAND"), ("Acme hat", "PRODUCT"), ("red", "COLOR")],
+    assert (update["overruled"], update["texts"], list(update["against"]["markets"])) == (4, 10, ["a", "b"])
+    assert (update["differing"], update["against"]["old_f1"]) == (1, 1)
+    assert [item["entities"] for item in read_documents(tmp_path / "new.labels") if item["text"] == wrong["text"]] == [
+        []
     ]
+
+
+def test_corrections_outlast_the_next_month_and_old_data_is_kept_once(trained, train_file, dev_file, tmp_path):
+    first, second = [document("green Watch"), document("green gene")], [document("new case", ("case", "BRAND"))]
+    assert ("green", "COLOR") in found(load_pipeline(trained)("green Watch"))
+    train(first, tmp_path / "jan", encoder=trained, **RATES)
+    result = train(second, tmp_path / "feb", encoder=tmp_path / "jan", eval_data=dev_file, **RATES)
+    update = result["update"]
+    assert (update["as_labelled"], update["earlier_corrections"], update["earlier_corrections_held"]) == (1, 2, 2)
+    assert result["f1"] > 0.98
+    train(
+        [train_file, write_jsonl(tmp_path / "again.jsonl", first)], tmp_path / "mar", encoder=tmp_path / "feb", **BRIEF
+    )
+    assert len(list(read_documents(tmp_path / "mar.labels"))) == 243
+
+
+def test_an_emptied_cell_erases_no_type_and_a_value_that_is_not_in_its_title_is_named(
+    old, dev_file, tmp_path, warnings_logged
+):
+    rows = [f"{filler} Acme {thing},Acme,Acme {thing}," for filler in FILLERS[:7] for thing in THINGS]
+    rows += ["green Acme hat,Acme,Acme hat,", "buy Tamsa hat,Tamsan,Tamsa hat,"]
+    (table := tmp_path / "month.csv").write_text("\n".join(["text,BRAND,PRODUCT,COLOR", *rows]))
+    result = train(table, tmp_path / "new", encoder=old, eval_data=dev_file, label_columns="BRAND,PRODUCT,COLOR")
+    assert min(row["f1"] for row in result["per_type"].values()) > (0.98 if labels_of(old).exists() else 0.8)
+    [missing] = result["update"]["values_not_found"]
+    assert (missing["value"], "31" in missing["place"], result["update"]["as_labelled"] <= 29) == ("Tamsan", True, True)
+    assert f"{missing['place']}: 'Tamsan' is not in the text" in warnings_logged()
+
+
+@pytest.mark.parametrize("per_file", [False, True])
+def test_a_stray_label_erases_no_type(per_file, old, dev_file, tmp_path, warnings_logged):
+    cities = [document(f"{item['text']} Oslo", ("Oslo", "CITY")) for item in queries(32, seed=7)]
+    stray = document("Acme Oslo", ("Acme", "BRAND"), ("Oslo", "CITY"))
+    options = {"encoder": old, "types_per_file": per_file, "epochs": 15} | RATES
+    train([*cities, stray], tmp_path / "new", **options)
+    assert evaluate(tmp_path / "new", dev_file, types=["BRAND", "COLOR", "PRODUCT"])["f1"] > 0.95
+    assert "marks almost none of ['BRAND'" in warnings_logged()
+
+
+def test_a_word_that_two_corrections_relabel_changes_in_other_texts(trained, tmp_path, warnings_logged):
+    def title(text):
+        color, brand, thing = text.split()[-3:]
+        return document(text, (color, "BRAND"), (brand, "BRAND"), (f"{brand} {thing}", "PRODUCT"))
+
+    train([title("green Acme hat"), title("buy green Tamsa boots")], tmp_path / "new", encoder=trained, **RATES)
+    labels = {each for item in predict(tmp_path / "new", queries(60, seed=3)) for each in quoted(item)}
+    assert {each for each in labels if each[0] in ("green", "red")} == {("green", "BRAND"), ("red", "COLOR")}
+    assert "change 'green' from COLOR to BRAND" in warnings_logged()
+    # One text that keeps the old type shows that the word can be both.
+    both = [title("green Acme hat"), title("buy green Tamsa boots"), document("green", ("green", "COLOR"))]
+    train(both, tmp_path / "both", encoder=trained, **BRIEF)
+    assert all(("green", "BRAND") not in quoted(item) for item in read_documents(tmp_path / "both.labels/train.jsonl"))
+
+
+def test_with_no_kept_labels_raw_texts_hold_the_model_to_its_answers(trained, dev_file, tmp_path):
+    def recall(**options):
+        data, options = [document(f"{color} Watch") for color in ("red", "green", "blue")], options | RATES
+        result = train(data, tmp_path / "new", encoder=old, eval_data=dev_file, overwrite=True, **options)
+        return result["per_type"]["COLOR"]["recall"]
+
+    old = copied(trained, tmp_path / "old", with_labels=False)
+    assert recall() < 0.9 < recall(unlabelled=[item["text"] for item in queries(100, seed=5)])
+
+
+def test_an_update_of_a_tuned_model_is_tuned_again(trained, dev_file, tmp_path):
+    tune(old := copied(trained, tmp_path / "old"), dev_file, min_precision=0.9)
+    train(queries(4, seed=8), tmp_path / "new", encoder=old, **BRIEF)
+    configs = [json.loads((model / "config.json").read_text()) for model in (old, tmp_path / "new")]
+    assert configs[1]["tuning"]["aim"] == configs[0]["tuning"]["aim"]
+    assert len(list(read_documents(tmp_path / "new.labels/tuning"))) == 41
+
+
+def test_a_released_model_with_usual_tokens_opens_and_updates(tmp_path):
+    old = unpack(3, tmp_path) / "updated"
+    assert "usual_tokens" in (old / "config.json").read_text()
+    answers = list(predict(old, [item["text"] for item in queries(8)]))
+    update = train(answers, tmp_path / "new", encoder=old, epochs=2)["update"]
+    assert (update["differing"], update["as_labelled"]) == (0, 8)
+    assert "usual_tokens" not in (tmp_path / "new/config.json").read_text()
 
 
 def test_averaging_keeps_the_weights_near_the_old_ones(trained, tmp_path):
@@ -83,7 +196,7 @@ def test_averaging_keeps_the_weights_near_the_old_ones(trained, tmp_path):
         new, old = (AutoModel.from_pretrained(folder).backbone.parameters() for folder in (tmp_path, trained))
         return sum((a - b).abs().sum() for a, b in zip(new, old, strict=True))
 
-    assert distance() < 0.8 * distance(averaging=0)
+    assert distance(averaging=0.5) < 0.8 * distance()
 
 
 @pytest.mark.parametrize("head_type", ["standard", "efficient"])
@@ -117,88 +230,3 @@ def test_logs_for_tensorboard_outlast_the_checkpoints(trained, tmp_path):
     assert [b"train/loss" in path.read_bytes() for path in tmp_path.glob("out/runs/*/events.*")] == [True]
     with pytest.raises(InputError, match="Cannot report to tensorbored"):
         train(WITH_CITIES[:2], tmp_path / "none", encoder=trained, report_to="tensorbored")
-
-
-def test_a_model_keeps_the_words_that_several_texts_of_a_market_had_and_no_number():
-    tokenizer, config = make_tokenizer(), make_model(market="shop").config
-
-    def tokens_of(**markets):
-        documents = [{"text": text, "shop": market} for market, texts in markets.items() for text in texts]
-        return UsualTokens(documents, tokenizer, config)
-
-    def words(lists):
-        return [tokenizer.convert_ids_to_tokens(list(map(int, ids.split()))) for ids in lists]
-
-    first = tokens_of(a=["buy new 7", "new 7 today", "buy new", "free free"], b=["for", "for"])
-    config.usual_tokens = first.extended()
-    assert (words(config.usual_tokens), first.familiar_share()) == ([["new", "buy"], ["for"]], None)
-    month = tokens_of(a=["buy new", "buy new"], c=["cheap case new", "cheap case new"])
-    assert (words(month.extended())[2:], month.familiar_share()) == ([["cheap", "case", "new"]], 0.6)
-
-
-def test_a_model_with_no_usual_tokens_gets_none_from_an_update(trained, tmp_path):
-    config = Path(shutil.copytree(trained, tmp_path / "old"), "config.json")
-    config.write_text(config.read_text().replace("usual_tokens", "something_else"))
-    train(queries(4), tmp_path / "new", encoder=tmp_path / "old", epochs=1)
-    assert "usual_tokens" not in (tmp_path / "new/config.json").read_text()
-
-
-def test_an_update_knows_the_usual_tokens_and_leaves_the_old_types_weights_alone(trained, tmp_path):
-    recipe = train(queries(4), encoder=trained, dry_run=True)
-    assert recipe.reasons["rehearsal_weight"].startswith("100% of the tokens are usual")
-    train(queries(4), tmp_path, encoder=trained, epochs=2)
-    new, old = (AutoModel.from_pretrained(folder) for folder in (tmp_path, trained))
-    assert new.config.usual_tokens == old.config.usual_tokens != []
-    assert torch.equal(new.head.qk.weight, old.head.qk.weight)
-
-
-@pytest.mark.parametrize("head_type", ["standard", "efficient"])
-def test_sharpening_scales_the_scores_in_training_alone(head_type):
-    model, input_ids = make_model(head_type=head_type), torch.tensor([[2, 9, 17, 3]])
-    plain, sharpening = model(input_ids).logits.triu(), Sharpening(model.head, 4)
-    sharpening.on_train_begin()
-    torch.testing.assert_close(model(input_ids).logits.triu(), plain)
-    model.head.train()
-    torch.testing.assert_close(model(input_ids).logits.triu(), 4 * plain)
-    sharpening.on_train_end()
-    torch.testing.assert_close(model(input_ids).logits.triu(), plain)
-
-
-def test_a_corrected_title_is_learned_by_a_narrower_margin(encoder, tmp_path, monkeypatch):
-    def title(colors, **changed):
-        labels = dict.fromkeys(colors, "COLOR") | dict.fromkeys(BRANDS, "BRAND") | dict.fromkeys(THINGS, "PRODUCT")
-        return document(" ".join(labels), *(labels | changed).items())
-
-    def score_of_the_correction(name):
-        update = train([corrected], tmp_path / name, encoder=tmp_path / "old", epochs=150, precision="fp32")["update"]
-        assert (update["as_labelled_before"], update["as_labelled"]) == (0, 1)
-        return load_pipeline(tmp_path / name, precision="fp32")(corrected["text"])[-1]["score"]
-
-    train(list(map(title, permutations(COLORS))), tmp_path / "old", encoder=encoder, epochs=70, threshold=0.5, **QUICK)
-    corrected = title(COLORS, hat="BRAND")
-    sharp = score_of_the_correction("sharp")
-    monkeypatch.setattr("globalpointer_training.fitting.recipe.SHARPNESS", 1)
-    assert 0.5 < sharp < score_of_the_correction("plain") - 0.05
-
-
-@pytest.mark.parametrize("kind", ENCODERS)
-def test_rehearsal_draws_the_trained_layers_back_to_the_old_states(kind):
-    torch.manual_seed(0)
-    model = make_model(kind)
-    freeze_settled(model, {}, trained_layers=1)
-    [window] = WindowCutter(make_tokenizer(), model.config)("buy red Acme boots")
-
-    def states():
-        return model.backbone.eval()(torch.tensor([window.input_ids]), output_hidden_states=True).hidden_states[1]
-
-    old, rehearsal = states().detach(), Rehearsal(model, old_weights(model), [window], weight=1, layer=1)
-    weights = [weight for weight in model.parameters() if weight.requires_grad]
-    for weight in weights:
-        weight.data += 0.01 * torch.randn_like(weight)
-    before, optimizer = (states() - old).norm(), torch.optim.Adam(weights, 1e-3)
-    for _ in range(20):
-        optimizer.zero_grad()
-        (0 * states().sum()).backward()
-        rehearsal.on_pre_optimizer_step(SimpleNamespace(bf16=False), TrainerState(), None)
-        optimizer.step()
-    assert (states() - old).norm() < before / 2

@@ -25,6 +25,7 @@ _MODULES = {
     "predict": "runtime.predict",
     "predict_on_spark": "interop.spark",
     "prelabel": "labelling.prelabelling",
+    "prepare": "fitting.prepare",
     "read_documents": "formats.documents",
     "serve": "serving.server",
     "suggest": "labelling.suggesting",

@@ -9,6 +9,7 @@ from datasets import Dataset
 from modeling_globalpointer import GlobalPointerPipeline
 
 from .core.document import Document
+from .fitting.prepare import PreparedJob
 from .viewing.page import Page
 from .core.errors import InputError as InputError
 from .fitting.card import use_model_card as use_model_card
@@ -151,6 +152,25 @@ def prelabel(data: Any, terms: Any = None, *, limit: int | None = None, llm: str
     offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
     output: str | PathLike[str] | None = None, to: str | None = None) -> Any: ...
 
+def prepare(data: Any, *, encoder: Any | None = None, tokenizer: Any | None = None, unlabelled: Any = None,
+    relations: bool | None = None, drop_types: bool = False, averaging: float | None = None,
+    threshold: float | None = None, keep_labels: bool = True, eval_data: Any = None, eval_split: str | None = None,
+    types_per_file: bool = False, recipe: str = 'fast', epochs: int | float | None = None,
+    batch_size: int | None = None, max_batch_tokens: int = 2048, accumulation_steps: int = 1,
+    learning_rate: float | None = None, head_learning_rate: float = 0.001, freeze_embeddings: bool | None = None,
+    lora: bool = False, lora_rank: int = 16, gradient_checkpointing: bool = False, precision: str = 'auto',
+    lowercase: bool | None = None, seed: int = 42, report_to: Any = None, push_to_hub: str | None = None,
+    private: bool | None = None, window_length: int | None = None, window_overlap: int | None = None,
+    split_tokens: bool | None = None, split_punctuation: bool | None = None, fold_widths: bool | None = None,
+    max_span_length: int | None = None, context: str | None = None, context_length: int | None = None,
+    market: str | None = None, head_type: str = 'standard', head_size: int = 64, position_encoding: str = 'rope',
+    overlap: str | None = None, memory_layers: int = 0, adversarial_noise: float = 0.0, token_loss: float | None = None,
+    nested_margin: float | None = None, context_dropout: float = 0.15, format: str | None = None,
+    encoding: str | None = None, text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None,
+    empty_cells: str = 'absent', field_names: str | Mapping[str, str] | None = None, split: str | None = None,
+    subset: str | None = None, revision: str | None = None, offsets: str | None = None, ends: str | None = None,
+    skip_bad: bool = False) -> PreparedJob: ...
+
 def read_documents(source: Any, *, format: str | None = None, encoding: str | None = None,
     text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
     field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
@@ -179,24 +199,25 @@ def suggest(model: Any, data: Any, *, count: int = 50, labelled: Any = None,
     revision: str | None = None, offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
     output: str | PathLike[str] | None = None, to: str | None = None) -> Any: ...
 
-def train(data: Any, output: str | PathLike[str] | None = None, *, encoder: str | None = None, unlabelled: Any = None,
-    relations: bool | None = None, drop_types: bool = False, averaging: float | None = None,
-    threshold: float | None = None, dry_run: bool = False, eval_data: Any = None, eval_split: str | None = None,
-    types_per_file: bool = False, recipe: str = 'fast', epochs: int | float | None = None,
-    batch_size: int | None = None, max_batch_tokens: int = 2048, accumulation_steps: int = 1,
-    learning_rate: float | None = None, head_learning_rate: float = 0.001, freeze_embeddings: bool | None = None,
-    lora: bool = False, lora_rank: int = 16, gradient_checkpointing: bool = False, precision: str = 'auto',
-    lowercase: bool | None = None, seed: int = 42, report_to: Any = None, overwrite: bool = False,
-    push_to_hub: str | None = None, private: bool | None = None, window_length: int | None = None,
-    window_overlap: int | None = None, split_tokens: bool | None = None, split_punctuation: bool | None = None,
-    fold_widths: bool | None = None, max_span_length: int | None = None, context: str | None = None,
-    context_length: int | None = None, market: str | None = None, head_type: str = 'standard', head_size: int = 64,
-    position_encoding: str = 'rope', overlap: str | None = None, memory_layers: int = 0, adversarial_noise: float = 0.0,
-    token_loss: float | None = None, nested_margin: float | None = None, context_dropout: float = 0.15,
-    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
-    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
-    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
-    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> Any: ...
+def train(data: Any, output: str | PathLike[str] | None = None, *, dry_run: bool = False, encoder: Any | None = None,
+    tokenizer: Any | None = None, unlabelled: Any = None, relations: bool | None = None, drop_types: bool = False,
+    averaging: float | None = None, threshold: float | None = None, keep_labels: bool = True, eval_data: Any = None,
+    eval_split: str | None = None, types_per_file: bool = False, recipe: str = 'fast',
+    epochs: int | float | None = None, batch_size: int | None = None, max_batch_tokens: int = 2048,
+    accumulation_steps: int = 1, learning_rate: float | None = None, head_learning_rate: float = 0.001,
+    freeze_embeddings: bool | None = None, lora: bool = False, lora_rank: int = 16,
+    gradient_checkpointing: bool = False, precision: str = 'auto', lowercase: bool | None = None, seed: int = 42,
+    report_to: Any = None, overwrite: bool = False, push_to_hub: str | None = None, private: bool | None = None,
+    window_length: int | None = None, window_overlap: int | None = None, split_tokens: bool | None = None,
+    split_punctuation: bool | None = None, fold_widths: bool | None = None, max_span_length: int | None = None,
+    context: str | None = None, context_length: int | None = None, market: str | None = None,
+    head_type: str = 'standard', head_size: int = 64, position_encoding: str = 'rope', overlap: str | None = None,
+    memory_layers: int = 0, adversarial_noise: float = 0.0, token_loss: float | None = None,
+    nested_margin: float | None = None, context_dropout: float = 0.15, format: str | None = None,
+    encoding: str | None = None, text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None,
+    empty_cells: str = 'absent', field_names: str | Mapping[str, str] | None = None, split: str | None = None,
+    subset: str | None = None, revision: str | None = None, offsets: str | None = None, ends: str | None = None,
+    skip_bad: bool = False) -> Any: ...
 
 def tune(model: Any, data: Any, *, per_type: bool = False, min_precision: float | None = None, save: bool = True,
     keep_labels: bool = True, context: str | None = None, market: str | None = None, format: str | None = None,

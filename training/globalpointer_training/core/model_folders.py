@@ -23,6 +23,7 @@ import modeling_globalpointer
 from modeling_globalpointer.saving import SHIPPED_FILE, file_digest, is_shipped_code, old_code, saved_model_type
 
 from .errors import InputError
+from .kept_labels import commit_labels, labels_folder, own_labels, stage_labels
 
 logger = logging.getLogger(__name__)
 
@@ -47,11 +48,6 @@ _IN_EVERY_CARD = b"A GlobalPointer model for named-entity recognition"
 _INCOMING, _STALE, _TRASH = ".incoming", ".stale.json", ".replaced"
 # How Python, torch, safetensors and tokenizers each say that a write failed.
 _FAILED_WRITE = re.compile(r"No space left|quota exceeded|File too large|unexpected pos|write failed|iostream error")
-
-
-def labels_folder(model: str | os.PathLike[str]) -> Path:
-    """Where a model's labels are kept: beside its folder, so that they are never shared with it."""
-    return Path(f"{Path(model).resolve()}.labels")
 
 
 def files_that_run(folder: Path) -> list[Path]:
@@ -133,8 +129,10 @@ def claimed_folder(
 def _check_output(folder: Path, overwrite: bool, inputs: Iterable[Any], writes: Iterable[str]) -> None:
     finish_replacing(folder)
     own, needed, place = own_files(folder), (*_PARTS, FILE_LIST, *writes), folder.resolve()
+    labels = labels_folder(folder)
     for source in (Path(source).resolve() for source in inputs if isinstance(source, str | os.PathLike)):
-        if source == place or any(source.is_relative_to(place / name) for name in (*own, *needed)):
+        is_kept = source.is_relative_to(labels) and any(file.is_relative_to(source) for file in own_labels(folder))
+        if is_kept or source == place or any(source.is_relative_to(place / name) for name in (*own, *needed)):
             raise InputError(f"Writing a model to {folder} would spoil its own input, {source}. Choose another folder.")
     for name in needed:
         if os.path.lexists(folder / name) and name not in own and not (name == CARD and _has_unlisted_card(folder)):
@@ -163,8 +161,8 @@ def scratch_folder(output: Path, name: str) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing_model(folder: Path) -> Iterator[Path]:
-    """Yield an empty folder, whose files then replace the model in `folder`."""
+def replacing_model(folder: Path, labels: Path | None = None) -> Iterator[Path]:
+    """Yield an empty folder, whose files then replace the model in `folder`. `labels` replace its kept ones."""
     with scratch_folder(folder, "draft") as draft:
         yield draft
         for weights in draft.glob("*.safetensors"):  # They are written for their owner's eyes alone.
@@ -174,6 +172,7 @@ def replacing_model(folder: Path) -> Iterator[Path]:
         # A finished training is worth too much to be refused now, for a file that is in its way.
         for name in {*new, *[CARD] * _has_unlisted_card(folder)}.difference(old):
             _set_aside(folder / name)
+        stage_labels(folder, labels)
         (draft / _STALE).write_text(json.dumps([name for name in (UNFINISHED_RUN, *old) if name not in new]))
         try:
             draft.rename(folder / _INCOMING)
@@ -197,6 +196,7 @@ def finish_replacing(folder: Path) -> None:
         for name in [CONFIG, *json.loads((incoming / _STALE).read_text()), *new]:
             if os.path.lexists(folder / name):
                 (folder / name).replace(incoming / _TRASH / name)
+        commit_labels(folder)
         for name in new:
             (incoming / name).replace(folder / name)
     shutil.rmtree(incoming, ignore_errors=True)

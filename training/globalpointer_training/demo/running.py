@@ -50,7 +50,7 @@ def demo(
     with tempfile.TemporaryDirectory() as scratch:
         folder = output or scratch
         documents = [document for seed in range(COPIES) for document in sample(seed)]
-        train(documents, folder, encoder=encoder, overwrite=overwrite, overlap="nested", **_OPTIONS)
+        train(documents, folder, encoder=encoder, overwrite=overwrite, overlap="nested", keep_labels=False, **_OPTIONS)
         return "\n\n".join("\n".join(_outline(document)) for document in predict(folder, UNSEEN_TEXTS))
 
 

@@ -35,9 +35,9 @@ def check(
     settings = (settings or {}) | windows.given()
     coverage = None
     if encoder is not None:
-        from .data.survey import Survey
+        from .data.tokenization import Tokenization
 
-        coverage = Survey(encoder, settings, training.lowercase).coverage
+        coverage = Tokenization(encoder, settings, training.lowercase).coverage
     keys = keys_about_texts(encoder, settings)
     reader = DocumentReader(data, reading, not_types=keys)
     report = inspect(reader.with_places(), chain(*held_out_readers(training, reading, keys)), coverage, *keys)

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from modeling_globalpointer.text.options import Options, option
+from modeling_globalpointer.text.options import SHARE, Options, option
 
 from ..core.signatures import OVERWRITE
 from ..runtime.options import PRECISION
 
 DEFAULT_ENCODER = "microsoft/mdeberta-v3-base"
 ENCODER = option(None, f"an encoder, or a trained model to update (default: {DEFAULT_ENCODER})", metavar="NAME")
+
+AVERAGING = 0.5
 
 DATA_OPTIONS = ("eval_data", "eval_split", "types_per_file")
 OUTPUT_OPTIONS = ("report_to", "overwrite", "push_to_hub", "private")
@@ -53,3 +55,26 @@ class TrainingOptions(Options):
     overwrite: bool = OVERWRITE
     push_to_hub: str | None = option(None, "upload the model, as in you/model", metavar="REPO")
     private: bool | None = option(None, "make a new repository private", action="store_true")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearningOptions(Options):
+    """Options of train and prepare"""
+
+    encoder: Any = option(None, ENCODER.metadata["help"], metavar="NAME")
+    tokenizer: Any = option(None, "that of an encoder in memory (default: the one that it came with)", flag=None)
+    unlabelled: Any = option(None, "raw texts to learn from too; may be repeated", metavar="TEXTS", action="append")
+    relations: bool | None = option(None, "also learn relations between entities (default: if the old model has any)")
+    drop_types: bool = option(False, "in an update, lose the types that the data lacks")
+    averaging: float | None = option(
+        None,
+        f"how firmly an update holds to the old weights (default: {AVERAGING}, or 0 with kept labels)",
+        range=(0, 0.999),
+    )
+    threshold: float | None = option(None, "the score to exceed (default: lower with few labels)", range=SHARE)
+    keep_labels: bool = option(
+        True,
+        "keep the labels beside the model, in MODEL.labels, for its updates; the flag turns that off",
+        flag="--no-keep-labels",
+        action="store_false",
+    )

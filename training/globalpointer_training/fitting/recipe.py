@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from modeling_globalpointer.text.batches import batch_by_length
-from modeling_globalpointer.text.spans import logit
 
-from .options import TrainingOptions
+from .options import AVERAGING, TrainingOptions
 
 LEAST_EPOCHS, MAX_EPOCHS, MIN_STEPS = 6, 60, 600
 FEW_WINDOWS, ENOUGH_ENTITIES = 500, 4000
@@ -32,11 +31,8 @@ FINAL_EPOCHS, FINAL_STEPS = 2, 300
 _LABELLED_SHARE, _MOST_COPIES = 0.25, 20
 
 # A trained model learns a correction in few steps, and forgets more the further it moves.
-UPDATE_STEPS, AVERAGING = 100, 0.5
-# The upper layers are shared by all languages, so what those learn from one of them they do to the others too.
-FAMILIAR_SHARE, LOWER_SHARE, LOWER_RATE_FACTOR = 1 / 3, 0.25, 2
-FIRM_HOLD, LOWER_HOLD, LOOSE_HOLD = 300, 160, 80
-SHARPNESS, SHARP_MARGIN = 4, 2  # A corrected entity ends with a logit above the second divided by the first.
+UPDATE_STEPS = 100
+REPLAYED_PER_NEW, LEAST_REPLAYED = 2, 32  # In each epoch.
 STRAY_SHARE = 0.05  # A new type needs a longer training, but a stray label or two should not bring one about.
 
 STUDENT_EPOCHS, STUDENT_BATCH_SIZE, STUDENT_RATE_FACTOR = 3, 128, 3
@@ -59,7 +55,6 @@ class Statistics:
 
     encoder: str
     hidden_size: int
-    layers: int
     devices: int  # That share each step.
     precision: str  # The quickest that they have.
     window_lengths: Mapping[int, int]  # How many windows have each length.
@@ -67,16 +62,16 @@ class Statistics:
     lacks_capitals: bool = False  # Whether its tokenizer keeps capital letters, which its vocabulary does not have.
     is_update: bool = False  # Whether the encoder is a trained model.
     new_entities: int = 0  # Of the types that such a model lacks.
-    highest_threshold: float = 0.5  # Of such a model, for any type in any market.
-    familiar: float | None = None  # The share of the texts' tokens that are usual for such a model, if it keeps any.
+    has_old_labels: bool = False  # Whether the labels that it keeps reach back to its first training.
+    replayable: int = 0  # Its kept documents, and any raw texts on which it is held to its own answers.
     overlap: str = "all"  # The strictest that the entities obey.
     covered: float | None = None  # The share of texts whose entities leave no word over, if enough texts tell.
     entities: int = 0
-    complete: int = 1  # Documents, of which the `window_lengths` are those of the complete and the incomplete ones.
-    incomplete: int = 0
+    complete: int = 1  # Documents, of which the `window_lengths` are those of the complete and the doubtful ones.
+    doubtful: int = 0
     raw: int = 0
     complete_entities: int = 0
-    unchecked_types: tuple[str, ...] = ()  # Those that only incomplete documents can teach.
+    unchecked_types: tuple[str, ...] = ()  # Those that only doubtful documents can teach.
     sources: int = 0  # Of doubtful labels, if there are trusted ones to measure them by.
 
     @property
@@ -84,9 +79,9 @@ class Statistics:
         return sum(self.window_lengths.values())
 
     @property
-    def is_filled_in(self) -> bool:
+    def needs_first_model(self) -> bool:
         """Whether a first model has to label some of the texts."""
-        return bool(self.incomplete or self.raw)
+        return bool(self.doubtful or self.raw)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,10 +90,9 @@ class Recipe:
 
     encoder: str
     update: bool
+    replayed: int  # Old documents in each epoch of an update.
     averaging: float
-    rehearsal_weight: float  # Of the loss that holds an update to the old model on made-up texts.
-    sharpness: float  # The loss sees the scores as this many times larger, and so is content with a narrower margin.
-    trained_layers: int  # The encoder's lowest.
+    freeze_old_types: bool
     recipe: str
     epochs: float
     keeps_best_epoch: bool  # Where there is held-out data to tell.
@@ -134,18 +128,19 @@ class Recipe:
 
 
 _DRAFTS, _OF_DRAFTS = ("imitator", "first_model"), ("epochs", "batch_size", "copies")
+_OF_UPDATES = ("update", "replayed", "averaging", "freeze_old_types")
 _OWN_CHOICES = [each.name for each in fields(Recipe) if each.name not in ("settings", "reasons", *_DRAFTS)]
 
 
 def choose_recipe(statistics: Statistics, given: Mapping[str, Any]) -> Recipe:
     """The recipe of `train`. `given` holds the options and settings that the user named."""
     model = _model(statistics)
-    if not statistics.is_filled_in:
+    if not statistics.needs_first_model:
         return _recipe(statistics, _schedule(statistics, statistics.complete) | model, given)
-    recipe = _recipe(statistics, model | _filled_in(statistics), given)
+    recipe = _recipe(statistics, model | _self_training(statistics), given)
     given = {name: value for name, value in given.items() if name != "threshold"}
     if statistics.sources:  # These drafts only label the new texts, so they need not keep to an old model.
-        model |= {"update": Choice(False, "a draft"), "learning_rate": Choice(_rate(statistics), "a draft")}
+        model = {name: choice for name, choice in model.items() if name not in _OF_UPDATES}
     drafts: dict[str, Any] = {
         "imitator": _imitator(statistics, model, given),
         "first_model": _first_model(statistics, model, given),
@@ -182,10 +177,9 @@ def _recipe(statistics: Statistics, rules: Choices, given: Mapping[str, Any]) ->
         "encoder": Choice(statistics.encoder, "the default"),
         "learning_rate": Choice(_rate(statistics), f"it suits an encoder of width {statistics.hidden_size}"),
         "update": Choice(False, "it starts from an encoder"),
+        "replayed": Choice(0, "only an update has old documents"),
         "averaging": Choice(0.0, "only an update has old weights"),
-        "rehearsal_weight": Choice(0.0, "only an update has an old model"),
-        "sharpness": Choice(1, "the default"),
-        "trained_layers": Choice(statistics.layers, "all that the encoder has"),
+        "freeze_old_types": Choice(False, "only an update has old types"),
         "keeps_best_epoch": Choice(True, "the default, if --eval is given"),
         "lowercase": Choice(False, "the default"),
         "dropout": Choice(True, "the default"),
@@ -219,7 +213,7 @@ def _schedule(
 ) -> Choices:
     """For this many documents like those that were measured. A small set needs more passes to move the encoder."""
     lengths = np.sort(np.repeat(list(statistics.window_lengths), list(statistics.window_lengths.values())))
-    windows = max(1, round(len(lengths) * documents / (statistics.complete + statistics.incomplete)))
+    windows = max(1, round(len(lengths) * documents / (statistics.complete + statistics.doubtful)))
     lengths = lengths[np.arange(windows) * len(lengths) // windows]
     is_few = windows < FEW_WINDOWS
     batch_size, most_epochs = (batch_size // 2, MAX_EPOCHS // 2) if is_few else (batch_size, MAX_EPOCHS)
@@ -275,49 +269,18 @@ def _keeps_to_old_types(statistics: Statistics) -> bool:
 
 def _update(statistics: Statistics) -> Choices:
     """The overlap and the thresholds are not among these: they stay as the old model has them."""
-    choices = {
+    new = statistics.complete + statistics.doubtful + statistics.raw
+    replayed = min(statistics.replayable, max(LEAST_REPLAYED, REPLAYED_PER_NEW * new))
+    is_protected = statistics.has_old_labels
+    why = "replay of the kept labels protects the rest" if is_protected else "its first labels were not kept"
+    return {
         "update": Choice(True, "it starts from a trained model"),
         "token_loss": Choice(0.0, "a trained model needs none"),
         "keeps_best_epoch": Choice(False, "an early epoch may score best, but has not learned the corrections"),
-        "averaging": Choice(AVERAGING, "each step is averaged with the old weights, so that the model forgets little"),
-        "rehearsal_weight": _hold(statistics, LOOSE_HOLD, "the model may have much to learn from these texts"),
+        "replayed": Choice(replayed, f"each epoch draws others from {statistics.replayable:,} documents"),
+        "averaging": Choice(0.0 if is_protected else AVERAGING, why),
+        "freeze_old_types": Choice(not is_protected, why),
     }
-    if statistics.familiar is None or not _keeps_to_old_types(statistics):
-        return choices  # New types need all layers, and room to move them.
-    usual = f"{statistics.familiar:.0%} of the tokens are usual for the model"
-    firm = {"rehearsal_weight": _hold(statistics, FIRM_HOLD, f"{usual}, so corrections must not spread")}
-    is_familiar, is_few = statistics.familiar >= FAMILIAR_SHARE, statistics.windows < FEW_WINDOWS
-    if _are_packed(statistics):
-        if is_familiar and is_few and not statistics.is_filled_in:
-            return choices | firm | _just_enough(statistics)
-        return choices  # Other packed texts need all layers, and room to move them.
-    if is_familiar:
-        return choices | firm
-    lower = math.ceil(LOWER_SHARE * statistics.layers)
-    if not is_few or lower == statistics.layers:
-        return choices
-    return choices | {
-        "trained_layers": Choice(lower, f"only {usual}, and the lowest layers tell languages apart"),
-        "learning_rate": Choice(_rate(statistics, LOWER_RATE_FACTOR), "few layers need larger steps"),
-        "averaging": Choice(0.0, "a new market needs all that those layers can learn"),
-        "rehearsal_weight": _hold(statistics, LOWER_HOLD, "other languages must not move with the new one"),
-    }
-
-
-def _just_enough(statistics: Statistics) -> Choices:
-    """Most entities of a corrected title were right already. Making the model sure of them all harms other titles."""
-    sharpness = SHARP_MARGIN / max(logit(statistics.highest_threshold), SHARP_MARGIN / SHARPNESS)
-    return {
-        "sharpness": Choice(
-            max(1, int(sharpness)), "a title has many entities, so each is moved only until it comes out right"
-        ),
-        "dropout": Choice(False, "its noise would call for wider margins"),
-    }
-
-
-def _hold(statistics: Statistics, hold: float, reason: str) -> Choice:
-    """Texts with more entities need more room to be learned."""
-    return Choice(round(hold / max(1, statistics.entities / statistics.windows), 1), reason)
 
 
 def _threshold(entities: int, overlap: str) -> float:
@@ -326,9 +289,9 @@ def _threshold(entities: int, overlap: str) -> float:
     return round(1 / (1 + math.exp(-logit)), 2)
 
 
-def _filled_in(statistics: Statistics) -> Choices:
-    """For a model that also learns from the raw and incomplete texts, once a first model has filled them in."""
-    complete, open_count = statistics.complete, statistics.incomplete + statistics.raw
+def _self_training(statistics: Statistics) -> Choices:
+    """For a model that also learns from the raw and doubtful texts, once a first model has filled them in."""
+    complete, open_count = statistics.complete, statistics.doubtful + statistics.raw
     copies = min(_MOST_COPIES, math.ceil(_LABELLED_SHARE * open_count / max(1, complete)))
     documents = open_count + copies * complete
     choices = _schedule(statistics, documents) | {"copies": Choice(copies, "complete documents make up a fifth")}
@@ -356,8 +319,8 @@ def _without_epochs(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _first_model(statistics: Statistics, model: Choices, given: Mapping[str, Any]) -> Recipe | None:
-    """It learns from the complete documents, and from the incomplete ones only the types that those lack."""
-    marked = min(statistics.incomplete, most_marked_documents()) if statistics.unchecked_types else 0
+    """It learns from the complete documents, and from the doubtful ones only the types that those lack."""
+    marked = min(statistics.doubtful, most_marked_documents()) if statistics.unchecked_types else 0
     if not statistics.complete + marked:
         return None  # The model that is updated fills them in.
     choices = _schedule(statistics, statistics.complete or marked) | model
@@ -372,7 +335,7 @@ def _first_model(statistics: Statistics, model: Choices, given: Mapping[str, Any
 
 
 def most_marked_documents() -> int:
-    """How many incomplete documents a first model learns from."""
+    """How many doubtful documents a first model learns from."""
     return STEPS_ON_MARKS * _DEFAULTS.batch_size
 
 

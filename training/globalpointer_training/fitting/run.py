@@ -1,153 +1,126 @@
-"""From a recipe and documents to a saved model, through the stock `Trainer`."""
+"""A command's training: it reports, resumes after it was killed, saves the model whole, and uploads it."""
 
+import hashlib
+import json
 import logging
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import shutil
+import time
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from torch import nn
-from transformers import EvalPrediction, PreTrainedModel, PreTrainedTokenizerBase, Trainer, set_seed
+from transformers import Trainer
+from transformers.integrations import TensorBoardCallback, get_reporting_integration_callbacks
 
-from modeling_globalpointer.answers.predictor import Predictor
-from modeling_globalpointer.nn.kernels import attention_for_any_shape
-from modeling_globalpointer.text.settings import Settings
-from modeling_globalpointer.text.windows import Window
-from modeling_globalpointer.torch_backend import TorchBackend
-
-from ..analysis.scores import NO_GROUP, Tally
-from ..core.document import Document
-from ..core.model_folders import UNFINISHED_RUN, replacing_model
-from ..core.outputs import Source
-from ..runtime.comparison import side_by_side
-from ..runtime.devices import HALF_DTYPES
-from ..runtime.model_files import read_config
-from ..runtime.pretrained import load_model, quietly, save_model
+from ..core.errors import InputError
+from ..core.model_folders import UNFINISHED_RUN
+from ..runtime.pretrained import quietly
 from ..runtime.processes import processes
-from .card import model_card
-from .data.spool import Spool
-from .data.windows import encode_windows, token_ids
-from .embeddings import only_rows_in_use
-from .lora import add_lora
-from .metrics import SpanMetrics
+from .job import Job
 from .options import TrainingOptions
-from .recipe import Recipe
-from .resuming import SaveRegularly, train_or_resume
 from .sharing import create_repository, upload
-from .trainer import build_trainer, integrations
+from .trainer import command_trainer
 
 logger = logging.getLogger(__name__)
 
-
-class Fitted(NamedTuple):
-    model: PreTrainedModel
-    recipe: Recipe
-    scores: dict[str, Any] | None
+_RUN_FILE = "run.json"
 
 
-@dataclass
 class Run:
-    """
-    Args:
-        start: The encoder or the model whose weights it starts from.
-        options: They say where the model goes. All else is in the recipe.
-        rehearsed: Made-up texts, on which an update is held to the old model.
-    """
+    """Whatever would stop the reports or the upload is refused when it is made, before any training."""
 
-    start: Source
-    tokenizer: PreTrainedTokenizerBase
-    held_out: Spool | None
-    output: Path
-    scratch: Path
-    options: TrainingOptions
-    rehearsed: Sequence[Window] = ()
-
-    def __post_init__(self) -> None:
-        self.report_to = integrations(self.options.report_to)
-        name = self.options.push_to_hub  # It is made now, to fail early.
-        self.repository = name and processes().is_main_process and create_repository(name, self.options.private)
+    def __init__(self, output: Path, options: TrainingOptions) -> None:
+        self._output, self._overwrite, self._report_to = output, options.overwrite, _integrations(options.report_to)
+        name = options.push_to_hub
+        self._repository = create_repository(name, options.private) if name and processes().is_main_process else None
 
     @quietly()
-    @attention_for_any_shape()
-    def fit(
-        self, recipe: Recipe, documents: Iterable[Document], data: dict[str, Any] | None = None, weights: Any = None
-    ) -> Fitted:
-        """Train a model. With digests of its `data` the run is scored and can be resumed. Without, it is a draft.
+    def fit(self, job: Job, digests: dict[str, Any]) -> None:
+        """`digests` tell whether an unfinished run had the same data."""
+        checkpoints = self._output / UNFINISHED_RUN
+        trainer = command_trainer(job.training_keywords(checkpoints, report_to=self._report_to, disable_tqdm=True))
+        for callback in trainer.callback_handler.callbacks:
+            if isinstance(
+                callback, TensorBoardCallback
+            ):  # Its default lies among the checkpoints, which go at the end.
+                callback.logging_dir = callback.logging_dir or str(self._output / time.strftime("runs/%Y%m%d-%H%M%S"))
+        identity = job.recipe.as_dict() | digests | {"evaluation data": job.held_out and job.held_out.digest}
+        train_or_resume(trainer, self._output, identity, self._overwrite)
 
-        Args:
-            weights: The state dict of an earlier draft to go on from.
-        """
-        set_seed(recipe.seed)
-        model, held_out = _prepared_model(self.start, recipe), self.held_out if data else None
-        if weights:
-            model.load_state_dict(weights)
-        windows = encode_windows(documents, self.tokenizer, model.config, self.scratch)
-        eval_windows = held_out and encode_windows(held_out, self.tokenizer, model.config, self.scratch)
-        in_use = token_ids(windows) | token_ids(eval_windows or windows) | {self.tokenizer.pad_token_id or 0}
-        in_use.update(*(window.input_ids for window in self.rehearsed))
-        with only_rows_in_use(model, in_use):
-            merge_lora = add_lora(model, recipe.lora_rank) if recipe.lora else None
-            old = Settings.from_saved(read_config(self.start)) if recipe.update else None
-            checkpoints, report_to = self.output / UNFINISHED_RUN, self.report_to if data else ()
-            trainer = build_trainer(
-                model, self.tokenizer, windows, eval_windows, recipe, checkpoints, report_to, old, self.rehearsed
-            )
-            if data:
-                identity = recipe.as_dict() | data | {"evaluation data": held_out and held_out.digest}
-                train_or_resume(trainer, self.output, identity, self.options.overwrite)
-            else:
-                trainer.args.save_strategy = "no"
-                trainer.remove_callback(SaveRegularly)
-                trainer.train()
-            scores = _final_scores(trainer) if held_out else None
-            if merge_lora:
-                merge_lora()
-        fitted = Fitted(trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False), recipe, scores)
-        return fitted._replace(scores=self._rescored(fitted))
-
-    def predictor(self, fitted: Fitted) -> Predictor:
-        backend = TorchBackend(fitted.model, HALF_DTYPES.get(fitted.recipe.precision))
-        return Predictor(backend, self.tokenizer, fitted.model.config)
-
-    def _rescored(self, fitted: Fitted) -> dict[str, Any] | None:
-        """The Trainer knows neither markets nor the words that a cover needs, so those models are scored again."""
-        predictor = self.predictor(fitted)
-        if not (fitted.scores and self.held_out and (predictor.market_key or predictor.settings.overlap == "cover")):
-            return fitted.scores
-        overall, markets = Tally(), defaultdict[str, Tally](Tally)
-        for _, [judged] in side_by_side([predictor], self.held_out.with_places(), self.held_out.name):
-            for tally in (overall, markets[predictor.pair(judged.document).market or NO_GROUP]):
-                tally.add(judged.predicted.keys(), judged.gold)
-        per_market = {"markets": {name: markets[name].scores() for name in sorted(markets)}}
-        return fitted.scores | overall.scores() | (per_market if predictor.market_key else {})
-
-    def save(self, fitted: Fitted, data: dict[str, Any], **sections: Any) -> None:
-        """`data` is the report of `check`, and `sections` go into the card."""
+    def save(self, job: Job) -> None:
         if processes().is_main_process:
-            model, recipe, scores = fitted
-            name = self.repository or str(self.output)
-            card = model_card(model.config, name, recipe.encoder, recipe.as_dict(), data, scores, **sections)
-            with replacing_model(self.output) as draft:
-                save_model(model, self.tokenizer, draft)
-                card.save(draft / "README.md")
-            logger.info(
-                f"Saved the {'best' if self.held_out and recipe.keeps_best_epoch else 'last'} epoch in {self.output}."
-            )
-            if self.repository:
-                upload(self.output, self.repository)
+            job.save(self._output, job.card(self._repository or str(self._output)))
+            epoch = "best" if job.held_out and job.recipe.keeps_best_epoch else "last"
+            logger.info(f"Saved the {epoch} epoch in {self._output}.")
         processes().wait_for_everyone()
 
-
-def _prepared_model(start: Source, recipe: Recipe) -> PreTrainedModel:
-    model = load_model(start, **recipe.config(), calibration=None)
-    for module in model.modules():
-        if isinstance(module, nn.Dropout) and not recipe.dropout:
-            module.p = 0
-    return model
+    def upload(self) -> None:
+        """It must come last: a process that waited for a slow upload would time out."""
+        if self._repository:
+            upload(self._output, self._repository)
 
 
-def _final_scores(trainer: Trainer) -> dict[str, Any]:
-    """The scores per type of the model as it now is, on the trainer's evaluation data."""
-    output = trainer.predict(trainer.eval_dataset)
-    return SpanMetrics(trainer.model.config).scores(EvalPrediction(output.predictions, output.label_ids))
+def _integrations(names: str | Sequence[str] | None) -> list[str]:
+    wanted = [name for name in ([names] if isinstance(names, str) else names or ()) if name != "none"]
+    try:
+        for callback in get_reporting_integration_callbacks(wanted):
+            callback()
+    except (ImportError, RuntimeError, ValueError) as error:
+        raise InputError(f"Cannot report to {', '.join(wanted)}: {error}") from None
+    return wanted
+
+
+def train_or_resume(trainer: Trainer, output: Path, run: dict[str, Any], overwrite: bool) -> None:
+    """Go on from the last checkpoint of this same run, which `run` describes by its options and data."""
+    state = processes()
+    run = run | {"number of processes": state.num_processes, "starting weights": _digest(trainer.model)}
+    run = json.loads(json.dumps(run))  # As it is read back.
+    checkpoint = _find_checkpoint(output, run, overwrite)
+    state.wait_for_everyone()
+    if checkpoint:
+        logger.info(f"Resuming from {checkpoint}.")
+    elif state.is_main_process:
+        _begin_run(output, run)
+    state.wait_for_everyone()
+    trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+
+
+def _digest(model: Any) -> str:
+    digest = hashlib.sha256()
+    for weight in model.parameters():
+        digest.update(weight.detach().cpu().contiguous().numpy())
+    return digest.hexdigest()
+
+
+def _is_unfinished(output: Path) -> bool:
+    return (output / UNFINISHED_RUN / _RUN_FILE).exists()
+
+
+def _find_checkpoint(output: Path, run: dict[str, Any], overwrite: bool) -> Path | None:
+    folders = (output / UNFINISHED_RUN).glob("checkpoint-*")
+    whole = [folder for folder in folders if _is_whole(folder)] if _is_unfinished(output) else []
+    if not whole:
+        return None
+    earlier = json.loads((output / UNFINISHED_RUN / _RUN_FILE).read_text("utf-8"))
+    changed = [name for name in run if earlier.get(name) != run[name]]
+    if changed and not overwrite:
+        raise InputError(
+            f"{output} holds an unfinished run with other {', '.join(changed)}. "
+            "Repeat its command to resume it, or pass --overwrite to start again."
+        )
+    return None if changed else max(whole, key=lambda folder: int(folder.name.rpartition("-")[2]))
+
+
+def _begin_run(output: Path, run: dict[str, Any]) -> None:
+    shutil.rmtree(output / UNFINISHED_RUN, ignore_errors=True)
+    (output / UNFINISHED_RUN).mkdir(parents=True)
+    (output / UNFINISHED_RUN / _RUN_FILE).write_text(json.dumps(run), "utf-8")
+
+
+def _is_whole(checkpoint: Path) -> bool:
+    """Trainer writes its state last."""
+    try:
+        json.loads((checkpoint / "trainer_state.json").read_text("utf-8"))
+    except (FileNotFoundError, json.JSONDecodeError):
+        return False
+    return True

@@ -1,168 +1,132 @@
-"""A recipe as arguments for the stock `Trainer`."""
+"""A recipe as keywords for the stock `Trainer`, for any model."""
 
-import time
-from collections.abc import Collection, Sequence
-from pathlib import Path
+import sys
+from collections.abc import Collection
 from typing import Any
 
 import torch
-from datasets import Dataset
-from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer, TrainingArguments
-from transformers.integrations import TensorBoardCallback, get_reporting_integration_callbacks
-from transformers.trainer_callback import PrinterCallback
-
-from modeling_globalpointer import DataCollatorForGlobalPointer
-from modeling_globalpointer.text.settings import Settings
-from modeling_globalpointer.text.windows import Window
+from tqdm.auto import tqdm
+from transformers import Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
+from transformers.trainer_callback import PrinterCallback, ProgressCallback
 
 from ..core.errors import InputError
-from ..runtime.devices import gpus_of_process
+from ..core.outputs import Source
 from ..runtime.processes import processes
-from .data.windows import LengthBatches, join_batches, window_lengths
-from .metrics import SpanMetrics
-from .progress import TrainingProgress
+from .data.windows import LengthBatches
 from .recipe import Recipe
-from .resuming import SaveRegularly
-from .update.holding import Averaging, Rehearsal, Sharpening, freeze_settled, old_weights, untrained_weights
 
-WARMUP_SHARE = 0.1
-WEIGHT_DECAY = 0.01
+WARMUP_SHARE, WEIGHT_DECAY = 0.1, 0.01
+SAVE_STEPS, SCORED_EPOCHS = 250, 7
 
 # Transformers 5.27 renamed it, and warns of the old name.
 _CHECKPOINTING = (
     f"{'activation' if hasattr(TrainingArguments, 'activation_checkpointing') else 'gradient'}_checkpointing"
 )
+_SHOWN = {"loss": "training loss", "eval_f1": "F1 on the evaluation data", "eval_relation_f1": "F1 of its relations"}
 
 
-class _WholeBatchArguments(TrainingArguments):
-    """An item of `LengthBatches` is a whole batch, also where nn.DataParallel shares it among several GPUs."""
-
-    @property
-    def train_batch_size(self) -> int:
-        return 1
-
-
-def build_trainer(
-    model: PreTrainedModel,
-    tokenizer: PreTrainedTokenizerBase,
-    windows: Dataset,
-    eval_windows: Dataset | None,
-    recipe: Recipe,
-    checkpoints: Path,
-    report_to: Sequence[str] = (),
-    old: Settings | None = None,
-    rehearsed: Sequence[Window] = (),
-) -> Trainer:
-    """For a GlobalPointer model. `old` is the model that it updates, and `rehearsed` stands in for that one's data."""
-    if recipe.freeze_embeddings:
-        model.get_input_embeddings().requires_grad_(False)
-    evaluation: dict[str, Any] = {}
-    if eval_windows is not None:
-        lengths = window_lengths(eval_windows)
-        eval_windows = eval_windows.select(lengths.argsort(kind="stable"))
-        longest_batch = min(recipe.batch_size, recipe.max_batch_tokens // int(lengths.max()))
-        evaluation = {
-            "per_device_eval_batch_size": max(1, 2 * longest_batch),
-            "eval_strategy": "epoch",
-            "load_best_model_at_end": recipe.keeps_best_epoch,
-            "metric_for_best_model": "joint_f1" if model.config.relation_types else "f1",
-        }
-    collate = DataCollatorForGlobalPointer(tokenizer, model.config, sparse=True)
-    untrained = untrained_weights(model, old) if old else {}
-    if old:
-        freeze_settled(model, untrained, recipe.trained_layers)
-    trainer = make_trainer(
-        model,
-        set(model.parameters()) - untrained.keys() if old else set(model.base_model.parameters()),
-        windows,
-        recipe,
-        checkpoints,
-        evaluation | {"report_to": list(report_to)},
-        eval_dataset=eval_windows,
-        data_collator=lambda items: collate(join_batches(items)),
-        compute_metrics=SpanMetrics(model.config),
-    )
-    if old:
-        start = old_weights(model)
-        trainer.add_callback(Averaging(start, untrained, recipe.averaging))
-        if recipe.sharpness != 1:
-            trainer.add_callback(Sharpening(model.head, recipe.sharpness))
-        if rehearsed:
-            trainer.add_callback(Rehearsal(model, start, rehearsed, recipe.rehearsal_weight, recipe.trained_layers))
-    return trainer
-
-
-def make_trainer(
-    model: PreTrainedModel,
-    pretrained: Collection[torch.nn.Parameter],
-    windows: Dataset,
-    recipe: Recipe,
-    checkpoints: Path,
-    keywords: dict[str, Any],
-    **parts: Any,
-) -> Trainer:
-    """The weights that are not `pretrained` get the head's rate.
+def recipe_keywords(
+    recipe: Recipe, batches: LengthBatches, untrained: Collection[Any], output: Source, arguments: dict[str, Any]
+) -> dict[str, Any]:
+    """All but the model and its collator.
 
     Args:
-        keywords: More keywords for `TrainingArguments`.
-        parts: More keywords for `Trainer`.
+        untrained: The weights that get the head's rate.
+        arguments: Keywords of `TrainingArguments`, which override the recipe's.
     """
-    gpus = gpus_of_process()
-    batches = LengthBatches(windows, gpus * recipe.batch_size, gpus * recipe.max_batch_tokens)
-    arguments = _WholeBatchArguments(
-        str(checkpoints),
-        num_train_epochs=recipe.epochs,
-        per_device_train_batch_size=1,
-        gradient_accumulation_steps=recipe.accumulation_steps,
-        **{_CHECKPOINTING: recipe.gradient_checkpointing},
-        learning_rate=recipe.learning_rate,
-        warmup_steps=WARMUP_SHARE,
-        bf16=recipe.precision == "bf16",
-        fp16=recipe.precision == "fp16",
-        use_cpu=processes().device.type == "cpu",
-        seed=recipe.seed,
-        save_strategy="epoch",
-        logging_strategy="epoch",
-        logging_nan_inf_filter=False,
-        save_total_limit=2,
-        remove_unused_columns=False,
-        disable_tqdm=True,
-        **{"report_to": "none"} | keywords,
-    )
-    trainer = Trainer(
-        model,
-        arguments,
-        train_dataset=batches,
-        optimizers=(_optimizer(model.to(arguments.device), pretrained, recipe), None),
-        callbacks=[batches, SaveRegularly(), TrainingProgress()],
-        **parts,
-    )
-    trainer.remove_callback(PrinterCallback)  # It prints to stdout, which is for results.
-    for callback in trainer.callback_handler.callbacks:
-        if isinstance(callback, TensorBoardCallback):  # Its default lies among the checkpoints, which go at the end.
-            callback.logging_dir = callback.logging_dir or str(
-                checkpoints.parent / "runs" / time.strftime("%Y%m%d-%H%M%S")
-            )
+    own = {
+        "num_train_epochs": recipe.epochs,
+        "per_device_train_batch_size": recipe.batch_size,
+        "train_sampling_strategy": "sequential",  # The batches are shuffled already.
+        "gradient_accumulation_steps": recipe.accumulation_steps,
+        "learning_rate": recipe.learning_rate,
+        "warmup_steps": WARMUP_SHARE,
+        "weight_decay": WEIGHT_DECAY,
+        "use_cpu": processes().device.type == "cpu",
+        "seed": recipe.seed,
+        "save_strategy": "epoch",
+        "save_total_limit": 2,
+        "logging_strategy": "steps" if "logging_steps" in arguments else "epoch",
+        "logging_nan_inf_filter": False,
+        "remove_unused_columns": False,
+        "report_to": "none",
+    }
+    if recipe.gradient_checkpointing and "gradient_checkpointing" not in arguments:
+        own[_CHECKPOINTING] = True
+    if recipe.precision != "fp32" and not any(arguments.get(name) for name in ("bf16", "fp16")):
+        own[recipe.precision] = True
+    args = TrainingArguments(str(output), **own | arguments)
+    batches.deal(args)
+    optimizer = TwoRates(args, untrained, recipe.head_learning_rate)
+    return {
+        "args": args,
+        "train_dataset": batches,
+        "optimizer_cls_and_kwargs": (lambda: optimizer, {}),  # Trainer calls a factory with the model.
+        "callbacks": [batches, optimizer],
+    }
+
+
+class TwoRates(TrainerCallback):
+    """Makes the optimizer that the `TrainingArguments` describe, with another rate for the `untrained` weights."""
+
+    def __init__(self, args: TrainingArguments, untrained: Collection[Any], rate: float) -> None:
+        self._args, self._untrained, self._rate = args, untrained, rate
+
+    def on_init_end(self, args: TrainingArguments, *_: Any, **kwargs: Any) -> None:
+        self._args = args  # A user may have put in others.
+
+    def __call__(self, model: torch.nn.Module) -> torch.optim.Optimizer:
+        args, groups = self._args, list[dict[str, Any]]()
+        for is_untrained, rate in ((False, args.learning_rate), (True, self._rate)):
+            weights = [w for w in model.parameters() if w.requires_grad and (w in self._untrained) == is_untrained]
+            groups += [
+                {"params": [w for w in weights if w.dim() > 1], "lr": rate, "weight_decay": args.weight_decay},
+                {"params": [w for w in weights if w.dim() <= 1], "lr": rate, "weight_decay": 0.0},
+            ]
+        kind, keywords = Trainer.get_optimizer_cls_and_kwargs(args, model)
+        return kind(groups, **keywords)
+
+
+class SaveRegularly(TrainerCallback):
+    """Saves within long epochs too, and scores and saves only some of many short epochs."""
+
+    def on_step_end(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
+        # At an epoch's end, Trainer saves after evaluating, and so records the score.
+        if args.save_strategy == "epoch" and state.global_step % SAVE_STEPS == 0 and state.epoch % 1:
+            control.should_save = True
+
+    def on_epoch_end(self, args: Any, state: TrainerState, control: TrainerControl, **kwargs: Any) -> None:
+        is_short, is_last = state.max_steps < SAVE_STEPS * state.num_train_epochs, state.global_step >= state.max_steps
+        if is_short and not is_last and round(state.epoch) % max(1, state.num_train_epochs // SCORED_EPOCHS):
+            control.should_save = control.should_evaluate = False
+
+
+def command_trainer(keywords: dict[str, Any]) -> Trainer:
+    """A stock `Trainer` that shows its progress on stderr, since stdout is for a command's results."""
+    # Given a tokenizer, Trainer would warn that the encoder's config does not name its special tokens.
+    trainer = Trainer(**keywords | {"processing_class": None})
+    trainer.remove_callback(PrinterCallback if trainer.args.disable_tqdm else ProgressCallback)
+    trainer.add_callback(TrainingProgress())
     return trainer
 
 
-def integrations(names: str | Sequence[str] | None) -> list[str]:
-    """Trainer's integrations, checked before any work."""
-    wanted = [name for name in ([names] if isinstance(names, str) else names or ()) if name != "none"]
-    try:
-        for callback in get_reporting_integration_callbacks(wanted):
-            callback()
-    except (ImportError, RuntimeError, ValueError) as error:
-        raise InputError(f"Cannot report to {', '.join(wanted)}: {error}") from None
-    return wanted
+class TrainingProgress(TrainerCallback):
+    """A bar on a terminal, and a line for each epoch."""
 
+    def on_train_begin(self, args: Any, state: TrainerState, control: Any, model: Any, **kwargs: Any) -> None:
+        hidden = None if state.is_world_process_zero else True
+        self._last_weight = [weight for weight in model.parameters() if weight.requires_grad][-1]
+        self._bar = tqdm(total=state.max_steps, initial=state.global_step, desc="Training", disable=hidden)
 
-def _optimizer(model: PreTrainedModel, pretrained: Collection[Any], recipe: Recipe) -> torch.optim.Optimizer:
-    groups: list[dict[str, Any]] = []
-    for is_pretrained, rate in ((True, recipe.learning_rate), (False, recipe.head_learning_rate)):
-        trained = [w for w in model.parameters() if w.requires_grad and (w in pretrained) == is_pretrained]
-        groups += [
-            {"params": [weight for weight in trained if weight.dim() > 1], "lr": rate, "weight_decay": WEIGHT_DECAY},
-            {"params": [weight for weight in trained if weight.dim() <= 1], "lr": rate, "weight_decay": 0.0},
-        ]
-    return torch.optim.AdamW(groups, fused=True)
+    def on_step_end(self, args: Any, state: TrainerState, control: Any, **kwargs: Any) -> None:
+        self._bar.update()
+        if not self._last_weight.isfinite().all():
+            raise InputError("Training diverged. Lower --learning-rate, or use --precision fp32.")
+
+    def on_log(self, args: Any, state: TrainerState, control: Any, logs: dict[str, float], **kwargs: Any) -> None:
+        for key, name in _SHOWN.items():
+            if key in logs and state.is_world_process_zero:
+                tqdm.write(f"Epoch {state.epoch:.0f}/{state.num_train_epochs}: {name} {logs[key]:.4f}", sys.stderr)
+
+    def on_train_end(self, args: Any, state: TrainerState, control: Any, **kwargs: Any) -> None:
+        self._bar.close()

@@ -26,7 +26,8 @@ from ..analysis.scores import Tally
 from ..analysis.thresholds import CANDIDATES, ENOUGH_ENTITIES, Aim, Sweep
 from ..core.document import Document, with_types
 from ..core.errors import InputError
-from ..core.model_folders import CONFIG, claimed_folder, labels_folder
+from ..core.kept_labels import labels_folder
+from ..core.model_folders import CONFIG, claimed_folder
 from ..core.outputs import Source, open_output
 from ..core.signatures import group, with_options
 from ..formats.documents import DocumentReader

@@ -12,13 +12,12 @@ from ..runtime.processes import process_index, refuse_shared_stdin
 
 
 @contextmanager
-def workspace(output: Source | None, overwrite: bool, readers: Sequence[Any], *other_inputs: Any) -> Iterator[Path]:
+def workspace(output: Source | None, overwrite: bool, inputs: Sequence[Any]) -> Iterator[Path]:
     """A scratch folder in the output, which no other command gets meanwhile. A dry run has no output."""
-    sources = [reader.source for reader in readers]
-    refuse_shared_stdin(*sources)
+    refuse_shared_stdin(*inputs)
     if output is None:
         with TemporaryDirectory() as scratch:
             yield Path(scratch)
     else:
-        with claimed_folder(Path(output), overwrite, [*sources, *other_inputs], process_index()) as scratch:
+        with claimed_folder(Path(output), overwrite, inputs, process_index()) as scratch:
             yield scratch

@@ -108,7 +108,7 @@ def out_of_fold(
         with TemporaryDirectory() as folder, _without_notes_on_folds():
             # Whoever made the labels, it is their agreement with each other that is asked about.
             others = [without(d, "labelled_by") for d, own in zip(documents, folds, strict=True) if own != current]
-            train(others, model := Path(folder, "model"), **options, **_AS_THEY_ARE)
+            train(others, model := Path(folder, "model"), keep_labels=False, **options, **_AS_THEY_ARE)
             numbers = [number for number, own in enumerate(folds) if own == current]
             yield from _predictions(load_predictor(model), documents, numbers)
 

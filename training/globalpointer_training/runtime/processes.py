@@ -2,10 +2,14 @@
 
 import atexit
 import os
+from datetime import timedelta
 from typing import Any
 
 from ..core.errors import InputError
 from ..core.outputs import STANDARD_STREAM
+
+# One process may read, label or upload for long while the others wait. NCCL's own limit is ten minutes.
+_TIMEOUT = timedelta(hours=6)
 
 
 def process_count() -> int:
@@ -25,7 +29,7 @@ def processes() -> Any:
     import torch
     from accelerate import PartialState
 
-    state = PartialState(cpu=not torch.accelerator.is_available())
+    state = PartialState(cpu=not torch.accelerator.is_available(), timeout=_TIMEOUT)
     if state.num_processes > 1:  # A group that is still open when Python exits can abort the process.
         atexit.register(lambda: torch.distributed.is_initialized() and torch.distributed.destroy_process_group())
     return state

@@ -56,7 +56,7 @@ def adapt(
         raise InputError("--context and --context-length apply only with --next-sentence.")
     encoder, reading = claim_revision(encoder, reading)
     encoder, reader = encoder or DEFAULT_ENCODER, TextReader(data, reading)
-    with workspace(output, training.overwrite, [reader]) as scratch:
+    with workspace(output, training.overwrite, [data]) as scratch:
         config = window_config(encoder, tokens.given(), next_sentence, context, context_length)
         pretraining = Pretraining(encoder, config, whole_word_mask, reader, scratch, training)
         recipe = choose_adapting_recipe(pretraining.statistics(), training.given())

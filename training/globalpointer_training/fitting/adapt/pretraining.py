@@ -33,12 +33,12 @@ from ...formats.texts import TextReader
 from ...runtime.model_files import loading, read_config
 from ...runtime.pretrained import from_pretrained, load_config, load_tokenizer, quietly, save_model, training_tokenizer
 from ...runtime.processes import processes
-from ..data.survey import machine_statistics
-from ..data.windows import join_batches, window_lengths
+from ..data.tokenization import machine_statistics
+from ..data.windows import LengthBatches, window_lengths
 from ..options import TrainingOptions
 from ..recipe import Recipe, Statistics
-from ..resuming import train_or_resume
-from ..trainer import make_trainer
+from ..run import train_or_resume
+from ..trainer import SaveRegularly, command_trainer, recipe_keywords
 from .masking import Masker, RawWindows
 
 logger = logging.getLogger(__name__)
@@ -74,16 +74,15 @@ class Pretraining:
         set_seed(recipe.seed)
         windows, masker = self._windows, self._masker
         model, has_heads = _load_with_heads(self._encoder, self._has_pairs)
-        trainer = make_trainer(
-            model,
-            set((model if has_heads else model.base_model).parameters()),
-            windows.train,
-            recipe,
-            output / UNFINISHED_RUN,
-            _EVALUATION,
-            eval_dataset=masker.fixed_batches(windows.held_out, recipe.batch_size, recipe.max_batch_tokens),
-            data_collator=lambda items: masker(join_batches(items)),
-        )
+        batches = LengthBatches(windows.train, recipe.max_batch_tokens)
+        untrained = set() if has_heads else set(model.parameters()) - set(model.base_model.parameters())
+        keywords = recipe_keywords(recipe, batches, untrained, output / UNFINISHED_RUN, _EVALUATION) | {
+            "model": model,
+            "eval_dataset": masker.fixed_batches(windows.held_out, recipe.batch_size, recipe.max_batch_tokens),
+            "data_collator": lambda items: masker(_windows_in(items)),
+        }
+        trainer = command_trainer(keywords)
+        trainer.add_callback(SaveRegularly())
         identity = recipe.as_dict() | {"whole_word_mask": self._whole_words, "data": windows.digest}
         train_or_resume(trainer, output, identity, self._options.overwrite)
         before, after = _held_out_losses(trainer)
@@ -103,6 +102,11 @@ class Pretraining:
             with replacing_model(output) as draft:
                 save_model(model, self._tokenizer, draft)
         processes().wait_for_everyone()
+
+
+def _windows_in(items: list[Any]) -> list[dict[str, Any]]:
+    """An item of the held-out data is a whole batch."""
+    return [window for item in items for window in (item if isinstance(item, list) else [item])]
 
 
 def window_config(

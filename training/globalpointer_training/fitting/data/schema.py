@@ -1,20 +1,50 @@
-"""What a model is to know: its types, relations and markets, from the data and from any model that it updates."""
+"""What a model is to know: its types, relations and markets. And which of the types each document was labelled for."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from modeling_globalpointer.text.markets import with_types
-from modeling_globalpointer.text.pairs import market_of
+from modeling_globalpointer.text.pairs import loose_name, market_of
 from modeling_globalpointer.text.settings import Settings
 
 from ...core.document import Document, gold_relations
 from ...core.errors import InputError
 from ...formats.records import without
-from .spool import Spool, labelled_for
+from .spool import Spool, Step, labelled_for, types_in
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Schema:
+    types: list[str]
+    relations: dict[str, list[list[str]]] | None
+    markets: dict[str, dict[str, Any]] | None
+    context_key: str | None
+    market_key: str | None
+
+    def types_for(self, document: Document) -> list[str]:
+        """Its market's, or else all."""
+        name = _known_as(market_of(document, self.market_key), self.markets or {})
+        return (self.markets or {}).get(name, {}).get("types", self.types)
+
+    def is_partly_labelled(self, document: Document) -> bool:
+        annotated = document.get("annotated_labels")
+        return annotated is not None and not set(self.types_for(document)).issubset(annotated)
+
+    def limit_to(self, types_of_files: Mapping[int, Collection[str]]) -> Step:
+        """A text says nothing of the types that its market lacks, or that its file was not labelled for."""
+
+        def limited(source: int, document: Document) -> Document:
+            types = self.types_for(document)
+            if source in types_of_files:
+                return labelled_for(document, (label for label in types if label in types_of_files[source]))
+            return document if types is self.types else labelled_for(document, types)
+
+        return limited
 
 
 def choose_types(documents: Spool, old: Settings | None, drop_types: bool) -> list[str]:
@@ -49,12 +79,12 @@ def choose_markets(
     """With `types_per_file`, a market has the types of its files. One that had only some types gains only its own."""
     if key is None:
         return None
+    markets = with_types((old and old.markets) or {}, types)
     seen: dict[str, set[str]] = defaultdict(set)
     for source, _, document in documents.with_sources():
-        own = documents.types[source] if types_per_file else _types_in(document)
-        seen[market_of(document, key)] |= own
+        own = documents.types[source] if types_per_file else types_in(document)
+        seen[_known_as(market_of(document, key), markets)] |= own
     seen.pop("", None)
-    markets = with_types((old and old.markets) or {}, types)
     if not (seen or markets):
         raise InputError(f"No document of {documents.name} has a market under the key {key!r}.")
     old_types = set(types).intersection(old.labels if old else ())
@@ -65,43 +95,10 @@ def choose_markets(
     return {name: markets.get(name, {}) for name in sorted(seen.keys() | markets.keys())}
 
 
+def _known_as(name: str, markets: Collection[str]) -> str:
+    """As in prediction, "DE" is a model's market "de"."""
+    return name if name in markets else next((each for each in markets if loose_name(each) == loose_name(name)), name)
+
+
 def without_thresholds(markets: Mapping[str, Any] | None) -> dict[str, Any] | None:
     return {name: without(own, "threshold") for name, own in markets.items()} if markets else None
-
-
-def limit_to_markets(documents: Spool, key: str | None, markets: Mapping[str, Any] | None) -> None:
-    """A text says nothing of the types that its market lacks."""
-
-    def limited(source: int, document: Document) -> Document:
-        types = types_of_market(document, key, markets)
-        return document if types is None else labelled_for(document, {*types, *_types_in(document)})
-
-    if any("types" in own for own in (markets or {}).values()):
-        documents.revise(limited)
-
-
-def types_of_market(document: Document, key: str | None, markets: Mapping[str, Any] | None) -> list[str] | None:
-    return (markets or {}).get(market_of(document, key), {}).get("types")
-
-
-def limit_to_files(documents: Spool, old: Settings) -> None:
-    """A file must not unteach the old types that it was not labelled for.
-
-    That is so if it has a column for each of its types, but none for those, or if it has only new types.
-    """
-    scopes = {}
-    for source, reader in enumerate(documents.readers):
-        is_adding = reader.types and reader.types.isdisjoint(old.labels)
-        if (is_adding or reader.names_types) and (others := sorted(set(old.labels) - reader.types)):
-            logger.info(f"{reader.name} was not labelled for {others!r:.200}, so the model's answers for those stay.")
-            scopes[source] = reader.types
-
-    def limited(source: int, document: Document) -> Document:
-        return labelled_for(document, scopes[source]) if source in scopes else document
-
-    if scopes:
-        documents.revise(limited)
-
-
-def _types_in(document: Document) -> set[str]:
-    return {entity["label"] for entity in document["entities"]}

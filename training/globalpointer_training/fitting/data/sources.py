@@ -1,23 +1,55 @@
-"""The sources of a training's documents, and which of them wins where they label one text differently."""
+"""What a training starts from and reads: an encoder or a model, and the sources of its documents."""
 
 import logging
 import os
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from modeling_globalpointer.text.pairs import pair_of
+from modeling_globalpointer.text.settings import ModelSettings
 
-from ...core.document import Document, gold_relations, gold_spans, has_relations, is_annotated, is_by_person, with_types
+from ...core.errors import InputError
+from ...core.outputs import Source
 from ...formats.documents import DocumentReader
 from ...formats.options import DEV_SPLITS, ReadingOptions
-from ...runtime.model_files import read_config
-from ..options import TrainingOptions
-from .spool import Spool
+from ...runtime.model_files import MODEL_TYPE, is_trained, read_config
+from ..options import DEFAULT_ENCODER, TrainingOptions
 
 logger = logging.getLogger(__name__)
+
+
+class Start(NamedTuple):
+    """The encoder or the trained model whose weights a training starts from."""
+
+    source: Source  # Where they are loaded from.
+    name: str  # Where they came from, which differs for a model in memory.
+    settings: Mapping[str, Any] = {}  # Those that a user gave to a model with an untrained head.
+
+
+def starting_point(encoder: Any, tokenizer: Any, scratch: Path) -> Start:
+    """A model or a pipeline in memory is copied, and so stays as it is."""
+    if encoder is None or isinstance(encoder, str | os.PathLike):
+        if tokenizer is not None:
+            raise InputError("A tokenizer goes with a model in memory. A folder or a name brings its own.")
+        return Start(encoder or DEFAULT_ENCODER, str(encoder or DEFAULT_ENCODER))
+
+    from ...runtime.pretrained import load_config, load_tokenizer, save_model
+
+    if hasattr(encoder, "tokenizer"):
+        encoder, tokenizer = encoder.model, tokenizer or encoder.tokenizer
+    config, name, folder = encoder.config, str(encoder.config.name_or_path), scratch / "start"
+    if tokenizer is None and not name:
+        raise InputError("This model does not say where it came from, so give its tokenizer too.")
+    tokenizer = tokenizer or load_tokenizer(name, load_config(name))
+    is_ours = config.model_type == MODEL_TYPE
+    if is_ours and (encoder.longest_trained_span or (name and is_trained(name))):
+        save_model(encoder, tokenizer, folder)
+        return Start(folder, name)
+    save_model(encoder.base_model, tokenizer, folder)
+    plain = load_config(folder)
+    own = {key: getattr(config, key) for key in ModelSettings.declared() if is_ours}
+    return Start(folder, name, {key: value for key, value in own.items() if value != getattr(plain, key)})
 
 
 def each_source(data: Any, may_be_texts: bool = False) -> list[Any]:
@@ -35,81 +67,14 @@ def keys_about_texts(model: Any, given: Mapping[str, Any]) -> list[str | None]:
 
 
 def held_out_readers(
-    training: TrainingOptions, reading: ReadingOptions, not_types: Sequence[str | None]
+    training: TrainingOptions, reading: ReadingOptions, not_types: Sequence[str | None], data: Any = None
 ) -> list[DocumentReader]:
+    """Without `eval_data`, `data` serves if it is a `DatasetDict` with a split for this."""
+    sources = each_source(training.eval_data)
+    if not sources and isinstance(data, Mapping):
+        splits = [training.eval_split] if training.eval_split else DEV_SPLITS
+        if split := next((name for name in splits if name in data and name != reading.split and len(data) > 1), None):
+            logger.info(f"The split {split!r} is the evaluation data.")
+            sources = [{split: data[split]}]
     reading = replace(reading, split=training.eval_split)
-    return [
-        DocumentReader(source, reading, DEV_SPLITS, not_types=not_types) for source in each_source(training.eval_data)
-    ]
-
-
-class Standing(NamedTuple):
-    """How far a labelling is trusted. A person's beats a model's, which beats a list's. Then the later file wins."""
-
-    is_complete: bool
-    is_by_person: bool
-    source: int
-
-    @classmethod
-    def of(cls, source: int, document: Document) -> "Standing":
-        return cls(not document.get("incomplete"), is_by_person(document), source)
-
-
-def apply_corrections(documents: Spool, raw: Spool, context_key: str | None) -> int:
-    """Leave each type of each text to its most trusted labelling. Returns how many documents that overruled."""
-
-    def key(document: Document) -> int:
-        return hash(pair_of(document, context_key))
-
-    first: dict[int, Standing] = {}
-    contested = set()
-    for source, _, document in documents.with_sources():
-        if first.setdefault(key(document), standing := Standing.of(source, document)) != standing:
-            contested.add(key(document))
-    rivals: dict[int, dict[Standing, Document]] = defaultdict(dict)
-    for source, _, document in documents.with_sources() if contested else ():
-        if key(document) in contested:
-            rivals[key(document)][Standing.of(source, document)] = document
-
-    overruled, types = 0, set[str]().union(*documents.types)
-
-    def settled(source: int, document: Document) -> Document | None:
-        nonlocal overruled
-        standing = Standing.of(source, document)
-        winners = [other for its, other in rivals.get(key(document), {}).items() if its > standing]
-        complete = [winner for winner in winners if not winner.get("incomplete")]
-        differs = any(_contradicts(winner, document) for winner in winners)
-        overruled += differs
-        if complete and (differs or not standing.is_complete):
-            return _left_by(complete, document, types)
-        return None if differs else document
-
-    if contested:
-        documents.revise(settled)
-    # A first model would label these again, and perhaps otherwise.
-    if raw.count:
-        raw.revise(lambda _, document: None if key(document) in first else document)
-    if overruled:
-        logger.info(f"{overruled:,} documents were overruled by a complete or a later labelling of the same text.")
-    return overruled
-
-
-def _contradicts(winner: Document, loser: Document) -> bool:
-    """On the types that both were labelled for. The gaps of an incomplete document contradict nothing."""
-    if winner.get("incomplete"):
-        pairs = product(gold_spans(winner), gold_spans(loser))
-        return any(one != other and one.overlaps(other) for one, other in pairs)
-    ours, theirs = (
-        {span for span in gold_spans(each) if is_annotated(winner, span.label) and is_annotated(loser, span.label)}
-        for each in (winner, loser)
-    )
-    if loser.get("incomplete"):
-        return not theirs <= ours
-    relations = [gold_relations("a document", each) if has_relations(each) else None for each in (winner, loser)]
-    return ours != theirs or (None not in relations and set(relations[0] or ()) != set(relations[1] or ()))
-
-
-def _left_by(winners: list[Document], loser: Document, types: set[str]) -> Document | None:
-    """The loser with only the types that no winner was labelled for, if there are any."""
-    left = {label for label in types if is_annotated(loser, label) and not any(is_annotated(w, label) for w in winners)}
-    return with_types(loser, left) | {"annotated_labels": sorted(left), "relations": None} if left else None
+    return [DocumentReader(source, reading, DEV_SPLITS, not_types=not_types) for source in sources]

@@ -3,6 +3,8 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,61 +12,84 @@ from ...core.document import Document
 from ...core.errors import InputError
 
 Sourced = tuple[int, str, Document]  # With the number of its reader, and its place there.
+Step = Callable[[int, Document], Document | None]  # It gets the reader's number too. `None` leaves a document out.
 
 
+@dataclass(frozen=True)
 class Spool:
-    """The documents of some readers, copied to a file. `digest` tells whether two runs have the same data."""
+    """A file of documents that is written once, and the steps that each goes through whenever it is read."""
 
-    def __init__(self, readers: Sequence[Any], path: Path) -> None:
-        self._path, self.readers = path, readers
-        self.name = ", ".join(reader.name for reader in readers)
-        self.types: list[set[str]] = [set() for _ in readers]  # Those that each has entities of.
-        self._write(self._read())
-        self.interpretations = [f"{reader.name}: {reader.interpretation}" for reader in readers]
+    path: Path
+    readers: Sequence[Any] = ()
+    types: Sequence[set[str]] = ()  # Those that each reader has entities of.
+    steps: tuple[Step, ...] = ()
 
-    def _read(self) -> Iterator[Sourced]:
-        for number, reader in enumerate(self.readers):
-            for place, document in reader.with_places():
-                self.types[number].update(entity["label"] for entity in document["entities"])
-                yield number, place, document
+    @classmethod
+    def read(cls, readers: Sequence[Any], path: Path) -> "Spool":
+        types: list[set[str]] = [set() for _ in readers]
 
-    def _write(self, documents: Iterable[Sourced]) -> None:
-        self.count = self.incomplete = 0
-        digest, draft = hashlib.sha256(), self._path.with_suffix(".new")
-        with draft.open("w", encoding="ascii") as file:
-            for number, place, document in documents:
-                content = json.dumps(document, default=str)  # Data sets may hold dates.
-                file.write(f"[{number}, {json.dumps(place)}, {content}]\n")
-                digest.update(content.encode())
-                self.count += 1
-                self.incomplete += bool(document.get("incomplete"))
-        draft.replace(self._path)
-        self.digest = digest.hexdigest()
+        def documents() -> Iterator[Sourced]:
+            for number, reader in enumerate(readers):
+                for place, document in reader.with_places():
+                    types[number].update(types_in(document))
+                    yield number, place, document
 
-    def revise(self, change: Callable[[int, Document], Document | None]) -> None:
-        """Replace each document by what `change` makes of it and its reader's number. `None` leaves it out."""
-        changed = ((number, place, change(number, document)) for number, place, document in self.with_sources())
-        self._write((number, place, document) for number, place, document in changed if document is not None)
+        return cls(_written(documents(), path), readers, types)
+
+    @classmethod
+    def of(cls, documents: Iterable[Document], path: Path) -> "Spool":
+        return cls(_written(((0, "", document) for document in documents), path))
+
+    def map(self, step: Step) -> "Spool":
+        return replace(self, steps=(*self.steps, step))
+
+    def filter(self, is_wanted: Callable[[int, Document], Any]) -> "Spool":
+        return self.map(lambda number, document: document if is_wanted(number, document) else None)
+
+    @property
+    def name(self) -> str:
+        return ", ".join(reader.name for reader in self.readers)
+
+    @cached_property
+    def count(self) -> int:
+        return sum(1 for _ in self)
+
+    @cached_property
+    def digest(self) -> str:
+        """It tells whether two runs have the same data."""
+        digest = hashlib.sha256()
+        for document in self:
+            digest.update(json.dumps(document).encode())
+        return digest.hexdigest()
 
     def with_sources(self) -> Iterator[Sourced]:
-        with self._path.open(encoding="ascii") as file:
-            yield from map(json.loads, file)
+        with self.path.open(encoding="ascii") as file:
+            for number, place, document in map(json.loads, file):
+                for step in self.steps:
+                    if (document := step(number, document)) is None:
+                        break
+                else:
+                    yield number, place, document
 
     def with_places(self) -> Iterator[tuple[str, Document]]:
         return ((place, document) for _, place, document in self.with_sources())
 
     def __iter__(self) -> Iterator[Document]:
-        return (document for _, document in self.with_places())
+        return (document for _, _, document in self.with_sources())
 
 
-def labelled_spool(readers: Sequence[Any], path: Path, types_per_file: bool) -> Spool:
+def _written(documents: Iterable[Sourced], path: Path) -> Path:
+    with path.open("w", encoding="ascii") as file:
+        file.writelines(json.dumps(each, default=str) + "\n" for each in documents)  # Data sets may hold dates.
+    return path
+
+
+def labelled_spool(readers: Sequence[Any], path: Path, types_per_file: bool = False) -> Spool:
     """With `types_per_file`, a document with no `annotated_labels` was labelled only for its reader's types."""
-    spool = Spool(readers, path)
+    spool = Spool.read(readers, path)
     for reader in readers:
         reader.refuse_suspect_offsets()
-    if types_per_file:
-        spool.revise(lambda number, document: labelled_for(document, spool.types[number]))
-    return spool
+    return spool.map(lambda number, document: labelled_for(document, spool.types[number])) if types_per_file else spool
 
 
 def held_out_spool(readers: Sequence[Any], scratch: Path, types_per_file: bool) -> Spool | None:
@@ -77,7 +102,11 @@ def with_entities(spool: Spool) -> Spool:
     return spool
 
 
+def types_in(document: Document) -> set[str]:
+    return {entity["label"] for entity in document["entities"]}
+
+
 def labelled_for(document: Document, types: Iterable[str]) -> Document:
-    """A document that says which types it was labelled for stays as it is."""
+    """For these types and those of its own entities. One that says which types it was labelled for stays as it is."""
     is_stated = document.get("annotated_labels") is not None
-    return document if is_stated else document | {"annotated_labels": sorted(types)}
+    return document if is_stated else document | {"annotated_labels": sorted(types_in(document).union(types))}

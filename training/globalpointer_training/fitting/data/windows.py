@@ -1,5 +1,6 @@
-"""Training windows on disk, so that they need not fit in memory."""
+"""Training windows on disk, so that they need not fit in memory, and their batches."""
 
+import math
 import uuid
 from collections.abc import Iterable
 from itertools import chain
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow.compute
-from datasets import Dataset
+from datasets import Dataset, concatenate_datasets
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase, TrainerCallback, TrainerState, TrainingArguments
 
 from modeling_globalpointer import DocumentEncoder
@@ -53,34 +54,54 @@ def window_lengths(windows: Dataset) -> np.ndarray:
     return pyarrow.compute.list_value_length(windows.data.column("input_ids")).to_numpy()
 
 
-def token_ids(windows: Dataset) -> set[int]:
-    return set(pyarrow.compute.list_flatten(windows.data.column("input_ids")).unique().to_pylist())
-
-
-def join_batches(items: list[Any]) -> list[dict[str, Any]]:
-    """The windows in what a collator gets: windows, or batches of them."""
-    return [window for item in items for window in (item if isinstance(item, list) else [item])]
-
-
 class LengthBatches(TrainerCallback):
-    """A data set whose every item is a whole batch of windows of like length. `Trainer` shuffles the batches.
+    """A training set in which each run of a batch size's items is one batch of windows of like length.
 
-    As a callback, it deals windows of equal length into new batches each epoch.
+    `Trainer` reads it in order. A batch that `max_tokens` cuts short is filled with repeats, which are not fetched.
+    As a callback, it deals the windows anew for each epoch. Under any other sampler it is a plain list of windows.
+
+    Args:
+        replay: More windows, of which each epoch reads another `replayed_share`.
     """
 
-    def __init__(self, windows: Dataset, batch_size: int, max_tokens: int) -> None:
-        self._windows, self._lengths = windows, window_lengths(windows)
-        self._order = np.arange(len(self._lengths))
-        self._limits = batch_size, max_tokens
-        self._batches = list(batch_by_length(self._lengths, *self._limits))
+    def __init__(
+        self, windows: Dataset, max_tokens: int, replay: Dataset | None = None, replayed_share: float = 1
+    ) -> None:
+        self._count, self._max_tokens = len(windows), max_tokens
+        self._windows = concatenate_datasets([windows, replay]) if replay else windows
+        lengths = window_lengths(self._windows)
+        # Replayed windows of like length take turns in one place, so that every epoch has as many batches.
+        by_length = self._count + lengths[self._count :].argsort(kind="stable")
+        places = math.ceil(min(1, replayed_share) * len(by_length))
+        self._turns = np.array_split(by_length, places) if places else []
+        self._lengths = np.array([*lengths[: self._count], *(lengths[turns[-1]] for turns in self._turns)])
+        self._items = np.arange(len(self._lengths))
 
     def __len__(self) -> int:
-        return len(self._batches)
+        return len(self._items)
 
-    def __getitem__(self, index: int) -> list[dict[str, Any]]:
-        return self._windows.__getitems__(self._order[self._batches[index]].tolist())
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        return self._windows[int(self._items[index])]
+
+    def __getitems__(self, indices: list[int]) -> list[dict[str, Any]]:
+        return self._windows.__getitems__(list(dict.fromkeys(self._items[indices].tolist())))
+
+    def token_ids(self) -> list[int]:
+        return pyarrow.compute.list_flatten(self._windows.data.column("input_ids")).unique().to_pylist()
+
+    def deal(self, args: TrainingArguments, epoch: int = 0) -> None:
+        # Seeded, so that all processes and a resumed run deal alike.
+        for_run, for_epoch = np.random.default_rng(args.seed), np.random.default_rng([args.seed, epoch])
+        replayed = np.array([for_run.permutation(turns)[epoch % len(turns)] for turns in self._turns], dtype=int)
+        order = for_epoch.permutation(len(self._lengths))
+        self._items = np.concatenate([np.arange(self._count), replayed])[order]
+        if args.train_sampling_strategy == "sequential":
+            size, max_tokens = args.train_batch_size, max(1, args.n_gpu) * self._max_tokens
+            batches = batch_by_length(self._lengths[order], size, max_tokens)
+            self._items = for_epoch.permutation([np.resize(self._items[batch], size) for batch in batches]).flatten()
+
+    def on_init_end(self, args: TrainingArguments, state: TrainerState, control: Any, **kwargs: Any) -> None:
+        self.deal(args)
 
     def on_epoch_begin(self, args: TrainingArguments, state: TrainerState, control: Any, **kwargs: Any) -> None:
-        # Seeded by the epoch, so that all processes and a resumed run deal alike.
-        self._order = np.random.default_rng([args.seed, int(state.epoch or 0)]).permutation(len(self._lengths))
-        self._batches = list(batch_by_length(self._lengths[self._order], *self._limits))
+        self.deal(args, int(state.epoch or 0))

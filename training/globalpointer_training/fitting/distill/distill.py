@@ -68,7 +68,8 @@ def distill(
         `measured_against` the teacher's answers on texts that were held out.
     """
     from ...runtime.pretrained import save_model
-    from ..data.survey import Survey
+    from ..data.tokenization import Tokenization
+    from ..job import Job
     from ..run import Run
     from .students import save_student
 
@@ -83,11 +84,9 @@ def distill(
         raise InputError("--layers takes the teacher's own layers, so it does not go with --encoder.")
     running = RunOptions(precision=training.precision, context=settings.context, market=settings.market)
 
-    with workspace(output, training.overwrite, [*readers, *eval_readers], folder) as scratch:
+    with workspace(output, training.overwrite, [folder, *sources, *each_source(training.eval_data)]) as scratch:
         predictor = load_predictor(folder, running)
-        texts = StudentTexts(
-            labelled_spool(readers, scratch / "train", False), predictor, not eval_readers, made_up_texts
-        )
+        texts = StudentTexts(labelled_spool(readers, scratch / "train"), predictor, not eval_readers, made_up_texts)
         held_out = held_out_spool(eval_readers, scratch, training.types_per_file)
         if encoder is None:
             save_student(folder, layers, settings.given(), training.seed, scratch / "student")
@@ -97,29 +96,32 @@ def distill(
             "market": predictor.market_key,
             "markets": without_thresholds(predictor.settings.markets),
         }
-        survey = Survey(start, inherited | settings.given(), training.lowercase)
-        report = survey.check(texts.with_answers(), texts.spool, held_out)
-        measured = survey.statistics(training.precision) | {"complete": report["documents"]}
+        tokens = Tokenization(start, inherited | settings.given(), training.lowercase)
+        report = tokens.check(texts.with_answers(), texts.spool, held_out)
+        measured = tokens.statistics(training.precision) | {"complete": report["documents"]}
         statistics = Statistics(encoder=str(encoder or name), **measured)
         recipe = choose_student_recipe(
             statistics, texts.spool.count + texts.made_up, training.given() | settings.given()
         )
         logger.info(summarise_recipe(recipe))
 
-        run = Run(start, survey.tokenizer, held_out, Path(output), scratch, training)
+        run = Run(Path(output), training)
+        job = Job(recipe, tokens.tokenizer, start, scratch, texts.with_targets(recipe.seed), held_out)
         digests = {"data": texts.spool.digest, "teacher": _digest(folder), "layers": layers, "made up": texts.made_up}
-        fitted = run.fit(recipe, texts.with_targets(recipe.seed), digests)
+        run.fit(job, digests)
 
         gold = list(held_out or (with_predictions(*pair) for pair in find_entities(predictor, texts.held_out)))
-        save_model(fitted.model, run.tokenizer, scratch / "result")
+        save_model(job.model, job.tokenizer, scratch / "result")
         result = {
             "measured_against": "eval_data" if held_out else "teacher",
             "teacher": _measure(predictor, folder, gold),
             "student": _measure(load_predictor(scratch / "result", running), scratch / "result", gold),
         }
-        fitted.model.config.history = extended_history(folder, name, texts.spool, report, "distilled")
-        report |= {"further_documents": texts.unchecked, "made_up_texts": texts.made_up}
-        run.save(fitted, report, teacher=name, comparison=comparison_rows(result))
+        job.model.config.history = extended_history(folder, name, texts.spool, report, "distilled")
+        job.data_report = report | {"further_documents": texts.unchecked, "made_up_texts": texts.made_up}
+        job.card_sections = {"teacher": name, "comparison": comparison_rows(result)}
+        run.save(job)
+        run.upload()
         if predictor.settings.calibration:
             logger.warning(NOT_CARRIED)
     return result

@@ -14,7 +14,7 @@ from modeling_globalpointer.text.spans import outer_first
 from ...core.document import Document, gold_spans, with_predictions, with_types
 from ...core.errors import InputError
 from ..data.spool import Spool
-from ..weak_labels.pseudo_labels import taught, taught_with_answers, unlabelled
+from ..weak_labels.pseudo_labels import soft_labelled, soft_labelled_with_answers, unlabelled
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class StudentTexts:
 
         first = list(self._first())
         self.unchecked = count - len(first)
-        self._taught, answers = zip(*taught_with_answers(teacher, first), strict=True)
+        self._with_targets, answers = zip(*soft_labelled_with_answers(teacher, first), strict=True)
         self._answered = [
             document
             if document["entities"]
@@ -80,7 +80,10 @@ class StudentTexts:
         if self.made_up:
             logger.info(f"Making up {self.made_up:,} more texts, by swapping entities and by cutting and joining.")
         made_up = (unlabelled(augmenter.make(number)) for number in range(self.made_up))
-        return chain(self._taught, taught(self._teacher, chain(islice(self, len(self._taught), None), made_up)))
+        return chain(
+            self._with_targets,
+            soft_labelled(self._teacher, chain(islice(self, len(self._with_targets), None), made_up)),
+        )
 
     def _first(self) -> Iterator[Document]:
         characters = 0

@@ -13,7 +13,6 @@ from ...formats.records import without
 from ...formats.writing import write_documents
 from ...runtime.picking import SHORTLIST_PER_PICK, most_uncertain, pick_diverse
 from ...runtime.processes import is_first_process
-from .trust import SOURCE
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +25,7 @@ def write_checklist(predictor: Predictor, documents: Iterable[Document], output:
     if not (shortlist and is_first_process()):
         return
     picks: list[Any] = [
-        without(pick, "annotated_labels", SOURCE) for pick in pick_diverse(predictor, shortlist, TEXTS_TO_CHECK)
+        without(pick, "annotated_labels") for pick in pick_diverse(predictor, shortlist, TEXTS_TO_CHECK)
     ]
     names = (f"{output.resolve()}.to-check{f'-{number}' * (number > 1)}.jsonl" for number in count(1))
     path = next(path for path in map(Path, names) if not path.exists())

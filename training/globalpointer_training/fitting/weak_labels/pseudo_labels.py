@@ -25,18 +25,18 @@ ONLY_NEAR = "_only_near"  # A document's key: for some types, the spans of which
 _FAINTEST = 4  # A span whose logit is this far below its threshold gets the target 0.
 
 
-def taught(teacher: Predictor, documents: Iterable[Document], own_sharpness: float | None = None) -> Iterator[Document]:
+def soft_labelled(teacher: Predictor, documents: Iterable[Document], keeps_scores: bool = False) -> Iterator[Document]:
     """Each document with soft targets for the types that it was not labelled for.
 
-    For a student, the teacher's threshold becomes 1/2. With the `own_sharpness` at which the teacher itself will be
-    trained, the targets hold its scores in place.
+    For a student, the teacher's threshold becomes 1/2. With `keeps_scores`, the targets are for the teacher itself,
+    and hold its scores in place.
     An `incomplete` document keeps its entities, and gets soft targets for all that does not clash with them.
     """
-    return (document for document, _ in taught_with_answers(teacher, documents, own_sharpness))
+    return (document for document, _ in soft_labelled_with_answers(teacher, documents, keeps_scores))
 
 
-def taught_with_answers(
-    teacher: Predictor, documents: Iterable[Document], own_sharpness: float | None = None
+def soft_labelled_with_answers(
+    teacher: Predictor, documents: Iterable[Document], keeps_scores: bool = False
 ) -> Iterator[tuple[Document, Scored]]:
     """The same, each beside the entities that the teacher would add to it."""
     sure = teacher.plan()
@@ -55,10 +55,7 @@ def taught_with_answers(
         thresholds = thresholds_of(document)
         spans = {span: scores.spans[span] for span in _open_spans(document, scores.spans, teacher.settings.overlap)}
         # The loss is least where a span's logit is half that of its target.
-        logits = [
-            2 * own_sharpness * logit(p) if own_sharpness else logit(p) - logit(thresholds[s.label])
-            for s, p in spans.items()
-        ]
+        logits = [2 * logit(p) if keeps_scores else logit(p) - logit(thresholds[s.label]) for s, p in spans.items()]
         targets = sigmoid(np.array(logits)).tolist()
         soft = [span._asdict() | {SOFT_TARGET: target} for span, target in zip(spans, targets, strict=True)]
         passing = {span: score for span, score in spans.items() if score > thresholds[span.label]}
@@ -72,7 +69,7 @@ def _lowered(thresholds: dict[str, float]) -> dict[str, float]:
     return {label: float(sigmoid(logit(value) - _FAINTEST)) if value < 1 else 1 for label, value in thresholds.items()}
 
 
-def filled_in(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Document]:
+def pseudo_labelled(teacher: Predictor, documents: Iterable[Document]) -> Iterator[Document]:
     """The same with the teacher's entities as sure ones. A student of the teacher's own size learns more from those."""
     plan = teacher.plan()
     for document, scores in find_entities(teacher, documents, plan.bare()):

@@ -1,16 +1,15 @@
-"""Learning from raw texts and doubtful labels: a first model fills them in, and a second learns from it all."""
+"""Learning from raw texts and doubtful labels: a first model fills them in, and the final one learns from it all."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
-from modeling_globalpointer.answers.plan import PredictionOptions
 from modeling_globalpointer.answers.predictor import Predictor
 
 from ...analysis.reports import table
 from ...core.document import Document, with_types
+from ...formats.records import without
 from ..data.corpus import Corpus
 from ..recipe import (
     IMITATED_DOCUMENTS,
@@ -20,70 +19,66 @@ from ..recipe import (
     Recipe,
     most_marked_documents,
 )
-from .pseudo_labels import filled_in, unlabelled
-from .trust import SOURCE, trust_table
+from .pseudo_labels import ONLY_NEAR, pseudo_labelled, unlabelled
+from .trust import Labeller, trust_table
 
 if TYPE_CHECKING:
-    from ..run import Run
+    from ..job import Job
 
 logger = logging.getLogger(__name__)
 
-Documents = Callable[[], Iterable[Any]]
+
+def fill_in(job: "Job", corpus: Corpus) -> Iterator[Document]:
+    """The doubtful documents and the raw texts, as complete documents. It trains the drafts in the job's recipe."""
+    recipe = job.recipe
+    weights = _measure_sources(job, recipe.imitator, corpus) if recipe.imitator else None
+    if recipe.first_model:
+        teacher = _first_model(job, recipe.first_model, corpus, weights)
+    else:
+        assert corpus.update, "Only an update can have nothing for a first model to learn."
+        teacher = corpus.update.old
+    for document in pseudo_labelled(teacher, chain(_denoised(corpus), map(unlabelled, corpus.raw))):
+        yield cast(Document, without(document, "incomplete", ONLY_NEAR) | {"labelled_by": "model"})
 
 
-def self_taught(
-    run: "Run", recipe: Recipe, corpus: Corpus, complete: Documents, old: Predictor | None
-) -> Iterator[Document]:
-    """The final model's documents. `complete` gives those that are learned as they are."""
-    weights = _measure_sources(run, recipe.imitator, corpus) if recipe.imitator else None
-    teacher = _first_model(run, recipe.first_model, corpus, complete, weights) if recipe.first_model else old
-    assert teacher, "Only an update can have nothing for a first model to learn."
-    open_texts = chain(_judged(corpus), map(unlabelled, corpus.raw))
-    return chain(_copies(recipe, complete), filled_in(teacher, open_texts))
+def repeated(documents: Iterable[Document], copies: int) -> Iterator[Document]:
+    return (document for _ in range(copies) for document in documents)
 
 
-def _copies(recipe: Recipe, documents: Documents) -> Iterator[Document]:
-    return (document for _ in range(recipe.copies) for document in documents())
-
-
-def _measure_sources(run: "Run", recipe: Recipe, corpus: Corpus) -> dict[str, Any] | None:
+def _measure_sources(job: "Job", recipe: Recipe, corpus: Corpus) -> dict[str, Any] | None:
     """A model imitates each source. It returns the weights of the last useful one, which has learned from all those."""
     weights = None
-    for number, source in sorted(corpus.sources.items(), key=lambda item: item[1].count):
-        if not source.judges:
+    for source in sorted(corpus.sources.values(), key=lambda source: source.documents.count):
+        if not source.references:
             continue
         logger.info(f"Training a model that imitates {source.name}, to measure that against the trusted labels.")
-        step = -(-source.count // IMITATED_DOCUMENTS)
-        sample = list(islice((d for d in corpus.documents if d.get(SOURCE) == number), 0, None, step))
-        examples = (sample * MOST_PASSES)[:IMITATED_DOCUMENTS]
-        fitted = run.fit(recipe, (_as_complete(document, source.types) for document in examples), weights=weights)
-        imitator = replace(run.predictor(fitted), defaults=PredictionOptions(threshold=IMITATOR_THRESHOLD))
-        source.measure(imitator, corpus.context_key)
-        weights = fitted.model.state_dict() if source.is_useful() else weights
+        step = -(-source.documents.count // IMITATED_DOCUMENTS)
+        examples = (list(islice(source.documents, 0, None, step)) * MOST_PASSES)[:IMITATED_DOCUMENTS]
+        imitator = job.draft(recipe, [_as_complete(document, source.types) for document in examples], weights)
+        source.measure(imitator.predictor(IMITATOR_THRESHOLD), corpus.schema.context_key)
+        weights = imitator.model.state_dict() if source.is_useful() else weights
     rows = table(trust_table(corpus.sources.values()), justify=str.ljust)
     logger.info("\n".join(["How far each source is believed. The first model decides what is open:", *rows]))
     return weights
 
 
-def _first_model(run: "Run", recipe: Recipe, corpus: Corpus, complete: Documents, weights: Any) -> Predictor:
+def _first_model(job: "Job", recipe: Recipe, corpus: Corpus, weights: Any) -> Predictor:
     logger.info("Training a first model, which will fill in the raw texts and the doubtful labels.")
     unchecked = corpus.unchecked_types
-    marked = islice(corpus.incomplete(), most_marked_documents() if unchecked else 0)
-    examples = chain(_copies(recipe, complete), (_as_complete(document, unchecked) for document in marked))
-    predictor = run.predictor(run.fit(recipe, examples, weights=weights))
-    predictor = replace(predictor, defaults=PredictionOptions(threshold=dict.fromkeys(unchecked, UNCHECKED_THRESHOLD)))
+    marked = (_as_complete(d, unchecked) for d in islice(corpus.doubtful, most_marked_documents() if unchecked else 0))
+    first = job.draft(recipe, chain(repeated(corpus.complete, recipe.copies), marked), weights)
     logger.info("Training the final model.")
-    return predictor
+    return first.predictor(dict.fromkeys(unchecked, UNCHECKED_THRESHOLD))
 
 
 def _as_complete(document: Document, labels: Iterable[str]) -> Document:
     """For those of these types that it was labelled for, and for no other."""
     annotated = document.get("annotated_labels")
     labels = set(labels) if annotated is None else set(labels).intersection(annotated)
-    return with_types(document, labels) | {"annotated_labels": sorted(labels)}
+    return with_types(document, labels) | {"annotated_labels": sorted(labels), "incomplete": False}
 
 
-def _judged(corpus: Corpus) -> Iterator[Document]:
-    for document in corpus.incomplete():
-        source = corpus.sources.get(document.get(SOURCE))
-        yield source.judged(document, corpus.types) if source else document
+def _denoised(corpus: Corpus) -> Iterator[Document]:
+    for file, _, document in corpus.doubtful.with_sources():
+        source = corpus.sources.get(Labeller.of(file, document))
+        yield source.denoised(document, corpus.schema.types) if source else document

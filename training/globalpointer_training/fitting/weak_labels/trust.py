@@ -1,7 +1,8 @@
 """How far each source of doubtful labels is believed, type by type. The trusted documents are the measure."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -11,16 +12,13 @@ from modeling_globalpointer.text.pairs import Pair, market_of, pair_of
 from ...analysis.scores import Tally
 from ...core.document import Document, gold_spans, is_annotated, is_trusted, with_types
 from ...runtime.sharding import find_entities
-from ..data.spool import Spool
+from ..data.spool import Spool, types_in
 from ..history import short_name
 from .pseudo_labels import ONLY_NEAR
 
-# The key under which a doubtful document has its source's number. Elasticsearch's exports have a "_source".
-SOURCE = "_label_source"
-
 LEAST_PRECISION, LEAST_RECALL = 0.75, 0.9
 LEAST_USEFUL_F1 = 0.2
-MOST_JUDGES = 2000
+MOST_REFERENCES = 2000
 
 
 class Verdict(NamedTuple):
@@ -28,26 +26,33 @@ class Verdict(NamedTuple):
     gaps_are_absent: bool
 
 
+class Labeller(NamedTuple):
+    """What the documents of one source share."""
+
+    file: int
+    name: str
+    is_incomplete: bool  # They say that their entities are right, and that they may have more.
+
+    @classmethod
+    def of(cls, file: int, document: Document) -> "Labeller":
+        return cls(file, str(document.get("labelled_by") or "incomplete"), bool(document.get("incomplete")))
+
+
+@dataclass
 class LabelSource:
-    """One file's documents by one kind of labeller, such as an LLM or a list.
+    """One file's documents by one kind of labeller, such as an LLM or a list."""
 
-    Args:
-        is_incomplete: Its documents say that their entities are right, and that they may have more.
-    """
-
-    def __init__(self, name: str, is_incomplete: bool) -> None:
-        self.name, self.is_incomplete = name, is_incomplete
-        self.count, self.types, self.tally = 0, set[str](), Tally()
-        self.markets, self.judges = set[str](), list[Document]()
-        self.on_trusted_texts: dict[Pair, Document] = {}
-
-    def choose_judges(self, trusted: Iterable[Document], market_key: str | None) -> None:
-        """Another market's texts say little about how well it labels its own."""
-        self.judges = list(islice((d for d in trusted if market_of(d, market_key) in self.markets), MOST_JUDGES))
+    name: str
+    is_incomplete: bool
+    documents: Spool
+    types: set[str] = field(default_factory=set)
+    references: list[Document] = field(default_factory=list)  # The trusted documents that it is measured on.
+    on_trusted_texts: dict[Pair, Document] = field(default_factory=dict)  # Its own labels of any of those.
+    tally: Tally = field(default_factory=Tally)
 
     def measure(self, imitator: Predictor, context_key: str | None) -> None:
         """Where the source did not label a trusted text, a model that learned from it says what it would have."""
-        for document, imitated in find_entities(imitator, self.judges):
+        for document, imitated in find_entities(imitator, self.references):
             own = self.on_trusted_texts.get(pair_of(document, context_key))
             said = gold_spans(own) if own else imitated.spans
             self.tally.add((span for span in said if is_annotated(document, span.label)), gold_spans(document))
@@ -65,12 +70,13 @@ class LabelSource:
         precision, recall = (correct + 1 + self.is_incomplete) / (marked + 2), (correct + 1) / (wanted + 2)
         return Verdict(precision >= LEAST_PRECISION, recall >= LEAST_RECALL)
 
-    def judged(self, document: Document, labels: Iterable[str]) -> Document:
-        """With only the entities that are believed, and the places where any others may be."""
+    def denoised(self, document: Document, labels: Iterable[str]) -> Document:
+        """As an incomplete document, with only the entities that are believed and the places where others may be."""
         verdicts, marks = {label: self.verdict(label) for label in labels}, gold_spans(document)
         closed = [label for label in verdicts if verdicts[label].gaps_are_absent and is_annotated(document, label)]
-        near: Any = {ONLY_NEAR: {label: [mark for mark in marks if mark.label == label] for label in closed}}
-        return with_types(document, {label for label in verdicts if verdicts[label].spans_are_present}) | near
+        near = {label: [mark for mark in marks if mark.label == label] for label in closed}
+        gaps: Any = {"incomplete": True, ONLY_NEAR: near}
+        return with_types(document, {label for label in verdicts if verdicts[label].spans_are_present}) | gaps
 
     def rows(self) -> Iterator[tuple[Any, ...]]:
         tally = self.tally
@@ -86,39 +92,35 @@ def trust_table(sources: Iterable[LabelSource]) -> list[tuple[Any, ...]]:
     return [header, *(row for source in sources for row in source.rows())]
 
 
-def note_sources(documents: Spool, context_key: str | None, market_key: str | None) -> Mapping[int, LabelSource]:
-    """Give each doubtful document its source's number. It must come before corrections drop any of them."""
-    trusted = {hash(pair_of(document, context_key)) for document in filter(is_trusted, documents)}
-    numbers: dict[tuple[int, str, bool], int] = defaultdict(lambda: len(numbers))
-    sources: dict[int, LabelSource] = {}
+def label_sources(
+    as_given: Spool, settled: Spool, context_key: str | None, market_key: str | None
+) -> dict[Labeller, LabelSource]:
+    """The sources of the untrusted documents, if there are trusted ones to measure them by.
 
-    def noted(reader: int, document: Any) -> Document:
+    Args:
+        as_given: Only there does a source still have its own labels of the trusted texts.
+        settled: The same documents, less those that were overruled.
+    """
+    trusted = {hash(pair_of(document, context_key)) for document in filter(is_trusted, as_given)}
+    sources: dict[Labeller, LabelSource] = {}
+    markets = defaultdict(set)
+    for file, _, document in as_given.with_sources() if trusted else ():
         if is_trusted(document):
-            return document
-        labeller, is_incomplete = str(document.get("labelled_by") or "incomplete"), bool(document.get("incomplete"))
-        if (number := numbers[reader, labeller, is_incomplete]) not in sources:
-            sources[number] = LabelSource(f"{short_name(documents.readers[reader].name)} ({labeller})", is_incomplete)
-        source = sources[number]
-        source.types.update(entity["label"] for entity in document["entities"])
-        source.markets.add(market_of(document, market_key))
-        if hash(pair := pair_of(document, context_key)) in trusted and len(source.on_trusted_texts) < MOST_JUDGES:
+            continue
+        if (labeller := Labeller.of(file, document)) not in sources:
+            name = f"{short_name(as_given.readers[file].name)} ({labeller.name})"
+            sources[labeller] = LabelSource(name, labeller.is_incomplete, _by(labeller, settled))
+        source = sources[labeller]
+        source.types |= types_in(document)
+        markets[labeller].add(market_of(document, market_key))
+        if hash(pair := pair_of(document, context_key)) in trusted and len(source.on_trusted_texts) < MOST_REFERENCES:
             source.on_trusted_texts[pair] = document
-        return document | {SOURCE: number}
+    for labeller, source in sources.items():
+        # Another market's texts say little about how well it labels its own.
+        alike = (d for d in as_given if is_trusted(d) and market_of(d, market_key) in markets[labeller])
+        source.references = list(islice(alike, MOST_REFERENCES))
+    return {labeller: source for labeller, source in sources.items() if source.documents.count}
 
-    documents.revise(noted)
-    for source in sources.values():
-        source.choose_judges(filter(is_trusted, documents), market_key)
-    return sources
 
-
-def open_to_doubt(documents: Spool, sources: Mapping[int, LabelSource]) -> dict[int, LabelSource]:
-    """Mark all their documents `incomplete`, for a first model to fill in. It returns the sources that have any."""
-
-    def opened(_: int, document: Any) -> Document:
-        if SOURCE not in document:
-            return document
-        sources[document[SOURCE]].count += 1
-        return document | {"incomplete": True}
-
-    documents.revise(opened)
-    return {number: source for number, source in sources.items() if source.count}
+def _by(labeller: Labeller, documents: Spool) -> Spool:
+    return documents.filter(lambda file, document: not is_trusted(document) and Labeller.of(file, document) == labeller)

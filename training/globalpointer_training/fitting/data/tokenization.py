@@ -12,6 +12,7 @@ from ...analysis.token_coverage import TokenCoverage
 from ...core.document import Document, gold_relations
 from ...core.errors import InputError
 from ...core.outputs import Source
+from ...formats.records import without
 from ...runtime.devices import gpus_of_process, pick_precision
 from ...runtime.model_files import is_trained, read_config
 from ...runtime.pretrained import load_config, training_tokenizer
@@ -26,8 +27,9 @@ _SUITED = dict.fromkeys(SPLIT_SETTINGS, "it suits these tokens and entities")
 _SUITED["window_length"] = "it suits the encoder and entities"
 
 
-class Survey:
-    """
+class Tokenization:
+    """An encoder's tokenizer, and the tokens and windows that suit the data.
+
     Args:
         start: An encoder, or a trained model.
         settings: Those of the model that are decided already.
@@ -44,11 +46,12 @@ class Survey:
 
     def check(self, documents: Iterable[tuple[str, Document]], spool: Spool, held_out: Spool | None) -> dict[str, Any]:
         """Log the data's faults, and return its report. The config then has the tokens and windows that suit it."""
-        logger.info("\n".join(spool.interpretations))
+        logger.info("\n".join(f"{reader.name}: {reader.interpretation}" for reader in spool.readers))
         context = self.config.context
         report = inspect(documents, held_out or [], self.coverage, context, self.config.market)
         if report.get("missing_contexts") == report["documents"] and context != read_config(self.start).get("context"):
             raise InputError(f"No document of {spool.name} has a context under the key {context!r}.")
+        report["types_only_in_eval"] = without(report["types_only_in_eval"], *self.config.labels)  # An old model's.
         suited = {name: report[name] for name in _SUITED.keys() & self._open}
         self.config = load_config(self.start, **self._settings | suited)
         logger.info(f"Training on {summarise_data(report)}. {describe_window(report)}")
@@ -94,7 +97,6 @@ def machine_statistics(config: Any, precision: str) -> dict[str, Any]:
     pick_precision(precision, state.device)  # One that the device lacks is refused.
     return {
         "hidden_size": config.text_config.hidden_size,
-        "layers": config.text_config.num_hidden_layers,
         "devices": state.num_processes * gpus_of_process(),
         "precision": pick_precision("auto", state.device),
     }
