@@ -15,6 +15,7 @@ from globalpointer_training import (
     InputError,
     SpanMetrics,
     check,
+    decode_predictions,
     distill,
     evaluate,
     export,
@@ -152,8 +153,11 @@ def test_the_stock_trainer_scores_them(model, tokenizer, tmp_path):
         DataCollatorForGlobalPointer(tokenizer, network.config),
         windows,
         windows,
+        processing_class=tokenizer,
         compute_metrics=SpanMetrics(network.config),
     )
+    decoded = decode_predictions(trainer.predict(windows), data, trainer)
+    assert [sum(len(e["relations"]) for e in entities) for entities in decoded] == list(map(len, data["relations"]))
     before = network.relation_head.pointers.qk.weight.clone()
     assert trainer.train().training_loss > 0
     assert not network.relation_head.pointers.qk.weight.equal(before)

@@ -3,9 +3,9 @@
 import pytest
 import torch
 from datasets import IterableDataset
-from transformers import EarlyStoppingCallback
+from transformers import EarlyStoppingCallback, pipeline
 
-from globalpointer_training import evaluate, load_documents, load_pipeline
+from globalpointer_training import InputError, decode_predictions, evaluate, load_documents, load_pipeline
 from globalpointer_training.fitting.metrics import SpanF1
 from modeling_globalpointer import DataCollatorForGlobalPointer, DocumentEncoder
 from snippet import make_trainer
@@ -77,11 +77,42 @@ def test_metrics_equal_those_of_whole_documents(trained, train_file, uneven_file
     expected = evaluate(load_pipeline(trained, precision="fp32"), uneven_file)
     assert expected["gold"] == 13 * 3 + 4
     assert 0 < expected["recall"] < 1
-    for batch_size in (1, 4, 64):
-        trainer = make_trainer(trained, train_file, uneven_file, tmp_path, per_device_eval_batch_size=batch_size)
+    sizes = [{"per_device_eval_batch_size": size} for size in (1, 64)]
+    for arguments in (*sizes, {"eval_do_concat_batches": False}, {"batch_eval_metrics": True}):
+        trainer = make_trainer(trained, train_file, uneven_file, tmp_path, **arguments)
         metrics = trainer.evaluate()
         assert all(metrics[f"eval_{name}"] == pytest.approx(expected[name]) for name in ("precision", "recall", "f1"))
     assert "types that the model lacks" in warnings_logged()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings", "reason"),
+    [
+        ({}, {}, None),
+        ({"eval_do_concat_batches": False}, {"market": "shop", "markets": {"de": {"types": ["BRAND"]}}}, None),
+        ({"train_sampling_strategy": "group_by_length"}, {}, "not in the order"),
+        ({}, {"overlap": "cover"}, "a cover"),
+        ({}, {"threshold": 1.0, "market": "shop", "markets": {"de": {"threshold": 0.5}}}, "lower threshold"),
+    ],
+    ids=["plain", "a market's types", "grouped", "cover", "a market's threshold"],
+)
+def test_predictions_become_each_texts_entities(arguments, settings, reason, trained, tmp_path, warnings_logged):
+    documents = [item | {"shop": "de"} for item in uneven_documents()[::-1]]
+    data = write_jsonl(tmp_path / "data.jsonl", documents)
+    trainer = make_trainer(trained, queries(3), data, tmp_path, **arguments)
+    trainer.model.config.update(settings)
+    output = trainer.predict(trainer.eval_dataset)
+    ner = pipeline("globalpointer-ner", model=trainer.model, tokenizer=trainer.processing_class)
+
+    def places(answers):
+        return [[(e["start"], e["end"], e["entity_group"]) for e in entities] for entities in answers]
+
+    assert any(expected := places(ner(documents)))
+    assert places(decode_predictions(output, load_documents(data), trainer)) == expected
+    assert reason in warnings_logged() if reason else "again" not in warnings_logged()
+    assert places(decode_predictions(output, documents[::-1], trainer)) == expected[::-1]
+    with pytest.raises(InputError, match="Give the documents"):
+        decode_predictions(output, documents[1:], trainer)
 
 
 def test_span_f1_counts_exact_matches():

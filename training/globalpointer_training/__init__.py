@@ -14,6 +14,7 @@ _MODULES = {
     "audit": "labelling.auditing",
     "check": "fitting.check",
     "convert": "formats.documents",
+    "decode_predictions": "fitting.metrics",
     "distill": "fitting.distill.distill",
     "embed": "runtime.vectors",
     "evaluate": "runtime.evaluate",

@@ -14,6 +14,7 @@ from .viewing.page import Page
 from .core.errors import InputError as InputError
 from .fitting.card import use_model_card as use_model_card
 from .fitting.metrics import SpanMetrics as SpanMetrics
+from .fitting.metrics import decode_predictions as decode_predictions
 from .formats.data_sets import find_labels as find_labels
 from .formats.writing import write_documents as write_documents
 from .interop.ray_data import RayPredictor as RayPredictor
