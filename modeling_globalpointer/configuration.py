@@ -10,7 +10,7 @@ from transformers import AutoConfig, PreTrainedConfig
 from .saving import SHIPPED_MODULE, replacing_code
 from .text.markets import with_types
 from .text.options import InputError
-from .text.settings import FORMAT_VERSION, PLAIN_FORMAT, Settings, check_format, numbered_labels
+from .text.settings import MARKET_FORMAT, PLAIN_FORMAT, Settings, check_format, numbered_labels
 from .workarounds import PipelineRoutes, PushesCode, attention_of
 
 DEFAULT_WINDOW_LENGTH, DEFAULT_CONTEXT_LENGTH = 512, 64
@@ -78,7 +78,7 @@ class GlobalPointerConfig(PushesCode, PreTrainedConfig, Settings):
             self.split_punctuation = getattr(self.text_config, "split_punctuation", False)
         splits_partly = self.split_punctuation and not self.split_tokens
         is_new = self.market or self.markets or self.overlap == "cover" or splits_partly
-        self.format_version = FORMAT_VERSION if is_new else PLAIN_FORMAT
+        self.format_version = MARKET_FORMAT if is_new else PLAIN_FORMAT
         if self.window_length > (self.capacity or self.window_length):
             raise InputError(f"window_length is {self.window_length}, but the encoder holds {self.capacity} tokens.")
 

@@ -15,6 +15,19 @@ ENVIRONMENT["PYTHONPATH"] = os.pathsep.join(map(str, (TESTS, TESTS.parent, CONFI
 # Put before a script, this makes it run as if the package were not installed.
 WITHOUT_PACKAGE = "import sys; sys.modules['modeling_globalpointer'] = sys.modules['globalpointer_training'] = None\n"
 
+# It runs an export as `python EXPORT` does, and fails if any module comes from where it should not.
+ALONE = """
+import runpy, sys
+sys.modules.update(dict.fromkeys(["torch", "transformers", "datasets", "huggingface_hub", "pyarrow"]))
+del sys.argv[0]
+sys.path.insert(0, folder := sys.argv[0])
+try:
+    runpy.run_path(f"{folder}/__main__.py", run_name="__main__")
+finally:
+    ours = [module.__file__ for name, module in sys.modules.items() if "globalpointer" in name.partition(".")[0]]
+    assert all(file.startswith(folder) or "__editable__" in file for file in ours), ours
+"""
+
 
 def start(*arguments, env=None, has_gpus=False, **options):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}

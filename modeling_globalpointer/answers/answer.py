@@ -12,6 +12,8 @@ from ..text.spans import Scored, Span, outer_first
 from .candidates import SpanTable
 from .relations import Relation
 
+ID_KEYS = ("id", "similarity")  # Unlike an entity's other keys, these are given even if they are `None`.
+
 
 class ValueReader(Protocol):
     """A step that gives the entities of some types a value."""
@@ -21,6 +23,16 @@ class ValueReader(Protocol):
 
     def __call__(self, pair: Pair, span: Span) -> dict[str, Any] | str:
         """The value, or the reason that there is none."""
+
+
+class TermIds(Protocol):
+    """A step that gives entities their ids in a catalogue."""
+
+    @property
+    def types(self) -> Collection[str]: ...
+
+    def match(self, text: str, label: str) -> tuple[str | None, float | None]:
+        """The values of `ID_KEYS`."""
 
 
 @dataclass(slots=True)

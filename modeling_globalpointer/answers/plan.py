@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..text.options import SHARE, Options, option, split_names
 from ..text.settings import OVERLAP_HELP, OVERLAPS, Threshold
 from ..text.windows import WindowCutter
-from .answer import ValueReader
+from .answer import TermIds, ValueReader
 from .confidence import FAINTEST_RIVAL, Calibration
 from .readings import MAX_ALTERNATIVES
 from .relations import RelationTypes
@@ -43,6 +43,7 @@ class Plan(NamedTuple):
     warns: bool = True  # Of spans that were left out for being too many.
     rules: Rules | None = None
     quantities: ValueReader | None = None
+    terms: TermIds | None = None
     alternatives: int = 0
     calibration: Calibration | None = None
 
@@ -67,8 +68,8 @@ class Plan(NamedTuple):
 
     def bare(self) -> "Plan":
         """For the model's own scores: all spans above the thresholds, with no selection and no further step."""
-        steps_off: dict[str, Any] = {"rules": None, "quantities": None, "alternatives": 0, "calibration": None}
-        return self._replace(overlap="all", cutter=self.cutter.with_words(False), **steps_off)
+        steps_off: dict[str, Any] = dict.fromkeys(["rules", "quantities", "terms", "calibration"])
+        return self._replace(overlap="all", cutter=self.cutter.with_words(False), alternatives=0, **steps_off)
 
     def without(self, labels: Iterable[str]) -> "Plan":
         unwanted = dict.fromkeys(self.thresholds.keys() & labels, 1.0)

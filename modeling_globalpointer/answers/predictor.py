@@ -16,7 +16,7 @@ from ..text.pairs import WORD_BOUNDS, Pair, loose_name, pair_of, pairs_of, words
 from ..text.settings import DEFAULT_THRESHOLD, Settings
 from ..text.spans import sigmoid
 from ..text.windows import Window, WindowCutter, Windows
-from .answer import Answer, Answers, ValueReader
+from .answer import Answer, Answers, TermIds, ValueReader
 from .backend import MAX_SPANS_PER_TOKEN, Backend, Found, gains_from_pool
 from .candidates import CandidateSpans
 from .plan import Plan, PredictionOptions
@@ -41,7 +41,7 @@ class Predictor:
         defaults: The options of every call that does not give its own.
         context_key: A document's key for its context, if it is not the one that the model was trained on.
         market_key: The same for its market.
-        rules: This step and the next need other libraries than a checkpoint may ask for, so they are handed in.
+        rules: This step and the next two need libraries that a checkpoint may not ask for, so they are handed in.
     """
 
     backend: Backend
@@ -52,6 +52,7 @@ class Predictor:
     market_key: str | None = None
     rules: Rules | None = None
     quantities: ValueReader | None = None
+    terms: TermIds | None = None
     cutter: WindowCutter = field(init=False, repr=False)
     _markets: Mapping[str, str] = field(init=False, repr=False)  # The model's name for each way to write one.
 
@@ -90,6 +91,7 @@ class Predictor:
             settings.relation_types,
             rules=self.rules,
             quantities=self.quantities,
+            terms=self.terms,
             calibration=settings.calibration,
             alternatives=(own.alternatives if options.alternatives is None else options.alternatives) or 0,
         )

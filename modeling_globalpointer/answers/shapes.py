@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from ..text.settings import FLAT_OVERLAPS
-from .answer import Answer
+from .answer import ID_KEYS, Answer
 from .relations import numbered
 
 SHAPES = ("entities", "segments", "tree")
@@ -35,7 +35,7 @@ def in_shape(shape: str, answer: Answer, describe: Describe = stock_entities) ->
     entities = describe(answer.pair.text, answer.spans.items())
     for name, values in answer.entity_keys.items() if answer.entity_keys else ():
         for entity, value in zip(entities, values, strict=True):
-            if value is not None:
+            if value is not None or name in ID_KEYS:
                 entity[name] = value
     if answer.relations is not None and describe is stock_entities:  # A document has a list of its own for relations.
         for index, entity in enumerate(entities):

@@ -10,7 +10,7 @@ from ..text.arrays import are_among, joined, longest_first, order_by, take
 from ..text.characters import origins_of
 from ..text.pairs import Pair
 from ..text.spans import Scored, logits_of, sigmoid
-from .answer import Answer, Answers, ValueReader
+from .answer import ID_KEYS, Answer, Answers, TermIds, ValueReader
 from .candidates import CandidateSpans, SpanTable, WordScores
 from .confidence import Calibration, Evidence, evidence_of, fit_for
 from .plan import Plan
@@ -95,10 +95,12 @@ class Selection:
         return Answers(pairs, list(self._plan.thresholds), entities, {})
 
     def _described(self, answers: Answers, rows: np.ndarray) -> Answers:
-        """With their rules and their values."""
+        """With their rules, their ids and their values."""
         if self._rulings:
             names = [*self._rulings.names, None]
             answers.entity_keys["rule"] = [names[row] for row in np.minimum(rows, len(names) - 1).tolist()]
+        if self._plan.terms:
+            answers.entity_keys.update(_ids(answers, self._plan.terms))
         return _with_values(answers, self._plan.quantities) if self._plan.quantities else answers
 
     def _relations(self, answers: Answers) -> list[dict[Relation, float]]:
@@ -138,6 +140,12 @@ class Selection:
         rows = np.concatenate([by_text[:0], *readings])
         described = iter(self._described(self._entities(pairs, rows, owners), rows).one_by_one())
         return [list(zip(own, described, strict=False)) for own in shares]
+
+
+def _ids(answers: Answers, terms: TermIds) -> dict[str, list[Any]]:
+    placed = zip(answers.entities.text.tolist(), answers.spans(), strict=True)
+    matches = [terms.match(answers.pairs[text].text[start:end], label) for text, (start, end, label) in placed]
+    return {key: [match[index] for match in matches] for index, key in enumerate(ID_KEYS)}
 
 
 def _with_values(answers: Answers, read: ValueReader) -> Answers:

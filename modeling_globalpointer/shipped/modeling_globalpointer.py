@@ -4,9 +4,9 @@
 
 Each section builds on those above it, so start reading at these classes:
 
-    GlobalPointerConfig, at line 1049
-    AutoModelForGlobalPointerNER, at line 2760
-    GlobalPointerPipeline, at line 4162
+    GlobalPointerConfig, at line 1056
+    AutoModelForGlobalPointerNER, at line 2767
+    GlobalPointerPipeline, at line 4193
 """
 
 import copy
@@ -680,6 +680,12 @@ class PairTemplate:
         self._types = probe.type_ids[first : context[0]], probe.type_ids[context[0]], probe.type_ids[context[-1] + 1 :]
         self.size = len(self._opening) + context_length + len(self._closing)
 
+    def parts(self) -> dict[str, Any]:
+        """The ids and types of the tokens around a context, and the type of its own."""
+        opening, own, closing = self._types
+        before, after = list(zip(self._opening, opening, strict=True)), list(zip(self._closing, closing, strict=True))
+        return {"before_context": before, "context_type": own, "after_context": after}
+
     def __call__(self, context: str) -> Segment:
         ids = list(islice(self._aligner.ids(context), self._length + 1))
         if not ids:
@@ -784,8 +790,9 @@ def counting_strangers(pairs: Iterable[Pair], key: str | None, markets: Markets)
 # What a model's config.json says beyond its encoder: all that prediction must share with training.
 
 
-# Format 1 has no stamp. A model with no markets and no cover is saved as format 2, which more releases read.
-FORMAT_VERSION, PLAIN_FORMAT = 3, 2
+# Each is saved in the oldest format that holds it, which the most releases read. Format 1 has no stamp.
+# Format 3 added markets and covers, and format 4 the options that an export carries.
+FORMAT_VERSION, MARKET_FORMAT, PLAIN_FORMAT = 4, 3, 2
 DEFAULT_THRESHOLD = 0.5
 MAX_TYPES, MAX_RELATION_LABELS = 10_000, 500
 ENTITY_WEIGHTS, TEXT_WEIGHTS = 3, 4  # How many each of a calibration's two regressions has.
@@ -1095,7 +1102,7 @@ class GlobalPointerConfig(PushesCode, PreTrainedConfig, Settings):
             self.split_punctuation = getattr(self.text_config, "split_punctuation", False)
         splits_partly = self.split_punctuation and not self.split_tokens
         is_new = self.market or self.markets or self.overlap == "cover" or splits_partly
-        self.format_version = FORMAT_VERSION if is_new else PLAIN_FORMAT
+        self.format_version = MARKET_FORMAT if is_new else PLAIN_FORMAT
         if self.window_length > (self.capacity or self.window_length):
             raise InputError(f"window_length is {self.window_length}, but the encoder holds {self.capacity} tokens.")
 
@@ -3060,6 +3067,9 @@ class CandidateSpans(NamedTuple):
 # What is said of a text, and of a whole block of texts.
 
 
+ID_KEYS = ("id", "similarity")  # Unlike an entity's other keys, these are given even if they are `None`.
+
+
 class ValueReader(Protocol):
     """A step that gives the entities of some types a value."""
 
@@ -3068,6 +3078,16 @@ class ValueReader(Protocol):
 
     def __call__(self, pair: Pair, span: Span) -> dict[str, Any] | str:
         """The value, or the reason that there is none."""
+
+
+class TermIds(Protocol):
+    """A step that gives entities their ids in a catalogue."""
+
+    @property
+    def types(self) -> Collection[str]: ...
+
+    def match(self, text: str, label: str) -> tuple[str | None, float | None]:
+        """The values of `ID_KEYS`."""
 
 
 @dataclass(slots=True)
@@ -3552,6 +3572,7 @@ class Plan(NamedTuple):
     warns: bool = True  # Of spans that were left out for being too many.
     rules: Rules | None = None
     quantities: ValueReader | None = None
+    terms: TermIds | None = None
     alternatives: int = 0
     calibration: Calibration | None = None
 
@@ -3576,8 +3597,8 @@ class Plan(NamedTuple):
 
     def bare(self) -> "Plan":
         """For the model's own scores: all spans above the thresholds, with no selection and no further step."""
-        steps_off: dict[str, Any] = {"rules": None, "quantities": None, "alternatives": 0, "calibration": None}
-        return self._replace(overlap="all", cutter=self.cutter.with_words(False), **steps_off)
+        steps_off: dict[str, Any] = dict.fromkeys(["rules", "quantities", "terms", "calibration"])
+        return self._replace(overlap="all", cutter=self.cutter.with_words(False), alternatives=0, **steps_off)
 
     def without(self, labels: Iterable[str]) -> "Plan":
         unwanted = dict.fromkeys(self.thresholds.keys() & labels, 1.0)
@@ -3618,7 +3639,7 @@ def in_shape(shape: str, answer: Answer, describe: Describe = stock_entities) ->
     entities = describe(answer.pair.text, answer.spans.items())
     for name, values in answer.entity_keys.items() if answer.entity_keys else ():
         for entity, value in zip(entities, values, strict=True):
-            if value is not None:
+            if value is not None or name in ID_KEYS:
                 entity[name] = value
     if answer.relations is not None and describe is stock_entities:  # A document has a list of its own for relations.
         for index, entity in enumerate(entities):
@@ -3769,10 +3790,12 @@ class Selection:
         return Answers(pairs, list(self._plan.thresholds), entities, {})
 
     def _described(self, answers: Answers, rows: np.ndarray) -> Answers:
-        """With their rules and their values."""
+        """With their rules, their ids and their values."""
         if self._rulings:
             names = [*self._rulings.names, None]
             answers.entity_keys["rule"] = [names[row] for row in np.minimum(rows, len(names) - 1).tolist()]
+        if self._plan.terms:
+            answers.entity_keys.update(_ids(answers, self._plan.terms))
         return _with_values(answers, self._plan.quantities) if self._plan.quantities else answers
 
     def _relations(self, answers: Answers) -> list[dict[Relation, float]]:
@@ -3814,6 +3837,12 @@ class Selection:
         return [list(zip(own, described, strict=False)) for own in shares]
 
 
+def _ids(answers: Answers, terms: TermIds) -> dict[str, list[Any]]:
+    placed = zip(answers.entities.text.tolist(), answers.spans(), strict=True)
+    matches = [terms.match(answers.pairs[text].text[start:end], label) for text, (start, end, label) in placed]
+    return {key: [match[index] for match in matches] for index, key in enumerate(ID_KEYS)}
+
+
 def _with_values(answers: Answers, read: ValueReader) -> Answers:
     values: list[Any] = [None] * len(answers.entities.text)
     notes: list[list[str]] = [[] for _ in answers.pairs]
@@ -3849,7 +3878,7 @@ class Predictor:
         defaults: The options of every call that does not give its own.
         context_key: A document's key for its context, if it is not the one that the model was trained on.
         market_key: The same for its market.
-        rules: This step and the next need other libraries than a checkpoint may ask for, so they are handed in.
+        rules: This step and the next two need libraries that a checkpoint may not ask for, so they are handed in.
     """
 
     backend: Backend
@@ -3860,6 +3889,7 @@ class Predictor:
     market_key: str | None = None
     rules: Rules | None = None
     quantities: ValueReader | None = None
+    terms: TermIds | None = None
     cutter: WindowCutter = field(init=False, repr=False)
     _markets: Mapping[str, str] = field(init=False, repr=False)  # The model's name for each way to write one.
 
@@ -3898,6 +3928,7 @@ class Predictor:
             settings.relation_types,
             rules=self.rules,
             quantities=self.quantities,
+            terms=self.terms,
             calibration=settings.calibration,
             alternatives=(own.alternatives if options.alternatives is None else options.alternatives) or 0,
         )
@@ -4266,4 +4297,4 @@ if __name__ == SHIPPED_MODULE:
     finally:
         sys.path = _search_path
 
-# Digest of all above: 024a1e8309
+# Digest of all above: 555e8a3572

@@ -111,6 +111,12 @@ class PairTemplate:
         self._types = probe.type_ids[first : context[0]], probe.type_ids[context[0]], probe.type_ids[context[-1] + 1 :]
         self.size = len(self._opening) + context_length + len(self._closing)
 
+    def parts(self) -> dict[str, Any]:
+        """The ids and types of the tokens around a context, and the type of its own."""
+        opening, own, closing = self._types
+        before, after = list(zip(self._opening, opening, strict=True)), list(zip(self._closing, closing, strict=True))
+        return {"before_context": before, "context_type": own, "after_context": after}
+
     def __call__(self, context: str) -> Segment:
         ids = list(islice(self._aligner.ids(context), self._length + 1))
         if not ids:

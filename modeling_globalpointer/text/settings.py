@@ -9,8 +9,9 @@ from typing import Any, Self, cast
 from .markets import check_markets
 from .options import NOT_NEGATIVE, SHARE, InputError, Options, option
 
-# Format 1 has no stamp. A model with no markets and no cover is saved as format 2, which more releases read.
-FORMAT_VERSION, PLAIN_FORMAT = 3, 2
+# Each is saved in the oldest format that holds it, which the most releases read. Format 1 has no stamp.
+# Format 3 added markets and covers, and format 4 the options that an export carries.
+FORMAT_VERSION, MARKET_FORMAT, PLAIN_FORMAT = 4, 3, 2
 DEFAULT_THRESHOLD = 0.5
 MAX_TYPES, MAX_RELATION_LABELS = 10_000, 500
 ENTITY_WEIGHTS, TEXT_WEIGHTS = 3, 4  # How many each of a calibration's two regressions has.

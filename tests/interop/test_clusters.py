@@ -33,7 +33,10 @@ def flattened(entity):
 def test_two_workers_give_the_answers_of_one_process_though_one_is_killed(cluster, exported, dev_file, tmp_path):
     tune(model := shutil.copytree(exported, tmp_path / "model"), dev_file)
     (rules := tmp_path / "rules.csv").write_text("pattern,label,action\n\\d+ml,PRODUCT,force\n")
-    options = {"overlap": "flat", "rules": str(rules), "quantities": ["PRODUCT"]}
+    (model / "carried-terms.jsonl").write_text('{"term": "red", "label": "COLOR", "id": "7"}')
+    carried = {"carried_options": {"terms": "carried-terms.jsonl", "quantities": ["PRODUCT"]}}
+    (model / "config.json").write_text(json.dumps(json.loads((model / "config.json").read_text()) | carried))
+    options = {"overlap": "flat", "rules": str(rules)}
     texts = ["red 500ml", "", "filler " * 700 + "red Acme hat", *(item["text"] for item in queries(337))]
     titles = [None] * 60 + texts
     pq.write_table(pa.table({"id": range(len(titles)), "title": titles}), source := tmp_path / "titles.parquet")
@@ -48,6 +51,7 @@ def test_two_workers_give_the_answers_of_one_process_though_one_is_killed(cluste
             pytest.approx(flattened(entity), abs=1e-3) for entity in document["entities"]
         ]
     assert flattened(result["entities"][60].as_py()[-1]).keys() >= {"rule", "value", "unit", "probability"}
+    assert result["entities"][62].as_py()[0]["id"] == "7"
     # Each process loaded the model once, on its one core.
     loads = [path.read_text() for path in tmp_path.glob("loaded-*")]
     assert ((tmp_path / "killed").exists(), set(loads), len(loads) >= 2) == (True, {"1\n"}, True)

@@ -12,25 +12,12 @@ from urllib.request import urlopen
 import pytest
 
 from globalpointer_training import InputError, export, load_pipeline
-from processes import python, start
+from processes import ALONE, python, start
 from toys import found, queries
 
 TEXTS = [item["text"] for item in queries(20, seed=5)] + [" ".join(item["text"] for item in queries(200))]
 LINES = "".join(f"{text}\n" for text in TEXTS)
 FLAGS = ["--threshold", "0.01", "--overlap", "nested", "--shape", "tree"]
-
-# It runs the folder as `python EXPORT` does, and fails if any module comes from where it should not.
-ALONE = """
-import runpy, sys
-sys.modules.update(dict.fromkeys(["torch", "transformers", "datasets", "huggingface_hub", "pyarrow"]))
-del sys.argv[0]
-sys.path.insert(0, folder := sys.argv[0])
-try:
-    runpy.run_path(f"{folder}/__main__.py", run_name="__main__")
-finally:
-    ours = [module.__file__ for name, module in sys.modules.items() if "globalpointer" in name.partition(".")[0]]
-    assert all(file.startswith(folder) or "__editable__" in file for file in ours), ours
-"""
 
 
 @pytest.fixture
@@ -90,18 +77,8 @@ def test_an_export_in_a_new_environment(exported, expected, tmp_path):
     venv.create(tmp_path / "venv")
     interpreter = tmp_path / "venv/bin/python"
     alone = {"env": {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}, "text": True}
-    install = [
-        "-m",
-        "pip",
-        "--python",
-        interpreter,
-        "install",
-        "-q",
-        "--no-compile",
-        "-r",
-        exported / "requirements.txt",
-    ]
-    subprocess.run([sys.executable, *install], check=True, **alone)
+    pip = [sys.executable, "-m", "pip", "--python", interpreter]
+    subprocess.run([*pip, "install", "-q", "--no-compile", "-r", exported / "requirements.txt"], check=True, **alone)
     assert not [*(tmp_path / "venv").glob("lib/*/site-packages/torch")]
     assert subprocess.check_output([interpreter, exported, "predict", *FLAGS], input=LINES, **alone) == expected
 

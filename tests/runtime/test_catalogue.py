@@ -28,9 +28,8 @@ def test_the_shortcuts_lose_no_match(names, query, least):
 
 
 def test_matches_by_folded_spelling_within_a_type(terms):
-    entities = [{"word": word, "entity_group": "BRAND"} for word in ("ＮＯＲＶＩＫ", "Norvk", "Tamsa", "red")]
-    Catalogue(terms, 0.8).add_ids(entities, "word", "entity_group")
-    assert [(e["id"], e["similarity"]) for e in entities] == [("1e3", 1), ("1e3", 0.9091), (None, None), (None, None)]
+    matches = [Catalogue(terms, 0.8).match(word, "BRAND") for word in ("ＮＯＲＶＩＫ", "Norvk", "Tamsa", "red")]
+    assert matches == [("1e3", 1), ("1e3", 0.9091), (None, None), (None, None)]
 
 
 def test_predict_adds_ids_in_every_shape_and_in_tables(trained, terms, tmp_path, cli):

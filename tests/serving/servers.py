@@ -8,7 +8,7 @@ from http.client import HTTPConnection
 
 import pytest
 
-from globalpointer_training.runtime.options import CatalogueOptions, RunOptions
+from globalpointer_training.runtime.options import RunOptions
 from globalpointer_training.serving.options import Limits
 from globalpointer_training.serving.server import listen, load_service, make_server
 from processes import COMMAND, start
@@ -79,10 +79,7 @@ def receive(connection):
 @contextmanager
 def serving(model, api_key=None, port=0, **options):
     options = {"precision": "fp32"} | options
-    groups = (
-        kind.parse({name: options.pop(name, None) for name in kind.declared()})
-        for kind in (Limits, RunOptions, CatalogueOptions)
-    )
+    groups = (kind.parse({name: options.pop(name, None) for name in kind.declared()}) for kind in (Limits, RunOptions))
     service = load_service(model, *groups, **options)
     server, listener = make_server(service, api_key), listen("127.0.0.1", port)
     thread = threading.Thread(target=server.run, args=([listener],))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 from servers import LABEL_CONFIG, Gate, serving
 
-from globalpointer_training.runtime.options import CatalogueOptions, RunOptions
+from globalpointer_training.runtime.options import RunOptions
 from globalpointer_training.serving.options import Limits
 from globalpointer_training.serving.routes import label_studio as label_studio_routes
 from globalpointer_training.serving.server import load_service
@@ -90,10 +90,8 @@ class LaterOptions(RunOptions):
 
 
 def test_the_version_follows_all_that_decides_the_answers_and_nothing_else(exported, tmp_path):
-    def version(model=exported, max_queue=1, terms=None, **options):
-        return load_service(
-            model, Limits(max_queue=max_queue), LaterOptions(**options), CatalogueOptions(terms=terms)
-        ).version
+    def version(model=exported, max_queue=1, **options):
+        return load_service(model, Limits(max_queue=max_queue), LaterOptions(**options)).version
 
     copy = shutil.copytree(exported, tmp_path / "copy", copy_function=shutil.copyfile)
     (copy / "README.md").write_text("Another card")

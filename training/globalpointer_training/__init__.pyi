@@ -96,18 +96,20 @@ def evaluate(model: Any, data: Any, *, against: Any | None = None, fail_if_worse
     types: Iterable[str] | None = None, alternatives: int | None = None, relation_threshold: float | None = None,
     batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
     market: str | None = None, rules: Any = None, quantities: Iterable[str] | None = None, locale: str | None = None,
-    device: str | None = None, precision: str = 'auto', format: str | None = None, encoding: str | None = None,
-    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
-    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
-    revision: str | None = None, offsets: str | None = None, ends: str | None = None,
-    skip_bad: bool = False) -> dict[str, Any]: ...
-
-def export(model: str | PathLike[str], data: Any, output: str | PathLike[str], *, int8: bool = False,
-    trim_vocabulary: bool = False, min_agreement: float | None = None, overwrite: bool = False,
+    terms: Any = None, min_similarity: float | None = None, device: str | None = None, precision: str = 'auto',
     format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
     label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
     str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
     offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> dict[str, Any]: ...
+
+def export(model: Any, data: Any, output: str | PathLike[str], *, int8: bool = False, trim_vocabulary: bool = False,
+    min_agreement: float | None = None, tokenizer: Any | None = None, overwrite: bool = False, rules: Any = None,
+    quantities: Iterable[str] | None = None, locale: str | None = None, terms: Any = None,
+    min_similarity: float | None = None, market: str | None = None, format: str | None = None,
+    encoding: str | None = None, text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None,
+    empty_cells: str = 'absent', field_names: str | Mapping[str, str] | None = None, split: str | None = None,
+    subset: str | None = None, revision: str | None = None, offsets: str | None = None, ends: str | None = None,
+    skip_bad: bool = False) -> dict[str, Any]: ...
 
 def import_model(weights: str | PathLike[str], output: str | PathLike[str], *, encoder: Any = None, labels: Any = None,
     position_encoding: str = 'rope', lowercase: bool = False, revision: str | None = None,
@@ -124,14 +126,15 @@ def load_pipeline(model: str | PathLike[str], *, revision: str | None = None,
     types: Iterable[str] | None = None, alternatives: int | None = None, relation_threshold: float | None = None,
     batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
     market: str | None = None, rules: Any = None, quantities: Iterable[str] | None = None, locale: str | None = None,
-    device: str | None = None, precision: str = 'auto') -> GlobalPointerPipeline: ...
+    terms: Any = None, min_similarity: float | None = None, device: str | None = None,
+    precision: str = 'auto') -> GlobalPointerPipeline: ...
 
 def predict(model: Any, data: Any, *, shape: str = 'entities', threshold: float | Sequence[float] | Mapping[str,
     float] | None = None, overlap: str | None = None, types: Iterable[str] | None = None,
     alternatives: int | None = None, relation_threshold: float | None = None, batch_size: int | None = None,
     max_batch_tokens: int | None = None, context: str | None = None, market: str | None = None, rules: Any = None,
-    quantities: Iterable[str] | None = None, locale: str | None = None, device: str | None = None,
-    precision: str = 'auto', terms: Any = None, min_similarity: float = 1.0, format: str | None = None,
+    quantities: Iterable[str] | None = None, locale: str | None = None, terms: Any = None,
+    min_similarity: float | None = None, device: str | None = None, precision: str = 'auto', format: str | None = None,
     encoding: str | None = None, text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None,
     empty_cells: str = 'absent', field_names: str | Mapping[str, str] | None = None, split: str | None = None,
     subset: str | None = None, revision: str | None = None, offsets: str | None = None, ends: str | None = None,
@@ -142,7 +145,8 @@ def predict_on_spark(model: str | PathLike[str], frame: Any, text_column: str = 
     types: Iterable[str] | None = None, alternatives: int | None = None, relation_threshold: float | None = None,
     batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
     market: str | None = None, rules: Any = None, quantities: Iterable[str] | None = None, locale: str | None = None,
-    device: str | None = None, precision: str = 'auto') -> Any: ...
+    terms: Any = None, min_similarity: float | None = None, device: str | None = None,
+    precision: str = 'auto') -> Any: ...
 
 def prelabel(data: Any, terms: Any = None, *, limit: int | None = None, llm: str | None = None,
     llm_model: str | None = None, schema: Any = None, examples: Any = None, llm_parameters: Any = None,
@@ -186,18 +190,19 @@ def serve(model: str | PathLike[str], *, host: str = '127.0.0.1', port: int = 80
     overlap: str | None = None, types: Iterable[str] | None = None, alternatives: int | None = None,
     relation_threshold: float | None = None, batch_size: int | None = None, max_batch_tokens: int | None = None,
     context: str | None = None, market: str | None = None, rules: Any = None, quantities: Iterable[str] | None = None,
-    locale: str | None = None, device: str | None = None, precision: str = 'auto', terms: Any = None,
-    min_similarity: float = 1.0) -> None: ...
+    locale: str | None = None, terms: Any = None, min_similarity: float | None = None, device: str | None = None,
+    precision: str = 'auto') -> None: ...
 
 def suggest(model: Any, data: Any, *, count: int = 50, labelled: Any = None,
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,
     types: Iterable[str] | None = None, alternatives: int | None = None, relation_threshold: float | None = None,
     batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
     market: str | None = None, rules: Any = None, quantities: Iterable[str] | None = None, locale: str | None = None,
-    device: str | None = None, precision: str = 'auto', format: str | None = None, encoding: str | None = None,
-    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
-    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
-    revision: str | None = None, offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
+    terms: Any = None, min_similarity: float | None = None, device: str | None = None, precision: str = 'auto',
+    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
+    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
+    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
+    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False,
     output: str | PathLike[str] | None = None, to: str | None = None) -> Any: ...
 
 def train(data: Any, output: str | PathLike[str] | None = None, *, dry_run: bool = False, encoder: Any | None = None,
@@ -232,8 +237,8 @@ def view(data: Any, model: Any = None, *, output: str | PathLike[str] | None = N
     types: Iterable[str] | None = None, alternatives: int | None = None, relation_threshold: float | None = None,
     batch_size: int | None = None, max_batch_tokens: int | None = None, context: str | None = None,
     market: str | None = None, rules: Any = None, quantities: Iterable[str] | None = None, locale: str | None = None,
-    device: str | None = None, precision: str = 'auto', format: str | None = None, encoding: str | None = None,
-    text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent',
-    field_names: str | Mapping[str, str] | None = None, split: str | None = None, subset: str | None = None,
-    revision: str | None = None, offsets: str | None = None, ends: str | None = None,
-    skip_bad: bool = False) -> Page: ...
+    terms: Any = None, min_similarity: float | None = None, device: str | None = None, precision: str = 'auto',
+    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
+    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
+    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
+    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> Page: ...

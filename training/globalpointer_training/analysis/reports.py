@@ -189,4 +189,6 @@ def describe_export(report: dict[str, Any]) -> str:
     ]
     if (calibration := report.get("calibration")) and calibration["kept"]:
         lines.append(f"It keeps the calibration, as the texts' confidence shifts by only {calibration['shift']:.3f}.")
+    if report["carries"]:
+        lines.append(f"Wherever it runs, it uses {report['carries']}.")
     return "\n".join(lines)

@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 CONFIG, WEIGHTS, GRAPH, UNFINISHED_RUN = "config.json", "model.safetensors", "model.onnx", "unfinished-run"
 CARD, FILE_LIST = "README.md", "globalpointer_files.json"
 REQUIREMENTS, MAIN, STANDALONE_CODE = "requirements.txt", "__main__.py", "standalone_code"
+CARRIED_FILES = "carried-*"  # An export's rules and terms.
 MODEL_CODE = Path(modeling_globalpointer.__file__).parent
 
 # Beside a model's config these are the model itself, whoever saved or changed them.
@@ -51,9 +52,9 @@ _FAILED_WRITE = re.compile(r"No space left|quota exceeded|File too large|unexpec
 
 
 def files_that_run(folder: Path) -> list[Path]:
-    """The config, the weights and the tokenizer: all that this package reads of a model."""
+    """The config, the weights, the tokenizer and any carried files: all that this package reads of a model."""
     paths = {*(folder / name for name in (*_PARTS, *_VOCABULARIES)), *folder.glob("model*.safetensors*")}
-    return sorted(path for path in paths if path.is_file())
+    return sorted(path for path in (*paths, *folder.glob(CARRIED_FILES)) if path.is_file())
 
 
 def own_files(folder: Path) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from .errors import InputError
-from .model_folders import MODEL_FILES
+from .model_folders import CARRIED_FILES, MODEL_FILES
 
 Source = str | os.PathLike[str]
 STANDARD_STREAM = "-"
@@ -22,7 +22,7 @@ def protect_inputs(output: Source | None, *data: Any, model: Any = None) -> None
     inputs = [source for source in (*data, model) if isinstance(source, str | os.PathLike)]
     for source in inputs:
         if source is model and os.path.isdir(source):
-            files = [Path(source, name) for name in MODEL_FILES]
+            files = [*(Path(source, name) for name in MODEL_FILES), *Path(source).glob(CARRIED_FILES)]
         elif os.path.isdir(source) and Path(output).resolve().is_relative_to(Path(source).resolve()):
             raise InputError(f"{output} lies in the input folder {source}, and would be read too. Write it elsewhere.")
         else:  # In brat's format, a text and its annotations are one input.

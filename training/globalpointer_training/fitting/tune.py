@@ -83,7 +83,7 @@ def tune(
     if folder and not folder.is_dir():
         raise InputError(f"{model} is no folder, so its config cannot be changed. Download it, or pass --no-save.")
     with claimed_folder(model_folder(folder), True, (), process_index()) if folder else nullcontext():
-        predictor = load_predictor(model, run)
+        predictor = load_predictor(model, run.without_steps())
         if predictor.defaults.threshold is not None:
             raise InputError("This pipeline has a threshold of its own, which would override the tuned one.")
         reader = DocumentReader(data, reading, DEV_SPLITS, not_types=[predictor.context_key, predictor.market_key])

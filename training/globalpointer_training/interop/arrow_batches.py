@@ -50,6 +50,8 @@ def result_fields(
         entity["rule"] = pa.string()
     if steps.quantities:
         entity["quantity"] = pa.struct(_QUANTITY)
+    if steps.terms is not None:
+        entity |= {"id": pa.string(), "similarity": pa.float64()}
     if settings.calibration:
         entity["probability"] = pa.float64()
     kinds = {"entities": pa.list_(pa.struct(entity))}

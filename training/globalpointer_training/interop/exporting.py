@@ -1,8 +1,11 @@
 """Export to ONNX, checked against the original on the user's own texts."""
 
+import json
 import logging
 import math
+import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -10,9 +13,11 @@ from typing import Any
 import numpy as np
 
 from modeling_globalpointer.answers.answer import Answer
+from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.text.batches import batch_by_length
 from modeling_globalpointer.text.options import SHARE, option
-from modeling_globalpointer.text.pairs import Pair
+from modeling_globalpointer.text.pairs import MARKET, Pair
+from modeling_globalpointer.text.settings import FORMAT_VERSION
 from modeling_globalpointer.text.windows import WindowCutter
 
 from ..analysis.reliability import calibration_error
@@ -29,12 +34,17 @@ from ..core.model_folders import (
     replacing_model,
 )
 from ..core.outputs import Source
-from ..core.signatures import OVERWRITE, with_options
+from ..core.signatures import OVERWRITE, group, with_options
 from ..fitting.calibration import NOT_CARRIED
 from ..formats.options import ReadingOptions, claim_revision
 from ..formats.texts import TextReader
-from ..runtime.model_files import is_export, model_folder
+from ..runtime.carried import CARRIED, as_flags, carried_files, to_carry, write_carried_files
+from ..runtime.configuring import configured
+from ..runtime.loading import Model, load_predictor
+from ..runtime.model_files import is_export, model_folder, read_config
 from ..runtime.onnx.backend import load_export
+from ..runtime.options import STEPS, RunOptions
+from .porting import PORTING, write_porting_file
 from .standalone import add_standalone_code
 
 logger = logging.getLogger(__name__)
@@ -47,7 +57,7 @@ FLOAT32_SHARES = (0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1)
 
 @with_options
 def export(
-    model: Source,
+    model: Model,
     data: Any,
     output: Source,
     *,
@@ -58,17 +68,23 @@ def export(
         f"fail below this F1 with the original (default: {MIN_AGREEMENT}, or {MIN_SMALL_AGREEMENT} if smaller)",
         range=SHARE,
     ),
+    tokenizer: Any = option(None, "that of a model in memory (default: the one that it was loaded with)", flag=None),
     overwrite: bool = OVERWRITE,
+    run: RunOptions = group("rules", "quantities", "locale", "terms", "min_similarity", "market"),
     reading: ReadingOptions,
 ) -> dict[str, Any]:
     """Write a folder that `predict`, `evaluate` and `load_pipeline` run on ONNX Runtime, and that also runs alone.
 
+    It carries the prediction options, and uses them wherever it runs.
+
     Args:
+        model: A model's folder or name. Or a model or a pipeline in memory, which stays as it is.
         data: Texts like those to be served. The first 1,000 are predicted by both models.
 
     Returns:
         `agreement`, the number of `texts`, the entities found by the `original` and the `exported` model, and the
-        `float32_layers` that int8 had to leave. For a calibrated model, `calibration` says whether that was `kept`.
+        `float32_layers` that int8 had to leave. `carries` has its options, as flags. For a calibrated model,
+        `calibration` says whether that was `kept`.
     """
     model, reading = claim_revision(model, reading)
     if Path(output, WEIGHTS).exists():
@@ -78,24 +94,33 @@ def export(
     if min_agreement is None:
         min_agreement = MIN_SMALL_AGREEMENT if int8 or trim_vocabulary else MIN_AGREEMENT
 
-    writes = (REQUIREMENTS, MAIN, STANDALONE_CODE)
-    with claimed_folder(Path(output), overwrite, [data], writes=writes), replacing_model(Path(output)) as draft:
-        original, reader = _load_original(model), TextReader(data, reading)
-        stream = original.predictor.pairs(reader)
+    own = load_predictor(model) if hasattr(model, "tokenizer") else None  # That of a pipeline.
+    run = _with_options_of(own, run)
+    carried, output = to_carry(run), Path(output)
+    inputs = [data, run.rules, run.terms]
+    writes = (REQUIREMENTS, MAIN, STANDALONE_CODE, PORTING, *carried_files(carried))
+    with claimed_folder(output, overwrite, inputs, writes=writes) as scratch, replacing_model(output) as draft:
+        original, reader = _load_original(model, own, tokenizer, scratch), TextReader(data, reading)
+        config, predictor = original.model.config, configured(original.predictor, run)
+        write_carried_files(draft, run, predictor)
+        stream = predictor.pairs(reader)
         texts = list(islice(stream, MAX_TEXTS))
-        expected = list(original.predictor.answers(texts))
+        expected = list(original.predictor.answers(texts))  # With no rules, which would hide a difference.
         if not any(answer.spans for answer in expected):
-            raise InputError(f"{model} finds no entity in {reader.name}, so an export cannot be checked on it.")
+            raise InputError(f"The model finds no entity in {reader.name}, so an export cannot be checked on it.")
         tokenizer = _write_tokenizer(original, chain(texts, stream) if trim_vocabulary else None, draft)
-        original.model.config.to_json_file(draft / CONFIG)
+        _write_config(config, carried, draft)
         add_standalone_code(draft)
         # Scales are chosen on every other text. With the rest, the agreement shows how they hold on new ones.
         for float_layers in _write_graphs(original.model, tokenizer, texts[::2], draft / GRAPH, int8):
-            found = list(load_export(draft).answers(texts))
-            report: dict[str, Any] = _compare(expected, found) | {"float32_layers": float_layers}
+            found = list((exported := load_export(draft)).answers(texts))
+            report = _compare(expected, found) | {"float32_layers": float_layers, "carries": as_flags(carried)}
             if report["agreement"] >= min_agreement:
-                if original.model.config.calibration:
-                    report["calibration"] = _settle_calibration(original.model.config, expected, found, draft)
+                if config.calibration:
+                    report["calibration"] = _settle_calibration(config, expected, found)
+                    _write_config(config, carried, draft)
+                write_porting_file(exported, draft)
+                _warn_of_forgotten(output, carried.keys() | run.turned_off())
                 return report
             if int8:
                 logger.info(f"Agreement is {report['agreement']:.2%} with {float_layers} linear layers in float32.")
@@ -106,15 +131,59 @@ def export(
         )
 
 
-def _load_original(model: Source) -> Any:
-    from ..runtime.pipelines import load_pipeline
+def _with_options_of(own: Predictor | None, run: RunOptions) -> RunOptions:
+    """An export of a pipeline answers as that does."""
+    for step in STEPS:
+        if getattr(own, step, None) and getattr(run, step) is None:
+            raise InputError(f'The pipeline has {step}. Give export the same {step}= to carry them, or {step}="none".')
+        if isinstance(rows := getattr(run, step), Iterator):  # They are read twice.
+            run = replace(run, **dict[str, Any]({step: list(rows)}))
+    if own is None:
+        return run
+    context = None if own.context_key == own.settings.context else own.context_key
+    market = run.market or (None if own.market_key in (own.settings.market, MARKET) else own.market_key)
+    return replace(
+        run, types=own.defaults.types, alternatives=own.defaults.alternatives, context=context, market=market
+    )
 
+
+def _load_original(model: Model, own: Predictor | None, tokenizer: Any, scratch: Path) -> Any:
+    """A model in memory is copied, since exporting changes its device, its precision and its vocabulary."""
+    from ..runtime.pipelines import load_pipeline
+    from ..runtime.pretrained import load_tokenizer
+
+    defaults = own.defaults if own else RunOptions()
+    if not isinstance(model, str | os.PathLike):
+        network, tokenizer = (model.model, model.tokenizer) if own else (model, tokenizer)
+        if not hasattr(network, "save_pretrained"):
+            raise InputError("Only a PyTorch model or its pipeline can be exported. Is this an export already?")
+        if tokenizer is None and not network.name_or_path:
+            raise InputError("This model was not loaded from a folder or the Hub. Give export its tokenizer too.")
+        network.save_pretrained(model := scratch / "model")
+        tokenizer = load_tokenizer(network.name_or_path, network.config) if tokenizer is None else tokenizer
+        tokenizer.save_pretrained(model)
     if is_export(folder := model_folder(model)):
         raise InputError(f"{model} is an export already. Give the model that it was made from.")
-    original = load_pipeline(folder, device="cpu", precision="fp32")
+    original = load_pipeline(
+        folder, device="cpu", precision="fp32", threshold=defaults.threshold, overlap=defaults.overlap
+    )
+    if defaults.relation_threshold is not None:
+        original.model.config.relation_threshold = defaults.relation_threshold
     if original.model.config.memory_layers:
-        raise InputError(f"{model} has memory layers, and an ONNX export cannot carry memory from window to window.")
+        raise InputError("The model has memory layers, and an ONNX export cannot carry memory from window to window.")
     return original
+
+
+def _write_config(config: Any, carried: dict[str, Any], folder: Path) -> None:
+    """With options, it has the newest format. Earlier releases then refuse it, and do not answer without them."""
+    options = {CARRIED: carried, "format_version": FORMAT_VERSION} if carried else {}
+    (folder / CONFIG).write_text(json.dumps(json.loads(config.to_json_string()) | options, indent=2) + "\n")
+
+
+def _warn_of_forgotten(output: Path, given: set[str]) -> None:
+    earlier = read_config(output).get(CARRIED, {}) if (output / CONFIG).exists() else {}
+    if lost := {name: value for name, value in earlier.items() if name not in given}:
+        logger.warning(f"The export that this one replaces carried {as_flags(lost)}, and this one does not.")
 
 
 def _write_tokenizer(original: Any, trim_to: Iterable[Pair] | None, folder: Path) -> Any:
@@ -149,13 +218,12 @@ def _write_graphs(model: Any, tokenizer: Any, texts: list[Pair], path: Path, int
         yield count
 
 
-def _settle_calibration(config: Any, expected: list[Any], found: list[Any], folder: Path) -> dict[str, Any]:
+def _settle_calibration(config: Any, expected: list[Any], found: list[Any]) -> dict[str, Any]:
     """The export keeps it only if its confidences are true, where the original's stand for the true rates."""
     exported, original = ([answer.confidence for answer in answers] for answers in (found, expected))
     shift = calibration_error(list(zip(exported, original, strict=True))) or 0
     if shift > MAX_CONFIDENCE_SHIFT:
         config.calibration = None
-        config.to_json_file(folder / CONFIG)
         logger.warning(f"The export shifts the texts' confidence by {shift:.3f}. {NOT_CARRIED}")
     return {"shift": shift, "kept": shift <= MAX_CONFIDENCE_SHIFT}
 

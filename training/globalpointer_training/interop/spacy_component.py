@@ -22,7 +22,10 @@ from ..runtime.model_files import model_folder
 from ..runtime.options import RunOptions
 
 _SAVED_MODEL, _SAVED_NAME = "model", "name.txt"
-_OPTIONS = ("overlap", "threshold", "types", "device", "rules", "quantities", "locale", "alternatives")
+_OPTIONS = (
+    *("overlap", "threshold", "types", "device", "alternatives"),
+    *("rules", "quantities", "locale", "terms", "min_similarity"),
+)
 
 
 class GlobalPointerComponent:
@@ -126,11 +129,12 @@ def make_component(
     rules: str | None,
     quantities: list[str] | None,
     locale: str | None,
+    terms: str | None,
+    min_similarity: float | None,
     alternatives: int | None,
 ) -> GlobalPointerComponent:
     # `spacy.load` gives the saved meta to the pipeline before it makes the components. `nlp.meta` would overwrite it.
     is_saved = nlp.path is None and name in getattr(nlp, "_meta", {}).get("components", ())
-    options = dict(
-        zip(_OPTIONS, (overlap, threshold, types, device, rules, quantities, locale, alternatives), strict=True)
-    )
+    values = (overlap, threshold, types, device, alternatives, rules, quantities, locale, terms, min_similarity)
+    options = dict(zip(_OPTIONS, values, strict=True))
     return GlobalPointerComponent(model, spans_key, is_saved, **options)

@@ -16,6 +16,7 @@ from ..core.errors import InputError, import_extra
 from ..core.hub_names import at_revision
 from ..core.outputs import Source
 from ..core.signatures import REVISION, with_options
+from ..runtime.carried import with_carried
 from ..runtime.model_files import read_config
 from ..runtime.options import RunOptions
 from .arrow_batches import load_on_cores, result_fields, with_entities
@@ -35,12 +36,14 @@ def predict_on_spark(
     from pyspark.sql.types import StringType, StructField, StructType
 
     model = at_revision(model, revision)
-    fields = result_fields(frame.columns, text_column, Settings.from_saved(read_config(model)), run).values()
+    steps = with_carried(model, run).in_force()
+    fields = result_fields(frame.columns, text_column, Settings.from_saved(read_config(model)), steps).values()
     added = [StructField(each.name, from_arrow_type(each.type)) for each in fields]
     if not isinstance(kind := frame.schema[text_column].dataType, StringType):
         raise InputError(f"The column {text_column!r} holds {kind.simpleString()}, not texts.")
-    if isinstance(run.rules, str | os.PathLike):
-        run = replace(run, rules=os.path.abspath(run.rules))
+    for name in ("rules", "terms"):
+        if isinstance(path := getattr(run.in_force(), name), str | os.PathLike):
+            run = replace(run, **{name: os.path.abspath(path)})
     call = _Call(os.path.abspath(model) if os.path.exists(model) else model, run)
 
     def predict(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -6,7 +6,8 @@ from importlib.metadata import version
 from importlib.util import resolve_name
 from pathlib import Path
 
-from ..core.model_folders import MAIN, MODEL_CODE, REQUIREMENTS, STANDALONE_CODE
+from ..core.model_folders import CARRIED_FILES, MAIN, MODEL_CODE, REQUIREMENTS, STANDALONE_CODE
+from ..formats.containers.files import suffix_of
 
 _DISTRIBUTION = "globalpointer-transformers"
 _PACKAGE = Path(__file__).parents[1]
@@ -29,12 +30,21 @@ _TO_SERVE = (
     *("httptools>=0.6.3,<0.10", "uvicorn>=0.35,<0.59"),
     "uvloop; sys_platform != 'win32'",
 )
-_FOR_OPTIONS = ("# Only for --rules:", "ahocorasick-rs", "google-re2", "# Only for --quantities:", "babel<3", "pint")
+_FOR_OPTIONS = (
+    *("# Only for rules:", "ahocorasick-rs", "google-re2"),
+    *("# Only for quantities:", "babel<3", "pint"),
+    *("# Only for the ids of near spellings:", "rapidfuzz<4"),
+)
+_FOR_TABLES = {".xlsx": ("defusedxml", "openpyxl<4"), ".parquet": ("pyarrow",)}
 
 
 def add_standalone_code(folder: Path) -> None:
+    """The folder must already hold any files that the export carries."""
     requirements = [*(f"{name}~={version(name)}" for name in _PINNED), *_TO_PREDICT, "# Only to serve:", *_TO_SERVE]
     requirements += _FOR_OPTIONS
+    for path in folder.glob(CARRIED_FILES):
+        if libraries := _FOR_TABLES.get(suffix_of(path)):
+            requirements += [f"# To read {path.name}:", *libraries]
     (folder / REQUIREMENTS).write_text("\n".join(requirements) + "\n")
     (folder / MAIN).write_bytes(_ENTRY_POINT.read_bytes())
     for name, content in _carried_files():

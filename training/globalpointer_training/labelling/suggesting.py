@@ -57,7 +57,7 @@ def suggest(
     """
     model, reading = claim_revision(model, reading)
     sources = each_source(labelled)
-    protect_inputs(writing.output, data, *sources, run.rules, model=model)
+    protect_inputs(writing.output, data, *sources, run.rules, run.terms, model=model)
     refuse_shared_stdin(data, *sources)
     predictor = load_predictor(model, run)
     mean_vectors(predictor, [""])  # A model that gives none is refused before the work.

@@ -14,11 +14,10 @@ from ..formats.values import SEPARATOR
 
 
 class Columns(NamedTuple):
-    """Those that a plan's steps and a catalogue add. A type's columns have one item for each of its entities."""
+    """Those that a plan's steps add. A type's columns have one item for each of its entities."""
 
     plan: Plan
     types: Sequence[str]
-    types_with_ids: Sequence[str]
 
     def added_to(self, documents: Iterable[Document], as_lists: bool) -> Iterator[Document]:
         """Every document gets every column, as a table's header is written before its rows are known."""
@@ -34,7 +33,8 @@ class Columns(NamedTuple):
         by_type = defaultdict(list)
         for entity in entities:
             by_type[entity["label"]].append(entity)
-        lists = {f"{label}_id": [entity["id"] for entity in by_type[label]] for label in self.types_with_ids}
+        with_ids = self.plan.terms.types if self.plan.terms else ()
+        lists = {f"{label}_id": [entity["id"] for entity in by_type[label]] for label in with_ids}
         if self.plan.rules:
             lists["rules"] = [entity["rule"] for entity in entities if "rule" in entity]
         for label in self.plan.quantities.types if self.plan.quantities else ():

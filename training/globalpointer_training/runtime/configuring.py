@@ -9,7 +9,7 @@ from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.text.pairs import MARKET
 
 from ..core.errors import InputError, import_extra
-from .options import RunOptions
+from .options import NEEDED_BY, STEPS, RunOptions
 from .quantities import type_and_base
 
 logger = logging.getLogger(__name__)
@@ -19,6 +19,10 @@ def configured(predictor: Predictor, options: RunOptions) -> Predictor:
     """The options become its defaults. Wrong ones fail here, and not at the first text."""
     if options.context and predictor.context_key is None:
         raise InputError("--context applies only to a model that was trained with one.")
+    off, options = dict[str, Any].fromkeys(options.turned_off().intersection(STEPS)), options.in_force()
+    for name, step in NEEDED_BY.items():
+        if getattr(options, name) is not None and getattr(options, step) is None:
+            raise InputError(f"--{name.replace('_', '-')} applies only with --{step}.")
     given = options.of_engine()
     if isinstance(options.threshold, Mapping) and (earlier := predictor.defaults.threshold) is not None:
         # A dict changes only the types that it names.
@@ -29,13 +33,17 @@ def configured(predictor: Predictor, options: RunOptions) -> Predictor:
         defaults=replace(predictor.defaults, **given),
         context_key=options.context or predictor.context_key,
         market_key=options.market or predictor.market_key,
+        **off,
     )
     if options.rules is not None:
         predictor = with_rules(predictor, options.rules)
     if options.quantities:
         predictor = _with_quantities(predictor, options.quantities, options.locale)
-    elif options.locale:
-        raise InputError("--locale applies only with --quantities.")
+    if options.terms is not None:
+        from .rules.catalogue import Catalogue
+
+        least = 1 if options.min_similarity is None else options.min_similarity
+        predictor = replace(predictor, terms=Catalogue(options.terms, least, predictor.types))
     predictor.plan()
     if predictor.settings.calibration and not is_as_tuned(predictor):
         logger.warning("The calibration is for the model's own threshold and overlap, and may not hold for these.")

@@ -8,6 +8,7 @@ from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.text.settings import Settings
 
 from ..core.errors import InputError
+from .carried import with_carried
 from .configuring import configured
 from .model_files import is_export, is_tagger, model_folder
 from .onnx.backend import load_export
@@ -28,7 +29,7 @@ def load_predictor(model: Model, options: RunOptions | None = None) -> Predictor
 
         return configured(load_tagger(model, options.device), options)
     if is_export(folder := model_folder(model)):
-        return configured(load_export(folder), options)
+        return configured(load_export(folder), with_carried(folder, options))
     from .pipelines import open_pipeline
 
     return open_pipeline(folder, options).predictor

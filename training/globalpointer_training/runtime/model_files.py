@@ -10,7 +10,7 @@ from typing import Any
 
 from ..core.errors import InputError
 from ..core.hub_names import split_revision
-from ..core.model_folders import CONFIG, GRAPH, WEIGHTS, finish_replacing
+from ..core.model_folders import CARRIED_FILES, CONFIG, GRAPH, WEIGHTS, finish_replacing
 from ..core.outputs import Source
 
 logger = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ def model_folder(source: Source) -> Path:
 
     with loading(source):
         name, revision = split_revision(os.fspath(source))
-        return Path(snapshot_download(name, revision=revision, allow_patterns=_DOWNLOADED))
+        return Path(snapshot_download(name, revision=revision, allow_patterns=[*_DOWNLOADED, CARRIED_FILES]))
 
 
 def is_export(folder: Path) -> bool:

@@ -14,6 +14,7 @@ from modeling_globalpointer.torch_backend import TorchBackend
 from ..core.hub_names import at_revision
 from ..core.outputs import Source
 from ..core.signatures import REVISION, with_options
+from .carried import with_carried
 from .configuring import configured
 from .devices import HALF_DTYPES, pick_device, pick_precision
 from .model_files import is_export, model_folder
@@ -29,6 +30,7 @@ def load_pipeline(model: Source, *, revision: str | None = REVISION, run: RunOpt
 
 
 def open_pipeline(folder: Path, options: RunOptions) -> GlobalPointerPipeline:
+    options = with_carried(folder, options)
     defaults = options.of_engine()
     config = load_config(folder, **{name: defaults.pop(name) for name in ("threshold", "overlap") if name in defaults})
     tokenizer = load_tokenizer(folder, config)

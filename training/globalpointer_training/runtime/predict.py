@@ -23,10 +23,9 @@ from .columns import Columns
 from .configuring import is_as_tuned
 from .drift import Drift
 from .loading import Model, load_predictor
-from .options import CatalogueOptions, RunOptions
+from .options import RunOptions
 from .processes import is_first_process, refuse_shared_stdin
 from .quantities import describe_unread
-from .rules.catalogue import load_catalogue
 from .sharding import find_entities
 
 logger = logging.getLogger(__name__)
@@ -39,7 +38,6 @@ def predict(
     *,
     shape: str = option("entities", "also give the entities in this shape, under a key of its name", choices=SHAPES),
     run: RunOptions,
-    ids: CatalogueOptions,
     reading: ReadingOptions,
     writing: WritingOptions,
 ) -> Any:
@@ -52,16 +50,13 @@ def predict(
         data: Any source that `read_documents` takes, a file of one text a line, or an iterable of texts.
     """
     model, reading = claim_revision(model, reading)
-    protect_inputs(writing.output, data, ids.terms, run.rules, model=model)
+    protect_inputs(writing.output, data, run.terms, run.rules, model=model)
     refuse_shared_stdin(data)
     predictor = load_predictor(model, run)
     reader, labels = TextReader(data, reading, ("test",)), list(_wanted_types(predictor))
     is_comparable = is_as_tuned(predictor, shape) and predictor.defaults.types is None
     documents = predicted(predictor, _with_markets_checked(reader, predictor, run.market), shape, watches=is_comparable)
-    plan = predictor.plan()
-    if catalogue := load_catalogue(ids, predictor.types):
-        documents = catalogue.with_ids(documents, bool(plan.alternatives))
-    columns = Columns(plan, labels, catalogue.types if catalogue else ())
+    columns = Columns(predictor.plan(), labels)
     if writing.output is None and is_frame(data):
         documents = columns.added_to(documents, as_lists=True)
         return as_frame(data, documents, labels, bool(predictor.settings.relation_types), columns.names(), reader)

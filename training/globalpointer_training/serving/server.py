@@ -16,10 +16,10 @@ from ..core.errors import InputError, import_extra
 from ..core.hub_names import at_revision
 from ..core.outputs import Source
 from ..core.signatures import REVISION, with_options
+from ..runtime.carried import with_carried
 from ..runtime.loading import load_predictor
 from ..runtime.model_files import is_trained, model_folder
-from ..runtime.options import CatalogueOptions, RunOptions
-from ..runtime.rules.catalogue import load_catalogue
+from ..runtime.options import RunOptions
 from .limits.refusals import throttled_log
 from .options import API_KEY_VARIABLE, Limits
 from .rule_watcher import RuleWatcher
@@ -47,7 +47,6 @@ def serve(
     revision: str | None = REVISION,
     limits: Limits,
     run: RunOptions,
-    ids: CatalogueOptions,
 ) -> None:
     """Answer HTTP requests until SIGTERM or Ctrl-C, and then take up to 17 seconds to finish those under way.
 
@@ -56,7 +55,7 @@ def serve(
     """
     for module in ("httptools", "orjson", "prometheus_client", "pydantic", "starlette", "uvicorn"):
         import_extra(module, "serve")
-    service = load_service(at_revision(model, revision), limits, run, ids)
+    service = load_service(at_revision(model, revision), limits, run)
     server = make_server(service, os.environ.get(API_KEY_VARIABLE))
     _allow_open_files(limits.max_connections + _SPARE_FILES)
     sys.setswitchinterval(0.0005)  # The event loop waits this long for a busy thread, at every read and write.
@@ -69,20 +68,17 @@ def serve(
         atexit.register(_exit_under, service)
 
 
-def load_service(model: Source, limits: Limits, run: RunOptions, ids: CatalogueOptions) -> "Service":
-    watched = run.rules if isinstance(run.rules, str | os.PathLike) else None
-    run = replace(run, rules=None) if watched else run
-    # Taken from the arguments, so that the model's version also covers those that are added later.
-    options = [value for name, value in locals().items() if name not in ("model", "limits", "watched")]
+def load_service(model: Source, limits: Limits, run: RunOptions) -> "Service":
     from .service import Service
 
     name = Path(model).resolve().name if os.path.exists(model) else str(model)  # Clients need not know its path.
     if is_trained(model):
-        folder = model_folder(model)
-        watcher = RuleWatcher(lambda: load_predictor(folder, replace(run, rules=watched)), watched) if watched else None
-        predictor = watcher.predictor if watcher else load_predictor(folder, run)
-        catalogue = load_catalogue(ids, predictor.types)
-        return Service(predictor, limits, name, model_version(folder, options), catalogue=catalogue, watcher=watcher)
+        run = with_carried(folder := model_folder(model), run)
+        if not isinstance(path := run.in_force().rules, str | os.PathLike):
+            return Service(load_predictor(folder, run), limits, name, model_version(folder, run))
+        watcher = RuleWatcher(lambda: load_predictor(folder, run), path)
+        version = model_version(folder, replace(run, rules=None))  # The service adds the rules that are in force.
+        return Service(watcher.predictor, limits, name, version, watcher=watcher)
     from ..runtime.pipelines import load_bare_encoder
 
     predictor = replace(load_bare_encoder(model, run.device, run.context), defaults=run)

@@ -20,7 +20,6 @@ from modeling_globalpointer.text.tokens import CHUNK_CHARACTERS, Tokens
 from modeling_globalpointer.text.windows import Windows
 
 from ..core.errors import InputError
-from ..runtime.rules.catalogue import Catalogue
 from .limits.admission import Admission, Reservation
 from .limits.costs import Meter, check_search, check_stride, check_token_vectors, check_windows, search_steps
 from .limits.refusals import Refusal
@@ -42,7 +41,6 @@ class Service:
     Args:
         version: It changes when the answers may.
         has_head: False for a bare encoder.
-        catalogue: It gives the entities their ids.
         watcher: It keeps the predictor's rules in step with their file.
     """
 
@@ -53,10 +51,9 @@ class Service:
         name: str,
         version: str,
         has_head: bool = True,
-        catalogue: Catalogue | None = None,
         watcher: RuleWatcher | None = None,
     ) -> None:
-        self.predictor, self.limits, self.catalogue = predictor, limits, catalogue
+        self.predictor, self.limits = predictor, limits
         self.name, self._first_version, self.has_head, self.watcher = name, version, has_head, watcher
         self._follow_rules()
         self.waiting, self.metrics, self.admission = 0, Metrics(self.plan.calibration), Admission(limits)
@@ -89,17 +86,14 @@ class Service:
     async def entities(self, texts: Sequence[Pair], plan: Plan, form: Form = _PLAIN) -> list[Any]:
         def reply_to(answer: Answer) -> Any:
             self.metrics.observe(answer)
-            reply = form.of(answer)
-            if self.catalogue:
-                self.catalogue.add_to_reply(reply)
-            return reply
+            return form.of(answer)
 
         with Reservation(self.admission) as reservation:
             job = await self._run(texts, plan, reservation)
             replies = map(reply_to, _chosen_in_steps(job) if job.answers is None else job.answers)
             if job.answers is None or sum([len(answer.spans) for answer in job.answers]) > _FEW_ENTITIES:
                 return await self.background.collect(replies, len(texts))
-            return await asyncio.to_thread(lambda: list(replies)) if self.catalogue else list(replies)
+            return list(replies)
 
     async def text_vectors(self, texts: Sequence[Pair]) -> tuple[list[np.ndarray], int]:
         """The mean of each text's token vectors, and the number of tokens in all."""

@@ -5,7 +5,6 @@ import json
 import os
 import pickle
 import uuid
-from collections.abc import Iterable
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
@@ -19,10 +18,10 @@ from ..core.model_folders import files_that_run
 _WITHOUT_EFFECT = ("device", "batch_size", "max_batch_tokens")
 
 
-def model_version(folder: Path, options: Iterable[Any]) -> str:
+def model_version(folder: Path, options: Options) -> str:
     """Files count by their content, so a copy under another name has the same version."""
     files = {path.name: _content(path) for path in files_that_run(folder)}
-    return digest(version("globalpointer-transformers"), files, list(map(_content, options)))
+    return digest(version("globalpointer-transformers"), files, _content(options))
 
 
 def digest(*parts: Any) -> str:

@@ -62,7 +62,7 @@ def view(
         data: Any source that `read_documents` takes, a file of one text a line, or the records of `audit`.
         model: A model's folder or name, a pipeline, or a file of any system's predictions.
     """
-    protect_inputs(output, data, run.rules, model=model)
+    protect_inputs(output, data, run.rules, run.terms, model=model)
     protect_inputs(output, model=against)
     if model is None and against is not None:
         raise InputError("--against needs the new model too. Give it with --model.")

@@ -3,19 +3,16 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import regex
 
-from modeling_globalpointer.answers.shapes import SHAPES, Entity
-
 from ...core.errors import InputError
 from ...formats.containers.files import name_of
 from ...formats.matching import confuses_i, spelling
-from ..options import CatalogueOptions
 from .terms import MAX_TERM_CHARACTERS, Term, read_terms
 
 logger = logging.getLogger(__name__)
@@ -50,9 +47,7 @@ class Catalogue:
         labels: The model's types. The catalogue's others draw a warning.
     """
 
-    def __init__(
-        self, terms: Any, min_similarity: float = CatalogueOptions.min_similarity, labels: Collection[str] | None = None
-    ) -> None:
+    def __init__(self, terms: Any, min_similarity: float = 1.0, labels: Collection[str] | None = None) -> None:
         self._terms: dict[str, dict[_Name, list[Term]]] = defaultdict(dict)  # Those with an id, under each name.
         clashes = []
         for term in read_terms(terms):
@@ -86,40 +81,10 @@ class Catalogue:
             return (terms[nearest][0].id, similarity) if nearest and terms[nearest] else _NO_MATCH
         return (identifier, 1.0) if (identifier := _id_among(terms[name], text)) else _NO_MATCH
 
-    def add_ids(self, entities: Iterable[Entity], text_key: str = "text", label_key: str = "label") -> None:
-        """Give each entity, in any shape, the keys `id` and `similarity`. Both are `None` if no term is close."""
-        for entity in entities:
-            if entity[label_key] is not None:
-                entity["id"], entity["similarity"] = self.match(entity[text_key], entity[label_key])
-            self.add_ids(entity.get("children", ()), text_key, label_key)
-
-    def add_to_reply(self, reply: Any) -> None:
-        """A text's answer as the server gives it: a list of entities, or an object with its details."""
-        for entities in _lists_in(reply, True) if isinstance(reply, dict) else [reply]:
-            self.add_ids(entities, "word", "entity_group")
-
-    def with_ids(self, documents: Iterable[Any], in_alternatives: bool) -> Iterator[Any]:
-        """If the model gave no alternatives, a key of that name is the input's own."""
-        for document in documents:
-            for entities in _lists_in(document, in_alternatives):
-                self.add_ids(entities)
-            yield document
-
-
-def _lists_in(answer: dict[str, Any], in_alternatives: bool) -> list[list[Entity]]:
-    readings = answer.get("alternatives", ()) if in_alternatives else ()
-    return [*(answer[shape] for shape in SHAPES if shape in answer), *(reading["entities"] for reading in readings)]
-
 
 def _id_among(terms: Iterable[Term], text: str) -> str | None:
     """Of terms that fold as the text does."""
     return next((term.id for term in terms if not confuses_i(term.text, text)), None)
-
-
-def load_catalogue(options: CatalogueOptions, labels: Collection[str]) -> Catalogue | None:
-    if options.terms is None and "min_similarity" in options.given():
-        raise InputError("--min-similarity applies only with --terms.")
-    return None if options.terms is None else Catalogue(options.terms, options.min_similarity, labels)
 
 
 class _Names:

@@ -37,7 +37,7 @@ class Entity(BaseModel):
     start: int = about("its first character, from 0; it counts code points unless the parameter offsets says otherwise")
     end: int = about("the character after its last")
     children: list["Entity"] = only('with the shape "tree": the entities inside it')
-    id: str | None = only("with --terms: the id of the nearest term, or null if none is near")
+    id: str | None = only("with --terms: the id of its term, or null if it has none")
     similarity: float | None = only("with --terms: how near that term is, from 0 to 1")
     probability: float = only("with a calibrated model: the chance that it is right")
     quantity: dict[str, Any] = only("with --quantities: its value and unit, or its kind and parts")
