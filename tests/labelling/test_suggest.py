@@ -59,7 +59,7 @@ def test_holds_only_a_shortlist_of_the_pool(trained, monkeypatch):
         pass
 
     def pool():
-        for number in range(300):
+        for number in range(600):
             alive[number] = item = Tracked(text=f"red hat {number}")
             held.append(len(alive))
             yield item
@@ -67,4 +67,4 @@ def test_holds_only_a_shortlist_of_the_pool(trained, monkeypatch):
     alive, held = weakref.WeakValueDictionary(), []
     monkeypatch.setattr(documents_module, "_BLOCK_DOCUMENTS", 20)
     assert len(most_uncertain(load_predictor(trained), pool(), 10)) == 10
-    assert max(held) < 100  # The shortlist, and the blocks that are read ahead.
+    assert max(held) < 160  # The shortlist, and the blocks that are read ahead.

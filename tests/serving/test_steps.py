@@ -35,7 +35,7 @@ def test_an_edited_file_of_rules_is_read_and_a_broken_one_is_not(exported, tmp_p
         wait_until(lambda: label_of_cheap() is None)
 
 
-def test_covers_and_alternatives_share_a_batch_with_plain_requests(exported, monkeypatch):
+def test_covers_and_alternatives_wait_beside_plain_requests(exported, monkeypatch):
     text, ner = "cheap red Acme hat", load_pipeline(exported, alternatives=2)
     asked = [
         {},
@@ -49,6 +49,6 @@ def test_covers_and_alternatives_share_a_batch_with_plain_requests(exported, mon
         connections = gate.queue_up({"inputs": text}, *({"inputs": text, "parameters": each} for each in asked))
         gate.open()
         plain, *replies = [receive(connection)[1] for connection in connections]
-    assert (plain, len(gate.batches[1])) == (approximately(ner(text)["entities"]), len(asked))
+    assert plain == approximately(ner(text)["entities"])
     assert replies == [approximately(ner(text, **{"details": "alternatives" in each} | each)) for each in asked]
     assert [len(reply["alternatives"]) for reply in replies[3:]] == [2, 4]

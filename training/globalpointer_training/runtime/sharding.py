@@ -1,10 +1,11 @@
 """A `Predictor` over documents. Under `accelerate launch` the processes share the work, and each gets every result."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import islice, tee
 from typing import Any
 
-from modeling_globalpointer.answers.answer import Answer, Answers
+from modeling_globalpointer.answers.answer import Answer
 from modeling_globalpointer.answers.plan import Plan
 from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.text.pairs import Pair
@@ -18,11 +19,15 @@ REMEMBERED_CHARACTERS = 2_000_000  # Feeds repeat their titles, so the answers t
 def find_entities(
     predictor: Predictor, documents: Iterable[Document], plan: Plan | None = None
 ) -> Iterator[tuple[Document, Answer]]:
-    count = process_count()
-    work, ahead = tee(_with_new_pairs(predictor, documents))
-    shares = (new[process_index() :: count] for *_, new in ahead)
-    answered = map(Answers.one_by_one, predictor.answer_blocks(shares, plan or predictor.plan()))
-    for (block, pairs, known, new), own in zip(work, answered, strict=True):
+    count, waiting = process_count(), deque[Any]()
+
+    def shares() -> Iterator[list[Pair]]:
+        for work in _with_new_pairs(predictor, documents):
+            waiting.append(work)
+            yield work[-1][process_index() :: count]
+
+    for answers in predictor.answer_blocks(shares(), plan or predictor.plan()):
+        (block, pairs, known, new), own = waiting.popleft(), answers.one_by_one()
         for index, share in enumerate(_of_all_processes(own) if count > 1 else [own]):
             known.update(zip(new[index::count], share, strict=True))
         yield from zip(block, map(known.__getitem__, pairs), strict=True)
