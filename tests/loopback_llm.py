@@ -12,10 +12,11 @@ class Failure(NamedTuple):
     status: int
     error: dict = {"message": "it failed"}
     headers: dict = {"retry-after-ms": "1"}
+    in_list: bool = False  # As Gemini sends it.
 
 
 def completion(content, finish_reason="stop", **message):
-    content = content if isinstance(content, str | None) else json.dumps(content)
+    content = content if isinstance(content, str | list | None) else json.dumps(content)
     choice = {
         "index": 0,
         "finish_reason": finish_reason,
@@ -38,6 +39,7 @@ class _Handler(BaseHTTPRequestHandler):
             server.running -= 1
         is_failure = isinstance(answer, Failure)
         body = {"error": answer.error} if is_failure else answer if "choices" in answer else completion(answer)
+        body = [body] if is_failure and answer.in_list else body
         with suppress(ConnectionError):
             self.send_response(answer.status if is_failure else 200)
             for name, value in ({"Content-Type": "application/json"} | (answer.headers if is_failure else {})).items():

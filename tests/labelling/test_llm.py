@@ -1,16 +1,22 @@
 """`prelabel --llm`, against a server on loopback."""
 
 import json
+import logging
+import os
+import re
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
 import zlib
+from contextlib import closing
 
 import pytest
 
 from globalpointer_training import InputError, evaluate, prelabel, read_documents
+from globalpointer_training.labelling.llm import asking
 from globalpointer_training.labelling.llm import server as llm_server
 from loopback_llm import Failure, completion, quotations_of, running_llm
 from toys import BRANDS, COLORS, document, parse_jsonl, quoted, write_jsonl
@@ -116,9 +122,147 @@ def test_a_bad_answer_leaves_its_text_unlabelled_and_is_paid_for_again_only_on_r
     assert len(llm.texts) == 17
 
 
-def test_an_answer_may_think_aloud_and_use_a_code_fence(ask, llm):
-    llm.answer = lambda *_: completion('<think>{"a": 1}</think>Here:\n```json\n{"BRAND": "Acme", "COLOR": null}\n```')
-    assert quoted(ask(["Acme hat"])[1][0]) == [("Acme", "BRAND")]
+RIGHT, DRAFT = '{"BRAND": ["Acme"], "COLOR": ["red", "blue"]}', 'Perhaps {"BRAND": ["hat"]}? No. '
+THINKING = {"type": "thinking", "thinking": [{"type": "text", "text": DRAFT}]}
+FORMS = [
+    completion(f"<think>{DRAFT}</think>Here:\n```json\n{RIGHT}\n```"),
+    completion([THINKING, {"type": "text", "text": RIGHT[:9]}, {"type": "text", "text": RIGHT[9:]}]),
+    completion([THINKING | {"thinking": [{"type": "text", "text": DRAFT + RIGHT}]}]),
+    completion(f"[THINK]{DRAFT}[/THINK]{RIGHT}"),
+    completion(None, reasoning=DRAFT + RIGHT),
+    completion("\n", reasoning_content=RIGHT),
+    completion(RIGHT, reasoning_content=DRAFT),
+    completion(None, "tool_calls", tool_calls=[{"function": {"arguments": RIGHT}}]),
+    completion(f'The answer [in JSON] is {{"entities": {RIGHT}}}, see [1].'),
+    completion(RIGHT.replace('"', "'")),
+    completion('{"COLOR": ["red"], "BRAND": "Acme", "COLOR": ["blue"], "BRAND": []}'),
+    completion('{"brand": ["Acme"], "Colors ": ["red", "blue"]}'),
+    completion('[{"COLOR": "red"}, {"BRAND": "Acme"}, {"COLOR": "blue"}]'),
+]
+
+
+def test_a_right_answer_is_read_wherever_it_stands_and_its_reply_is_kept_whole(ask, llm, tmp_path):
+    llm.answer = lambda text, _: FORMS[int(text.split()[-1])]
+    _, documents = ask([f"red blue Acme hat {number}" for number in range(len(FORMS))], "--concurrency", 1)
+    assert list(map(quoted, documents)) == [[("Acme", "BRAND"), ("blue", "COLOR"), ("red", "COLOR")]] * len(FORMS)
+    with closing(sqlite3.connect(tmp_path / "out.jsonl.answers.sqlite")) as kept:
+        assert [json.loads(reply) for (reply,) in kept.execute("SELECT reply FROM answers ORDER BY rowid")] == FORMS
+
+
+def test_a_type_is_not_called_absent_where_an_unknown_key_may_mean_it(ask, llm):
+    answers = {"red Acme": {"BRAND": ["Acme"], "COLOUR": ["red"]}, "Acme": {"BRAND": ["Acme"]}}
+    llm.answer = lambda text, _: answers.get(text) or completion("I cannot tell.", reasoning=DRAFT)
+    result, documents = ask([*answers, "hat"])
+    assert [each["annotated_labels"] for each in documents] == [["BRAND"], ["BRAND", "COLOR"], []]
+    assert "1 answers had an unknown key" in result.err
+
+
+def test_a_text_whose_prompt_the_server_cut_is_not_called_labelled(ask, llm):
+    tokens = {"Acme " * 3000: 1500, "靴" * 5000: 2050, "boots " * 1700: 2048, "Acme " * 3001: 3100, "Acme hat": 2048}
+    llm.answer = lambda text, _: completion(honest(text)) | {"usage": {"prompt_tokens": tokens[text]}}
+    for _ in range(2):
+        result, documents = ask(list(tokens))
+        assert [bool(each["annotated_labels"]) for each in documents] == [False, False, False, True, True]
+        assert ("3 were cut short by the server. Give the model a longer" in result.err, len(llm.texts)) == (True, 5)
+
+
+@pytest.mark.parametrize(
+    "failure",
+    [
+        Failure(403, {"code": 403, "message": "no", "metadata": {"reasons": ["x"], "flagged_input": "temperature"}}),
+        Failure(400, {"message": "The response was filtered", "param": "prompt", "code": "content_filter"}),
+        {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]},
+    ],
+    ids=["OpenRouter", "Azure", "Gemini"],
+)
+def test_moderation_refuses_only_its_own_texts(failure, ask, llm):
+    flagged = [TITLES[0], *TITLES[5:20]]
+    llm.answer = lambda text, _: failure if text in flagged else honest(text)
+    for _ in range(2):
+        result, documents = ask(TITLES, "--concurrency", 1)
+        assert [each["text"] for each in documents if not each["annotated_labels"]] == flagged
+        assert ("16 were refused" in result.err, len(llm.texts)) == (True, 27)
+
+
+def test_a_repeated_command_does_not_pass_off_kept_failures_as_a_success(ask, llm):
+    llm.answer = lambda *_: BAD["cut"]
+    assert [ask(TITLES[:10])[0].code for _ in range(2)] == [2, 2]
+    llm.answer = honest
+    assert (ask(TITLES[:10], "--retry-failed")[0].code, len(llm.texts)) == (0, 20)
+
+
+def test_no_more_is_asked_once_an_answer_cannot_be_kept(ask, llm, monkeypatch):
+    def on_small_disk(*arguments, connect=sqlite3.connect, **options):
+        (database := connect(*arguments, **options)).execute("PRAGMA max_page_count = 8")
+        return database
+
+    llm.answer = lambda text, _: completion(honest(text), reasoning="x" * 4000)
+    with monkeypatch.context() as patch:
+        patch.setattr(sqlite3, "connect", on_small_disk)
+        result, _ = ask(TITLES, "--concurrency", 2)
+    assert (result.code, "cannot keep the LLM's answers" in result.err, "disk is full" in result.err) == (2, True, True)
+    lacking = int(re.search(r"(\d+) requests would", ask(TITLES, "--dry-run")[0].out)[1])
+    assert 1 <= len(llm.texts) - (27 - lacking) <= 2
+
+
+@pytest.mark.parametrize(("presses", "requests"), [(1, 3), (2, 4)])
+def test_ctrl_c_waits_for_the_answers_under_way_unless_it_is_pressed_again(presses, requests, ask, llm, monkeypatch):
+    released = threading.Event()
+
+    def answer(text, attempt):
+        if (text, attempt) == (TITLES[1], 1):
+            os.kill(os.getpid(), signal.SIGINT)
+            released.wait(20)
+        return honest(text)
+
+    def on_waiting(record):
+        threading.Timer(0.05, released.set if presses == 1 else lambda: os.kill(os.getpid(), signal.SIGINT)).start()
+        return True
+
+    llm.answer = answer
+    monkeypatch.setattr(logging.getLogger(asking.__name__), "filters", [on_waiting])
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background ignores it.
+    result, documents = ask(TITLES[:3], "--concurrency", 1)
+    signal.signal(signal.SIGINT, earlier)
+    released.set()
+    assert (result.code, documents, llm.texts, "Waiting for 1 answers" in result.err) == (130, None, TITLES[:2], True)
+    assert (len(ask(TITLES[:3])[1]), len(llm.texts)) == (3, requests)
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The waits between attempts, which are then not waited."""
+    seen, real = [], llm_server._wait_after
+    monkeypatch.setattr(llm_server, "_wait_after", lambda *given: (wait := real(*given)) and (seen.append(wait) or 0))
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("failure", "times", "least"),
+    [
+        (Failure(429, {"details": [{"@type": "google.rpc.RetryInfo", "retryDelay": "37s"}]}, {}, True), 1, 37),
+        (Failure(429, headers={}), 8, 61),
+        (Failure(200, {"code": 502, "message": "The provider failed"}), 2, 1),
+        (Failure(200, {"code": 429, "message": "Rate limited upstream"}), 8, 61),
+        (Failure(200, {"message": "Internal error"}), 1, 0.3),
+        (completion('{"BRAND": []}', "error"), 2, 1),
+    ],
+)
+def test_an_error_that_passes_is_waited_out(failure, times, least, ask, llm, waits):
+    llm.answer = lambda text, attempt: failure if attempt <= times else honest(text)
+    assert (quoted(ask(["Acme"])[1][0]), len(waits)) == ([("Acme", "BRAND")], times)
+    assert sum(waits) >= least
+
+
+def test_a_field_that_the_server_refuses_is_left_out_from_then_on(ask, llm):
+    errors = {
+        "temperature": Failure(400, {"message": "`temperature` is deprecated for this model.", "param": None}),
+        "response_format": Failure(422, "This model does not support json_schema"),
+    }
+    llm.answer = lambda text, _: next((errors[name] for name in errors if name in llm.requests[-1]), honest(text))
+    result, documents = ask(TITLES[:3])
+    assert ([each["labelled_by"] for each in documents], len(llm.texts)) == (["llm"] * 3, 5)
+    assert all(f"refuses {name!r}" in result.err for name in errors)
 
 
 def test_a_busy_server_is_asked_again_when_it_says(ask, llm):
@@ -150,7 +294,15 @@ def test_texts_that_always_fail_do_not_stop_a_repeated_command(ask, llm):
         (Failure(404, {"message": "no model tiny"}), "no model tiny", 1),
         (Failure(400, {"message": "unknown", "code": "model_not_found"}), "--llm-model", 1),
         (Failure(307, headers={"Location": "/elsewhere"}), "redirects", 1),
-        (Failure(400, {"message": "no response_format here"}), "no response_format here", 10),
+        (Failure(403, {"message": "not in your region"}), "does not allow", 1),
+        (Failure(400, {"message": "bad", "details": [{"reason": "API_KEY_INVALID"}]}, in_list=True), "the key", 1),
+        (Failure(429, {"details": [{"violations": [{"quotaId": "RequestsPerDayPerProject"}]}]}), "quota is used", 1),
+        (Failure(200, {"code": 402, "message": "no credits"}), "asks for payment", 1),
+        (Failure(400, {"message": "no system turn here"}), "no system turn here", 10),
+        (Failure(400, {"message": "no response_format here"}), "no response_format here", 11),
+        (Failure(400, {"code": "content_filter"}), "10 were refused", 10),
+        (BAD["prose"], "10 had an unreadable answer", 10),
+        (BAD["cut"], "max_tokens", 10),
     ],
 )
 def test_a_fault_that_hits_every_text_stops_the_command(failure, cause, requests, ask, llm, monkeypatch):
@@ -207,6 +359,7 @@ def test_a_killed_command_keeps_its_answers_and_the_earlier_output(how, ask, llm
     assert parse_jsonl((tmp_path / "out.jsonl").read_text()) == earlier
     llm.texts.clear()
     assert (len(ask(TITLES)[1]), sorted(llm.texts)) == (27, sorted(TITLES[10:]))
+    assert not [*tmp_path.glob(".*.part")]
 
 
 def test_a_list_s_terms_win_and_stay_where_the_llm_fails(ask, llm, tmp_path):

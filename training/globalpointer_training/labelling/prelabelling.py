@@ -4,6 +4,7 @@ import json
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
 from itertools import islice
 from typing import Any
 
@@ -58,18 +59,21 @@ def prelabel(
     documents: Iterable[Document] = (without_labels(document) for document in islice(reader, limit))
     if listed and not asking.dry_run:
         documents = _marked_by_terms(documents, TermFinder(listed))
+    cleanup = ExitStack()
     if asking.llm:
         protect_inputs(answers, *inputs)
         asker = Asker(asking, answers)
         if asking.dry_run:
             return asker.plan(documents)
-        documents, labels = marked_by_llm(documents, asker), list(dict.fromkeys(asker.prompt.labels + labels))
+        documents = cleanup.enter_context(closing(marked_by_llm(documents, asker)))
+        labels = list(dict.fromkeys(asker.prompt.labels + labels))
 
     to = output_format(writing)
     documents = (for_format(document, to) for document in documents)
     if writing.output is None:
         return documents
-    write_with_progress(documents, writing, reader, labels)
+    with cleanup:  # If the writing fails, the asking stops.
+        write_with_progress(documents, writing, reader, labels)
     if to not in ("jsonl", "label-studio"):
         logger.info('Each text is marked "incomplete". Set that to false for those whose labels you complete.')
     return None

@@ -2,14 +2,15 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from typing import Any
 
 from ...core.document import Document, make_document
 from ...core.errors import InputError
 from ...formats.records import BadRecord, without
 from ...formats.values import locate_values, share_out
-from .asking import CUT_OFF, NO_REPLY, REFUSED, UNREADABLE, Asker
+from .asking import MOST_FAILURES_IN_A_ROW, NO_REPLY, TOO_LONG, Asker
+from .replies import UNREADABLE, Quotations
 
 logger = logging.getLogger(__name__)
 
@@ -17,12 +18,13 @@ _BY_LLM = {"labelled_by": "llm"}
 _UNLABELLED: Any = {"annotated_labels": [], "incomplete": True}
 
 
-def marked_by_llm(documents: Iterable[Document], asker: Asker) -> Iterator[Document]:
+def marked_by_llm(documents: Iterable[Document], asker: Asker) -> Generator[Document, None, None]:
     """Entities that a document has are a list's, and win over the LLM's. They alone stay where the LLM fails."""
     counts, failures = Counter[str](), Counter[str]()
     logger.info(f"The LLM's answers are kept in {asker.answers}.")
+    outcomes = asker(documents)
     try:
-        for document, outcome in asker(documents):
+        for document, outcome in outcomes:
             try:
                 marked = _marked(document, outcome, asker.prompt.labels, counts) if isinstance(outcome, dict) else None
             except BadRecord:
@@ -31,6 +33,7 @@ def marked_by_llm(documents: Iterable[Document], asker: Asker) -> Iterator[Docum
                 failures[str(outcome)] += 1
             yield marked or (document if document["entities"] else without(document, *_BY_LLM) | _UNLABELLED)
     finally:
+        outcomes.close()
         spent = asker.spent
         logger.info(
             f"{spent['requests']:,} requests used {spent['prompt_tokens']:,} prompt tokens "
@@ -38,10 +41,14 @@ def marked_by_llm(documents: Iterable[Document], asker: Asker) -> Iterator[Docum
         )
     if failures[NO_REPLY] and not (counts["texts"] or spent["requests"]):
         raise InputError(f"The LLM's server answered no request. {asker.last_failure}")
-    _report(counts, failures, asker.last_failure)
+    if failures.total() - failures[TOO_LONG] >= MOST_FAILURES_IN_A_ROW and not counts["texts"]:
+        raise InputError(f"The LLM labelled no text: {asker.describe(failures)}")
+    _report(counts)
+    if failures:
+        logger.warning(f"{failures.total():,} texts were left unlabelled: {asker.describe(failures)}")
 
 
-def _marked(document: Document, quotations: dict[str, list[str]], labels: list[str], counts: Counter[str]) -> Document:
+def _marked(document: Document, quotations: Quotations, labels: list[str], counts: Counter[str]) -> Document:
     text, listed = document["text"], document["entities"]
     found, missing = locate_values(text, {label: quotations.get(label) for label in labels})
     entities = listed + [
@@ -49,24 +56,21 @@ def _marked(document: Document, quotations: dict[str, list[str]], labels: list[s
         for start, end, label, *_ in share_out(found)
         if not any(start < term["end"] and term["start"] < end for term in listed)
     ]
-    others = sum(len(values) for label, values in quotations.items() if label not in labels)
-    counts.update(texts=1, entities=len(entities), missing=len(missing), others=others)
+    others = sum(len(values or ()) for label, values in quotations.items() if label not in labels)
+    unsaid = [label for label, values in quotations.items() if values is None]
+    counts.update(texts=bool(text.strip()), entities=len(entities), missing=len(missing), others=others)
+    counts.update(unsaid=bool(unsaid))
     # A type with only misquoted entities is not known to be absent.
-    known = set(labels).difference(label for label, _ in missing).union(entity["label"] for entity in entities)
+    known = set(labels).difference(unsaid, dict(missing)).union(entity["label"] for entity in entities)
     keys: dict[str, Any] = without(document, "incomplete") | _BY_LLM | {"annotated_labels": sorted(known)}
     return make_document(text, entities, keys)
 
 
-def _report(counts: Counter[str], failures: Counter[str], last_failure: str) -> None:
+def _report(counts: Counter[str]) -> None:
     logger.info(f"The LLM labelled {counts['texts']:,} texts, which have {counts['entities']:,} entities.")
     if counts["missing"]:
         logger.warning(f"{counts['missing']:,} quotations were not found in their texts, and were left out.")
     if counts["others"]:
         logger.warning(f"{counts['others']:,} quotations had a type that the schema lacks, and were left out.")
-    if failures:
-        causes = ", ".join(f"{count:,} {cause}" for cause, count in failures.items())
-        logger.warning(f"{failures.total():,} texts were left unlabelled: {causes}.")
-    if failures[NO_REPLY]:
-        logger.warning(f"The same command asks again where the server gave no answer. {last_failure}")
-    if failures.keys() & {REFUSED, CUT_OFF, UNREADABLE}:
-        logger.info("Bad answers were paid for, so only --retry-failed asks for them again.")
+    if counts["unsaid"]:
+        logger.warning(f"{counts['unsaid']:,} answers had an unknown key, so the types that they lack are unannotated.")

@@ -1,15 +1,14 @@
-"""What an LLM is asked, and how its answer is read."""
+"""What an LLM is asked."""
 
 import hashlib
 import json
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
 from ...core.document import Document, is_annotated
 from ...core.errors import InputError
-from ...formats.annotations.generated import json_in
 from ...formats.documents import DocumentReader
 from ...formats.options import ReadingOptions
 from ...formats.table_writing import texts_by_type
@@ -53,16 +52,6 @@ class Prompt:
         digest = self._digest.copy()
         digest.update(text.encode())
         return digest.hexdigest()
-
-    def quotations(self, answer: str) -> dict[str, list[str]] | None:
-        """By type, also those that the schema lacks. It is `None` if the answer has another shape."""
-        content = json_in(answer)
-        if not isinstance(content, Mapping) or (content and content.keys().isdisjoint(self.labels)):
-            return None
-        lists = {label: value if isinstance(value, list) else [value] for label, value in content.items()}
-        if any(isinstance(item, list | Mapping) for label in self.labels for item in lists.get(label, ())):
-            return None
-        return {label: [str(item) for item in items if item not in (None, "")] for label, items in lists.items()}
 
 
 def _message(role: str, content: str) -> dict[str, str]:
