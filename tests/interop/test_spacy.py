@@ -35,6 +35,30 @@ def test_flat_output_fills_ents_and_cuts_spacys_tokens_where_needed(trained):
     assert nlp.pipe_labels == {"globalpointer": ["BRAND", "COLOR"]}
 
 
+@pytest.mark.parametrize("overlap", ["flat", "nested"])
+@pytest.mark.parametrize("parse", [{}, {"heads": [0, 0, 3, 3, 3], "deps": ["ROOT", "punct", "amod", "ROOT", "punct"]}])
+def test_what_other_components_found_stays_on_its_words(overlap, parse, trained):
+    nlp = spacy.blank("en")
+    component = nlp.add_pipe("globalpointer", config={"model": trained, "overlap": overlap, "types": ["BRAND"]})
+    words, tags = ["buy red Acme boots", ".", "Free", "shipping", "!"], ["NN", ".", "JJ", "NN", "."]
+    sentences = parse or {"sent_starts": [True, False, True, False, False]}
+    doc = spacy.tokens.Doc(nlp.vocab, words, [False, True, True, False, False], tags=tags, **sentences)
+    offer = spacy.tokens.Span(doc, 2, 4, "OFFER", kb_id="Q1", span_id="free")
+    doc.ents = [spacy.tokens.Span(doc, 0, 1, "QUERY"), offer]
+    doc.spans["theirs"] = [offer, doc[:1], doc[5:5]]
+    doc.spans["theirs"].attrs["scores"] = [1, 2, 3]
+    doc = component(doc)
+    assert [(s.text, s.label_, s.kb_id_, s.id_) for s in doc.spans["theirs"]] == [
+        ("Free shipping", "OFFER", "Q1", "free"),
+        ("buy red Acme boots", "", "", ""),
+        ("", "", "", ""),
+    ]
+    first = ("Acme", "BRAND") if overlap == "flat" else ("buy red Acme boots", "QUERY")
+    assert (spans(doc.ents), doc.ents[1].kb_id_) == (sorted([first, ("Free shipping", "OFFER")]), "Q1")
+    assert [sentence.text for sentence in doc.sents] == ["buy red Acme boots.", "Free shipping!"]
+    assert ([token.tag_ for token in doc], doc.spans["theirs"].attrs) == (["NN", "NN", *tags], {"scores": [1, 2, 3]})
+
+
 def found_by(nlp):
     doc = nlp(TEXT)
     return spans(doc.spans["sc"])

@@ -2,13 +2,14 @@
 
 import os
 import shutil
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import tee
+from itertools import pairwise, tee
 from pathlib import Path
 from typing import Any
 
 from spacy.language import Language
-from spacy.tokens import Doc, SpanGroup
+from spacy.tokens import Doc, Span, SpanGroup
 
 from modeling_globalpointer.answers.answer import Answer
 from modeling_globalpointer.answers.predictor import Predictor
@@ -22,6 +23,7 @@ from ..runtime.model_files import model_folder
 from ..runtime.options import RunOptions
 
 _SAVED_MODEL, _SAVED_NAME = "model", "name.txt"
+_INHERITED = ("TAG", "POS", "DEP", "ENT_TYPE", "ENT_KB_ID", "ENT_ID")
 _OPTIONS = (
     *("overlap", "threshold", "types", "device", "alternatives"),
     *("rules", "quantities", "locale", "terms", "min_similarity"),
@@ -30,6 +32,8 @@ _OPTIONS = (
 
 class GlobalPointerComponent:
     """Fills `doc.spans[spans_key]`, and `doc.ents` if the overlap is "flat" or "cover".
+
+    Other components' groups stay on their words, and so do their entities unless one of ours overlaps them.
 
     Scores, relations and further keys go into the group's `attrs`. A model with a context finds it in `doc.user_data`.
 
@@ -86,8 +90,7 @@ class GlobalPointerComponent:
 
     def _annotate(self, doc: Doc, answer: Answer) -> Doc:
         found = list(answer.spans)
-        for edge in (edge for span in found for edge in span[:2]):
-            _split_token_at(doc, edge)
+        _split_tokens(doc, sorted({edge for span in found for edge in span[:2]}))
         spans: Any = [doc.char_span(*span) for span in found]
         attrs: dict[str, Any] = {"scores": list(answer.spans.values()), **text_keys(answer)}
         if keys := answer.entity_keys:
@@ -97,18 +100,34 @@ class GlobalPointerComponent:
             attrs["relations"] = numbered(answer.spans, answer.relations)
         doc.spans[self._spans_key] = SpanGroup(doc, name=self._spans_key, spans=spans, attrs=attrs)
         if self._predictor.plan().overlap in FLAT_OVERLAPS:
-            doc.ents = spans
+            taken = {token.i for span in spans for token in span}
+            doc.ents = (*spans, *(other for other in doc.ents if taken.isdisjoint(range(other.start, other.end))))
         return doc
 
 
-def _split_token_at(doc: Doc, character: int) -> None:
+def _split_tokens(doc: Doc, edges: list[int]) -> None:
     """spaCy's spans are whole tokens, so a token that holds an entity's edge is cut there."""
-    holder = doc.char_span(character, character + 1, alignment_mode="expand")
-    if holder and holder[0].idx < character < holder[0].idx + len(holder[0]):
-        token, cut = holder[0], character - holder[0].idx
-        head = (token, 0) if token.head == token else token.head
-        with doc.retokenize() as retokenizer:
-            retokenizer.split(token, [token.text[:cut], token.text[cut:]], heads=[head, (token, 0)])
+    inside = ((t, edges[bisect_right(edges, t.idx) : bisect_left(edges, t.idx + len(t))]) for t in doc)
+    if not (cuts := [(token, places) for token, places in inside if places]):
+        return
+    old = [*(token.idx for token in doc), len(doc.text)]
+    groups = [(group, [(s.start, s.end, s.label, s.kb_id, s.id) for s in group]) for group in doc.spans.values()]
+    has_sentences = doc.has_annotation("SENT_START") and not doc.has_annotation("DEP")  # A parse implies its own.
+    sentence_starts = {token.idx: token.is_sent_start for token in doc}
+    with doc.retokenize() as retokenizer:
+        for token, places in cuts:
+            pieces = [token.text[a - token.idx : b - token.idx] for a, b in pairwise([token.idx, *places, old[-1]])]
+            heads = [(token, 0) if token.head == token else token.head, *[(token, 0)] * len(places)]
+            # Left to itself, spaCy gives a new piece what the next token had.
+            attrs: Any = {name: [getattr(token, name.lower())] * len(pieces) for name in _INHERITED}
+            retokenizer.split(token, pieces, heads, attrs | {"MORPH": [str(token.morph)] * len(pieces)})
+    for token in doc if has_sentences else ():
+        token.is_sent_start = sentence_starts.get(token.idx, False)
+    # spaCy leaves the groups' spans at their tokens' old numbers.
+    new = {token.idx: token.i for token in doc} | {old[-1]: len(doc)}
+    for group, spans in groups:
+        for index, (start, end, label, kb_id, span_id) in enumerate(spans):
+            group[index] = Span(doc, new[old[start]], new[old[end]], label, kb_id=kb_id, span_id=span_id)
 
 
 @Language.factory(
