@@ -90,6 +90,41 @@ def test_an_atom_feed_keeps_every_element(save):
     assert quoted(next(read_documents(path))) == [("Holt & Vane", "brand"), ("red", "Color")]
 
 
+def test_a_merchant_items_title_is_found_wherever_it_stands(save, warnings_logged):
+    structured = "<g:structured_title><g:digital_source_type>default</g:digital_source_type><g:content>{}</g:content>"
+    structured += "</g:structured_title>"
+    items = [
+        structured.format("Acme a"),
+        "<title/><g:title>Acme b</g:title>",
+        "<title> </title>" + structured.format("c"),
+    ]
+    items += [structured.format("other") + "<title>Acme d</title>", "<Title>&shop; e</Title>", ""]
+    feed = f'<?xml version="1.0"?><!DOCTYPE rss [<!ENTITY shop "Acme">]><rss {GOOGLE}>'
+    path = save("a.xml", feed + "".join(f"<item><g:brand>Acme</g:brand>{item}</item>" for item in items) + "</rss>")
+    assert texts(path) == ["Acme a", "Acme b", "c", "Acme d", "Acme e", ""]
+    assert "1 items have no title; 2 texts are the content of their structured_title" in warnings_logged()
+    assert quoted(next(read_documents(path))) == [("Acme", "brand")]
+
+
+def test_a_structured_text_stands_in_for_a_plain_one_in_any_format(save):
+    rows = [
+        '1\t\ttrained_algorithmic_media:"pan 12"": Acme"\tAcme',
+        "2\t\t:Acme cap\tAcme",
+        "3\tAcme hat\t:other\tAcme",
+    ]
+    path = save("a.tsv", "\n".join(["id\ttitle\tstructured_title\tbrand", *rows]))
+    assert texts(path) == ['pan 12": Acme', "Acme cap", "Acme hat"]
+    assert texts(path, text_column="structured_title") == ['pan 12": Acme', "Acme cap", "other"]
+    assert list(map(quoted, read_documents(path))) == [[("Acme", "brand")]] * 3
+    assert texts([{"structuredDescription": {"content": "Warm."}}], text_column="description") == ["Warm."]
+
+
+def test_a_tilde_separates_a_feed_but_not_a_range_in_a_title(save):
+    assert texts(save("feed.txt", "id~title~price\nA1~red hat, wool~4\nA2~cap~5\n")) == ["red hat, wool", "cap"]
+    titles = ["아동 모자 3~5세", "ベビー服 60~70cm", "hat 2~3 years"]
+    assert texts(save("titles.txt", "\n".join(titles))) == titles
+
+
 def test_a_feed_may_declare_its_encoding(save):
     feed = (
         '<?xml version="1.0" encoding="windows-1251"?><rss><channel><item><title>шапка</title></item></channel></rss>'
@@ -112,7 +147,7 @@ SWELLING = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
         ("a.xml", "<rss><item><title>a & b</title></item></rss>", "not valid XML.*line 1"),
         ("a.xml", "<rss><item><title>hat</title></item>", "not valid XML"),
         ("a.xml", "<rss>" + "<a>" * 60, "nested deeper"),
-        ("a.xml", f'<?xml version="1.0"?><!DOCTYPE r [<!ENTITY e0 "a">{SWELLING}]><rss>&e9;</rss>', "not valid XML"),
+        ("a.xml", f'<?xml version="1.0"?><!DOCTYPE r [<!ENTITY e0 "a">{SWELLING}]><rss>&e9;</rss>', "declares"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -133,7 +168,7 @@ def test_a_first_product_is_no_header(save):
     assert texts(path) == ["red_hat"]
 
 
-@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("separator", ",;\t|~")
 @pytest.mark.parametrize(
     "titles",
     [

@@ -363,14 +363,11 @@ def test_a_longer_feed_takes_no_more_memory(tmp_path, monkeypatch):
 
 
 def test_broken_and_empty_files_are_named(tmp_path, warnings_logged):
-    with zipfile.ZipFile(tmp_path / "bomb.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/sharedStrings.xml", bytes(51_000_000))
     (tmp_path / "cut.csv.gz").write_bytes(gzip.compress(b"text\nhat\n")[:-9])
     (tmp_path / "a.xlsx").write_text("text")
     (tmp_path / "a.parquet").write_text("text")
     (tmp_path / "short.csv").write_text("id,title\n1,red,hat\n")
     for name, message in {
-        "bomb.xlsx": "unpacks to more",
         "cut.csv.gz": "not a whole gzip",
         "a.xlsx": "not a valid .xlsx",
         "a.parquet": "not a valid Parquet",

@@ -12,6 +12,7 @@ from ..core.errors import InputError
 from .annotations import brat, label_files
 from .containers import frames, hub
 from .containers.files import STDIN, name_of, open_file
+from .containers.merchant import with_structured_texts
 from .containers.rows import Rows, from_objects
 from .context import Context
 from .options import ReadingOptions
@@ -89,7 +90,7 @@ class Reader:
 
     def _records(self, source: Any) -> Iterator[Placed]:
         if frames.is_frame(source):
-            return self._from_rows(frames.read(source, self.context))
+            return self._from_rows(with_structured_texts(frames.read(source, self.context)))
         if not isinstance(source, str | os.PathLike):
             return self._data_set(source)
         if source != STDIN and os.path.isdir(source):
@@ -108,7 +109,7 @@ class Reader:
                 self._announced.add(chosen.name)
                 logger.info(f"{file.name} is read as {chosen.name!r}, judging by its content. --format names another.")
             found = chosen.read(file)
-            yield from self._from_rows(found) if isinstance(found, Rows) else found
+            yield from self._from_rows(with_structured_texts(found)) if isinstance(found, Rows) else found
 
     def _data_set(self, data: Any) -> Iterator[Placed]:
         name = self.name
@@ -117,7 +118,7 @@ class Reader:
             data, name = data[split], f"{name} ({split})"
         self.context.took(document="a row")
         placed = ((f"{name}, row {number}", row) for number, row in enumerate(hub.plain_rows(data), 1))
-        return self._from_rows(from_objects(name, placed, self.context))
+        return self._from_rows(with_structured_texts(from_objects(name, placed, self.context)))
 
     def _folder(self, folder: Any) -> Iterator[Placed]:
         members = sorted(path for path in Path(folder).iterdir() if not _NOT_DATA.fullmatch(path.name))

@@ -10,16 +10,19 @@ from typing import Any, NamedTuple
 
 from ...core.errors import InputError
 from ..context import once_per_file
-from ..records import MAX_RECORD_CHARACTERS, Placed, attempt
+from ..records import MAX_RECORD_CHARACTERS, MAX_SENTENCE_LINES, BadRecord, Placed, attempt
 from ..tags import is_marked
 from .files import File, Line, refuse_unknown, require_decoded
 from .headers import filled, is_number, named_header, split_header
+from .limits import MAX_RECORD_VALUES, MAX_ROW_CELLS, TOO_LONG, TOO_MANY_CELLS
 from .markers import has_places
 from .rows import Rows, from_cells
 
 _SAMPLE_LINES = 500
 _REGULAR = 0.9
 _LINES_AHEAD = 100
+_SEPARATORS, _OFTEN_UNQUOTED = ",\t;|~", "\t|~"
+_TOO_MANY_LINES = f"starts a row of more than the limit of {MAX_SENTENCE_LINES:,} lines"
 _STRAY = "rows have a quotation mark that encloses no cell, and was kept as text"
 
 
@@ -60,17 +63,17 @@ def read(file: File) -> Rows | Iterator[Placed]:
 def find_dialect(file: File) -> Dialect:
     """The separator that gives a known header, or else the most regular rows."""
     lines, text_column = [f"{text}\n" for _, text in file.head[:_SAMPLE_LINES]], file.context.options.text_column
-    judged = [_judge(lines, separator, text_column) for separator in ",\t;|"]
+    judged = [_judge(lines, separator, text_column) for separator in _SEPARATORS]
     return max(judged, key=lambda item: item[0])[1]
 
 
 def _judge(lines: list[str], separator: str, text_column: str | int | None) -> tuple[tuple[Any, ...], Dialect]:
-    # Feeds with tabs or bars are often written with no quoting, so that a title may start with a quotation mark.
+    # Feeds with tabs, bars or tildes are often written with no quoting, so a title may start with a quotation mark.
     loose_quote = re.compile(rf'(^|[{separator}])"([^"{separator}]|"")*+"[^"\n{separator}]')
-    is_quoted = (
-        separator in ",;" or has_places("".join(lines[:1]).split(separator)) or not any(map(loose_quote.search, lines))
-    )
-    header = named_header(list(Dialect(separator, True, is_quoted).reader(lines[:50])), text_column)
+    is_ours = has_places("".join(lines[:1]).split(separator))
+    is_quoted = separator not in _OFTEN_UNQUOTED or is_ours or not any(map(loose_quote.search, lines))
+    start = Dialect(separator, True, is_quoted).reader(lines[:50])
+    header = named_header([row[:MAX_ROW_CELLS] for row in start], text_column)
     rows = list(Dialect(separator, False, is_quoted).reader(lines))[header or 0 :]
     rows = [row for row in rows if filled(row)] or [[""]]
     width = len(rows[0]) if header is not None else Counter(map(len, rows)).most_common(1)[0][0]
@@ -86,6 +89,7 @@ def _judge(lines: list[str], separator: str, text_column: str | int | None) -> t
     else:
         has_ids = any(all(is_number(row[column]) for row in full[1:]) for column in range(width))
         is_spaced = False
+        is_prose |= separator == "~"  # Titles have it in ranges, such as 3~5.
         is_evident = len(full) > 1 and share >= _REGULAR and (separator == "\t" or has_ids or not is_prose)
     score = (header is not None, is_evident, round(share, 1), separator == "\t", width)
     return score, Dialect(separator, is_spaced, is_quoted, is_evident, width, names)
@@ -96,14 +100,13 @@ def cells(file: File) -> Iterator[Placed]:
     dialect = find_dialect(file)
     may_stray = dialect.is_quoted and not has_places(dialect.header)  # Our own tables are quoted as they should be.
     [lines] = tee(file.raw_lines(), 1)  # A copy of it reads ahead.
-    reader = dialect.reader((text for _, text in lines), strict=True)
-    while line := next(ahead := copy(lines), None):
+    while line := next(copy(lines), None):
         try:
-            if may_stray and '"' in line.text and _has_stray_quote(line.text, ahead, dialect):
+            is_stray = may_stray and '"' in line.text and _has_stray_quote(copy(lines), dialect)
+            if is_stray:
                 file.context.notes[_STRAY] += 1
-                row = next(dialect._replace(is_quoted=False).reader([next(lines).text]))
-            else:
-                row = next(reader)
+            own = dialect._replace(is_quoted=False) if is_stray else dialect
+            row = next(own.reader(_lines_of_row(lines, file, dialect.separator), strict=True))
         except csv.Error as error:
             raise InputError(
                 f"{file.place(line.number)}: is not valid CSV: {error}. Check its quotation marks."
@@ -111,20 +114,36 @@ def cells(file: File) -> Iterator[Placed]:
         yield file.place(line.number), attempt(_checked, row, dialect)
 
 
+def _lines_of_row(lines: Iterator[Line], file: File, separator: str) -> Iterator[str]:
+    """After a quotation mark that is never closed, the rest of the file is one row."""
+    characters = separators = 0
+    for count, (number, text) in enumerate(lines):
+        characters, separators = characters + len(text), separators + text.count(separator)
+        if count >= MAX_SENTENCE_LINES or characters > MAX_RECORD_CHARACTERS or separators > MAX_RECORD_VALUES:
+            cause = TOO_MANY_CELLS if separators > MAX_RECORD_VALUES else TOO_LONG
+            cause = _TOO_MANY_LINES if count >= MAX_SENTENCE_LINES else cause
+            raise InputError(f"{file.place(number - count)}: {cause}.{' Check its quotation marks.' * bool(count)}")
+        yield text
+
+
 def _checked(row: list[str], dialect: Dialect) -> list[str]:
+    if len(row) > MAX_ROW_CELLS and dialect.width > 1:
+        raise BadRecord(TOO_MANY_CELLS)
     joined = require_decoded(dialect.separator.join(row))
     return [joined] if dialect.width == 1 else row  # With one column, a spreadsheet has no separator to quote.
 
 
-def _has_stray_quote(first: str, rest: Iterator[Line], dialect: Dialect) -> bool:
+def _has_stray_quote(rest: Iterator[Line], dialect: Dialect) -> bool:
     """Whether a line is a whole row as it stands, and as quoted text would be broken or would swallow other rows."""
-    separator, taken = dialect.separator, list[str]()
+    separator, first, taken = dialect.separator, next(rest).text, list[str]()
 
     def is_row(text: str) -> bool:
         return dialect.width == 1 or not text.strip() or text.count(separator) == dialect.width - 1
 
     def take(text: str) -> str:
         taken.append(text)
+        if text.count(separator) > MAX_RECORD_VALUES:
+            raise csv.Error  # It is refused when its turn comes.
         return text
 
     if not is_row(first):
@@ -135,12 +154,12 @@ def _has_stray_quote(first: str, rest: Iterator[Line], dialect: Dialect) -> bool
     except csv.Error:
         row = None
     if (is_valid := row is not None) and len(taken) == 1:
-        return separator in "\t|" and len(row) < dialect.width
+        return separator in _OFTEN_UNQUOTED and len(row) < dialect.width
     if not all(map(is_row, taken)):
         return False
     if dialect.width == 1:  # Any line is a row here, so only quoting that is broken tells.
         return not is_valid and len(taken) <= _LINES_AHEAD
-    if separator in "\t|":
+    if separator in _OFTEN_UNQUOTED:
         return True
     # The lines of a quoted description may hold just as many commas as a row, but with spaces after them.
     if is_valid:

@@ -15,9 +15,10 @@ from typing import IO, Any
 
 from ...core.errors import InputError, import_extra
 from ..context import Context
-from ..records import Notes, Placed, as_text, is_day
-from .files import File
+from ..records import MAX_RECORD_CHARACTERS, BadRecord, Notes, Placed, as_text, is_day
+from .files import PACKED, File
 from .headers import HEADER_LINES, filled, named_header, split_header
+from .limits import MAX_RECORD_TAGS, TOO_LONG, TOO_MANY_TAGS, VALUE_BYTES, refuse_bomb, refuse_repeats
 from .markers import MARKER, Marker, before_types, parse_marker
 from .numbers import Shown, with_format
 from .rows import Rows, from_cells
@@ -25,7 +26,8 @@ from .rows import Rows, from_cells
 MAX_ROWS, MAX_COLUMNS, MAX_CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 TOO_MANY_ROWS = f"more rows than the {MAX_ROWS - 1:,} that a sheet holds below its header. Write .csv or .parquet"
 
-_MAX_PACKING, _HARMLESS_BYTES = 200, 50_000_000
+_BLOCK_BYTES = 1 << 20
+_UP_TO_LAST_RECORD = re.compile(rb"(?s).*</(?:\w+:)?(?:row|si)>")
 _MAX_DIGITS = 15
 _PIECE = 120  # A property holds 255 UTF-16 units.
 _UNCALCULATED = "formulas have no saved result. Open and save the workbook to calculate them"
@@ -39,20 +41,27 @@ def fits(file: File) -> bool:
 
 
 def read(file: File) -> Rows:
+    with _as_workbook(file.name):
+        archive = _Archive(stream := file.seekable())
     import_extra("defusedxml", "excel")  # With it, openpyxl refuses XML entities.
-    openpyxl, stream = import_extra("openpyxl", "excel"), file.seekable()
+    openpyxl = import_extra("openpyxl", "excel")
 
     def load(results: bool = False) -> Any:
         with warnings.catch_warnings(action="ignore"):  # They are about styles and other parts that we do not read.
-            return openpyxl.load_workbook(stream, read_only=True, data_only=results, keep_links=False)
+            reader = openpyxl.reader.excel.ExcelReader(stream, read_only=True, data_only=results, keep_links=False)
+            reader.archive = archive
+            reader.read()
+        return reader.wb
 
     def rows() -> Iterator[Placed]:
         with _as_workbook(file.name):
             name = f"{file.name}, sheet {sheet.title!r}"
-            yield from _rows(sheet, name, lambda: load(results=True)[sheet.title], file.context.notes)
+            written_out = 0
+            for place, row in _rows(sheet, name, lambda: load(results=True)[sheet.title], file.context.notes):
+                refuse_repeats(archive.size, written_out := written_out + _length(row))
+                yield place, row
 
     with _as_workbook(file.name):
-        _refuse_bomb(stream, file.name)
         book = load()
         sheet = _choose_sheet(book, file.name, file.context)
     properties = {item.name: item.value for item in book.custom_doc_props}
@@ -69,13 +78,41 @@ def _as_workbook(name: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:  # openpyxl passes on whatever its ZIP and XML parsers raise.
+        if refusal := next((each for each in (error, error.__cause__) if isinstance(each, BadRecord)), None):
+            raise refusal from None
         raise InputError(f"{name} is not a valid .xlsx file: {error}") from None
 
 
-def _refuse_bomb(file: IO[bytes], name: str) -> None:
-    for part in zipfile.ZipFile(file).infolist():
-        if part.file_size > max(_HARMLESS_BYTES, _MAX_PACKING * part.compress_size):
-            raise InputError(f"{name} unpacks to more than the limit of {_MAX_PACKING} times its size.")
+class _Archive(zipfile.ZipFile):
+    """It looks through each part before openpyxl does, which is a hundred times slower and holds a whole row."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        if "[Content_Types].xml" not in self.namelist():
+            is_ods = "content.xml" in self.namelist()
+            raise BadRecord("is an OpenDocument file. Save it as .xlsx" if is_ods else PACKED.format("ZIP"))
+        self.size = sum(part.compress_size for part in self.infolist())
+        self._seen, self._packed, self._unpacked = set[zipfile.ZipInfo](), 0, 0
+
+    def open(self, name: Any, *arguments: Any, **options: Any) -> IO[bytes]:
+        if (part := self.getinfo(name)) not in self._seen:
+            self._seen.add(part)
+            self._packed += part.compress_size
+            refuse_bomb(self._packed, self._unpacked + part.file_size)
+            with super().open(part) as stream:
+                self._look_through(stream)
+        return super().open(part, *arguments, **options)
+
+    def _look_through(self, stream: IO[bytes]) -> None:
+        held = 0  # The tags since the end of the last row or shared string.
+        while block := stream.read(_BLOCK_BYTES):
+            if not (tags := block.count(b"<")) and len(block) == _BLOCK_BYTES:
+                raise BadRecord(f"has a cell or a tag of more than the limit of {_BLOCK_BYTES:,} bytes")
+            held = block.count(b"<", ended.end()) if (ended := _UP_TO_LAST_RECORD.match(block)) else held + tags
+            if held > MAX_RECORD_TAGS:
+                raise BadRecord(TOO_MANY_TAGS)
+            self._unpacked += max(len(block), VALUE_BYTES * tags)
+            refuse_bomb(self._packed, self._unpacked)
 
 
 def _first_marker(properties: Mapping[str, Any], names: list[str]) -> Marker:
@@ -90,7 +127,7 @@ def _choose_sheet(book: Any, name: str, context: Context) -> Any:
     starts = {}
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # Some programs write wrong ones.
-        starts[sheet] = list(islice(sheet.iter_rows(values_only=True), HEADER_LINES))
+        starts[sheet] = [_checked(row) for row in islice(sheet.iter_rows(values_only=True), HEADER_LINES)]
     sheets = [sheet for sheet in starts if sheet.sheet_state == "visible" and any(map(filled, starts[sheet]))]
     if named := [sheet for sheet in starts if sheet.title == context.options.split]:
         return named[0]
@@ -109,6 +146,7 @@ def _rows(sheet: Any, name: str, with_results: Callable[[], Any], notes: Notes) 
     for number, cells in enumerate(sheet.iter_rows(), 1):
         if number > MAX_ROWS:
             raise InputError(f"{name} has more than the limit of {MAX_ROWS:,} rows.")
+        _checked([cell.value for cell in cells])
         if results is None and any(cell.data_type == "f" for cell in cells):
             (twin := with_results()).reset_dimensions()
             results = twin.iter_rows(min_row=number)
@@ -118,6 +156,18 @@ def _rows(sheet: Any, name: str, with_results: Callable[[], Any], notes: Notes) 
             yield from ((f"{name}, row {empty}", []) for empty in range(last_filled + 1, number))
             yield f"{name}, row {number}", row
             last_filled = number
+
+
+def _checked(row: Sequence[Any]) -> Sequence[Any]:
+    if len(row) > MAX_COLUMNS:
+        raise BadRecord(f"has a row of more than the limit of {MAX_COLUMNS:,} columns")
+    if _length(row) > MAX_RECORD_CHARACTERS:
+        raise BadRecord(f"has a row that {TOO_LONG}")
+    return row
+
+
+def _length(row: Sequence[Any]) -> int:
+    return sum(len(cell) for cell in row if isinstance(cell, str))
 
 
 def _value(cell: Any, result: Any, notes: Notes) -> Any:

@@ -14,20 +14,24 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
+from types import SimpleNamespace
 from typing import IO, Any, NamedTuple
 
 from ...core.errors import InputError
 from ..context import Context
 from ..records import MAX_RECORD_CHARACTERS, BadRecord, Placed, Record, attempt
+from .limits import HARMLESS_BYTES, MAX_PACKING, TOO_LONG, refuse_bomb
 
 STDIN = "-"
 NOT_DECODED = "is not UTF-8 text, nor in an encoding that --encoding names (such as cp1252, cp932 or gb18030)"
-TOO_LONG = f"is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters for one record"
+PACKED = "is packed with {}. Unpack it first: only gzip is read as it is"
 
 _ESCAPED_BYTE = re.compile("[\udc80-\udcff]")
 _MARKS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF32_BE: "utf-32"}
 _MARKS |= {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _XML_ENCODING = re.compile(rb"""(?i)<\?xml[^>]* encoding=["'](?!utf)([\w.-]+)""")
+_PACKERS = {"bzip2": rb"BZh\d(1AY&SY|\x17rE8P)", "xz": rb"\xfd7zXZ", "Zstandard": rb"\x28\xb5\x2f\xfd"}
+_PACKERS |= {"7-Zip": rb"7z\xbc\xaf", "RAR": rb"Rar!\x1a", "tar": rb"(?s).{257}ustar(\0|  \0)"}
 _HEAD_LINES, _HEAD_CHARACTERS, _START_LINES = 5000, 1_000_000, 20
 _MAX_COPIED_BYTES = 2**31
 
@@ -60,7 +64,9 @@ class File:
     def __init__(self, path: Any, stream: Any, context: Context) -> None:
         self.path, self.name, self.stream, self.context = Path(path), name_of(path), stream, context
         self.suffix = suffix_of(self.name.removesuffix(".txt"))  # Some systems add .txt to any name.
-        self.magic: bytes = stream.peek(8)
+        self.magic: bytes = stream.peek(8)[:1024]
+        if packer := next((name for name, magic in _PACKERS.items() if re.match(magic, self.magic)), None):
+            raise BadRecord(PACKED.format(packer))
         self._ahead: deque[str] = deque()
         marked = next((encoding for mark, encoding in _MARKS.items() if self.magic.startswith(mark)), None)
         declared = _XML_ENCODING.match(self.magic)
@@ -76,11 +82,13 @@ class File:
     def _peek(self, count: int) -> list[Line]:
         if self.magic.startswith(b"\xd0\xcf\x11\xe0"):
             raise BadRecord("is an .xls file, or a workbook with a password. Save it as .xlsx, with none")
+        if self.magic.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+            raise BadRecord(PACKED.format("ZIP"))
         size = sum(map(len, self._ahead))
         while len(self._ahead) < count and (text := self._text.readline(_HEAD_CHARACTERS - size)):
             self._ahead.append(text)
             size += len(text)
-        if self.magic.startswith(b"PK\x03\x04") or "".join(islice(self._ahead, 2))[:100].count("\0") > 1:
+        if "".join(islice(self._ahead, 2))[:100].count("\0") > 1:
             raise BadRecord(NOT_DECODED)
         return [Line(number, text.rstrip("\r\n")) for number, text in enumerate(islice(self._ahead, count), 1)]
 
@@ -97,7 +105,9 @@ class File:
     def read(self, size: int) -> str:
         ahead = "".join(self._ahead)
         self._ahead.clear()
-        return ahead + self._text.read(size)
+        if len(ahead) > size:
+            self._ahead.append(ahead[size:])
+        return ahead[:size] + self._text.read(max(size - len(ahead), 0))
 
     def read_whole(self) -> str:
         text = self.read(MAX_RECORD_CHARACTERS + 1)
@@ -132,12 +142,39 @@ class File:
         return self.stream
 
 
+class _Gunzipped(io.RawIOBase):
+    """It unpacks the start of the file at once, so that a small bomb is refused before any record is worked on."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self._packed = stream, 0
+        self._file = gzip.GzipFile(fileobj=SimpleNamespace(read=self._read_packed), mode="rb")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        size = 0
+        while block := self._file.read(min(1 << 20, len(buffer) - size)):
+            buffer[size : size + len(block)] = block
+            size += len(block)
+            refuse_bomb(self._packed, self._file.tell())
+            if self._packed > HARMLESS_BYTES // MAX_PACKING:
+                break
+        return size
+
+    def _read_packed(self, size: int) -> bytes:
+        self._packed += len(block := self._stream.read(size))
+        return block
+
+
 @contextmanager
 def open_file(path: Any, context: Context) -> Iterator[File]:
     """A gzipped file is unpacked as it is read. A `BadRecord` that gets this far is about the whole file."""
     with open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as stream:
         try:
-            file = File(path, gzip.GzipFile(fileobj=stream) if stream.peek(2)[:2] == b"\x1f\x8b" else stream, context)
+            is_gzip = stream.peek(2)[:2] == b"\x1f\x8b"
+            unpacked = io.BufferedReader(_Gunzipped(stream), HARMLESS_BYTES + 1) if is_gzip else stream
+            file = File(path, unpacked, context)
             try:
                 yield file
             finally:

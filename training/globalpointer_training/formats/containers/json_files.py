@@ -7,14 +7,15 @@ from typing import Any
 
 from ...core.errors import InputError
 from ..records import MAX_RECORD_CHARACTERS, TOO_DEEP, BadRecord, Placed, attempt, has_item_with
-from .files import TOO_LONG, File, require_decoded
+from .files import File, require_decoded
+from .limits import TOO_LONG, require_few_values
 from .rows import Rows, from_objects
 
 # Narrow enough to leave a title such as "[Sale] boots" to the reader of plain text.
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{"\]]|$))')
 _ARRAY_OF_RECORDS = re.compile(r'\s*\[((?!\s*")|\s*"([^"\\]|\\.)*+"\s*(\]|,\s*"))')  # Not a [text, {...}] pair.
 _SPACE = re.compile(r"\s*")
-_CHUNK = 1 << 16
+_CHUNK, _LARGEST_CHUNK = 1 << 16, 1 << 23
 _LONGEST_LITERAL = len("-Infinity")
 
 
@@ -54,7 +55,7 @@ def _wrapped_records(value: dict[str, Any]) -> list[Any] | None:
 
 def _parsed(line: str) -> Any:
     try:
-        return json.loads(require_decoded(line))
+        return json.loads(require_decoded(require_few_values(line)))
     except (ValueError, RecursionError) as error:
         raise BadRecord(_cause(error)) from None
 
@@ -119,7 +120,9 @@ class _Scanner:
         held = len(self._buffer) - self._position
         if held > MAX_RECORD_CHARACTERS:
             raise InputError(f"{self._file.place(self._line)}: {TOO_LONG}.")
-        more = self._file.read(min(max(_CHUNK, held), MAX_RECORD_CHARACTERS + 1 - held))
+        if isinstance(refusal := attempt(require_few_values, self._buffer[self._position :]), BadRecord):
+            raise InputError(f"{self._file.place(self._line)}: {refusal}. Write each document on a line of its own.")
+        more = self._file.read(min(max(_CHUNK, held), _LARGEST_CHUNK, MAX_RECORD_CHARACTERS + 1 - held))
         if more:
             self._buffer, self._position = self._buffer[self._position :] + more, 0
         return bool(more)

@@ -5,6 +5,8 @@ import json
 import re
 from typing import Any
 
+from .limits import require_few_values
+
 _MAX_PYTHON_CHARACTERS = 1_000_000
 _START = re.compile(r"""\s*(\[\s*([\[{("'\]]|-?\d+\s*[,\s]\s*-?\d)|\{\s*["'}])""")
 _ITEM = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|-?\d++"""
@@ -18,6 +20,7 @@ def looks_like_literal(cell: Any) -> bool:
 
 def parse_literal(cell: str) -> Any:
     """The cell's value, or the cell itself if it is none."""
+    require_few_values(cell)
     try:
         return json.loads(cell)
     except (ValueError, RecursionError):

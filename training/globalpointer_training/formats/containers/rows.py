@@ -1,6 +1,7 @@
 """What every container gives: rows as dicts, and the key of their text."""
 
 import re
+from collections import ChainMap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,12 +13,14 @@ from ..context import Context
 from ..records import MAX_JSON_DEPTH, RESERVED_KEYS, TOO_DEEP, BadRecord, Notes, Placed, attempt, free_name
 from ..spooling import sampled
 from .headers import column_number, filled, find_name, obvious_text
+from .limits import MAX_ROW_CELLS, TOO_MANY_CELLS
 from .literals import looks_like_literal, parse_literal
 from .markers import PLACES, Marker, parse_marker, unescaped
 
 FIELDS = ("text", "words", "entities", "start", "end", "length", "label", "quote")
 
 _WORD_COLUMNS = ("text", "tokenized_text", "tokens", "words", "sentences", "sentence")
+_SCALARS = (int, float, type(None))
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -68,6 +71,8 @@ def from_cells(
     source: str, names: Sequence[str], cells: Iterable[Placed], context: Context, marker: Marker | None = None
 ) -> Rows:
     """A table, whose rows are lists with a cell for each name."""
+    if len(names) > MAX_ROW_CELLS:
+        raise InputError(f"{source} {TOO_MANY_CELLS}.")
     context.has_fixed_columns = True
     if in_header := next(filter(None, map(parse_marker, names)), None):
         marker, names = in_header, [PLACES if parse_marker(name) else name for name in _as_given(names)]
@@ -115,12 +120,12 @@ def _are_lists(cells: list[Any]) -> bool:
 def _keys(names: Sequence[str], text: int | None) -> list[str]:
     """A key of its own for each column, whose name may be blank, repeated, or one that documents use."""
     keys: dict[str, None] = {}
-    given = {name.strip() for name in names}
+    taken = ChainMap(keys, dict.fromkeys(name.strip() for name in names))
     for index, name in enumerate(map(str.strip, names)):
         is_text = index == text and name.lower() == "text"
         key = "text" if is_text else name or f"column_{index + 1}"
         if key in keys or (key in RESERVED_KEYS and not is_text):
-            key = free_name(f"{key}_{index + 1}" if key in keys else f"{key}_input", {*keys, *given})
+            key = free_name(f"{key}_{index + 1}" if key in keys else f"{key}_input", taken)
         keys[key] = None
     return list(keys)
 
@@ -157,7 +162,7 @@ def _as_object(value: Any, notes: Notes) -> dict[str, Any]:
 
 def _well_formed(value: Any, notes: Notes, depth: int = 1) -> Any:
     """Refuse deep nesting, and replace halves of surrogate pairs one for one: neither Arrow nor UTF-8 holds them."""
-    if value is None or (isinstance(value, str) and value.isascii()):
+    if isinstance(value, _SCALARS) or (isinstance(value, str) and value.isascii()):
         return value
     if isinstance(value, str):
         value, count = _LONE_SURROGATE.subn("\ufffd", value)

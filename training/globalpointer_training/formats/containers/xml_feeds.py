@@ -5,9 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
+from xml.parsers import expat
 
-from ..records import MAX_JSON_DEPTH, MAX_RECORD_CHARACTERS, TOO_DEEP, BadRecord, free_name
-from .files import TOO_LONG, File, require_decoded
+from ..records import MAX_JSON_DEPTH, MAX_RECORD_CHARACTERS, TOO_DEEP, BadRecord, Notes, free_name
+from .files import File, require_decoded
+from .headers import find_name
+from .limits import MAX_RECORD_TAGS, TOO_LONG, TOO_MANY_TAGS
 from .rows import Rows, from_objects
 
 _XML = re.compile(r"\s*<(\?xml|!--|rss\b|feed\s+xmlns|feed>\s*<|rdf:RDF)")
@@ -16,7 +19,8 @@ _HTML = re.compile(
     r"<(!doctype html|html|head>|meta\s|style\b|table[^>]*>\s*<|(body|div)\b.*<table))"
 )
 _ITEMS, _FEEDS = ("item", "entry"), ("rss", "feed", "RDF")
-_CHUNK = 1 << 16
+_CHUNK, _LARGEST_CHUNK = 1 << 16, 1 << 22
+_MAX_ATTRIBUTE, _MAX_DECLARED = 10_000_000, 100
 
 
 def fits(file: File) -> bool:
@@ -34,32 +38,68 @@ def read(file: File) -> Rows:
 
 
 def _items(file: File) -> Iterator[dict[str, Any]]:
-    """The parser fetches nothing, and refuses entities that would swell the file."""
+    """The parser fetches nothing, and holds only the current item."""
     parser: Any = XMLPullParser(["start", "end"])
-    opened, held, is_feed = list[Element](), 0, False
+    prolog, opened, item, is_feed = _prolog_checker(), list[Element](), None, False
+    characters = tags = 0
     try:
         chunk = file.read(_CHUNK).lstrip()
         while chunk:
-            parser.feed(require_decoded(chunk))
+            characters, tags = characters + len(require_decoded(chunk)), tags + sum(map(chunk.count, "<=&"))
+            if characters > MAX_RECORD_CHARACTERS or tags > MAX_RECORD_TAGS:
+                raise BadRecord(TOO_MANY_TAGS if tags > MAX_RECORD_TAGS else TOO_LONG)
+            if not (opened or is_feed):
+                prolog.Parse(chunk)
+            parser.feed(chunk)
+            size = min(2 * len(chunk), _LARGEST_CHUNK)  # The parser starts an unfinished tag anew with each chunk.
             for event, element in parser.read_events():
                 if event == "start":
+                    _check(element, depth=len(opened))
                     opened.append(element)
                     is_feed |= _name(element.tag) in (*_ITEMS, *_FEEDS)
-                    if len(opened) > MAX_JSON_DEPTH:
-                        raise BadRecord(TOO_DEEP)
-                elif _name(opened.pop().tag) in _ITEMS and not any(_name(each.tag) in _ITEMS for each in opened):
-                    yield (cells := _cells(element)) | {"title": cells.get("title", "")}
-                    held = 0
-                    if opened:
-                        opened[-1].remove(element)
-            if (held := held + len(chunk)) > MAX_RECORD_CHARACTERS:
-                raise BadRecord(TOO_LONG)
-            chunk = file.read(_CHUNK)
+                    item = element if item is None and _name(element.tag) in _ITEMS else item
+                    size = _CHUNK
+                    continue
+                if opened.pop() is item:
+                    yield _row(element, file.context.notes)
+                    item, characters, tags = None, 0, 0
+                if item is None and opened:
+                    del opened[-1][:]
+            chunk = file.read(size)
         parser.close()
-    except ParseError as error:
+    except (ParseError, expat.ExpatError) as error:
         raise BadRecord(f"is not valid XML: {error}") from None
     if not is_feed:
         raise BadRecord("is XML, but no feed in RSS or Atom. If it is a workbook, save it as .xlsx")
+
+
+def _prolog_checker() -> Any:
+    """A feed may give a name to a character or an address, but declare nothing that multiplies."""
+
+    def check(value: str | None) -> None:
+        if value and (len(value) > _MAX_DECLARED or re.search(r"<|&(?!#|amp;|lt;|gt;|quot;|apos;)", value)):
+            raise BadRecord(f"declares a value with markup, or of more than the limit of {_MAX_DECLARED} characters")
+
+    prolog = expat.ParserCreate()
+    prolog.EntityDeclHandler = lambda name, is_parameter, value, *ids: check(value)
+    prolog.AttlistDeclHandler = lambda element, name, kind, default, is_required: check(default)
+    return prolog
+
+
+def _check(element: Element, depth: int) -> None:
+    if depth >= MAX_JSON_DEPTH:
+        raise BadRecord(TOO_DEEP)
+    if any(len(value) > _MAX_ATTRIBUTE for _, value in element.items()):
+        raise BadRecord(f"has an attribute of more than the limit of {_MAX_ATTRIBUTE:,} characters")
+
+
+def _row(item: Element, notes: Notes) -> dict[str, Any]:
+    cells = _cells(item)
+    if "title" not in cells:
+        cells["title"] = cells.get(find_name(cells, "title") or "", "")
+    if not (cells["title"] or cells.get("structured_title")):
+        notes["items have no title"] += 1
+    return cells
 
 
 def _name(tag: str) -> str:
@@ -75,7 +115,12 @@ def _cells(item: Element) -> dict[str, Any]:
         found[child.tag].append(_cells(child) if is_object else "".join(child.itertext()).strip())
         for name, value in () if is_object else child.items():
             found[f"{child.tag}_{_name(name)}"].append(value)
-    cells: dict[str, Any] = {}
+    namesakes: dict[str, list[list[Any]]] = defaultdict(list)
     for tag, values in found.items():
-        cells[free_name(_name(tag), cells, "_2")] = values if len(values) > 1 else values[0]
+        namesakes[_name(tag)].append(values)
+    cells: dict[str, Any] = {}
+    for name, group in namesakes.items():  # Of <title/> and <g:title>, the one that is filled keeps the name.
+        for number, values in enumerate(sorted(group, key=lambda values: not any(values)), 1):
+            key = name if number == 1 else f"{name}_{number}"
+            cells[free_name(key, cells, "_2")] = values if len(values) > 1 else values[0]
     return cells
