@@ -19,8 +19,8 @@ from globalpointer_training import (
     export,
     load_pipeline,
     predict,
+    read_documents,
     suggest,
-    train,
     tune,
     view,
 )
@@ -31,7 +31,7 @@ from globalpointer_training.interop import exporting
 from globalpointer_training.interop.arrow_batches import with_entities
 from globalpointer_training.runtime.loading import load_predictor
 from scripted import answer, engine
-from toys import QUICK, document, queries, write_jsonl
+from toys import document, queries, write_jsonl
 
 TEXT = "red Acme hat"
 
@@ -186,11 +186,10 @@ def test_too_few_texts_give_no_calibration_and_a_damaged_one_is_refused(tuned, t
         load_pipeline(model)
 
 
-def test_an_update_and_a_student_lose_it_and_say_so(tuned, tmp_path, warnings_logged):
-    train(queries(20), tmp_path / "update", encoder=str(tuned), epochs=1, **QUICK)
-    distill(tuned, [item["text"] for item in queries(60)], tmp_path / "student", layers=1, epochs=1)
-    assert [calibration_of(tmp_path / name) for name in ("update", "student")] == [None, None]
-    assert warnings_logged().count("The calibration does not hold for the new model") == 2
+def test_a_student_is_tuned_as_its_teacher_was(tuned, tmp_path):
+    distill(tuned, [item["text"] for item in queries(60)], student := tmp_path / "student", layers=1, epochs=1)
+    assert calibration_of(student)["markets"].keys() == {"a", "b"}
+    assert list(read_documents(f"{student}.labels/tuning")) == list(read_documents(f"{tuned}.labels/tuning"))
 
 
 def test_any_training_step_drops_it(tuned, tokenizer):

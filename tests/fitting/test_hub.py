@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from datasets import ClassLabel, Dataset, Features, List, Value
 from huggingface_hub import ModelCard
 from transformers import AutoModel, pipeline
 
@@ -15,18 +16,20 @@ from loopback_hub import LOOPBACK_ONLY, Hub
 from modeling_globalpointer import DocumentEncoder
 from processes import WITHOUT_PACKAGE, python
 from snippet import make_trainer
-from toys import QUICK, document, found, parse_jsonl
+from toys import BRANDS, COLORS, QUICK, THINGS, document, found, parse_jsonl, queries
 
+EXAMPLE = Path(__file__).parents[2] / "examples/token_classification.py"
 TEXT = "red Acme boots"
 EXPECTED = [["Acme", "BRAND"], ["Acme boots", "PRODUCT"], ["red", "COLOR"]]
 
 PUSH = """
+import runpy
 from transformers import AutoModel, AutoTokenizer
 from globalpointer_training import load_pipeline, read_documents, train, use_model_card
 from huggingface_hub import create_repo, upload_folder
 from snippet import make_trainer
 
-trained, exported, data, output = sys.argv[1:]
+example, encoder, trained, exported, data, output = sys.argv[1:]
 AutoModel.from_pretrained(trained).push_to_hub("you/by-model")
 AutoTokenizer.from_pretrained(trained).push_to_hub("you/by-model")
 
@@ -40,6 +43,9 @@ for name in ("by-trainer", "with-card"):
 
 options = {"encoder": "you/by-model", "epochs": 1, "learning_rate": 1e-6}
 train(data, f"{output}/own", eval_data=data, push_to_hub="by-train", **options)
+
+sys.argv = [example, f"{output}/words", "you/tutorial", "--encoder", encoder, "--output", f"{output}/tutorial"]
+runpy.run_path(example, run_name="__main__")
 
 upload_folder(repo_id=create_repo("you/exported").repo_id, folder_path=exported)
 names = [("you/exported", None), ("you/flat", "v1"), ("you/flat@v1", None), ("you/flat", None)]
@@ -61,11 +67,22 @@ for name in sys.argv[2:]:
 NAMES = ["you/by-model", "you/by-trainer", "you/with-card", "you/by-train"]
 
 
+def write_tagged_words(folder):
+    tags = ["O", "B-COLOR", "B-PRODUCT", "I-PRODUCT"]
+    numbers = dict.fromkeys(COLORS, 1) | dict.fromkeys(BRANDS, 2) | dict.fromkeys(THINGS, 3)
+    features = Features({"tokens": List(Value("string")), "ner_tags": List(ClassLabel(names=tags))})
+    for seed, split in enumerate(("train", "validation", "test")):
+        tokens = [[*item["text"].split(), "U.S."] for item in queries(32, seed)]
+        columns = {"tokens": tokens, "ner_tags": [[numbers.get(word, 0) for word in words] for words in tokens]}
+        Dataset.from_dict(columns, features).to_parquet(folder / f"{split}.parquet")
+
+
 @pytest.fixture(scope="module")
-def hub(trained, exported, dev_file, tmp_path_factory):
+def hub(encoder, trained, exported, dev_file, tmp_path_factory):
     home = tmp_path_factory.mktemp("pusher")
     (home / "own").mkdir()
     (home / "own/private.jsonl").write_text("{}")
+    write_tagged_words(home / "words")
     with Hub() as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
         try:
@@ -75,7 +92,15 @@ def hub(trained, exported, dev_file, tmp_path_factory):
             hub.repositories["you/queries"] = {"train.jsonl": dev_file.read_bytes()}
             hub.repositories["you/queries@v1"] = {"train.jsonl": dev_file.read_bytes() * 2}
             hub.printed = python(
-                "-c", LOOPBACK_ONLY + PUSH, trained, exported, dev_file, home, env=hub.environment(home)
+                "-c",
+                LOOPBACK_ONLY + PUSH,
+                EXAMPLE,
+                encoder,
+                trained,
+                exported,
+                dev_file,
+                home,
+                env=hub.environment(home),
             )
             yield hub
         finally:
@@ -88,6 +113,12 @@ def test_pushed_models_and_the_cards_snippet_run_without_the_package(hub, tmp_pa
     lines = python("-c", script, TEXT, *NAMES, env=hub.environment(tmp_path)).splitlines()
     assert [json.loads(line)[0] for line in lines[:4]] == [EXPECTED] * 4
     assert lines[4].startswith("COLOR red 0 3")
+
+
+def test_the_tutorial_ends_in_seqeval_and_a_push(hub):
+    [(f1, support)] = re.findall(r"micro avg +\S+ +\S+ +(\S+) +(\d+)", hub.printed)
+    assert (float(f1) > 0.9, support) == (True, "64")
+    assert "| PRODUCT | 32 |" in hub.repositories["you/tutorial"]["README.md"].decode()
 
 
 def test_train_uploads_the_model_alone(hub):

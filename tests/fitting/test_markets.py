@@ -145,8 +145,14 @@ def test_an_update_keeps_the_markets_and_may_open_another(model, tmp_path):
 def test_a_student_has_its_teachers_markets(model, dev, tmp_path, monkeypatch):
     monkeypatch.setattr(lessons, "ENOUGH_TEXTS", 0)
     raw = [{"text": item["text"], "shop": item["shop"]} for market in ANSWERS for item in of_market(market, 40, 7)]
-    distill(model, raw, tmp_path, eval_data=dev, epochs=1, precision="fp32")
-    assert list(map(found, load_pipeline(tmp_path)(ITEMS))) == list(ANSWERS.values())
+    teacher = shutil.copytree(model, tmp_path / "teacher")
+    config = json.loads((teacher / "config.json").read_text()) | {"threshold": 0.5}
+    config["markets"]["de"]["threshold"] = {"BRAND": 1 - 1e-9, "COLOR": 0.1}
+    (teacher / "config.json").write_text(json.dumps(config))
+    distill(teacher, raw, tmp_path / "student", eval_data=dev, epochs=1, precision="fp32")
+    ner = load_pipeline(tmp_path / "student")
+    assert list(map(found, ner(ITEMS))) == [[each for each in ANSWERS["de"] if each[1] != "BRAND"], ANSWERS["jp"]]
+    assert ner.model.config.markets["de"]["threshold"]["COLOR"] == pytest.approx(0.25)
 
 
 def test_a_key_that_no_document_has_is_refused(encoder, model, dev):

@@ -111,7 +111,9 @@ def test_a_correction_overrules_the_old_data_and_old_stands_beside_new(trained, 
     ]
 
 
-def test_corrections_outlast_the_next_month_and_old_data_is_kept_once(trained, train_file, dev_file, tmp_path):
+def test_corrections_outlast_the_next_month_and_old_data_is_kept_once(
+    trained, exported, train_file, dev_file, tmp_path, cli
+):
     first, second = [document("green Watch"), document("green gene")], [document("new case", ("case", "BRAND"))]
     assert ("green", "COLOR") in found(load_pipeline(trained)("green Watch"))
     train(first, tmp_path / "jan", encoder=trained, **RATES)
@@ -119,6 +121,11 @@ def test_corrections_outlast_the_next_month_and_old_data_is_kept_once(trained, t
     update = result["update"]
     assert (update["as_labelled"], update["earlier_corrections"], update["earlier_corrections_held"]) == (1, 2, 2)
     assert result["f1"] > 0.98
+    gate = evaluate(tmp_path / "feb", dev_file, against=tmp_path / "jan", fail_if_worse=True)
+    assert (gate["failed"], *(gate["against"]["corrections"][key] for key in ("held", "hold"))) == (False, 2, 3)
+    code, out, err = cli("evaluate", exported, dev_file, "--against", tmp_path / "jan", "--fail-if-worse")
+    assert (code, err) == (1, "Failed: the new model is worse in the earlier corrections.\n")
+    assert "'green Watch' added 'green' (COLOR)" in out
     train(
         [train_file, write_jsonl(tmp_path / "again.jsonl", first)], tmp_path / "mar", encoder=tmp_path / "feb", **BRIEF
     )

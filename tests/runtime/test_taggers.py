@@ -4,8 +4,8 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForTokenClassification
 
-from globalpointer_training import InputError, evaluate, predict, view
-from toys import BRANDS, COLORS, document, encoder_config, quoted
+from globalpointer_training import InputError, distill, evaluate, predict, view
+from toys import BRANDS, COLORS, QUICK, document, encoder_config, queries, quoted
 
 TAGS = ["O", "B-BRAND", "I-BRAND", "B-COLOR"]
 
@@ -40,6 +40,22 @@ def test_it_is_scored_compared_and_viewed(tagger, trained, tmp_path):
     assert evaluate(trained, gold, against=tagger)["against"]["fixed"] == 1
     view(gold, tagger, output=tmp_path / "page.html")
     assert "missed" in (tmp_path / "page.html").read_text()
+
+
+def test_it_teaches_a_student(tagger, encoder, tmp_path):
+    texts = [item["text"] for item in queries(200)]
+    result = distill(tagger, texts, tmp_path / "student", encoder=encoder, made_up_texts=0, epochs=4, **QUICK)
+    assert result["student"]["f1"] > 0.9
+
+
+def test_a_student_may_keep_its_layers(tokenizer, tmp_path):
+    config = encoder_config(id2label=dict(enumerate(TAGS)), num_hidden_layers=2)
+    torch.manual_seed(0)
+    AutoModelForTokenClassification.from_config(config).save_pretrained(tmp_path / "tagger")
+    tokenizer.save_pretrained(tmp_path / "tagger")
+    distill(tmp_path / "tagger", [item["text"] for item in queries(60)], tmp_path / "out", made_up_texts=0, epochs=1)
+    config = AutoModel.from_pretrained(tmp_path / "out").config
+    assert (config.labels, config.text_config.num_hidden_layers) == (["BRAND", "COLOR"], 1)
 
 
 def test_one_without_its_classifier_is_refused(tagger, tmp_path, tokenizer):

@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 FIRST_LABELS, UPDATES, CORRECTIONS = "train.jsonl", "train-updates.jsonl", "train-corrections.jsonl"
 NOTE, NOTE_TITLE = "README.md", "# Labels kept by GlobalPointer"
 
-_TUNING, _TUNING_FILES = "tuning", f"held-out-{'[0-9a-f]' * 12}.jsonl"
+TUNING, TUNING_FILES = "tuning", f"held-out-{'[0-9a-f]' * 12}.jsonl"
 _STAGED, _STALE = ".incoming", ".stale.json"
 
 
@@ -41,21 +41,19 @@ def own_labels(model: Path) -> list[Path]:
     names = (FIRST_LABELS, UPDATES, CORRECTIONS, NOTE) if _has_note(labels) else ()
     return [
         path
-        for path in (*(labels / name for name in names), *labels.glob(f"{_TUNING}/{_TUNING_FILES}"))
+        for path in (*(labels / name for name in names), *labels.glob(f"{TUNING}/{TUNING_FILES}"))
         if path.is_file()
     ]
 
 
 def labels_within(folder: Path) -> Path | None:
-    return next((path for path in folder.rglob("*.labels") if _has_note(path) or (path / _TUNING).is_dir()), None)
+    return next((path for path in folder.rglob("*.labels") if _has_note(path) or (path / TUNING).is_dir()), None)
 
 
 def can_keep_labels(model: Path) -> bool:
     """It refuses a user's own file or folder of that name."""
     labels = labels_folder(model)
-    is_taken = (
-        any(path.name != _TUNING for path in labels.glob("[!.]*")) if labels.is_dir() else os.path.lexists(labels)
-    )
+    is_taken = any(path.name != TUNING for path in labels.glob("[!.]*")) if labels.is_dir() else os.path.lexists(labels)
     if is_taken and not _has_note(labels):
         raise InputError(
             f"The model's labels would be kept in {labels}, which this package did not write. "
@@ -90,6 +88,6 @@ def commit_labels(model: Path) -> None:
         (target := labels / path.relative_to(staged)).parent.mkdir(exist_ok=True)
         path.replace(target)
     shutil.rmtree(staged)
-    for folder in (labels / _TUNING, labels):
+    for folder in (labels / TUNING, labels):
         with suppress(OSError):  # Unless it is empty.
             folder.rmdir()

@@ -26,12 +26,12 @@ from ..analysis.scores import Tally
 from ..analysis.thresholds import CANDIDATES, ENOUGH_ENTITIES, Aim, Sweep
 from ..core.document import Document, with_types
 from ..core.errors import InputError
-from ..core.kept_labels import labels_folder
+from ..core.kept_labels import TUNING, TUNING_FILES, labels_folder
 from ..core.model_folders import CONFIG, claimed_folder
 from ..core.outputs import Source, open_output
 from ..core.signatures import group, with_options
 from ..formats.documents import DocumentReader
-from ..formats.options import DEV_SPLITS, ReadingOptions, claim_revision
+from ..formats.options import AS_WRITTEN, DEV_SPLITS, ReadingOptions, claim_revision
 from ..formats.records import without
 from ..formats.writing import write_documents
 from ..runtime.comparison import side_by_side
@@ -42,11 +42,6 @@ from ..runtime.processes import is_first_process, process_index, refuse_shared_s
 from .calibration import calibrate
 
 logger = logging.getLogger(__name__)
-
-TUNING = "tuning"  # The key in the config, and the folder among the kept labels.
-
-_KEPT_FILE = "held-out-{}.jsonl"
-_AS_KEPT = ReadingOptions(offsets="characters", ends="exclusive")
 
 
 @with_options
@@ -133,7 +128,7 @@ def tune_again(
 
     kept = labels_folder(old) / TUNING / Path(earlier.get("documents", "")).name
     if kept.is_file():
-        documents, name = list(DocumentReader(kept, _AS_KEPT)), str(kept)
+        documents, name = list(DocumentReader(kept, AS_WRITTEN)), str(kept)
         new_types = set(config.labels).difference(saved["id2label"].values())
         record["unlabelled_types"] = sorted(
             new_types.union(earlier.get("unlabelled_types", ())).difference(_types_in(documents))
@@ -186,7 +181,7 @@ def _save(folder: Path, changes: dict[str, Any], record: dict[str, Any], documen
         record = record | {"documents": _keep(documents, labels)}
     with open_output(folder / CONFIG) as file:
         file.write(json.dumps(read_config(folder) | changes | {TUNING: record}, indent=2) + "\n")
-    for path in (labels / TUNING).glob(_KEPT_FILE.format("[0-9a-f]" * 12)):
+    for path in (labels / TUNING).glob(TUNING_FILES):
         if path.name != record.get("documents"):
             path.unlink()
     if documents:
@@ -195,7 +190,7 @@ def _save(folder: Path, changes: dict[str, Any], record: dict[str, Any], documen
 
 def _keep(documents: Sequence[Document], labels: Path) -> str:
     """Returns the file's name, which differs from that of any other texts."""
-    name = _KEPT_FILE.format(hashlib.sha256(ascii(documents).encode()).hexdigest()[:12])
+    name = f"held-out-{hashlib.sha256(ascii(documents).encode()).hexdigest()[:12]}.jsonl"
     try:
         write_documents(documents, labels / TUNING / name)
     except OSError as error:

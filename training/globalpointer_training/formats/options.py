@@ -46,6 +46,9 @@ class ReadingOptions(Options):
     skip_bad: bool = option(False, "count broken records and go on")
 
 
+AS_WRITTEN = ReadingOptions(format="globalpointer", offsets="characters", ends="exclusive")  # Such as kept labels.
+
+
 @dataclass(frozen=True, kw_only=True)
 class WritingOptions(Options):
     """Writing options"""

@@ -1,22 +1,27 @@
 """A model's scores on annotated documents."""
 
 import logging
+import os
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.text.options import option
-from modeling_globalpointer.text.pairs import MARKET, market_of
+from modeling_globalpointer.text.pairs import MARKET, Pair, market_of
 
 from ..analysis.difference import Difference
 from ..analysis.error_analysis import ErrorAnalysis
-from ..analysis.gate import Gate
+from ..analysis.gate import Gate, compare_corrections
 from ..analysis.reliability import Reliability
 from ..analysis.scores import NO_GROUP, RelationTally, Tally, group_of
 from ..core.errors import InputError
+from ..core.kept_labels import CORRECTIONS, kept_files
 from ..core.signatures import with_options
 from ..formats.documents import DocumentReader
-from ..formats.options import ReadingOptions
-from .comparison import compare_all, keys_of, load_guessers, market_key_of
+from ..formats.options import AS_WRITTEN, ReadingOptions
+from .comparison import Guesser, Placed, compare_all, keys_of, load_guessers, market_key_of, side_by_side
 from .loading import Model
 from .options import AGAINST, RunOptions
 from .rules.effects import rule_effects
@@ -80,6 +85,9 @@ def evaluate(
         if tallies.keys() - {NO_GROUP}
     }
     compared: dict[str, Any] = {} if against is None else {"against": difference.report() | gate.report()}
+    if against is not None and (corrections := _corrections([model, against], guessers, fail_if_worse)):
+        compared["against"]["corrections"] = corrections
+        compared["against"]["worse"] += ["the earlier corrections"] * corrections["is_worse"]
     if fail_if_worse:
         compared["failed"] = bool(compared["against"]["worse"])
     ruled = {"rules": effects.report()} if effects else {}
@@ -87,3 +95,24 @@ def evaluate(
     if relations.is_predicted and not related:
         logger.warning(f"{reader.name} holds no relations, so the predicted ones are not scored.")
     return overall.scores() | analysis.report() | reliability.report() | related | per_group | ruled | compared
+
+
+def _corrections(models: Sequence[Model], guessers: Sequence[Guesser], is_gate: bool) -> dict[str, Any] | None:
+    """How the new and the old model do on those kept beside either. The new one's labels of a text win."""
+    # Kept labels have the models' own keys, whatever the data's are.
+    predictors = [replace(each, context_key=None, market_key=None) for each in guessers if isinstance(each, Predictor)]
+    if len(predictors) < len(models):
+        return None
+    folders = (model for model in models if isinstance(model, str | os.PathLike))
+    texts: dict[Pair, list[Placed]] = {}
+    for file in (file for folder in folders for file in kept_files(folder) if file.name == CORRECTIONS):
+        own = defaultdict(list)
+        for place, document in DocumentReader(file, AS_WRITTEN).with_places():
+            own[predictors[0].pair(document)].append((place, document))
+        texts = own | texts
+    if not texts:
+        if is_gate:
+            logger.info("No corrections are kept beside either model, so none are tested.")
+        return None
+    documents = [placed for own in texts.values() for placed in own]
+    return compare_corrections(side_by_side(predictors, documents, "the kept corrections"))

@@ -73,6 +73,10 @@ def model_folder(source: Source) -> Path:
     """The folder of a trained model or an export, which is downloaded if it is on the Hub."""
     if not is_trained(source):
         raise InputError(f"{source} is not a GlobalPointer model. To make one from it, run `globalpointer train`.")
+    return downloaded(source)
+
+
+def downloaded(source: Source) -> Path:
     if os.path.isdir(source):
         return Path(source)
     from huggingface_hub import snapshot_download

@@ -14,7 +14,7 @@ from modeling_globalpointer.text.settings import Settings
 from ...core.document import Document, gold_spans, is_by_person, with_types
 from ...core.kept_labels import CORRECTIONS, FIRST_LABELS, NOTE, NOTE_TITLE, UPDATES, kept_files
 from ...formats.documents import DocumentReader
-from ...formats.options import ReadingOptions
+from ...formats.options import AS_WRITTEN
 from ...formats.writing import write_documents
 from .schema import Schema
 from .spool import Spool, labelled_for, types_in
@@ -22,7 +22,6 @@ from .spool import Spool, labelled_for, types_in
 MOST_KEPT = 20_000  # Of the first training, and as many of all updates. Corrections have no limit.
 _OF_EACH_KIND = 5  # A sample has this many documents of each type in each market, as far as its size allows.
 
-_AS_WRITTEN = ReadingOptions(format="globalpointer", offsets="characters", ends="exclusive")
 _NOTE = f"""{NOTE_TITLE}
 
 An update of the model beside this folder replays these documents. They hold your texts, and are never uploaded or
@@ -37,7 +36,7 @@ exported. Move or copy this folder together with the model. `globalpointer view`
 
 def read_kept(model: str, old: Settings | None, schema: Schema, path: Path) -> Spool:
     """The documents beside an old model, as they stand under the new one's schema. An encoder has none."""
-    kept = Spool.read([DocumentReader(file, _AS_WRITTEN) for file in kept_files(model)] if old and model else [], path)
+    kept = Spool.read([DocumentReader(file, AS_WRITTEN) for file in kept_files(model)] if old and model else [], path)
     if old is None:
         return kept
     types, old_types = set(schema.types), set(old.labels)

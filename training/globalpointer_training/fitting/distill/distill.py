@@ -16,17 +16,16 @@ from ...analysis.scores import Tally
 from ...analysis.training_report import comparison_rows, summarise_recipe
 from ...core.document import Document, gold_spans, is_annotated, with_predictions
 from ...core.errors import InputError
+from ...core.kept_labels import can_keep_labels
 from ...core.model_folders import GRAPH, WEIGHTS
 from ...core.outputs import Source
 from ...core.signatures import with_options
 from ...formats.documents import DocumentReader
 from ...formats.options import ReadingOptions, claim_revision
 from ...runtime.loading import load_predictor
-from ...runtime.model_files import is_export, model_folder
+from ...runtime.model_files import downloaded, is_export, is_tagger, model_folder
 from ...runtime.options import RunOptions
 from ...runtime.sharding import find_entities
-from ..calibration import NOT_CARRIED
-from ..data.schema import without_thresholds
 from ..data.sources import each_source, held_out_readers, keys_about_texts
 from ..data.spool import held_out_spool, labelled_spool
 from ..history import extended_history
@@ -39,6 +38,7 @@ logger = logging.getLogger(__name__)
 
 _TIMED_TEXTS = 1000
 _INHERITED = ("id2label", "overlap", "relation_types")
+_WEIGHT_FILES = (WEIGHTS, GRAPH, "*model*.safetensors", "pytorch_model.bin")
 
 
 @with_options
@@ -52,6 +52,12 @@ def distill(
     made_up_texts: int | None = option(
         None, f"how many to add to your own (default: until there are {ENOUGH_TEXTS:,})", range=NOT_NEGATIVE
     ),
+    keep_labels: bool = option(
+        True,
+        "keep a tuned teacher's texts for tuning in OUTPUT.labels; the flag turns that off",
+        flag="--no-keep-labels",
+        action="store_false",
+    ),
     training: TrainingOptions,
     settings: ModelSettings,
     reading: ReadingOptions,
@@ -59,7 +65,7 @@ def distill(
     """Train a small model on a teacher's scores, and save it with its card. A killed run resumes when it is repeated.
 
     Args:
-        teacher: A trained model, or with `encoder` an export too.
+        teacher: A trained model or a stock tagger, or with `encoder` an export too. If it was tuned, so is the student.
         data: Any source that `predict` takes, or a list of paths. Labelled documents keep their labels.
         output: The student's folder.
 
@@ -69,12 +75,11 @@ def distill(
     """
     from ...runtime.pretrained import save_model
     from ..data.tokenization import Tokenization
-    from ..job import Job
     from ..run import Run
-    from .students import save_student
+    from .students import StudentJob, save_student, student_markets, with_one_threshold
 
     pinned, reading = claim_revision(teacher, reading)
-    name, folder = os.fspath(teacher), model_folder(pinned)
+    name, folder = os.fspath(teacher), downloaded(pinned) if is_tagger(pinned) else model_folder(pinned)
     not_types, sources = keys_about_texts(folder, settings.given()), each_source(data, may_be_texts=True)
     readers = [DocumentReader(source, reading, plain_lines=True, not_types=not_types) for source in sources]
     eval_readers = held_out_readers(training, reading, not_types)
@@ -86,15 +91,17 @@ def distill(
 
     with workspace(output, training.overwrite, [folder, *sources, *each_source(training.eval_data)]) as scratch:
         predictor = load_predictor(folder, running)
-        texts = StudentTexts(labelled_spool(readers, scratch / "train"), predictor, not eval_readers, made_up_texts)
+        spool = labelled_spool(readers, scratch / "train")
+        texts = StudentTexts(spool, with_one_threshold(predictor), not eval_readers, made_up_texts)
         held_out = held_out_spool(eval_readers, scratch, training.types_per_file)
         if encoder is None:
-            save_student(folder, layers, settings.given(), training.seed, scratch / "student")
+            own = {"id2label": predictor.settings.id2label} | settings.given()
+            save_student(folder, layers, own, training.seed, scratch / "student")
         start = encoder or scratch / "student"
         inherited = {key: getattr(predictor.settings, key) for key in _INHERITED} | {
             "context": predictor.context_key,
             "market": predictor.market_key,
-            "markets": without_thresholds(predictor.settings.markets),
+            "markets": student_markets(predictor.settings),
         }
         tokens = Tokenization(start, inherited | settings.given(), training.lowercase)
         report = tokens.check(texts.with_answers(), texts.spool, held_out)
@@ -106,7 +113,9 @@ def distill(
         logger.info(summarise_recipe(recipe))
 
         run = Run(Path(output), training)
-        job = Job(recipe, tokens.tokenizer, start, scratch, texts.with_targets(recipe.seed), held_out)
+        labels = scratch / "labels" if keep_labels and can_keep_labels(Path(output)) else None
+        parts = recipe, tokens.tokenizer, start, scratch, texts.with_targets(recipe.seed), held_out
+        job = StudentJob(*parts, teacher=folder, labels=labels)
         digests = {"data": texts.spool.digest, "teacher": _digest(folder), "layers": layers, "made up": texts.made_up}
         run.fit(job, digests)
 
@@ -122,8 +131,6 @@ def distill(
         job.card_sections = {"teacher": name, "comparison": comparison_rows(result)}
         run.save(job)
         run.upload()
-        if predictor.settings.calibration:
-            logger.warning(NOT_CARRIED)
     return result
 
 
@@ -136,14 +143,14 @@ def _measure(predictor: Predictor, folder: Path, gold: list[Document]) -> dict[s
     return {
         "f1": tally.scores()["f1"] if tally.gold else None,
         "texts_per_second": timed / (time.perf_counter() - start),
-        "megabytes": _weights(folder).stat().st_size / 1e6,
+        "megabytes": sum(path.stat().st_size for path in _weights(folder)) / 1e6,
     }
 
 
-def _weights(folder: Path) -> Path:
-    return folder / (WEIGHTS if (folder / WEIGHTS).exists() else GRAPH)
+def _weights(folder: Path) -> list[Path]:
+    return next(paths for name in _WEIGHT_FILES if (paths := sorted(folder.glob(name))))
 
 
 def _digest(folder: Path) -> str:
-    with _weights(folder).open("rb") as file:
+    with _weights(folder)[-1].open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
