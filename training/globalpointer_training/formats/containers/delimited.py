@@ -22,7 +22,6 @@ _SAMPLE_LINES = 500
 _REGULAR = 0.9
 _LINES_AHEAD = 100
 _SEPARATORS, _OFTEN_UNQUOTED = ",\t;|~", "\t|~"
-_TOO_MANY_LINES = f"starts a row of more than the limit of {MAX_SENTENCE_LINES:,} lines"
 _STRAY = "rows have a quotation mark that encloses no cell, and was kept as text"
 
 
@@ -100,13 +99,26 @@ def cells(file: File) -> Iterator[Placed]:
     dialect = find_dialect(file)
     may_stray = dialect.is_quoted and not has_places(dialect.header)  # Our own tables are quoted as they should be.
     [lines] = tee(file.raw_lines(), 1)  # A copy of it reads ahead.
+    first = characters = separators = 0  # The current row's first line, and its size so far.
+
+    def within_limits() -> Iterator[str]:
+        """After a quotation mark that is never closed, the rest of the file is one row."""
+        nonlocal characters, separators
+        for number, text in lines:
+            characters, separators = characters + len(text), separators + text.count(dialect.separator)
+            if cause := _excess(number - first, characters, separators):
+                raise InputError(f"{file.place(first)}: {cause}.{' Check its quotation marks.' * (number > first)}")
+            yield text
+
+    reader = dialect.reader(texts := within_limits(), strict=True)
     while line := next(copy(lines), None):
+        first, characters, separators = line.number, 0, 0
         try:
-            is_stray = may_stray and '"' in line.text and _has_stray_quote(copy(lines), dialect)
-            if is_stray:
+            if may_stray and '"' in line.text and _has_stray_quote(copy(lines), dialect):
                 file.context.notes[_STRAY] += 1
-            own = dialect._replace(is_quoted=False) if is_stray else dialect
-            row = next(own.reader(_lines_of_row(lines, file, dialect.separator), strict=True))
+                row = next(dialect._replace(is_quoted=False).reader(texts))
+            else:
+                row = next(reader)
         except csv.Error as error:
             raise InputError(
                 f"{file.place(line.number)}: is not valid CSV: {error}. Check its quotation marks."
@@ -114,16 +126,12 @@ def cells(file: File) -> Iterator[Placed]:
         yield file.place(line.number), attempt(_checked, row, dialect)
 
 
-def _lines_of_row(lines: Iterator[Line], file: File, separator: str) -> Iterator[str]:
-    """After a quotation mark that is never closed, the rest of the file is one row."""
-    characters = separators = 0
-    for count, (number, text) in enumerate(lines):
-        characters, separators = characters + len(text), separators + text.count(separator)
-        if count >= MAX_SENTENCE_LINES or characters > MAX_RECORD_CHARACTERS or separators > MAX_RECORD_VALUES:
-            cause = TOO_MANY_CELLS if separators > MAX_RECORD_VALUES else TOO_LONG
-            cause = _TOO_MANY_LINES if count >= MAX_SENTENCE_LINES else cause
-            raise InputError(f"{file.place(number - count)}: {cause}.{' Check its quotation marks.' * bool(count)}")
-        yield text
+def _excess(line_breaks: int, characters: int, separators: int) -> str | None:
+    if line_breaks >= MAX_SENTENCE_LINES:
+        return f"starts a row of more than the limit of {MAX_SENTENCE_LINES:,} lines"
+    if separators > MAX_RECORD_VALUES:  # Some may be quoted, so the cells are counted once they are parsed.
+        return TOO_MANY_CELLS
+    return TOO_LONG if characters > MAX_RECORD_CHARACTERS else None
 
 
 def _checked(row: list[str], dialect: Dialect) -> list[str]:

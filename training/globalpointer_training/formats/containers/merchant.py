@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from ..records import Notes, attempt
+from ..records import Notes, as_text, attempt
 from .headers import filled, plain_name
 from .rows import Rows
 
@@ -15,12 +15,12 @@ _IN_A_CELL = re.compile(r'(?s)\s*(?:default|trained_algorithmic_media)?:(?:"(.*)
 def with_structured_texts(rows: Rows) -> Rows:
     """As at Google, a row's plain text wins if it has both."""
     key, name = str(rows.text_key), plain_name(rows.text_key)
-    if name not in _TEXTS:
-        return rows
     structured = f"structured {name.removeprefix('structured ')}"
+    if name not in _TEXTS or (rows.names and structured not in map(plain_name, rows.names)):
+        return rows
 
     def completed(row: dict[str, Any], notes: Notes) -> dict[str, Any]:
-        if name != structured and filled([row.get(key)]):
+        if name != structured and as_text(row.get(key)).strip():
             return row
         for other, cell in row.items():
             if plain_name(other) == structured and (text := _content(cell)):
