@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedTokenizerBase
 
+from .nn.scores import Candidates
+from .nn.targets import check_rows
 from .text.batches import make_batch, padded
 from .text.pairs import has_token_types
 from .text.spans import PADDING
@@ -51,6 +53,11 @@ class DataCollatorForGlobalPointer:
             if has_token_types(self.config):
                 arrays["token_type_ids"] = padded([window["token_type_ids"] for window in windows], 0)
         batch = {name: torch.from_numpy(array) for name, array in arrays.items() if array is not None}
+        masks = batch["attention_mask"].bool(), batch["start_mask"], batch["end_mask"]
+        candidates = Candidates.within(*masks, self.config.max_span_length)
+        check_rows(batch["span_targets"], self.config.num_labels, candidates)  # On a GPU, `forward` cannot say why.
+        if any(incomplete := [bool(np.any(window.get("incomplete"))) for window in windows]):
+            batch["incomplete"] = torch.tensor(incomplete)
         if not self.sparse:
             batch["span_targets"] = self._grid(batch["span_targets"], batch["input_ids"].shape[1])
         annotated = [list(window.get("annotated_types", [PADDING])) for window in windows]
@@ -64,7 +71,7 @@ class DataCollatorForGlobalPointer:
 
     def _earlier(self, rows: Sequence[Any]) -> Tensor:
         """Padded on the left, so that the last of each row is the window just before."""
-        shape = self.config.memory_layers, self.config.window_length
+        shape = max(map(len, rows)) // self.config.window_length, self.config.window_length
         earlier = torch.full((len(rows), shape[0] * shape[1]), PADDING)
         for row, ids in zip(earlier, rows, strict=True):
             row[len(row) - len(ids) :] = torch.as_tensor(ids)

@@ -1,17 +1,22 @@
 """The settings of a GlobalPointer model as a Transformers config."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
+from .nn.observations import LABEL_SHAPES
 from .saving import SHIPPED_MODULE, replacing_code
 from .text.markets import with_types
 from .text.options import InputError
 from .text.settings import MARKET_FORMAT, PLAIN_FORMAT, Settings, check_format, numbered_labels
 from .workarounds import PipelineRoutes, PushesCode, attention_of
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_WINDOW_LENGTH, DEFAULT_CONTEXT_LENGTH = 512, 64
 OWN_SETTINGS = (
@@ -40,6 +45,8 @@ class GlobalPointerConfig(PushesCode, PreTrainedConfig, Settings):
         relation_threshold: The score that a relation must exceed.
         markets: For each market's name, a dict that may give it `types` and a `threshold` of its own.
         calibration: What `tune` fitted, to give entities a `probability` and texts a `confidence`.
+        overlap: Unless it is given, it is "flat" once the model is trained on flat labels alone, and otherwise "all".
+        trained_labels: While `overlap` follows the labels, whether those were "flat" or "overlapping" so far.
     """
 
     model_type = "globalpointer"
@@ -47,6 +54,7 @@ class GlobalPointerConfig(PushesCode, PreTrainedConfig, Settings):
     keys_to_ignore_at_inference = ["logits", "memory", "hidden_states", "attentions"]
 
     text_config: Any = None
+    overlap: Any = field(default=None, metadata=Settings.__dataclass_fields__["overlap"].metadata)
 
     if TYPE_CHECKING:
 
@@ -59,6 +67,10 @@ class GlobalPointerConfig(PushesCode, PreTrainedConfig, Settings):
         elif isinstance(self.text_config, dict):
             self.text_config = AutoConfig.for_model(**self.text_config)
         kwargs.pop("usual_tokens", None)  # Format 3 listed words of the training texts, which must not be shared.
+        kwargs.pop("adapter", None)  # It describes the folder, and not the model that is loaded from it.
+        seen = kwargs.pop("trained_labels", None)
+        if self.overlap is None or (seen in LABEL_SHAPES and self.overlap == _overlap_for(seen)):
+            self.note_labels(seen or "unknown")
         if "custom_pipelines" in kwargs:
             kwargs["custom_pipelines"] = PipelineRoutes(kwargs["custom_pipelines"])
         kwargs.setdefault("attn_implementation", {"text_config": attention_of(self.text_config)})
@@ -82,12 +94,37 @@ class GlobalPointerConfig(PushesCode, PreTrainedConfig, Settings):
         if self.window_length > (self.capacity or self.window_length):
             raise InputError(f"window_length is {self.window_length}, but the encoder holds {self.capacity} tokens.")
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "overlap":  # The user's choice holds, whatever the labels are.
+            vars(self).pop("trained_labels", None)
+        super().__setattr__(name, value)
+
+    @property
+    def follows_labels(self) -> bool:
+        return hasattr(self, "trained_labels")
+
+    def note_labels(self, shape: str) -> None:
+        """Let `overlap` follow labels of one of the `LABEL_SHAPES`, beside those that it was trained on before."""
+        shape = max(shape, getattr(self, "trained_labels", shape), key=LABEL_SHAPES.index)
+        self.overlap = _overlap_for(shape)
+        self.trained_labels = shape
+
+    def drop_calibration(self) -> None:
+        """It holds only for the weights that it was fitted on."""
+        if self.calibration:
+            logger.warning(
+                "The model's calibration is dropped, as its weights change. `globalpointer tune` fits a new one."
+            )
+            self.calibration = None
+
     @classmethod
     def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
         # The base class sets overrides after `__post_init__`, unchecked and with a stale `label2id`.
         if id2label := numbered_labels(kwargs.pop("id2label", None), kwargs.pop("label2id", None)):
             kwargs["id2label"] = id2label
         overrides = {name: kwargs.pop(name) for name in OWN_SETTINGS if name in kwargs}
+        if overrides.get("overlap"):
+            overrides["trained_labels"] = None
         if "window_length" in overrides:
             overrides.setdefault("window_overlap", None)
         if id2label and config_dict.get("relation_types"):
@@ -129,6 +166,10 @@ class GlobalPointerConfig(PushesCode, PreTrainedConfig, Settings):
         """An encoder that was made for short texts learns slowly on longer ones."""
         made_for = getattr(self.text_config, "max_seq_length", None) or DEFAULT_WINDOW_LENGTH
         return min(self.widest_default_window, max(made_for, 2 * (self.window_overlap or 0)))
+
+
+def _overlap_for(label_shape: str) -> str:
+    return "flat" if label_shape == "flat" else "all"
 
 
 def _carry_relations(saved: Mapping[str, Any], id2label: Mapping[int, str]) -> dict[str, Any]:

@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModel, PreTrainedConfig, PreTrainedModel
+from transformers import AutoModel, AutoTokenizer, PreTrainedConfig, PreTrainedModel
 from transformers.utils import cached_file
 
 from .configuration import NEW_MODELS, OWN_SETTINGS, GlobalPointerConfig
 from .nn.memory import Memory
 from .nn.relations import RelationHead
 from .text.options import InputError
+from .text.tokens import knows_unspaced_words
 
 logger = logging.getLogger(__name__)
 
@@ -27,12 +28,12 @@ HEAD_SETTINGS = ("head_type", "head_size", "position_encoding")
 _OWN_WEIGHTS = ("head.", "memory.", "relation_head.")
 
 
-def _hub_options(kwargs: dict[str, Any]) -> dict[str, Any]:
+def hub_options(kwargs: dict[str, Any]) -> dict[str, Any]:
     return {name: kwargs[name] for name in _HUB_OPTIONS if name in kwargs}
 
 
 def read_saved_config(source: Source, kwargs: dict[str, Any]) -> dict[str, Any]:
-    saved, _ = PreTrainedConfig.get_config_dict(source, **_hub_options(kwargs))
+    saved, _ = PreTrainedConfig.get_config_dict(source, **hub_options(kwargs))
     if not saved and "config" not in kwargs:
         raise OSError(f"{source} has no config.json, so it is neither an encoder nor a finished model.")
     return saved
@@ -41,7 +42,7 @@ def read_saved_config(source: Source, kwargs: dict[str, Any]) -> dict[str, Any]:
 def note_intended_length(config: PreTrainedConfig, source: Source, kwargs: dict[str, Any]) -> None:
     """Copy into a sentence encoder's config the length that it was made for, which a file of its own declares."""
     try:
-        declared = cached_file(source, "sentence_bert_config.json", **_hub_options(kwargs))
+        declared = cached_file(source, "sentence_bert_config.json", **hub_options(kwargs))
     except OSError:
         return
     if declared:
@@ -54,19 +55,32 @@ def load_encoder(model_class: type[PreTrainedModel], source: Source, kwargs: dic
     if isinstance(kwargs.get("config"), GlobalPointerConfig):
         given = kwargs["config"]
         settings = {name: getattr(given, name) for name in OWN_SETTINGS} | settings
+        settings["trained_labels"] = getattr(given, "trained_labels", None)
         kwargs |= {"config": given.text_config, "dtype": kwargs.get("dtype", torch.float32)}
     backbone, info = AutoModel.from_pretrained(source, output_loading_info=True, **kwargs)
     note_intended_length(backbone.config, source, kwargs)
     refuse_random_weights(source, (key for key in unloaded_weights(info) if not key.startswith("pooler.")))
 
+    if settings.get("split_tokens", getattr(backbone.config, "split_tokens", None)) is None:
+        settings = _usual_split(source, kwargs) | settings
     config = GlobalPointerConfig(text_config=backbone.config, name_or_path=str(source), **NEW_MODELS | settings)
     config.dtype = backbone.dtype
     model = model_class(config, backbone)
     model.memory.to(backbone.device, backbone.dtype)
     model.head.to(backbone.device, backbone.dtype).start_from_prior()
     model.relation_head, model.token_head = (_ready(model, head) for head in (model.relation_head, model.token_head))
-    model.longest_trained_span = model.longest_trained_span.to(backbone.device)
+    for name, buffer in model.named_buffers(recurse=False):
+        setattr(model, name, buffer.to(backbone.device))
     return model.eval(), info
+
+
+def _usual_split(source: Source, kwargs: dict[str, Any]) -> dict[str, bool]:
+    """An encoder that knows Chinese or Japanese words reads them far worse when they are spelt out."""
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False, **hub_options(kwargs))
+    except (ImportError, OSError, TypeError, ValueError):  # Its tokenizer is kept elsewhere.
+        return {}
+    return {"split_tokens": False, "split_punctuation": True} if knows_unspaced_words(tokenizer) else {}
 
 
 def load_checkpoint(
@@ -80,7 +94,7 @@ def load_checkpoint(
     wanted = kwargs.pop("config", None)
     if not isinstance(wanted, PreTrainedConfig):
         # Reading the config uses up options that the weights need too.
-        shared = _hub_options(kwargs) | {name: kwargs[name] for name in ("dtype", "torch_dtype") if name in kwargs}
+        shared = hub_options(kwargs) | {name: kwargs[name] for name in ("dtype", "torch_dtype") if name in kwargs}
         wanted, kwargs = GlobalPointerConfig.from_pretrained(wanted or source, return_unused_kwargs=True, **kwargs)
         kwargs |= shared
     as_saved = copy.deepcopy(wanted)
@@ -136,7 +150,7 @@ def _replace_head(model: PreTrainedModel, wanted: PreTrainedConfig) -> None:
     for name in ("id2label", *HEAD_SETTINGS):
         setattr(config, name, getattr(wanted, name))
     config.label2id = {label: index for index, label in config.id2label.items()}
-    model._drop_calibration()
+    config.drop_calibration()
     model.head = head = model._new_head().apply(model._init_weights).to(old_head.qk.weight).eval()
     head.start_from_prior()
 

@@ -6,30 +6,35 @@ import os
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedModel, initialization
 from transformers.utils import ModelOutput
 
+from .adapters import ADAPTER, follow_adapters, load_adapter
 from .answers.backend import MAX_SPANS_PER_TOKEN
 from .configuration import GlobalPointerConfig
 from .loading import load_checkpoint, load_encoder, read_saved_config
 from .nn.deberta import keep_rows_in_reach
 from .nn.decoding import Decoded, tiled_decode
 from .nn.heads import HEADS, SpanHead
+from .nn.kernels import without_autocast
 from .nn.memory import Memory
 from .nn.objective import Gold, Scores
+from .nn.observations import LABEL_SHAPES, highest_of_all_processes, label_shape, longest_span
 from .nn.relations import RelationHead, decode_links, linkable_tokens
 from .nn.scores import Candidates, SpanScores
+from .nn.targets import read_targets
 from .nn.training_aids import score_with_aids
 from .saving import refuse_foreign_code
 from .text.settings import Threshold
-from .workarounds import PushesCode, refuse_stock_pipeline
+from .workarounds import PushesCode, RefusesMisuse, without_conversion
 
 logger = logging.getLogger(__name__)
 
+UNTRAINED_HEAD = "gives only the encoder. The GlobalPointer head is new and untrained, so train the model before use."
 _MANY_TYPES = 200
 
 
@@ -65,7 +70,7 @@ class GlobalPointerOutput(ModelOutput):
     asked_logits: Tensor | None = None
 
 
-class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
+class AutoModelForGlobalPointerNER(PushesCode, RefusesMisuse, PreTrainedModel):
     """Scores every span of a text for every entity type, on any BERT-like encoder."""
 
     config_class = GlobalPointerConfig
@@ -78,6 +83,8 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
     accepts_loss_kwargs = False  # The loss is a mean, so Trainer must divide it by the accumulation steps.
 
     longest_trained_span: Tensor
+    seen_labels: Tensor  # A place in `LABEL_SHAPES`.
+    has_learned: Tensor  # Whether it took a training step since the config was last brought up to date.
 
     def __init__(self, config: GlobalPointerConfig, backbone: PreTrainedModel | None = None) -> None:
         super().__init__(config)
@@ -89,6 +96,8 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
         self.head = self._new_head()
         self.relation_head, self.token_head = self._new_relation_head(), self._new_token_head()
         self.register_buffer("longest_trained_span", torch.zeros((), dtype=torch.long))
+        for name in ("seen_labels", "has_learned"):
+            self.register_buffer(name, torch.zeros((), dtype=torch.long), persistent=False)
         self.post_init()
 
     def _new_head(self) -> SpanHead:
@@ -114,11 +123,18 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
     def _init_weights(self, module: nn.Module) -> None:
         super()._init_weights(module)
         if module is self:
-            initialization.zeros_(self.longest_trained_span)
+            for buffer in self.buffers(recurse=False):
+                initialization.zeros_(buffer)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "peft_config":  # PEFT sets this once it has added its layers, and tells a model in no other way.
+            follow_adapters(self)
 
     @classmethod
+    @without_conversion()
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Any:
-        """Load a finished model, or put a new head on a bare encoder. Missing weights are an error.
+        """Load a finished model or a PEFT adapter, or put a new head on an encoder. Missing weights are an error.
 
         Any field of `GlobalPointerConfig` may be given. With a new `id2label`, types that stay keep their weights.
         """
@@ -127,15 +143,35 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
             kwargs.setdefault("dtype", torch.float32)  # One AdamW step ruins float16 weights.
         saved = read_saved_config(pretrained_model_name_or_path, kwargs)
         if saved.get("model_type") == cls.config_class.model_type:
-            model, info = load_checkpoint(super().from_pretrained, pretrained_model_name_or_path, saved, kwargs)
+            load = partial(load_adapter, cls, saved[ADAPTER]) if ADAPTER in saved else super().from_pretrained
+            model, info = load_checkpoint(load, pretrained_model_name_or_path, saved, kwargs)
         else:
             model, info = load_encoder(cls, pretrained_model_name_or_path, kwargs)
+            logger.warning(f"{pretrained_model_name_or_path} {UNTRAINED_HEAD}")
         return (model, info) if wants_info else model
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
         if self.is_remote_code():  # Then the base class copies this file, before the config has looked.
             refuse_foreign_code(Path(save_directory), save_directory)
+        self.update_config()
         return super().save_pretrained(save_directory, *args, **kwargs)
+
+    def train(self, mode: bool = True) -> Self:
+        if not mode:
+            self.update_config()
+        elif self.config.calibration:  # It comes back if no step is taken.
+            self._held_calibration, self.config.calibration = self.config.calibration, None
+        return super().train(mode)
+
+    def update_config(self) -> None:
+        """Apply what training has changed. `eval()` and `save_pretrained` do this, so that `forward` need not."""
+        if held := vars(self).pop("_held_calibration", None):
+            self.config.calibration = self.config.calibration or held
+        if not self.has_learned.is_meta and self.has_learned:
+            self.has_learned.zero_()
+            self.config.drop_calibration()
+        if self.config.follows_labels and not self.seen_labels.is_meta:
+            self.config.note_labels(LABEL_SHAPES[int(self.seen_labels)])
 
     def forward(
         self,
@@ -148,6 +184,7 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
         offset_mapping: Tensor | None = None,
         span_targets: Tensor | None = None,
         annotated_types: Tensor | None = None,
+        incomplete: Tensor | None = None,
         labels: Tensor | None = None,
         relation_targets: Tensor | None = None,
         annotated_relations: Tensor | None = None,
@@ -168,6 +205,7 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
             span_targets: A B×T×n×n grid, or B×m×3 rows of (type, first token, last token) padded with −100.
                 It gives the loss with no grid of scores. A float grid, or a fourth column, holds soft targets.
             annotated_types: B×T, false where a text was not labelled for a type, which then adds no loss or span.
+            incomplete: B, true where a text may lack entities. Its targets are learned, and its other spans are not.
             labels: A B×T×n×n grid gives the loss too. The collator's rows are gold, which only the metrics read.
             relation_targets: B×m×5 rows of (label, head's first and last token, tail's first and last token).
             annotated_relations: B, false where a text was not labelled for relations.
@@ -181,21 +219,20 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
         """
         if labels is not None and labels.dim() != 4 and span_targets is None:
             raise ValueError("`labels` must be a B×T×n×n grid, or come with `span_targets` as from the collator.")
-        if start_mask is None and not torch.compiler.is_compiling():
-            refuse_stock_pipeline()
         inputs = _encoder_inputs(input_ids, attention_mask, token_type_ids, kwargs)
         attended = inputs["attention_mask"].bool()
         candidates = Candidates.within(attended, start_mask, end_mask, self.config.max_span_length)
         linkable = linkable_tokens(attended, offset_mapping, annotated_relations) if self.relation_head else attended
-        targets = labels if span_targets is None else span_targets
-        gold = None if targets is None else Gold(targets, candidates, annotated_types, relation_targets, linkable)
+        gold = None
+        if (given := labels if span_targets is None else span_targets) is not None:
+            targets = read_targets(given, self.config.num_labels, candidates)
+            gold = Gold(targets, candidates, annotated_types, incomplete, relation_targets, linkable)
         recalled = (memory, None) if earlier_input_ids is None else self.memory.recall(self.backbone, earlier_input_ids)
 
         loss: Tensor | None
         if gold and self.training:
             scores, loss = score_with_aids(self, partial(self._score, recalled=recalled), inputs, gold, context_mask)
-            self._record_longest_span(candidates)
-            self._drop_calibration()
+            self._observe(gold)
         else:
             scores = self._score(inputs, recalled)
             loss = gold.loss(scores) if gold else None
@@ -226,24 +263,12 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
         links = self.relation_head(states) if self.relation_head else None
         return Scores(encoded, states, self.head(states), links, kept)
 
-    @torch.compiler.disable
-    def _drop_calibration(self) -> None:
-        """It holds only for the weights that it was fitted on."""
-        if self.config.calibration:
-            logger.warning(
-                "The model's calibration is dropped, as its weights change. `globalpointer tune` fits a new one."
-            )
-            self.config.calibration = None
-
-    @torch.compiler.disable
-    def _record_longest_span(self, candidates: Candidates) -> None:
-        """Distances that training never saw were never pushed down, so prediction must stay within these."""
-        after_first_start = candidates.start_mask.cumsum(1) > 0
-        before_last_end = candidates.end_mask.flip(1).cumsum(1).flip(1) > 0
-        longest = (after_first_start & before_last_end).sum(1).max().clamp_max(candidates.max_length)
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            torch.distributed.all_reduce(longest, torch.distributed.ReduceOp.MAX)
+    def _observe(self, gold: Gold) -> None:
+        shape = label_shape(gold) if self.config.follows_labels else self.seen_labels
+        longest, shape = highest_of_all_processes(torch.stack([longest_span(gold.candidates), shape]))
         self.longest_trained_span.clamp_min_(longest)
+        self.seen_labels.clamp_min_(shape)
+        self.has_learned.fill_(1)
 
     @torch.compiler.disable
     def _decode(
@@ -261,7 +286,7 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
         thresholds = per_type.logit().to(attended.device, torch.float32)
         if annotated_types is not None:
             thresholds = thresholds.where(annotated_types.bool(), torch.inf)
-        with torch.autocast(attended.device.type, enabled=False):
+        with without_autocast(attended.device):
             decoded = tiled_decode(scores, candidates, thresholds, MAX_SPANS_PER_TOKEN * attended.sum(1))
         return self._joinable(decoded, attended)
 

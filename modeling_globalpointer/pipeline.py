@@ -55,6 +55,8 @@ class GlobalPointerPipeline(PushesCode, Pipeline):
 
     def __call__(self, inputs: Any, batch_size: int | None = None, num_workers: Any = None, **kwargs: Any) -> Any:
         options = WordOptions.parse(kwargs | {"batch_size": batch_size})
+        if getattr(self.model, "training", False):  # Leaving that mode brings the config up to date.
+            self.model.eval()
         plan, form = options.plan(self.predictor, self.options)
         as_words = options.given().get("is_split_into_words", self.options.is_split_into_words)
         if form.shape == "tags" and not as_words:

@@ -24,7 +24,7 @@ class TorchBackend:
     workers = 1
 
     def __init__(self, model: PreTrainedModel, autocast: torch.dtype | None = None) -> None:
-        self.model, self.autocast = model, autocast
+        self.model, self.autocast = model.eval() if model.training else model, autocast
 
     @property
     def batch_size(self) -> int:

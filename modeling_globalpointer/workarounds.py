@@ -1,15 +1,19 @@
 """All that leans on the inner workings of Transformers, each with the reason that no public way will do."""
 
 import inspect
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from huggingface_hub import CommitOperationDelete, HfApi
+from huggingface_hub import CommitInfo, CommitOperationDelete, HfApi
 from transformers import PreTrainedConfig
 
 from .saving import SHIPPED_FILE, old_code_on_hub
 
 _SYNONYMS = {"ner": "token-classification"}
-_PIPELINE_DEPTH = 12  # Frames between a pipeline's `_forward` and the model's, with room for hooks and wrappers.
+_CONSTRUCTOR_DEPTH = 12  # Frames between a constructor and its look at the model, with room for wrappers.
+_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 
 
 class PipelineRoutes(dict[str, Any]):
@@ -45,15 +49,55 @@ def remove_from_hub(repo_id: str, old_code: list[str], **options: Any) -> None:
         HfApi().create_commit(repo_id, operations, commit_message="Remove the older checkpoint's code", **options)
 
 
-def refuse_stock_pipeline() -> None:
-    """Given a model object, `pipeline("ner")` takes the stock class and asks nothing. Only the stack tells."""
-    frame = inspect.currentframe()
-    for _ in range(_PIPELINE_DEPTH):
-        if (frame := frame and frame.f_back) and frame.f_code.co_qualname == "TokenClassificationPipeline._forward":
-            raise TypeError(
-                'For a model object, write pipeline("globalpointer-ner", model=model, tokenizer=tokenizer) after '
-                '`import modeling_globalpointer`. The task "ner" works only with a name or a folder.'
-            )
+class _CheckOfConstructors:
+    """An attribute that is absent, and that looks at who asks for it."""
+
+    def __get__(self, model: Any, owner: type) -> Any:
+        frame = inspect.currentframe()
+        for _ in range(_CONSTRUCTOR_DEPTH):
+            if frame := frame and frame.f_back:
+                if frame.f_code.co_qualname == "TokenClassificationPipeline.__init__":
+                    raise TypeError(
+                        'For a model object, write pipeline("globalpointer-ner", model=model, tokenizer=tokenizer) '
+                        'after `import modeling_globalpointer`. The task "ner" works only with a name or a folder.'
+                    )
+                if frame.f_code.co_qualname == "Trainer.__init__":
+                    _refuse_other_losses(frame.f_locals.get("args"), frame.f_locals.get("compute_loss_func"))
+        raise AttributeError("hf_device_map")
+
+
+def _refuse_other_losses(arguments: Any, compute_loss_func: Any) -> None:
+    if getattr(arguments, "label_smoothing_factor", 0):
+        raise ValueError(
+            "label_smoothing_factor is for one class per token, and GlobalPointer ranks spans. Leave it at 0. "
+            "DocumentEncoder(soft_key=...) gives soft targets."
+        )
+    if compute_loss_func:
+        raise ValueError(
+            "compute_loss_func would get neither the scores nor the targets of GlobalPointer. Override "
+            'Trainer.compute_loss, and compare model(**inputs, output_logits=True).logits with inputs["span_targets"].'
+        )
+
+
+class RefusesMisuse:
+    """The stock tagging pipeline, and Trainer with a loss of its own, would fail later with an obscure error.
+
+    Neither asks a model whether it fits, but both look for this attribute while they are made.
+    """
+
+    hf_device_map = _CheckOfConstructors()
+
+
+@contextmanager
+def without_conversion() -> Iterator[None]:
+    """For a repository with only pytorch_model.bin, a thread would fetch a converted copy and keep Python alive."""
+    is_ours_to_set = _NO_CONVERSION not in os.environ
+    os.environ.setdefault(_NO_CONVERSION, "1")
+    try:
+        yield
+    finally:
+        if is_ours_to_set:
+            os.environ.pop(_NO_CONVERSION, None)
 
 
 def attention_of(config: PreTrainedConfig) -> str | None:
@@ -64,3 +108,17 @@ def attention_of(config: PreTrainedConfig) -> str | None:
 def replace_card_writer(trainer: Any, write_card: Any) -> None:
     """`push_to_hub` writes its own card and uploads at once, with no callback between the two."""
     trainer.create_model_card = write_card
+
+
+def remove_old_code_after_push(trainer: Any) -> None:
+    """`push_to_hub` only adds files, and no callback follows it. Until it ends, the Hub needs an older model's code."""
+    push = trainer.push_to_hub
+
+    def push_to_hub(*args: Any, **kwargs: Any) -> Any:
+        commit = push(*args, **kwargs)
+        if isinstance(commit, CommitInfo):  # It has ended, and this is the process that pushes.
+            given = {name: kwargs.get(name) or getattr(trainer.args, f"hub_{name}") for name in ("token", "revision")}
+            remove_from_hub(trainer.hub_model_id, old_code_on_hub(trainer.hub_model_id, **given), **given)
+        return commit
+
+    trainer.push_to_hub = push_to_hub

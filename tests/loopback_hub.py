@@ -18,7 +18,7 @@ sys.addaudithook(refuse)
 class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.repositories = {}
+        self.repositories, self.private, self.requests = {}, set(), []
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def at(self, name, revision):
@@ -41,6 +41,8 @@ class _Handler(BaseHTTPRequestHandler):
             case ["repos", "create"]:
                 request = json.loads(body)
                 name = f"{request.get('organization') or 'you'}/{request['name']}"
+                if name not in repositories and (request.get("private") or request.get("visibility") == "private"):
+                    self.server.private.add(name)
                 repositories.setdefault(name, {})
                 self._send({"url": f"{url}/{name}"})
             case ["models", _, _, "preupload", _]:
@@ -53,12 +55,15 @@ class _Handler(BaseHTTPRequestHandler):
                 for line in map(json.loads, body.splitlines()):
                     if line["key"] == "file":
                         files[line["value"]["path"]] = base64.b64decode(line["value"]["content"])
+                    elif line["key"] == "deletedFile":
+                        del files[line["value"]["path"]]
                 self._send({"commitUrl": f"{url}/{owner}/{name}/commit/{_commit(files)}", "commitOid": _commit(files)})
             case _:
                 self._send({})
 
     def do_GET(self):
         path = unquote(urlsplit(self.path).path)
+        self.server.requests.append(path)
         parts = re.fullmatch(r"(/api)?(?:/models|/datasets)?/([^/]+/[^/]+)(?:/(\w+)/([^/]+)/?(.*))?", path)
         is_api, name, action, revision, file = parts.groups() if parts else (None,) * 5
         files = self.server.at(name, revision)
@@ -66,7 +71,13 @@ class _Handler(BaseHTTPRequestHandler):
             self._send({}, 404, {"X-Error-Code": "RepoNotFound"})
         elif is_api and action != "tree":
             self._send(
-                {"id": name, "sha": _commit(files), "tags": [], "siblings": [{"rfilename": path} for path in files]}
+                {
+                    "id": name,
+                    "private": name in self.server.private,
+                    "sha": _commit(files),
+                    "tags": [],
+                    "siblings": [{"rfilename": path} for path in files],
+                }
             )
         elif is_api and not file:
             self._send(

@@ -13,7 +13,6 @@ from .tiles import MASKED, tile_cells, walk
 
 # Two matrix products of different shapes may round one score differently.
 _ROUNDING = 1e-3
-_FEW_CELLS = 2**15  # Scoring this many takes less time than finding out which to skip.
 
 
 class Decoded(NamedTuple):
@@ -43,8 +42,6 @@ def tiled_decode(scores: SpanScores, candidates: Candidates, thresholds: Tensor,
     """Find the spans whose logit is above its threshold (T, or B×T), keeping each text's best `limits` (B)."""
     batch_size, num_types, length = scores.end_bias.shape
     thresholds = thresholds.clamp_min(MASKED / 2)[..., None]
-    if scores.end_bias.numel() * length <= _FEW_CELLS:
-        return _decode_grid(scores.grid(candidates), thresholds, limits)
     starts = _promising_starts(scores, candidates, thresholds)
 
     text = torch.arange(batch_size, device=starts.device)[:, None, None, None]
@@ -64,21 +61,7 @@ def tiled_decode(scores: SpanScores, candidates: Candidates, thresholds: Tensor,
 
     kept = found.minimum(limits)
     best, order = best.topk(max(1, int(kept.max())))
-    return _padded(best, cells.gather(1, order), length, kept, found)
-
-
-def _decode_grid(logits: Tensor, thresholds: Tensor, limits: Tensor) -> Decoded:
-    """For one short text, each call of torch costs more than its arithmetic."""
-    if logits.isnan().any():
-        raise FloatingPointError(NAN_SCORES)
-    passes = logits > thresholds[..., None]
-    found = passes.flatten(1).sum(1)
-    kept = found.minimum(limits)
-    best, cells = logits.where(passes, -torch.inf).flatten(1).topk(max(1, int(kept.max())))
-    return _padded(best, cells, logits.shape[-1], kept, found)
-
-
-def _padded(best: Tensor, cells: Tensor, length: int, kept: Tensor, found: Tensor) -> Decoded:
+    cells = cells.gather(1, order)
     spans = torch.stack([cells // length**2, cells // length % length, cells % length], dim=-1)
     unused = torch.arange(best.shape[1], device=best.device) >= kept[:, None]
     return Decoded(spans.masked_fill(unused[..., None], PADDING), best.masked_fill(unused, PADDING), found - kept)

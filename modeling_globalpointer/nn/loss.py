@@ -1,100 +1,100 @@
-"""Targets as the few spans that have any, from a grid or from rows, and their nesting."""
+"""The ranking loss of each text and type: log(1 + Σ_neg e^s) + log(1 + Σ_pos e^−s).
 
-from typing import NamedTuple
+With a soft target y, a span enters the first sum with weight 1 − y, and the second with weight y.
+"""
+
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
+from torch.utils.checkpoint import checkpoint
 
-from ..text.spans import PADDING
 from .negatives import sum_other_spans
-from .scores import Candidates, Cells, SpanScores
+from .scores import Candidates, SpanScores
+from .targets import Targets, read_targets
 
-NOT_A_CANDIDATE = (
-    "A target is not a candidate span: its type is unknown, or it lies on padding, on a masked token, "
-    "below the diagonal or beyond max_span_length."
-)
+DENSE_CELLS = 2**22  # 16 MB. An accelerator scores a grid this small sooner than it launches the kernels of a tile.
 
 
-class Targets(NamedTuple):
-    cells: Cells
-    weights: Tensor  # B×T×m, from 0 to 1
+def ranking_loss(
+    scores: SpanScores, targets: Targets, candidates: Candidates, margin: float = 0, incomplete: Tensor | None = None
+) -> Tensor:
+    """The B×T losses, by the formula that suits the device and the size.
+
+    Args:
+        margin: An entity inside a longer one must score this much more.
+        incomplete: B, true where a span with no target is not known to be a negative.
+    """
+    batch_size, num_types, length = scores.end_bias.shape
+    is_small = batch_size * num_types * length**2 <= DENSE_CELLS
+    if targets.is_grid and not (is_small or torch.compiler.is_compiling()):
+        halves = _dense_in_parts(scores, targets, candidates, margin, max(1, DENSE_CELLS // (num_types * length**2)))
+    elif targets.is_grid or (is_small and has_slow_launches(scores.query.device)):
+        halves = _dense(scores, targets, candidates, margin)
+    else:
+        halves = _tiled(scores, targets, candidates, margin)
+    negatives, positives = halves
+    return positives + (negatives if incomplete is None else negatives * ~incomplete.bool()[:, None])
 
 
-def read_targets(targets: Tensor, num_types: int, candidates: Candidates) -> Targets:
-    """From a B×T×n×n grid, or B×m×3 rows of (type, first token, last token), or B×m×4 with a soft target."""
-    length = candidates.start_mask.shape[1]
-    cells, weights = _of_grid(targets) if targets.dim() == 4 else _of_rows(targets, num_types, length)
-    text = torch.arange(len(weights), device=weights.device)[:, None]
-    if (cells.used & ~candidates.contain(text, cells.start, cells.end)).any():
-        raise ValueError(NOT_A_CANDIDATE)
-    return Targets(cells, weights)
-
-
-def are_inner(targets: Targets, candidates: Candidates) -> Tensor:
-    """B×m, true for an entity that lies within a longer one. A soft target below a half is no entity."""
-    (start, end, used), weights = targets
-    is_entity = used & (weights.amax(1) >= 0.5)
-    furthest = torch.full_like(candidates.start_mask, -1, dtype=end.dtype)  # Of the entities that start at each token.
-    furthest.scatter_reduce_(1, start, end.where(is_entity, -1), "amax")
-    furthest_before = pad(furthest.cummax(1).values, (1, 0), value=-1)
-    return is_entity & ((furthest.gather(1, start) > end) | (furthest_before.gather(1, start) >= end))
-
-
-def _of_grid(grid: Tensor) -> Targets:
-    batch_size, num_types, length, _ = grid.shape
-    is_gold = grid.any(1).flatten(1)
-    used, places = is_gold.byte().topk(max(1, int(is_gold.sum(1).max())))
-    weights = grid.flatten(2).gather(2, places[:, None].expand(batch_size, num_types, -1))
-    return Targets(Cells(places // length, places % length, used.bool()), weights.float())
-
-
-def _of_rows(rows: Tensor, num_types: int, length: int) -> Targets:
-    rows = pad(rows, (0, 0, 0, 1), value=PADDING)  # So that there is at least one.
-    is_row = rows[..., 0] != PADDING
-    soft, rows = rows[..., 3:].prod(-1), rows[..., :3].long()  # The product of nothing is 1.
-    inside = rows.clamp(rows.new_zeros(3), rows.new_tensor([num_types, length, length]) - 1)
-    if (is_row & (inside != rows).any(-1)).any():
-        raise ValueError(NOT_A_CANDIDATE)
-    kind, start, end = inside.unbind(-1)
-    cells, slots = _distinct(Cells(start, end, is_row), length)
-    weights = torch.zeros(len(rows), num_types, cells.used.shape[1], device=rows.device)
-    weights[torch.arange(len(rows), device=rows.device)[:, None], kind, slots] = (is_row * soft).float()
-    return Targets(cells, weights)
-
-
-def _distinct(spans: Cells, length: int) -> tuple[Cells, Tensor]:
-    """Each text's spans once, and for each of `spans` its place among them."""
-    unused = length**2
-    places, order = (spans.start * length + spans.end).where(spans.used, unused).sort()
-    rank = pad(places.diff() > 0, (1, 0)).cumsum(1)
-    distinct = places.new_full((len(places), int(rank.max()) + 1), unused).scatter_(1, rank, places)
-    return Cells(distinct // length % length, distinct % length, distinct < unused), rank.scatter(1, order, rank)
+def has_slow_launches(device: torch.device) -> bool:
+    return device.type != "cpu"
 
 
 def dense_loss(logits: Tensor, targets: Tensor, candidates: Candidates) -> Tensor:
-    """The formula on whole B×T×n×n grids, giving B×T losses. It is the oracle for `tiled_loss`."""
-    outside, targets = ~candidates.grid(), targets.float()
-    if (outside & (targets != 0)).any():
-        raise ValueError(NOT_A_CANDIDATE)
-    negatives = (logits + torch.log1p(-targets)).masked_fill(outside, -torch.inf)
-    positives = (-logits + torch.log(targets)).masked_fill(outside, -torch.inf)
-    return _log1p_sum_exp(negatives.flatten(2)) + _log1p_sum_exp(positives.flatten(2))
+    """The formula on whole B×T×n×n grids. It is the oracle for `tiled_loss`."""
+    negatives, positives = _halves(logits.flatten(2), targets.float().flatten(2), candidates.grid().flatten(2))
+    return negatives + positives
 
 
-@torch.compiler.disable  # Tracing would unroll the tiles and recompile for each length.
 def tiled_loss(scores: SpanScores, targets: Tensor, candidates: Candidates, margin: float = 0) -> Tensor:
-    """The same B×T losses with no grid of scores. `targets` is a grid, or B×m×3 rows of (type, first, last)."""
-    cells, weights = read_targets(targets, scores.end_bias.shape[1], candidates)
+    """The same with no large grid of scores. `targets` is a grid, or B×m×3 rows of (type, first, last)."""
+    return ranking_loss(scores, read_targets(targets, scores.end_bias.shape[1], candidates), candidates, margin)
+
+
+def _halves(logits: Tensor, weights: Tensor, counted: Tensor, margins: Tensor | float = 0) -> tuple[Tensor, Tensor]:
+    """The formula's two terms, over the last dimension."""
+    negatives = (logits + torch.log1p(-weights)).masked_fill(~counted, -torch.inf)
+    positives = (margins - logits + torch.log(weights)).masked_fill(~counted, -torch.inf)
+    return pad(negatives, (0, 1)).logsumexp(-1), pad(positives, (0, 1)).logsumexp(-1)
+
+
+def _tiled(scores: SpanScores, targets: Targets, candidates: Candidates, margin: float) -> tuple[Tensor, Tensor]:
     # Gold spans are left out of the tiles, not subtracted afterwards: that would cancel once the model fits.
+    (cells, weights, _), length = targets, scores.end_bias.shape[2]
     others, gold = sum_other_spans(scores, candidates, cells)  # B×T, B×T×m
-    unused = ~cells.used[:, None]
+    unused, margins = ~cells.used[:, None], margin * targets.are_inner(length)[:, None] if margin else 0
     negatives = (gold + torch.log1p(-weights)).masked_fill(unused, -torch.inf)
-    positives = (-gold + torch.log(weights)).masked_fill(unused, -torch.inf)
-    if margin:
-        positives = positives + margin * are_inner(Targets(cells, weights), candidates)[:, None]
-    return torch.cat([others[..., None], negatives], dim=-1).logsumexp(-1) + _log1p_sum_exp(positives)
+    positives = (margins - gold + torch.log(weights)).masked_fill(unused, -torch.inf)
+    return torch.cat([others[..., None], negatives], dim=-1).logsumexp(-1), pad(positives, (0, 1)).logsumexp(-1)
 
 
-def _log1p_sum_exp(terms: Tensor) -> Tensor:
-    return pad(terms, (0, 1)).logsumexp(-1)
+def _dense(scores: SpanScores, targets: Targets, candidates: Candidates, margin: float) -> tuple[Tensor, Tensor]:
+    length = scores.end_bias.shape[2]
+    places = (targets.cells.start * length + targets.cells.end)[:, None]
+
+    def as_grid(values: Tensor) -> Tensor:
+        return values.new_zeros(*values.shape[:2], length**2).scatter_add(2, places.expand_as(values), values)
+
+    margins = margin * as_grid(targets.are_inner(length)[:, None].float()) if margin else 0
+    return _halves(scores.grid(candidates).flatten(2), as_grid(targets.weights), candidates.grid().flatten(2), margins)
+
+
+def _dense_in_parts(
+    scores: SpanScores, targets: Targets, candidates: Candidates, margin: float, texts: int
+) -> tuple[Tensor, Tensor]:
+    """A few texts at a time, whose grids the backward pass computes again instead of keeping them."""
+
+    def of_texts(first: int) -> tuple[Tensor, Tensor]:
+        return _dense(*_sliced_texts((scores, targets, candidates, margin), slice(first, first + texts)))
+
+    parts = [checkpoint(of_texts, first, use_reentrant=False) for first in range(0, len(scores.query), texts)]
+    negatives, positives = map(torch.cat, zip(*parts, strict=True))
+    return negatives, positives
+
+
+def _sliced_texts(value: Any, texts: slice) -> Any:
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(_sliced_texts(part, texts) for part in value)
+    return value[texts] if isinstance(value, Tensor) else value

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, scaled_dot_product_attention
 
 from ..text.spans import PADDING
+from .kernels import is_free_to_read
 from .positions import RelativePositions
 
 
@@ -66,10 +67,14 @@ class Memory(nn.Module):
         memory = remembers = None
         for input_ids in earlier_input_ids.unbind(1):
             exists = input_ids[:, 0] != PADDING
-            if exists.any():
-                encoded = encoder(input_ids=input_ids[exists], return_dict=True).last_hidden_state
-                states = encoded.new_zeros(*input_ids.shape, encoded.shape[-1]).index_put_((exists,), encoded)
+            # The windows that do not exist are skipped where that is free, and otherwise read and not remembered.
+            rows = exists if is_free_to_read(exists) else slice(None)
+            if len(windows := input_ids[rows].clamp_min(0)):
+                encoded = encoder(windows, attention_mask=torch.ones_like(windows), return_dict=True).last_hidden_state
+                states = encoded.new_zeros(*input_ids.shape, encoded.shape[-1])
+                states[rows] = encoded
                 _, memory = self(states, torch.ones_like(input_ids, dtype=torch.bool), memory, remembers)
                 remembers = exists
-        torch.clear_autocast_cache()  # Weights that were cast here would get no gradient when used again.
+        if not torch.compiler.is_compiling():
+            torch.clear_autocast_cache()  # Weights that were cast here would get no gradient when used again.
         return memory, remembers

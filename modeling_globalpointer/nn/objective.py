@@ -2,12 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
-from .loss import tiled_loss
+from .kernels import without_autocast
+from .loss import ranking_loss
 from .relations import link_loss
 from .scores import Candidates, SpanScores
+from .targets import Targets
 
 
 class Scores(NamedTuple):
@@ -19,15 +20,16 @@ class Scores(NamedTuple):
 
 
 class Gold(NamedTuple):
-    spans: Tensor
+    spans: Targets
     candidates: Candidates
     annotated_types: Tensor | None
+    incomplete: Tensor | None
     relations: Tensor | None
     linkable: Tensor
 
     def loss(self, scores: Scores, margin: float = 0) -> Tensor:
-        with torch.autocast(self.spans.device.type, enabled=False):
-            loss = self.mean(tiled_loss(scores.spans, self.spans, self.candidates, margin))
+        with without_autocast(self.linkable.device):
+            loss = self.mean(ranking_loss(scores.spans, self.spans, self.candidates, margin, self.incomplete))
         if scores.links and self.relations is not None:
             loss = loss + link_loss(scores.links, self.relations, self.linkable).mean()
         return loss

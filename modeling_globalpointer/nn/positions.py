@@ -49,7 +49,7 @@ class RelativePositions(nn.Module):
         """Both are ...×n×d in float32. Keys stand at positions from 0, and queries from `first_query`."""
         length, size = key.shape[-2:]
         by_distance = ((query + self.position_bias) @ self.projection.weight.float()).float()
-        sinusoids = rotate(key.new_tensor([1, 0] * (size // 2)).expand(length, size))
+        sinusoids = rotate((torch.arange(size, device=key.device) % 2 == 0).float().expand(length, size))
         return (
             torch.cat([query + self.content_bias, rotate(by_distance, first_query)], dim=-1),
             torch.cat([key, sinusoids.expand_as(key)], dim=-1),

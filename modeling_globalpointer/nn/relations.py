@@ -8,6 +8,7 @@ from ..answers.relations import FAINTEST_LINK, POINTERS_PER_LABEL
 from ..text.spans import PADDING
 from .decoding import Decoded, tiled_decode
 from .heads import StandardHead
+from .kernels import without_autocast
 from .loss import tiled_loss
 from .scores import Candidates, SpanScores
 
@@ -36,12 +37,12 @@ def linkable_tokens(attended: Tensor, offset_mapping: Tensor | None, annotated: 
 def link_loss(scores: SpanScores, relation_targets: Tensor, linkable: Tensor) -> Tensor:
     """The ranking loss of each text, from B×m×5 rows of (label, head's first, head's last, tail's first, last)."""
     label, heads, tails = relation_targets[..., :1], relation_targets[..., 1:3], relation_targets[..., 3:]
-    pointer = POINTERS_PER_LABEL * label + label.new_tensor([0, 2])  # B×m×2: for the starts, and for the ends
+    pointer = POINTERS_PER_LABEL * label + torch.arange(0, 4, 2, device=label.device)  # B×m×2: starts, ends
     # The diagonal lies in both triangles, so a link on it is a target of both.
     above = torch.stack([pointer, heads, tails], -1).masked_fill((heads > tails)[..., None], PADDING)
     below = torch.stack([pointer + 1, tails, heads], -1).masked_fill((heads < tails)[..., None], PADDING)
     rows = torch.cat([above, below], dim=2).masked_fill(label[..., None] == PADDING, PADDING).flatten(1, 2)
-    with torch.autocast(rows.device.type, enabled=False):
+    with without_autocast(rows.device):
         return POINTERS_PER_LABEL * tiled_loss(scores, rows, _all_pairs(linkable)).mean(1)
 
 
@@ -49,7 +50,7 @@ def link_loss(scores: SpanScores, relation_targets: Tensor, linkable: Tensor) ->
 def decode_links(scores: SpanScores, linkable: Tensor, offset_mapping: Tensor | None) -> Decoded:
     """Rows of (2 × label + edge, head, tail), where the last two are tokens or, with offsets, characters."""
     floors = scores.query.new_full(scores.query.shape[1:2], FAINTEST_LINK)
-    with torch.autocast(linkable.device.type, enabled=False):
+    with without_autocast(linkable.device):
         rows, logits, dropped = tiled_decode(
             scores, _all_pairs(linkable), floors, MAX_SPANS_PER_TOKEN * linkable.sum(1)
         )

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from .kernels import without_autocast
+
 
 class Candidates(NamedTuple):
     """The spans (i, j) that may be entities: i ≤ j, a start at i, an end at j, at most `max_length` tokens."""
@@ -30,7 +32,9 @@ class Candidates(NamedTuple):
 
     def grid(self) -> Tensor:
         """B×1×n×n, true at the candidates."""
-        return (self.start_mask[:, None, :, None] & self.end_mask[:, None, None]).triu().tril(self.max_length - 1)
+        token = torch.arange(self.start_mask.shape[1], device=self.start_mask.device)
+        in_band = (token[:, None] <= token) & (token < token[:, None] + self.max_length)
+        return self.start_mask[:, None, :, None] & self.end_mask[:, None, None] & in_band
 
 
 class Cells(NamedTuple):
@@ -64,6 +68,6 @@ class SpanScores(NamedTuple):
 
     def grid(self, candidates: Candidates) -> Tensor:
         """All B×T×n×n scores, with the lowest finite value outside the candidates."""
-        with torch.autocast(self.query.device.type, enabled=False):
+        with without_autocast(self.query.device):
             logits = self.query @ self.key.mT + self.start_bias[..., :, None] + self.end_bias[..., None, :]
         return logits.masked_fill(~candidates.grid(), torch.finfo(logits.dtype).min)

@@ -7,11 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, normalize
 
-from .loss import read_targets
 from .objective import Gold, Scores
-from .scores import Candidates
 
 Inputs = dict[str, Any]  # The encoder's keywords.
+
+TOKEN_PRIOR_LOGIT = -3.0
+# Trainer's own loss scaling does not reach the adversary's gradient, which would underflow in fp16.
+_LOSS_SCALE = 2**8
 
 
 def score_with_aids(
@@ -23,7 +25,7 @@ def score_with_aids(
     def loss_of(scores: Scores) -> Tensor:
         loss = gold.loss(scores, config.nested_margin)
         if model.token_head:
-            per_type = token_losses(model.token_head(scores.states), gold.spans, gold.candidates)
+            per_type = token_losses(model.token_head(scores.states), gold)
             loss = loss + config.token_loss * gold.mean(per_type)
         return loss
 
@@ -38,35 +40,32 @@ def score_with_aids(
     embeddings = inputs.get("inputs_embeds")
     if embeddings is None:
         embeddings = model.get_input_embeddings()(inputs["input_ids"])
-    embeddings = embeddings.clone().requires_grad_()  # Also where they are frozen.
-    inputs = inputs | {"input_ids": None}
-    scores = score(inputs | {"inputs_embeds": embeddings})
+
+    def scored(embeddings: Tensor) -> Scores:
+        return score(inputs | {"input_ids": None, "inputs_embeds": embeddings})
+
+    is_compiling = torch.compiler.is_compiling()
+    embeddings = embeddings if is_compiling else embeddings.clone().requires_grad_()  # Also where they are frozen.
+    scores = scored(embeddings)
     loss = loss_of(scores)
-    moved = embeddings + worst_move(loss, embeddings, config.adversarial_noise)
-    return scores, (loss + loss_of(score(inputs | {"inputs_embeds": moved}))) / 2
+    if is_compiling:  # A graph cannot hold a call of autograd, so there the gradient takes a pass of its own.
+        gradient = torch.func.grad(lambda each: _LOSS_SCALE * loss_of(scored(each)))(embeddings.detach()).detach()
+    else:
+        [gradient] = torch.autograd.grad(_LOSS_SCALE * loss, embeddings, retain_graph=True)
+    moved = embeddings + worst_move(gradient, embeddings, config.adversarial_noise)
+    return scores, (loss + loss_of(scored(moved))) / 2
 
 
-TOKEN_PRIOR_LOGIT = -3.0
-
-
-@torch.compiler.disable  # The shapes of the targets depend on the data.
-def token_losses(logits: Tensor, targets: Tensor, candidates: Candidates) -> Tensor:
-    """From B×n×T logits, the B×T sums over the tokens that the window owns. `targets` is as for `tiled_loss`."""
-    cells, weights = read_targets(targets, logits.shape[-1], candidates)
-    token = torch.arange(logits.shape[1], device=logits.device)
-    holds = cells.used[..., None] & (cells.start[..., None] <= token) & (token <= cells.end[..., None])  # B×m×n
-    with torch.autocast(logits.device.type, enabled=False):
-        inside = (weights @ holds.float()).clamp_max(1)
+def token_losses(logits: Tensor, gold: Gold) -> Tensor:
+    """From B×n×T logits, the B×T sums over the tokens that the window owns."""
+    inside = gold.spans.by_token(gold.spans.weights, logits.shape[1]).clamp(0, 1)
     losses = binary_cross_entropy_with_logits(logits.float().mT + TOKEN_PRIOR_LOGIT, inside, reduction="none")
-    return (losses * candidates.start_mask[:, None]).sum(-1)
+    if gold.incomplete is not None:
+        losses = losses * inside.where(gold.incomplete.bool()[:, None, None], 1)
+    return (losses * gold.candidates.start_mask[:, None]).sum(-1)
 
 
-# Trainer's own loss scaling does not reach this gradient, which would underflow in fp16. Only its direction counts.
-_LOSS_SCALE = 2**8
-
-
-def worst_move(loss: Tensor, embeddings: Tensor, size: float) -> Tensor:
+def worst_move(gradient: Tensor, embeddings: Tensor, size: float) -> Tensor:
     """The move that raises the loss most. For each text it is `size` times as long as an average embedding."""
-    [gradient] = torch.autograd.grad(_LOSS_SCALE * loss, embeddings, retain_graph=True)
     direction = normalize(gradient.float().flatten(1)).view_as(gradient).nan_to_num(0)  # An overflow moves nothing.
     return (size * embeddings.detach().norm(dim=-1).mean() * direction).to(embeddings.dtype)

@@ -4,9 +4,9 @@
 
 Each section builds on those above it, so start reading at these classes:
 
-    GlobalPointerConfig, at line 1056
-    AutoModelForGlobalPointerNER, at line 2767
-    GlobalPointerPipeline, at line 4193
+    GlobalPointerConfig, at line 2413
+    AutoModelForGlobalPointerNER, at line 3114
+    GlobalPointerPipeline, at line 4540
 """
 
 import copy
@@ -49,187 +49,577 @@ from torch.nn.functional import (
     pad,
     scaled_dot_product_attention,
 )
-from transformers import AutoConfig, AutoModel, Pipeline, PreTrainedConfig, PreTrainedModel, initialization
+from torch.utils.checkpoint import checkpoint
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoTokenizer,
+    Pipeline,
+    PreTrainedConfig,
+    PreTrainedModel,
+    initialization,
+)
 from transformers.utils import ModelOutput, cached_file
 
 # ======================================================================================================================
-# text/options.py
+# nn/kernels.py
 #
-# An option is a field of a dataclass. Its keyword, its check, its flag and its help all come from there.
+# What differs between devices: which kernels are quick, and whether reading a value makes the host wait.
 
 
-POSITIVE, NOT_NEGATIVE, SHARE = (math.ulp(0), math.inf), (0, math.inf), (0, 1)
+def is_free_to_read(tensor: Tensor) -> bool:
+    """Whether its values may decide a shape. On another device the host would wait, and a graph would break."""
+    return tensor.device.type == "cpu" and not torch.compiler.is_compiling()
 
 
-class InputError(ValueError):
-    """A mistake in a user's data, options or paths. The message names the place and the cause."""
+def require(condition: Tensor, message: str) -> None:
+    """Fail unless it is true, without waiting for it. On a GPU the failure comes later, as an assertion."""
+    try:
+        torch._assert_async(condition if condition.device.type in ("cuda", "meta") else condition.cpu(), message)
+    except RuntimeError as error:
+        if message not in str(error):
+            raise
+        raise ValueError(message) from None
 
 
-def option(default: Any, help: str, **facts: Any) -> Any:
-    """Declare an option.
-
-    Args:
-        facts: Its `choices` or its `range`. For the command line, a `flag` other than its name, a `parse` function,
-            and what else argparse takes. With `flag=None`, it is for Python alone.
-    """
-    return field(default=default, metadata={"help": help, **facts})
-
-
-def split_names(names: str) -> list[str]:
-    """From a flag's value, such as "A,B"."""
-    return [name.strip() for name in names.split(",")]
-
-
-class Options:
-    """The base of a dataclass of options."""
-
-    @classmethod
-    @cache
-    def declared(cls) -> dict[str, Field[Any]]:
-        return {field.name: field for field in fields(cast(Any, cls)) if "help" in field.metadata}
-
-    @classmethod
-    def parse(cls, keywords: Mapping[str, Any]) -> Self:
-        """From a function's keywords. `None` stands for the default."""
-        refuse_unknown(keywords, cls.declared())
-        given = {name: value for name, value in keywords.items() if value is not None}
-        options = cls(**given)
-        vars(options)["_given"] = given
-        options.check()
-        return options
-
-    def check(self) -> None:
-        for name, declaration in self.declared().items():
-            value = getattr(self, name)
-            if (value is not None or declaration.default is not None) and (wanted := _unmet(declaration, value)):
-                raise InputError(f"{name} must be {wanted}, not {value!r:.60}.")
-
-    def given(self) -> dict[str, Any]:
-        """The keywords that `parse` got."""
-        return dict(vars(self).get("_given", {}))
-
-
-def refuse_unknown(keywords: Iterable[str], known: Collection[str]) -> None:
-    for name in sorted(set(keywords).difference(known)):
-        nearest = get_close_matches(name, known, 1)
-        hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The options are {', '.join(known)}."
-        raise TypeError(f"There is no option {name!r}. {hint}")
-
-
-def types_of(declaration: Field[Any]) -> tuple[Any, ...]:
-    return tuple(kind for kind in get_args(declaration.type) or [declaration.type] if kind is not type(None))
-
-
-def _unmet(declaration: Field[Any], value: Any) -> str | None:
-    """What the value should be, if it is not."""
-    kinds, choices = set(types_of(declaration)), declaration.metadata.get("choices")
-    if choices:
-        return None if value in tuple(choices) else f"one of {', '.join(choices)}"
-    if kinds == {bool}:
-        return None if value in (True, False) else "true or false"
-    if not kinds <= {int, float}:
-        return None
-    if not isinstance(value, Real if float in kinds else Integral):
-        return "a number" if float in kinds else "a whole number"
-    low, high = limits = declaration.metadata.get("range", POSITIVE)
-    if low <= float(value) <= high and math.isfinite(value):
-        return None
-    return {POSITIVE: "positive", NOT_NEGATIVE: "0 or more"}.get(limits, f"from {low} to {high}")
-
-
-# ======================================================================================================================
-# saving.py
-#
-# The code in a checkpoint's folder. A file is replaced or removed only if its content shows that it is ours.
-
-
-SHIPPED_MODULE = "modeling_globalpointer"
-SHIPPED_FILE = f"{SHIPPED_MODULE}.py"
-STAMP = "# Digest of all above: "
-
-# Formats 1 to 3 had dozens of code files, with names such as settings.py. These are their digests.
-_RELEASED_CODE = """
-037cdf665e 03c82c143f 051ee95e40 079958e5cf 098e4e0c07 09e6ff1035 09f8d7d023 0c82176f98 0ebd1b2554 15c55d2c62 1646bacca1
-18de5a0028 25bee6b75d 281d6f2794 288a8ff760 29af0cde12 2e0ef47e0a 33283d90ef 34b3b90ad0 361bca85df 3a4b2572a6 4026f7b795
-419966d9cf 47fc6a4a80 48ae54dd19 4b99f97ed4 4bfb55a3de 527fb68923 52be14958c 5578a7c839 55aa52c335 57d85ce6a0 5f7dd24fce
-600d76cf9b 60d589fd87 627013660e 6673c695d3 67e04319e2 68bf1684f3 68e1331b05 6a4d73e9ac 6d1dce6d68 6d911b600f 6de6551610
-6f104d99dd 727ec1fec1 7712c21ab0 77927981fb 77e39c119a 790cd46da4 7b97be110e 7f6c04b2c8 81f8ee36ea 85dc433b49 8736add8c2
-885f8f453c 8de31e6c71 8f75a1e0fb 90e805d572 9b0af53023 9db3619e81 a10db6a58a a2b16d313a a4210f71d7 a4d5936315 a7c635233d
-a971bbc34b aca32c0d89 acf2ca3d90 ae1018ad3b b55c71791d b875839a6e bd9eae6fcc be896bcbb8 c03823d888 c828148b9f c9de14e8ab
-ca506d8c82 caa2729561 cac82c951d cc8f561031 d2eca4b891 d965a73a66 e4a9404bc9 e75e52345b ea01ebf05b eb0ca07397 ebe9e159da
-f1f450308e f2cf34c3c8 f305b74c0e f765c6a40a f8f683ab65 faccfc5153 fadf3e037e fb35ffb45c fcb1bf4de5
-"""
-
-
-def file_digest(name: str, content: bytes) -> str:
-    """It ignores the line ends, which Git changes on Windows."""
-    return hashlib.sha256(name.encode() + b"\0" + content.replace(b"\r\n", b"\n")).hexdigest()[:10]
-
-
-def shipped_code() -> bytes:
-    """In a checkpoint, that is this very file."""
-    here = Path(__file__)
-    return (here if here.name == SHIPPED_FILE else here.parent / "shipped" / SHIPPED_FILE).read_bytes()
-
-
-def is_shipped_code(path: Path) -> bool:
-    """Whether it is as some release generated it."""
-    code, _, stamp = path.read_bytes().rpartition(STAMP.encode())
-    return stamp.strip() == file_digest(SHIPPED_FILE, code).encode()
-
-
-def saved_model_type(folder: Path) -> str | None:
-    with suppress(OSError, ValueError, AttributeError):
-        return json.loads((folder / "config.json").read_bytes()).get("model_type")
-    return None
-
-
-def old_code(folder: Path) -> list[str]:
-    """The code files of an older checkpoint in this folder, except any that were edited."""
-    paths = [*folder.glob("*.py"), folder / "requirements.txt"] if saved_model_type(folder) == "globalpointer" else []
-    released = _RELEASED_CODE.split()
-    return [path.name for path in paths if path.is_file() and file_digest(path.name, path.read_bytes()) in released]
-
-
-def refuse_foreign_code(folder: Path, shown_as: Any) -> None:
-    path = folder / SHIPPED_FILE
-    if path.exists() and not (path.is_file() and (is_shipped_code(path) or path.read_bytes() == shipped_code())):
-        raise InputError(
-            f"{shown_as} holds a {SHIPPED_FILE} that this package did not write, or that was edited. "
-            "Saving would replace it. Move it away, or save elsewhere."
-        )
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    """Scores and losses are computed in float32."""
+    return nullcontext() if device.type == "meta" else torch.autocast(device.type, enabled=False)
 
 
 @contextmanager
-def replacing_code(folder: Path) -> Iterator[None]:
-    """Around the saving of a config, which needs the old code until it names the new."""
-    refuse_foreign_code(folder, folder)
-    old, code = old_code(folder), shipped_code()
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / SHIPPED_FILE).unlink(missing_ok=True)  # It may be a link into the Hub's cache.
-    (folder / SHIPPED_FILE).write_bytes(code)
-    yield
-    for name in old:
-        (folder / name).unlink(missing_ok=True)
-
-
-def old_code_on_hub(repo_id: str, **options: Any) -> list[str]:
-    """As `old_code`, for a repository that is about to be pushed to. `options` are its `revision` and a `token`."""
-    from huggingface_hub import HfApi
-    from huggingface_hub.errors import RevisionNotFoundError
-
-    api = HfApi()
+def attention_for_any_shape() -> Iterator[None]:
+    """Without cuDNN's, which torch prefers in half precision on recent GPUs. It takes up to 2 s to plan a new shape."""
+    kernels = torch.backends.cuda
+    is_ours_to_change = kernels.cudnn_sdp_enabled() and kernels.math_sdp_enabled()  # Or the caller has chosen.
+    if is_ours_to_change:
+        kernels.enable_cudnn_sdp(False)
     try:
-        names = api.list_repo_files(repo_id, **options)
-    except RevisionNotFoundError:  # The push will branch it off the main one.
-        names = api.list_repo_files(repo_id, **(options := options | {"revision": None}))
-    code = [name for name in names if name.endswith(".py") and "/" not in name]
-    with TemporaryDirectory() as folder:
-        if code:
-            wanted = [*code, "config.json", "requirements.txt"]
-            api.snapshot_download(repo_id, allow_patterns=wanted, local_dir=folder, **options)
-        refuse_foreign_code(Path(folder), repo_id)
-        return old_code(Path(folder))
+        yield
+    finally:
+        if is_ours_to_change:
+            kernels.enable_cudnn_sdp(True)
+
+
+# ======================================================================================================================
+# nn/scores.py
+#
+# The grid of span scores, held as its factors.
+#
+# Shapes: B texts, T types, n tokens, d head size. G is T, or 1 when all types share their queries and keys.
+
+
+class Candidates(NamedTuple):
+    """The spans (i, j) that may be entities: i ≤ j, a start at i, an end at j, at most `max_length` tokens."""
+
+    start_mask: Tensor  # B×n
+    end_mask: Tensor  # B×n
+    max_length: int
+
+    @classmethod
+    def within(
+        cls, attended: Tensor, start_mask: Tensor | None, end_mask: Tensor | None, max_length: int | None
+    ) -> "Candidates":
+        starts, ends = (attended if mask is None else attended & mask.bool() for mask in (start_mask, end_mask))
+        return cls(starts, ends, max_length or attended.shape[1])
+
+    def contain(self, text: Tensor, start: Tensor, end: Tensor) -> Tensor:
+        """Whether each span is a candidate. The three index tensors broadcast."""
+        fits = (start <= end) & (end - start < self.max_length)
+        return fits & self.start_mask[text, start] & self.end_mask[text, end]
+
+    def grid(self) -> Tensor:
+        """B×1×n×n, true at the candidates."""
+        token = torch.arange(self.start_mask.shape[1], device=self.start_mask.device)
+        in_band = (token[:, None] <= token) & (token < token[:, None] + self.max_length)
+        return self.start_mask[:, None, :, None] & self.end_mask[:, None, None] & in_band
+
+
+class Cells(NamedTuple):
+    """A few distinct spans of each text, whatever their types."""
+
+    start: Tensor  # B×m
+    end: Tensor  # B×m
+    used: Tensor  # B×m, false at padding
+
+
+class SpanScores(NamedTuple):
+    """s[t,i,j] = query[t,i] · key[t,j] + start_bias[t,i] + end_bias[t,j], all in float32.
+
+    Types with queries and keys of their own have no biases, which the standard head fills with zeros.
+    """
+
+    query: Tensor  # B×G×n×d
+    key: Tensor  # B×G×n×d
+    start_bias: Tensor  # B×T×n
+    end_bias: Tensor  # B×T×n
+
+    @property
+    def is_shared(self) -> bool:
+        return self.query.shape[1] == 1
+
+    def at(self, spans: Tensor) -> Tensor:
+        """The B×m×T scores of B×m×2 spans, each a first and a last token."""
+        text, (first, last) = torch.arange(len(spans), device=spans.device)[:, None], spans.unbind(-1)
+        products = (self.query[text, :, first] * self.key[text, :, last]).sum(-1)
+        return products + self.start_bias[text, :, first] + self.end_bias[text, :, last]
+
+    def grid(self, candidates: Candidates) -> Tensor:
+        """All B×T×n×n scores, with the lowest finite value outside the candidates."""
+        with without_autocast(self.query.device):
+            logits = self.query @ self.key.mT + self.start_bias[..., :, None] + self.end_bias[..., None, :]
+        return logits.masked_fill(~candidates.grid(), torch.finfo(logits.dtype).min)
+
+
+# ======================================================================================================================
+# nn/tiles.py
+#
+# A walk over the upper triangle of the score grid that holds one tile at a time.
+
+
+# Added to a score to rule its span out. It is finite, so that a row with no candidate gives no NaN.
+MASKED = -1e30
+
+CPU_TILE_CELLS = 2**20  # 4 MB. Larger tiles leave the cache; smaller ones wait on Python.
+CPU_TILE_ROWS = 64  # More rows waste work below the diagonal; fewer slow the matrix products.
+ACCELERATOR_TILE_CELLS = 2**24  # 64 MB, to launch few kernels.
+ACCELERATOR_TILE_ROWS = 512
+
+
+class Tile(NamedTuple):
+    """A block of the grid, over all types. Its first cell lies on the diagonal."""
+
+    texts: slice
+    starts: slice
+    ends: slice
+
+    @property
+    def at_starts(self) -> tuple[slice, ...]:
+        """Its part of a B×T×n tensor, or of one with more dimensions."""
+        return self.texts, slice(None), self.starts
+
+    @property
+    def at_ends(self) -> tuple[slice, ...]:
+        return self.texts, slice(None), self.ends
+
+
+def tile_cells(device: torch.device) -> int:
+    return CPU_TILE_CELLS if device.type == "cpu" else ACCELERATOR_TILE_CELLS
+
+
+def plan_tiles(shape: Sequence[int], max_length: int, device: torch.device) -> list[Tile]:
+    """Tiles that cover the band 0 ≤ j − i < `max_length` of a B×T×n×n grid, given B, T and n. The first is widest."""
+    batch_size, num_types, length = shape
+    cells = tile_cells(device)
+    height = min(length, CPU_TILE_ROWS if device.type == "cpu" else ACCELERATOR_TILE_ROWS)
+    width = min(length, height + max_length - 1)
+    # Long rows may overrun the budget eightfold before the tile gets flatter, as flat products are slow.
+    height = max(1, min(height, 8 * cells // (num_types * width)))
+    tiles = []
+    for start in range(0, length, height):
+        starts, ends = (slice(start, min(length, start + extent)) for extent in (height, width))
+        # Narrower tiles take more texts, as each tile has a fixed cost in Python.
+        depth = max(1, cells // (num_types * height * (ends.stop - start)))
+        tiles += [Tile(slice(text, text + depth), starts, ends) for text in range(0, batch_size, depth)]
+    return tiles
+
+
+def walk(
+    query: Tensor, key: Tensor, candidates: Candidates, layers: int, hidden: Cells | None = None
+) -> Iterator[tuple[Tile, Tensor]]:
+    """Yield each tile with its query · key, which is `MASKED` or less outside the candidates and at `hidden` cells.
+
+    The caller may overwrite the products. `layers` is how many grids deep it will make them, which sizes the tiles.
+    """
+    batch_size, _, length, _ = query.shape
+    tiles = plan_tiles((batch_size, layers, length), candidates.max_length, query.device)
+    rows, columns = (torch.arange(edges.stop, device=query.device) for edges in tiles[0][1:])
+    distance = columns - rows[:, None]
+    outside_band = MASKED * ((distance < 0) | (distance >= candidates.max_length))
+    no_start, no_end = MASKED * ~candidates.start_mask[:, :, None], MASKED * ~candidates.end_mask[:, None]
+
+    for tile in tiles:
+        mask = no_start[tile.texts, tile.starts] + no_end[tile.texts, :, tile.ends]
+        _, height, width = mask.shape
+        mask += outside_band[:height, :width]
+        if hidden is not None:
+            # Cells of other tiles add 0 to the first. So no shape depends on the data, and the host never waits.
+            row, column = hidden.start[tile.texts] - tile.starts.start, hidden.end[tile.texts] - tile.ends.start
+            here = hidden.used[tile.texts] & (row >= 0) & (row < height)
+            mask.flatten(1).scatter_add_(1, (row * width + column) * here, MASKED * here)
+        yield tile, (query[tile.at_starts] @ key[tile.at_ends].mT).add_(mask[:, None])
+
+
+# ======================================================================================================================
+# nn/negatives.py
+#
+# The costly part of the loss: log(1 + Σ e^s) over all but a few spans, and its gradient, a tile at a time.
+
+
+_LOG2_E = math.log2(math.e)
+_WIDEST_BIAS_RANGE = 650  # float64 holds e^±650. Biases lie further apart only once a training has diverged.
+_NEGLIGIBLE = 1e-30  # Smaller gradients turn denormal, which makes matrix products slow.
+
+
+def sum_other_spans(scores: SpanScores, candidates: Candidates, cells: Cells) -> tuple[Tensor, Tensor]:
+    """Return log(1 + Σ e^s) over the candidates other than `cells` (B×T), and the scores at `cells` (B×T×m)."""
+    query, key, start_bias, end_bias = scores
+    if torch.compiler.is_compiling():
+        return _in_one_operation(scores, candidates, cells)
+    if not scores.is_shared:
+        return _OwnVectors.apply(query, key, candidates, cells)
+    if query.device.type == "mps":  # It has no float64.
+        return _OwnVectors.apply(*_absorb_biases(scores), candidates, cells)
+    per_start = _SharedVectors.apply(query, key, end_bias, candidates, cells) + start_bias
+    products = (_pick(query, cells.start) * _pick(key, cells.end)).sum(-1)
+    biases = _pick(start_bias[..., None], cells.start) + _pick(end_bias[..., None], cells.end)
+    return pad(per_start, (0, 1)).logsumexp(-1), products + biases.squeeze(-1)
+
+
+def _absorb_biases(scores: SpanScores) -> tuple[Tensor, Tensor]:
+    """Queries and keys for each type, two entries longer, whose products are the whole scores."""
+    start_bias, end_bias = scores.start_bias[..., None], scores.end_bias[..., None]
+    query, key = (vectors.expand(*end_bias.shape[:3], -1) for vectors in scores[:2])
+    ones = torch.ones_like(end_bias)
+    return torch.cat([query, start_bias, ones], dim=-1), torch.cat([key, ones, end_bias], dim=-1)
+
+
+def _index(vectors: Tensor, tokens: Tensor) -> Tensor:
+    return tokens[:, None, :, None].expand(-1, vectors.shape[1], -1, vectors.shape[3])
+
+
+def _pick(vectors: Tensor, tokens: Tensor) -> Tensor:
+    """From B×G×n×d, the vectors at B×m tokens."""
+    return vectors.gather(2, _index(vectors, tokens))
+
+
+def _exp_(exponents: Tensor) -> Tensor:
+    """In place. On a CPU `exp` is many times slower where it underflows, as on every masked cell; `exp2` is not."""
+    return exponents.mul_(_LOG2_E).exp2_()
+
+
+def _sum_with_gradients(
+    query: Tensor, key: Tensor, candidates: Candidates, cells: Cells, wants_gradients: bool = True
+) -> tuple[Tensor, Any, Any, Tensor]:
+    """For types with queries and keys of their own. One pass gives the sum, its two gradients, and their factor.
+
+    Each tile's terms are relative to the largest score so far. Later tiles start further right, so a token's
+    gradients are final, and relative to that same score, after the tile that starts on it.
+    """
+    query_grad, key_grad = (torch.empty_like(query), torch.zeros_like(key)) if wants_gradients else (None, None)
+    largest = query.new_zeros(*query.shape[:2], 1, 1)  # The 1 in the sum is e^0.
+    references, sums = query.new_empty(2, *query.shape[:3], 1)
+    for tile, scores in walk(query, key, candidates, query.shape[1], cells):
+        earlier = largest[tile.texts]
+        reference = earlier.maximum(scores.amax((2, 3), keepdim=True))
+        terms = _exp_(scores.sub_(reference))
+        references[tile.at_starts], sums[tile.at_starts] = reference, terms.sum(-1, keepdim=True)
+        if query_grad is not None and key_grad is not None:
+            query_grad[tile.at_starts] = terms @ key[tile.at_ends]
+            so_far = key_grad[tile.at_ends]
+            torch.addcmul(terms.mT @ query[tile.at_starts], so_far, (earlier - reference).exp(), out=so_far)
+        largest[tile.texts] = reference
+    total = pad((references + sums.log()).squeeze(-1), (0, 1)).logsumexp(-1)
+    return total, query_grad, key_grad, (references - total[..., None, None]).exp()
+
+
+# A checkpoint's copy of this code may be loaded beside the package, so each has a namespace of its own.
+@torch.library.custom_op(re.sub(r"\W", "_", __name__) + "::sum_tiles", mutates_args=())
+def _sum_tiles(query: Tensor, key: Tensor, masks: list[Tensor], max_length: int, cells: list[Tensor]) -> list[Tensor]:
+    with without_autocast(query.device):
+        candidates = Candidates(masks[0], masks[1], max_length)
+        total, query_grad, key_grad, factor = _sum_with_gradients(query, key, candidates, Cells(*cells))
+    return [total, query_grad * factor, key_grad * factor]
+
+
+def _in_one_operation(scores: SpanScores, candidates: Candidates, cells: Cells) -> tuple[Tensor, Tensor]:
+    """For `torch.compile`, which would otherwise unroll the tiles, and start anew for each length."""
+    query, key = _absorb_biases(scores) if scores.is_shared else scores[:2]
+    masks = [candidates.start_mask, candidates.end_mask]
+    total, query_grad, key_grad = _sum_tiles(query.detach(), key.detach(), masks, candidates.max_length, list(cells))
+    tangent = (query * query_grad + key * key_grad).sum((2, 3))  # It has the same gradient as the total.
+    return total + (tangent - tangent.detach()), (_pick(query, cells.start) * _pick(key, cells.end)).sum(-1)
+
+
+class _OwnVectors(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, query: Tensor, key: Tensor, candidates: Candidates, cells: Cells) -> tuple[Tensor, Tensor]:
+        total, *gradients = _sum_with_gradients(query, key, candidates, cells, any(ctx.needs_input_grad))
+        gold_query, gold_key = _pick(query, cells.start), _pick(key, cells.end)
+        ctx.save_for_backward(*gradients, gold_query, gold_key)
+        ctx.cells = cells
+        return total, (gold_query * gold_key).sum(-1)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, total_grad: Tensor, gold_grad: Tensor) -> tuple[Tensor | None, ...]:
+        query_grad, key_grad, factor, gold_query, gold_key = ctx.saved_tensors
+        factor, gold_grad = factor * total_grad[..., None, None], gold_grad[..., None]
+        return (
+            (query_grad * factor).scatter_add_(2, _index(query_grad, ctx.cells.start), gold_grad * gold_key),
+            (key_grad * factor).scatter_add_(2, _index(key_grad, ctx.cells.end), gold_grad * gold_query),
+            None,
+            None,
+        )
+
+
+class _SharedVectors(torch.autograd.Function):
+    """For types that share queries and keys: log Σ_j e^(query[i] · key[j]) · e^end_bias[t,j], as B×T×n.
+
+    One exponential of a tile serves all types, through a matrix product. The two factors may peak at different ends,
+    so they are float64. As in FlashAttention, the backward pass computes each tile again instead of keeping it.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, query: Tensor, key: Tensor, end_bias: Tensor, candidates: Candidates, cells: Cells) -> Tensor:
+        largest_bias = end_bias.amax(-1, keepdim=True)
+        weights = (end_bias - largest_bias).clamp_min(-_WIDEST_BIAS_RANGE).double().exp().contiguous()
+        largest, sums = query.new_empty(*query.shape[:3], 1), torch.empty_like(weights)
+        for tile, products in walk(query, key, candidates, 2, cells):
+            largest[tile.at_starts] = products.amax(-1, keepdim=True)
+            terms = _exp_(products.sub_(largest[tile.at_starts]).double()).squeeze(1)
+            sums[tile.at_starts] = weights[tile.at_ends] @ terms.mT
+        ctx.save_for_backward(query, key, weights, largest, sums)
+        ctx.spans = candidates, 2, cells
+        return sums.log().float() + largest.squeeze(-1) + largest_bias
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        query, key, weights, largest, sums = ctx.saved_tensors
+        query_grad, key_grad, weights_grad = torch.empty_like(query), torch.zeros_like(key), torch.zeros_like(weights)
+        sums_grad = upstream / sums
+        with without_autocast(query.device):
+            for tile, products in walk(query, key, *ctx.spans):
+                terms = _exp_(products.sub_(largest[tile.at_starts]).double()).squeeze(1)
+                weights_grad[tile.at_ends] += sums_grad[tile.at_starts] @ terms
+                terms *= sums_grad[tile.at_starts].mT @ weights[tile.at_ends]
+                grad = hardshrink(terms.float(), _NEGLIGIBLE)[:, None]
+                query_grad[tile.at_starts] = grad @ key[tile.at_ends]
+                key_grad[tile.at_ends] += grad.mT @ query[tile.at_starts]
+        return query_grad, key_grad, (weights_grad * weights).float(), None, None
+
+
+# ======================================================================================================================
+# text/spans.py
+#
+# Labelled spans of characters, as they are learned, found and scored.
+
+
+PADDING = -100  # In rows of spans. It is what Trainer pads with when it joins batches.
+_LEAST_SCORE = 1e-30
+
+
+class Span(NamedTuple):
+    start: int
+    end: int  # Exclusive.
+    label: str
+
+    def overlaps(self, other: "Span") -> bool:
+        return self.start < other.end and other.start < self.end
+
+
+Scored = dict[Span, float]
+
+
+def sigmoid(logits: Any) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -np.asarray(logits, np.float64)))
+
+
+def logit(score: float) -> float:
+    """It stays finite for 0 and 1."""
+    return math.log((score + _LEAST_SCORE) / (1 - score + _LEAST_SCORE))
+
+
+def logits_of(scores: np.ndarray) -> np.ndarray:
+    return np.log((scores + _LEAST_SCORE) / (1 - scores + _LEAST_SCORE))
+
+
+def outer_first(span: Span) -> tuple[int, int]:
+    return span.start, -span.end
+
+
+def trim(text: str, start: int, end: int) -> tuple[int, int]:
+    """Drop whitespace and invisible characters from both edges of a span. A blank span becomes empty."""
+    while start < end and is_blank(text[start]):
+        start += 1
+    while start < end and is_blank(text[end - 1]):
+        end -= 1
+    return start, end
+
+
+def is_blank(character: str) -> bool:
+    return character.isspace() or character == "\ufffd" or unicodedata.category(character) in ("Cc", "Cf", "Cs")
+
+
+# ======================================================================================================================
+# nn/targets.py
+#
+# Gold spans in one form, whether they came as a grid or as rows.
+
+
+NOT_A_CANDIDATE = (
+    "A target is not a candidate span: its type is unknown, or it lies on padding, on a masked token, "
+    "below the diagonal or beyond max_span_length."
+)
+
+
+class Targets(NamedTuple):
+    cells: Cells
+    weights: Tensor  # B×T×m, from 0 to 1
+    is_grid: bool = False  # Whether `cells` are all n² of the grid, and not only those with a target.
+
+    def are_inner(self, length: int) -> Tensor:
+        """B×m, true for an entity that lies within a longer one. A soft target below a half is no entity."""
+        start, end, used = self.cells
+        is_entity = used & (self.weights.amax(1) >= 0.5)
+        furthest = end.new_full((len(end), length), -1)  # Of the entities that start at each token.
+        furthest.scatter_reduce_(1, start, end.where(is_entity, -1), "amax")
+        furthest_before = pad(furthest.cummax(1).values, (1, 0), value=-1)
+        return is_entity & ((furthest.gather(1, start) > end) | (furthest_before.gather(1, start) >= end))
+
+    def by_token(self, values: Tensor, length: int) -> Tensor:
+        """From B×T×m values of the cells, each token's sum over the cells that hold it, as B×T×n."""
+        start, end = (edge[:, None].expand_as(values) for edge in self.cells[:2])
+        steps = values.new_zeros(*values.shape[:2], length + 1).scatter_add(2, start, values)
+        return steps.scatter_add(2, end + 1, -values).cumsum(-1)[..., :-1]
+
+
+def read_targets(targets: Tensor, num_types: int, candidates: Candidates) -> Targets:
+    """From a B×T×n×n grid, or B×m×3 rows of (type, first token, last token), or B×m×4 with a soft target."""
+    if targets.dim() == 4:
+        return _of_grid(targets, candidates)
+    check_rows(targets, num_types, candidates)
+    return _of_rows(targets, num_types, candidates.start_mask.shape[1])
+
+
+def check_rows(rows: Tensor, num_types: int, candidates: Candidates) -> None:
+    kind, spans = rows[..., 0], rows[..., 1:3].long()
+    inside = spans.clamp(0, candidates.start_mask.shape[1] - 1)
+    text = torch.arange(len(rows), device=rows.device)[:, None]
+    is_valid = candidates.contain(text, *inside.unbind(-1)) & (inside == spans).all(-1)
+    require((is_valid & (kind >= 0) & (kind < num_types) | (kind == PADDING)).all(), NOT_A_CANDIDATE)
+
+
+def _of_grid(grid: Tensor, candidates: Candidates) -> Targets:
+    batch_size, num_types, length, _ = grid.shape
+    is_gold, weights = grid.any(1).flatten(1).bool(), grid.flatten(2)
+    if is_few := is_free_to_read(grid):
+        used, places = is_gold.byte().topk(max(1, int(is_gold.sum(1).max())))
+        weights = weights.gather(2, places[:, None].expand(batch_size, num_types, -1))
+    else:
+        used, places = is_gold, torch.arange(length**2, device=grid.device).expand(batch_size, -1)
+    cells, text = Cells(places // length, places % length, used.bool()), torch.arange(batch_size, device=grid.device)
+    require((candidates.contain(text[:, None], cells.start, cells.end) | ~cells.used).all(), NOT_A_CANDIDATE)
+    return Targets(cells, weights.float(), is_grid=not is_few)
+
+
+def _of_rows(rows: Tensor, num_types: int, length: int) -> Targets:
+    rows = pad(rows, (0, 0, 0, 1), value=PADDING)  # So that there is at least one.
+    is_row = rows[..., 0] != PADDING
+    soft = rows[..., 3:].prod(-1)  # The product of nothing is 1.
+    kind, start, end = rows[..., :3].long().clamp_min(0).unbind(-1)
+    cells, slots = _distinct(Cells(start, end, is_row), length)
+    weights = torch.zeros(len(rows), num_types, rows.shape[1], device=rows.device)
+    weights[torch.arange(len(rows), device=rows.device)[:, None], kind, slots] = (is_row * soft).float()
+    return Targets(cells, weights)
+
+
+def _distinct(spans: Cells, length: int) -> tuple[Cells, Tensor]:
+    """Each text's spans once, and for each of `spans` its place among them."""
+    unused = length**2
+    places, order = (spans.start * length + spans.end).masked_fill(~spans.used, unused).sort()
+    rank = pad(places.diff() > 0, (1, 0)).cumsum(1)
+    distinct = torch.full_like(places, unused).scatter_(1, rank, places)
+    return Cells(distinct // length % length, distinct % length, distinct < unused), rank.scatter(1, order, rank)
+
+
+# ======================================================================================================================
+# nn/loss.py
+#
+# The ranking loss of each text and type: log(1 + Σ_neg e^s) + log(1 + Σ_pos e^−s).
+#
+# With a soft target y, a span enters the first sum with weight 1 − y, and the second with weight y.
+
+
+DENSE_CELLS = 2**22  # 16 MB. An accelerator scores a grid this small sooner than it launches the kernels of a tile.
+
+
+def ranking_loss(
+    scores: SpanScores, targets: Targets, candidates: Candidates, margin: float = 0, incomplete: Tensor | None = None
+) -> Tensor:
+    """The B×T losses, by the formula that suits the device and the size.
+
+    Args:
+        margin: An entity inside a longer one must score this much more.
+        incomplete: B, true where a span with no target is not known to be a negative.
+    """
+    batch_size, num_types, length = scores.end_bias.shape
+    is_small = batch_size * num_types * length**2 <= DENSE_CELLS
+    if targets.is_grid and not (is_small or torch.compiler.is_compiling()):
+        halves = _dense_in_parts(scores, targets, candidates, margin, max(1, DENSE_CELLS // (num_types * length**2)))
+    elif targets.is_grid or (is_small and has_slow_launches(scores.query.device)):
+        halves = _dense(scores, targets, candidates, margin)
+    else:
+        halves = _tiled(scores, targets, candidates, margin)
+    negatives, positives = halves
+    return positives + (negatives if incomplete is None else negatives * ~incomplete.bool()[:, None])
+
+
+def has_slow_launches(device: torch.device) -> bool:
+    return device.type != "cpu"
+
+
+def tiled_loss(scores: SpanScores, targets: Tensor, candidates: Candidates, margin: float = 0) -> Tensor:
+    """The same with no large grid of scores. `targets` is a grid, or B×m×3 rows of (type, first, last)."""
+    return ranking_loss(scores, read_targets(targets, scores.end_bias.shape[1], candidates), candidates, margin)
+
+
+def _halves(logits: Tensor, weights: Tensor, counted: Tensor, margins: Tensor | float = 0) -> tuple[Tensor, Tensor]:
+    """The formula's two terms, over the last dimension."""
+    negatives = (logits + torch.log1p(-weights)).masked_fill(~counted, -torch.inf)
+    positives = (margins - logits + torch.log(weights)).masked_fill(~counted, -torch.inf)
+    return pad(negatives, (0, 1)).logsumexp(-1), pad(positives, (0, 1)).logsumexp(-1)
+
+
+def _tiled(scores: SpanScores, targets: Targets, candidates: Candidates, margin: float) -> tuple[Tensor, Tensor]:
+    # Gold spans are left out of the tiles, not subtracted afterwards: that would cancel once the model fits.
+    (cells, weights, _), length = targets, scores.end_bias.shape[2]
+    others, gold = sum_other_spans(scores, candidates, cells)  # B×T, B×T×m
+    unused, margins = ~cells.used[:, None], margin * targets.are_inner(length)[:, None] if margin else 0
+    negatives = (gold + torch.log1p(-weights)).masked_fill(unused, -torch.inf)
+    positives = (margins - gold + torch.log(weights)).masked_fill(unused, -torch.inf)
+    return torch.cat([others[..., None], negatives], dim=-1).logsumexp(-1), pad(positives, (0, 1)).logsumexp(-1)
+
+
+def _dense(scores: SpanScores, targets: Targets, candidates: Candidates, margin: float) -> tuple[Tensor, Tensor]:
+    length = scores.end_bias.shape[2]
+    places = (targets.cells.start * length + targets.cells.end)[:, None]
+
+    def as_grid(values: Tensor) -> Tensor:
+        return values.new_zeros(*values.shape[:2], length**2).scatter_add(2, places.expand_as(values), values)
+
+    margins = margin * as_grid(targets.are_inner(length)[:, None].float()) if margin else 0
+    return _halves(scores.grid(candidates).flatten(2), as_grid(targets.weights), candidates.grid().flatten(2), margins)
+
+
+def _dense_in_parts(
+    scores: SpanScores, targets: Targets, candidates: Candidates, margin: float, texts: int
+) -> tuple[Tensor, Tensor]:
+    """A few texts at a time, whose grids the backward pass computes again instead of keeping them."""
+
+    def of_texts(first: int) -> tuple[Tensor, Tensor]:
+        return _dense(*_sliced_texts((scores, targets, candidates, margin), slice(first, first + texts)))
+
+    parts = [checkpoint(of_texts, first, use_reentrant=False) for first in range(0, len(scores.query), texts)]
+    negatives, positives = map(torch.cat, zip(*parts, strict=True))
+    return negatives, positives
+
+
+def _sliced_texts(value: Any, texts: slice) -> Any:
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(_sliced_texts(part, texts) for part in value)
+    return value[texts] if isinstance(value, Tensor) else value
 
 
 # ======================================================================================================================
@@ -296,58 +686,6 @@ def slices_of_size(sizes: np.ndarray, size: int) -> list[slice]:
     """Runs of items whose sizes add up to about `size`. One item may make a run larger."""
     firsts = np.flatnonzero(begins_run(sums_before(sizes)[:-1] // size)).tolist()
     return list(map(slice, firsts, [*firsts[1:], len(sizes)]))
-
-
-# ======================================================================================================================
-# text/spans.py
-#
-# Labelled spans of characters, as they are learned, found and scored.
-
-
-PADDING = -100  # In rows of spans. It is what Trainer pads with when it joins batches.
-_LEAST_SCORE = 1e-30
-
-
-class Span(NamedTuple):
-    start: int
-    end: int  # Exclusive.
-    label: str
-
-    def overlaps(self, other: "Span") -> bool:
-        return self.start < other.end and other.start < self.end
-
-
-Scored = dict[Span, float]
-
-
-def sigmoid(logits: Any) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -np.asarray(logits, np.float64)))
-
-
-def logit(score: float) -> float:
-    """It stays finite for 0 and 1."""
-    return math.log((score + _LEAST_SCORE) / (1 - score + _LEAST_SCORE))
-
-
-def logits_of(scores: np.ndarray) -> np.ndarray:
-    return np.log((scores + _LEAST_SCORE) / (1 - scores + _LEAST_SCORE))
-
-
-def outer_first(span: Span) -> tuple[int, int]:
-    return span.start, -span.end
-
-
-def trim(text: str, start: int, end: int) -> tuple[int, int]:
-    """Drop whitespace and invisible characters from both edges of a span. A blank span becomes empty."""
-    while start < end and is_blank(text[start]):
-        start += 1
-    while start < end and is_blank(text[end - 1]):
-        end -= 1
-    return start, end
-
-
-def is_blank(character: str) -> bool:
-    return character.isspace() or character == "\ufffd" or unicodedata.category(character) in ("Cc", "Cf", "Cs")
 
 
 # ======================================================================================================================
@@ -418,6 +756,7 @@ _OTHER_WIDTHS = re.compile("[\uff01-\uff9f\U0001d400-\U0001d7ff][\u3000\uff01-\u
 SPELT_OUT = r"[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
 _PUNCTUATION = r"[\p{P}\p{S}&&[^▁]]\p{M}*"
 _EDGES = rf"{_PUNCTUATION}|\p{{N}}+"
+_MANY_WORDS = 1000
 
 
 class Tokens(NamedTuple):
@@ -571,6 +910,185 @@ def _byte_level(isolate: pre_tokenizers.PreTokenizer) -> list[pre_tokenizers.Pre
     ]
 
 
+def knows_unspaced_words(tokenizer: Any) -> bool:
+    """Whether `split_tokens` would spell out many of the vocabulary's words."""
+    find = pre_tokenizers.Split(Regex(2 * SPELT_OUT), "removed", invert=True).pre_tokenize_str
+    words = (token for token in tokenizer.get_vocab() if not token.isascii() and find(token))
+    return len(list(islice(words, _MANY_WORDS))) == _MANY_WORDS
+
+
+# ======================================================================================================================
+# text/batches.py
+#
+# Padded batches of windows of like length.
+
+
+class Batch(NamedTuple):
+    """The model's inputs, under the names that `forward` gives them."""
+
+    input_ids: np.ndarray  # B×n
+    attention_mask: np.ndarray
+    start_mask: np.ndarray
+    end_mask: np.ndarray
+    offset_mapping: np.ndarray  # B×n×2
+    token_type_ids: np.ndarray | None = None  # Only if a window has a context of another type.
+    asked_spans: np.ndarray | None = None  # B×m×2. Only for a cover: the tokens of its words.
+
+
+def batch_by_length(
+    lengths: Sequence[int] | np.ndarray, batch_size: int, max_tokens: int, max_padding: int | None = None
+) -> Iterator[np.ndarray]:
+    """Yield the indices of windows of like length, longest first, within the limits. Padding counts as tokens."""
+    lengths = np.asarray(lengths)
+    order = np.argsort(-lengths, kind="stable")
+    while len(order):
+        longest = int(lengths[order[0]])
+        batch = order[: max(1, min(batch_size, max_tokens // max(1, longest)))]
+        if max_padding is not None:
+            batch = batch[(longest - lengths[batch]).cumsum() <= max_padding]
+        yield batch
+        order = order[len(batch) :]
+
+
+# ======================================================================================================================
+# answers/backend.py
+#
+# What the `Predictor` asks of whatever runs the network.
+
+
+# An untrained head passes half of all spans, so each window keeps at most this many for each of its tokens.
+MAX_SPANS_PER_TOKEN = 8
+CPU_BATCH_SIZE, CPU_BATCH_TOKENS = 64, 2048
+ACCELERATOR_BATCH_SIZE, ACCELERATOR_BATCH_TOKENS = 1024, 32768  # With smaller batches, a GPU waits for Python.
+NAN_SCORES = "The model gave NaN scores: its weights are damaged, or too large for its dtype."
+
+
+class Found(NamedTuple):
+    spans: np.ndarray  # k×4 rows of window, type, and start and end in characters
+    logits: np.ndarray  # k
+    dropped: int  # How many more were above the threshold.
+    memory: Any = None  # What the next window of the same text takes.
+    links: "Found | None" = None  # Rows of window, 2 × label + edge, and the head's and the tail's character.
+    asked_logits: np.ndarray | None = None  # B×m×T, of the batch's `asked_spans`.
+
+
+class Backend(Protocol):
+    @property
+    def batch_size(self) -> int:
+        """How many windows suit one of its batches."""
+
+    @property
+    def batch_tokens(self) -> int:
+        """And how many tokens."""
+
+    @property
+    def call_tokens(self) -> int:
+        """How many tokens of padding take as long as one more call would."""
+
+    def find(self, batch: Batch, thresholds: Sequence[float], memory: Any = None) -> Found:
+        """The spans whose score is above their type's threshold."""
+
+    def vectors(self, batch: Batch) -> np.ndarray:
+        """The encoder's B×n×hidden output."""
+
+    @property
+    def workers(self) -> int:
+        """How many batches it gains from running side by side."""
+
+    def pool(self) -> Executor:
+        """So many threads for `find` and `vectors`, which leave the caller's free for other work."""
+
+
+def gains_from_pool(backend: Backend, batches: int) -> bool:
+    """Few batches end sooner if each has all the cores."""
+    return 1 < backend.workers <= batches // 2
+
+
+# ======================================================================================================================
+# text/options.py
+#
+# An option is a field of a dataclass. Its keyword, its check, its flag and its help all come from there.
+
+
+POSITIVE, NOT_NEGATIVE, SHARE = (math.ulp(0), math.inf), (0, math.inf), (0, 1)
+
+
+class InputError(ValueError):
+    """A mistake in a user's data, options or paths. The message names the place and the cause."""
+
+
+def option(default: Any, help: str, **facts: Any) -> Any:
+    """Declare an option.
+
+    Args:
+        facts: Its `choices` or its `range`. For the command line, a `flag` other than its name, a `parse` function,
+            and what else argparse takes. With `flag=None`, it is for Python alone.
+    """
+    return field(default=default, metadata={"help": help, **facts})
+
+
+def split_names(names: str) -> list[str]:
+    """From a flag's value, such as "A,B"."""
+    return [name.strip() for name in names.split(",")]
+
+
+class Options:
+    """The base of a dataclass of options."""
+
+    @classmethod
+    @cache
+    def declared(cls) -> dict[str, Field[Any]]:
+        return {field.name: field for field in fields(cast(Any, cls)) if "help" in field.metadata}
+
+    @classmethod
+    def parse(cls, keywords: Mapping[str, Any]) -> Self:
+        """From a function's keywords. `None` stands for the default."""
+        refuse_unknown(keywords, cls.declared())
+        given = {name: value for name, value in keywords.items() if value is not None}
+        options = cls(**given)
+        vars(options)["_given"] = given
+        options.check()
+        return options
+
+    def check(self) -> None:
+        for name, declaration in self.declared().items():
+            value = getattr(self, name)
+            if (value is not None or declaration.default is not None) and (wanted := _unmet(declaration, value)):
+                raise InputError(f"{name} must be {wanted}, not {value!r:.60}.")
+
+    def given(self) -> dict[str, Any]:
+        """The keywords that `parse` got."""
+        return dict(vars(self).get("_given", {}))
+
+
+def refuse_unknown(keywords: Iterable[str], known: Collection[str]) -> None:
+    for name in sorted(set(keywords).difference(known)):
+        nearest = get_close_matches(name, known, 1)
+        hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The options are {', '.join(known)}."
+        raise TypeError(f"There is no option {name!r}. {hint}")
+
+
+def types_of(declaration: Field[Any]) -> tuple[Any, ...]:
+    return tuple(kind for kind in get_args(declaration.type) or [declaration.type] if kind is not type(None))
+
+
+def _unmet(declaration: Field[Any], value: Any) -> str | None:
+    """What the value should be, if it is not."""
+    kinds, choices = set(types_of(declaration)), declaration.metadata.get("choices")
+    if choices:
+        return None if value in tuple(choices) else f"one of {', '.join(choices)}"
+    if kinds == {bool}:
+        return None if value in (True, False) else "true or false"
+    if not kinds <= {int, float}:
+        return None
+    if not isinstance(value, Real if float in kinds else Integral):
+        return "a number" if float in kinds else "a whole number"
+    low, high = limits = declaration.metadata.get("range", POSITIVE)
+    if low <= float(value) <= high and math.isfinite(value):
+        return None
+    return {POSITIVE: "positive", NOT_NEGATIVE: "0 or more"}.get(limits, f"from {low} to {high}")
+
+
 # ======================================================================================================================
 # text/pairs.py
 #
@@ -715,685 +1233,6 @@ def pairs_of(
 def _no_text(position: int, item: Any) -> str:
     hint = ' Give "" for a missing text, as fillna("") does.' * (item is None or isinstance(item, float))
     return f'The model takes texts, or dicts with a "text", but the item at position {position} is {item!r:.60}.{hint}'
-
-
-# ======================================================================================================================
-# text/markets.py
-#
-# Markets: each may have its own types and its own threshold. The network never sees a text's market.
-
-
-MAX_MARKETS = 1000
-_NAMES_SHOWN = 5
-
-Markets = Mapping[str, Mapping[str, Any]]  # For each name, optionally its `types` and its `threshold`.
-
-
-def check_markets(markets: Any, labels: Collection[str]) -> None:
-    is_shaped = isinstance(markets, Mapping) and all(
-        isinstance(own, Mapping) and own.keys() <= {"types", "threshold"} and isinstance(own.get("types", []), list)
-        for own in markets.values()
-    )
-    if not is_shaped:
-        raise InputError('markets must be like {"de": {"types": ["BRAND"], "threshold": 0.4}, "fr": {}}.')
-    if len(markets) > MAX_MARKETS:
-        raise InputError(f"There are {len(markets):,} markets, and the limit is {MAX_MARKETS:,}. Is the key an id?")
-    for name, own in markets.items():
-        if unknown := [label for label in own.get("types", ()) if label not in labels]:
-            raise InputError(f"The market {name!r} names types that the model lacks: {unknown!r:.200}.")
-
-
-def with_types(markets: Markets, labels: Collection[str]) -> dict[str, dict[str, Any]]:
-    """The same markets, for a model that has only these types."""
-    carried = {name: dict(own) for name, own in markets.items()}
-    for own in carried.values():
-        if "types" in own:
-            own["types"] = [label for label in own["types"] if label in labels]
-        if isinstance(own.get("threshold"), Mapping):
-            own["threshold"] = {label: value for label, value in own["threshold"].items() if label in labels}
-    return carried
-
-
-def counting_missing(pairs: Iterable[Pair], key: str | None) -> Iterator[Pair]:
-    """The same pairs, where only rules have markets."""
-    counts = Counter[bool]()
-    for pair in pairs:
-        counts[bool(pair.market)] += 1
-        yield pair
-    if missing := counts[False]:
-        logger.warning(
-            f"{missing:,} of {counts.total():,} texts have no market under {key!r}, so no market's rules hold for "
-            "them. --market names another key or column."
-        )
-
-
-def counting_strangers(pairs: Iterable[Pair], key: str | None, markets: Markets) -> Iterator[Pair]:
-    """The same pairs. Those whose market is missing or unknown are counted in a warning at the end."""
-    counts = Counter[str]()
-    for pair in pairs:
-        counts[pair.market if pair.market in markets or len(counts) < 2 * MAX_MARKETS else "..."] += 1
-        yield pair
-    total, missing = counts.total(), counts.pop("", 0)
-    if missing:
-        logger.warning(f"{missing:,} of {total:,} texts have no market under {key!r}, and get all types.")
-    if unknown := Counter({name: count for name, count in counts.items() if name not in markets}):
-        names = [name for name, _ in unknown.most_common(_NAMES_SHOWN)]
-        logger.warning(
-            f"{unknown.total():,} of {total:,} texts have an unknown market, such as {names!r:.200}, and get all "
-            f"types. The model's markets are {list(markets)!r:.300}."
-        )
-
-
-# ======================================================================================================================
-# text/settings.py
-#
-# What a model's config.json says beyond its encoder: all that prediction must share with training.
-
-
-# Each is saved in the oldest format that holds it, which the most releases read. Format 1 has no stamp.
-# Format 3 added markets and covers, and format 4 the options that an export carries.
-FORMAT_VERSION, MARKET_FORMAT, PLAIN_FORMAT = 4, 3, 2
-DEFAULT_THRESHOLD = 0.5
-MAX_TYPES, MAX_RELATION_LABELS = 10_000, 500
-ENTITY_WEIGHTS, TEXT_WEIGHTS = 3, 4  # How many each of a calibration's two regressions has.
-
-OVERLAPS = ("all", "nested", "flat", "cover")  # Each is stricter than the one before.
-OVERLAP_HELP = "nested: no entities cross; flat: none overlap; cover: nor is any word left over"
-FLAT_OVERLAPS = ("flat", "cover")
-
-Threshold = float | Sequence[float] | Mapping[str, float]
-
-
-@dataclass(kw_only=True)
-class ModelSettings(Options):
-    """Model settings"""
-
-    window_length: int | None = option(None, "tokens in a window (default: what the encoder was made for, up to 512)")
-    window_overlap: int | None = option(None, "tokens that windows share (default: a quarter)", range=NOT_NEGATIVE)
-    split_tokens: bool | None = option(None, "cut tokens at punctuation, digits and CJK (default: as suits the data)")
-    split_punctuation: bool | None = option(None, "cut tokens at punctuation and digits (default: as suits the data)")
-    fold_widths: bool | None = option(None, "read full-width letters and the like as plain (default: in new models)")
-    max_span_length: int | None = option(None, "the longest entity, in tokens (default: no limit)")
-    context: str | None = option(None, "a key or column that the model reads beside each text", metavar="KEY")
-    context_length: int | None = option(None, "the most tokens of that (default: a quarter of a window, up to 64)")
-    market: str | None = option(None, "a key or column that holds each text's market", metavar="KEY")
-    head_type: str = option("standard", "efficient suits many types", choices=("standard", "efficient"))
-    head_size: int = option(64, "the size of a query or key")
-    position_encoding: str = option("rope", "relative is Transformer-XL's", choices=("rope", "none", "relative"))
-    overlap: str = option("all", f"{OVERLAP_HELP} (default: as in the data, or all)", choices=OVERLAPS)
-    memory_layers: int = option(0, "let a window read the N before it", range=(0, 16))
-    adversarial_noise: float = option(0.0, "how far an adversary moves a text's word embeddings", range=(0, 10))
-    token_loss: float = option(0.0, "the weight of a loss on tokens' types (default: 1 if few labels)", range=(0, 100))
-    nested_margin: float = option(0.0, "how far inner entities must outscore 0 (default: by recipe)", range=(0, 10))
-    context_dropout: float = option(0.15, "the share of training windows that hide their context", range=SHARE)
-
-
-@dataclass(kw_only=True)
-class Settings(ModelSettings):
-    id2label: Any = None
-    threshold: Threshold = DEFAULT_THRESHOLD
-    relation_types: Any = None
-    relation_threshold: float = DEFAULT_THRESHOLD
-    markets: Any = None
-    calibration: Any = None
-    format_version: int = PLAIN_FORMAT
-
-    @classmethod
-    def from_saved(cls, saved: Mapping[str, Any]) -> Self:
-        """From the content of a config.json."""
-        check_format(saved.get("format_version", 1))
-        settings = cls(**{field.name: saved[field.name] for field in fields(cls) if field.name in saved})
-        settings.id2label = numbered_labels(saved.get("id2label"), saved.get("label2id"))
-        settings.check()
-        return settings
-
-    @property
-    def labels(self) -> list[str]:
-        names = self.id2label  # Each attribute of a Transformers config takes microseconds to look up.
-        return [names[index] for index in range(len(names))]
-
-    @property
-    def relation_labels(self) -> list[str]:
-        return sorted(self.relation_types or ())
-
-    def known_types(self, types: Iterable[str], added: Iterable[str] = ()) -> list[str]:
-        """A user's choice of one type or several, in the order of their ids. Rules may have `added` some."""
-        wanted, labels = {types} if isinstance(types, str) else set(types), [*self.labels, *added]
-        if unknown := sorted(wanted.difference(labels)):
-            raise InputError(f"The model has no type {unknown[0]!r}. Its types are {labels!r:.500}.")
-        return [label for label in labels if label in wanted]
-
-    def check(self) -> None:
-        super().check()
-        if self.head_size % 2:
-            raise InputError(f"head_size must be even, not {self.head_size}.")
-        if not 0 < len(self.id2label or ()) <= MAX_TYPES:
-            raise InputError(f"id2label must have 1 to {MAX_TYPES:,} entity types, not {len(self.id2label or ()):,}.")
-        if set(self.id2label) != set(range(len(set(self.id2label.values())))):
-            raise InputError("id2label must number distinct labels from 0 with no gaps.")
-        for name, key in (("context", self.context), ("market", self.market)):
-            if key is not None and (not isinstance(key, str) or key in ("", "text", "entities")):
-                raise InputError(f"{name} must name a key beside the text and its entities, not be {key!r:.60}.")
-        if self.context and self.memory_layers:
-            raise InputError("A model has a context or memory_layers, but not both.")
-        self._check_relations()
-        check_markets(self.markets or {}, self.labels)
-        if self.calibration is not None:
-            _check_calibration(self.calibration)
-        self.thresholds()
-        self.market_thresholds()
-
-    def _check_relations(self) -> None:
-        if not _is_score(self.relation_threshold):
-            raise InputError(f"relation_threshold must be a number from 0 to 1, not {self.relation_threshold!r:.60}.")
-        try:
-            allowed = {label: [[a, b] for a, b in pairs] for label, pairs in (self.relation_types or {}).items()}
-            named = {kind for pairs in allowed.values() for pair in pairs for kind in pair}
-        except (AttributeError, TypeError, ValueError):
-            raise InputError('relation_types must be like {"SIZE_OF": [["SIZE", "PRODUCT"]]}.') from None
-        if unknown := named.difference(self.labels):
-            raise InputError(f"relation_types names types that the model lacks: {sorted(map(str, unknown))!r:.200}.")
-        if len(allowed) > MAX_RELATION_LABELS:
-            raise InputError(f"There are {len(allowed):,} relation labels, and the limit is {MAX_RELATION_LABELS}.")
-        self.relation_types = allowed or None
-
-    def thresholds(self, *overrides: Threshold | None) -> dict[str, float]:
-        """Each type's threshold, in the order of their ids. A dict by name changes only the types that it names."""
-        per_type = dict.fromkeys(self.labels, DEFAULT_THRESHOLD)
-        for threshold in (self.threshold, *(override for override in overrides if override is not None)):
-            if isinstance(threshold, Mapping):
-                if unknown := sorted(threshold.keys() - per_type.keys()):
-                    raise InputError(f"threshold names types that the model lacks: {unknown}.")
-                values: Any = list((per_type | dict(threshold)).values())
-            elif _is_score(threshold):  # It is checked once, as every call of the model comes here.
-                per_type = dict.fromkeys(per_type, cast(float, threshold))
-                continue
-            else:
-                values = threshold if isinstance(threshold, Sequence) else [threshold] * len(per_type)
-            if len(values) != len(per_type) or not all(map(_is_score, values)):
-                raise InputError(
-                    f"threshold must be a number from 0 to 1, or one for each of the {len(per_type)} types, "
-                    f"not {threshold!r:.60}."
-                )
-            per_type = dict(zip(per_type, values, strict=True))
-        return per_type
-
-    def market_thresholds(self, *overrides: Threshold | None) -> dict[str, dict[str, float]]:
-        """The same for each market that has types or a threshold of its own. A type that it lacks has 1."""
-        per_market = {}
-        for name, own in (self.markets or {}).items():
-            if own:
-                thresholds = self.thresholds(own.get("threshold"), *overrides)
-                lacking = thresholds.keys() - own.get("types", thresholds)
-                per_market[name] = thresholds | dict.fromkeys(lacking, 1)
-        return per_market
-
-
-def _is_score(value: Any) -> bool:
-    return isinstance(value, float | int | Real) and 0 <= float(value) <= 1  # The check for `Real` alone is slow.
-
-
-def _check_calibration(calibration: Any) -> None:
-    try:
-        is_whole = "overlap" in calibration and all(
-            _are_numbers(fit["entity_weights"], ENTITY_WEIGHTS)
-            and _are_numbers(fit["text_weights"], TEXT_WEIGHTS)
-            and _are_numbers([fit["texts"], *fit["usual"]["confidence"], *fit["usual"]["entities"]], 5)
-            for fit in (calibration["overall"], *calibration["markets"].values())
-        )
-    except (AttributeError, KeyError, TypeError):
-        is_whole = False
-    if not is_whole:
-        raise InputError("calibration is not as `globalpointer tune` writes it. Remove it, and tune the model again.")
-
-
-def _are_numbers(values: Sequence[float], count: int) -> bool:
-    return len(values) == count and all(map(math.isfinite, values))
-
-
-def check_format(version: Any) -> None:
-    if version not in range(1, FORMAT_VERSION + 1):
-        raise InputError(
-            f"format_version is {version!r}, and this release reads formats up to {FORMAT_VERSION}. "
-            "Please upgrade globalpointer-transformers."
-        )
-
-
-def numbered_labels(id2label: Any, label2id: Any) -> dict[int, str] | None:
-    """`id2label` with numbers for keys. Without it, `label2id` is turned round."""
-    if id2label is None and isinstance(label2id, Mapping):
-        id2label = {index: label for label, index in label2id.items()}
-        if len(id2label) < len(label2id):
-            raise InputError("label2id gives two labels the same number.")
-    if id2label is None:
-        return None
-    if not isinstance(id2label, Mapping) or not all(str(index).isdecimal() for index in id2label):
-        raise InputError(f'id2label must map numbers to names, as {{"0": "BRAND"}} does, not be {id2label!r:.60}.')
-    return {int(index): label for index, label in id2label.items()}
-
-
-# ======================================================================================================================
-# workarounds.py
-#
-# All that leans on the inner workings of Transformers, each with the reason that no public way will do.
-
-
-_SYNONYMS = {"ner": "token-classification"}
-_PIPELINE_DEPTH = 12  # Frames between a pipeline's `_forward` and the model's, with room for hooks and wrappers.
-
-
-class PipelineRoutes(dict[str, Any]):
-    """`custom_pipelines` with one entry that answers to two names.
-
-    `pipeline()` infers a task only where one is listed, and looks the task up before it resolves the synonym "ner".
-    """
-
-    def __init__(self, routes: Any = ()) -> None:
-        super().__init__({_SYNONYMS.get(task, task): route for task, route in dict(routes).items()})
-
-    def __contains__(self, task: Any) -> bool:
-        return super().__contains__(_SYNONYMS.get(task, task))
-
-    def __getitem__(self, task: str) -> Any:
-        return super().__getitem__(_SYNONYMS.get(task, task))
-
-
-class PushesCode:
-    """Makes a push replace an older checkpoint's code. Each way of pushing ends in this method, and only adds files."""
-
-    def _upload_modified_files(self, working_dir: Any, repo_id: str, files_timestamps: Any, **options: Any) -> Any:
-        token, revision = options.get("token"), options.get("revision")
-        old = old_code_on_hub(repo_id, token=token, revision=revision)
-        files_timestamps.pop(SHIPPED_FILE, None)  # The config writes it before the times are noted.
-        commit = super()._upload_modified_files(working_dir, repo_id, files_timestamps, **options)  # type: ignore[misc]
-        remove_from_hub(repo_id, old, token=token, revision=commit.pr_revision or revision)
-        return commit
-
-
-def remove_from_hub(repo_id: str, old_code: list[str], **options: Any) -> None:
-    if operations := [CommitOperationDelete(name) for name in old_code]:
-        HfApi().create_commit(repo_id, operations, commit_message="Remove the older checkpoint's code", **options)
-
-
-def refuse_stock_pipeline() -> None:
-    """Given a model object, `pipeline("ner")` takes the stock class and asks nothing. Only the stack tells."""
-    frame = inspect.currentframe()
-    for _ in range(_PIPELINE_DEPTH):
-        if (frame := frame and frame.f_back) and frame.f_code.co_qualname == "TokenClassificationPipeline._forward":
-            raise TypeError(
-                'For a model object, write pipeline("globalpointer-ner", model=model, tokenizer=tokenizer) after '
-                '`import modeling_globalpointer`. The task "ner" works only with a name or a folder.'
-            )
-
-
-def attention_of(config: PreTrainedConfig) -> str | None:
-    """A config's choice of attention has a public setter but no getter, and a parent config resets it."""
-    return config._attn_implementation
-
-
-# ======================================================================================================================
-# configuration.py
-#
-# The settings of a GlobalPointer model as a Transformers config.
-
-
-DEFAULT_WINDOW_LENGTH, DEFAULT_CONTEXT_LENGTH = 512, 64
-OWN_SETTINGS = (
-    "id2label",
-    "threshold",
-    "relation_types",
-    "relation_threshold",
-    "markets",
-    "calibration",
-    *Settings.declared(),
-)
-NEW_MODELS = {"fold_widths": True}  # A saved config that does not name a setting is from before it.
-
-# These encoders number positions from the padding id + 1, so they hold fewer tokens than they declare.
-_POSITIONS_AFTER_PADDING = {"camembert", "data2vec-text", "longformer", "mpnet", "roberta", "xlm-roberta"}
-
-
-class GlobalPointerConfig(PushesCode, PreTrainedConfig, Settings):
-    """An encoder, and the model's settings.
-
-    Args:
-        text_config: The encoder's config.
-        id2label: The entity types, numbered from 0. There is no "O".
-        threshold: The score that an entity must exceed: one number, a list by type id, or a dict by type name.
-        relation_types: For each relation's label, the pairs of a head's and a tail's type that it may join.
-        relation_threshold: The score that a relation must exceed.
-        markets: For each market's name, a dict that may give it `types` and a `threshold` of its own.
-        calibration: What `tune` fitted, to give entities a `probability` and texts a `confidence`.
-    """
-
-    model_type = "globalpointer"
-    sub_configs = {"text_config": AutoConfig}
-    keys_to_ignore_at_inference = ["logits", "memory", "hidden_states", "attentions"]
-
-    text_config: Any = None
-
-    if TYPE_CHECKING:
-
-        def __init__(self, **kwargs: Any) -> None: ...
-
-    def __post_init__(self, **kwargs: Any) -> None:
-        check_format(self.format_version)
-        if self.text_config is None:
-            self.text_config = AutoConfig.for_model("bert")
-        elif isinstance(self.text_config, dict):
-            self.text_config = AutoConfig.for_model(**self.text_config)
-        kwargs.pop("usual_tokens", None)  # Format 3 listed words of the training texts, which must not be shared.
-        if "custom_pipelines" in kwargs:
-            kwargs["custom_pipelines"] = PipelineRoutes(kwargs["custom_pipelines"])
-        kwargs.setdefault("attn_implementation", {"text_config": attention_of(self.text_config)})
-        self.id2label = numbered_labels(self.id2label, vars(self).get("label2id"))
-        self.label2id: Any = None
-        super().__post_init__(**kwargs)
-        self.check()
-        self.label2id = {label: index for index, label in enumerate(self.labels)}
-        self.window_length = self.window_length or self._default_window_length()
-        if self.window_overlap is None:
-            self.window_overlap = self.window_length // 4
-        if self.context and self.context_length is None:
-            self.context_length = min(DEFAULT_CONTEXT_LENGTH, self.window_length // 4)
-        if self.split_tokens is None:
-            self.split_tokens = getattr(self.text_config, "split_tokens", True)
-        if self.split_punctuation is None:
-            self.split_punctuation = getattr(self.text_config, "split_punctuation", False)
-        splits_partly = self.split_punctuation and not self.split_tokens
-        is_new = self.market or self.markets or self.overlap == "cover" or splits_partly
-        self.format_version = MARKET_FORMAT if is_new else PLAIN_FORMAT
-        if self.window_length > (self.capacity or self.window_length):
-            raise InputError(f"window_length is {self.window_length}, but the encoder holds {self.capacity} tokens.")
-
-    @classmethod
-    def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
-        # The base class sets overrides after `__post_init__`, unchecked and with a stale `label2id`.
-        if id2label := numbered_labels(kwargs.pop("id2label", None), kwargs.pop("label2id", None)):
-            kwargs["id2label"] = id2label
-        overrides = {name: kwargs.pop(name) for name in OWN_SETTINGS if name in kwargs}
-        if "window_length" in overrides:
-            overrides.setdefault("window_overlap", None)
-        if id2label and config_dict.get("relation_types"):
-            overrides.setdefault("relation_types", _carry_relations(config_dict["relation_types"], id2label))
-        if config_dict.get("markets") and "markets" not in overrides:
-            overrides["markets"] = _carry_markets(
-                Settings.from_saved(config_dict), id2label, overrides.get("threshold")
-            )
-        given = overrides.get("threshold", {} if id2label else None)
-        if isinstance(given, Mapping) and "id2label" in config_dict:
-            overrides["threshold"] = _carry_threshold(Settings.from_saved(config_dict), id2label, given)
-        return super().from_dict(config_dict | overrides, **kwargs)
-
-    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
-        """Also write the code that runs the model where this package is not installed."""
-        self.auto_map = {
-            "AutoConfig": f"{SHIPPED_MODULE}.GlobalPointerConfig",
-            "AutoModel": f"{SHIPPED_MODULE}.AutoModelForGlobalPointerNER",
-        }
-        route = {"impl": f"{SHIPPED_MODULE}.GlobalPointerPipeline", "pt": ["AutoModel"], "type": "text"}
-        self.custom_pipelines = PipelineRoutes({"token-classification": route})
-        with replacing_code(Path(save_directory)):
-            return super().save_pretrained(save_directory, *args, **kwargs)
-
-    @property
-    def capacity(self) -> int | None:
-        """The most tokens that the encoder takes, or `None` if its positions are all relative."""
-        encoder = self.text_config
-        positions = getattr(encoder, "max_position_embeddings", None)
-        if positions is None or not getattr(encoder, "position_biased_input", True):
-            return None
-        return positions - (encoder.pad_token_id + 1 if encoder.model_type in _POSITIONS_AFTER_PADDING else 0)
-
-    @property
-    def widest_default_window(self) -> int:
-        return min(DEFAULT_WINDOW_LENGTH, self.capacity or DEFAULT_WINDOW_LENGTH)
-
-    def _default_window_length(self) -> int:
-        """An encoder that was made for short texts learns slowly on longer ones."""
-        made_for = getattr(self.text_config, "max_seq_length", None) or DEFAULT_WINDOW_LENGTH
-        return min(self.widest_default_window, max(made_for, 2 * (self.window_overlap or 0)))
-
-
-def _carry_relations(saved: Mapping[str, Any], id2label: Mapping[int, str]) -> dict[str, Any]:
-    """Under new labels, the relations between the types that stay."""
-    kept = {label: [pair for pair in pairs if set(pair) <= set(id2label.values())] for label, pairs in saved.items()}
-    return {label: pairs for label, pairs in kept.items() if pairs}
-
-
-def _carry_markets(saved: Settings, id2label: Mapping[int, str] | None, threshold: Any) -> dict[str, Any]:
-    """Under new labels, the types that stay. A threshold that was given holds in every market."""
-    markets = {name: dict(own) for name, own in saved.markets.items()}
-    for own in (own for own in markets.values() if "threshold" in own):
-        if isinstance(threshold, Mapping):
-            own["threshold"] = saved.thresholds(own["threshold"]) | dict(threshold)
-        elif threshold is not None:
-            del own["threshold"]
-    return with_types(markets, (id2label or saved.id2label).values())
-
-
-def _carry_threshold(saved: Settings, id2label: Mapping[int, str] | None, given: Mapping[str, float]) -> Any:
-    """Saved thresholds follow their types' names, under new labels and beside those that were given by name."""
-    labels = list((id2label or saved.id2label).values())
-    if isinstance(saved.threshold, Sequence | Mapping):
-        return {label: value for label, value in saved.thresholds().items() if label in labels} | dict(given)
-    return dict.fromkeys(labels, saved.threshold) | dict(given) if given else saved.threshold
-
-
-# ======================================================================================================================
-# text/batches.py
-#
-# Padded batches of windows of like length.
-
-
-class Batch(NamedTuple):
-    """The model's inputs, under the names that `forward` gives them."""
-
-    input_ids: np.ndarray  # B×n
-    attention_mask: np.ndarray
-    start_mask: np.ndarray
-    end_mask: np.ndarray
-    offset_mapping: np.ndarray  # B×n×2
-    token_type_ids: np.ndarray | None = None  # Only if a window has a context of another type.
-    asked_spans: np.ndarray | None = None  # B×m×2. Only for a cover: the tokens of its words.
-
-
-def batch_by_length(
-    lengths: Sequence[int] | np.ndarray, batch_size: int, max_tokens: int, max_padding: int | None = None
-) -> Iterator[np.ndarray]:
-    """Yield the indices of windows of like length, longest first, within the limits. Padding counts as tokens."""
-    lengths = np.asarray(lengths)
-    order = np.argsort(-lengths, kind="stable")
-    while len(order):
-        longest = int(lengths[order[0]])
-        batch = order[: max(1, min(batch_size, max_tokens // max(1, longest)))]
-        if max_padding is not None:
-            batch = batch[(longest - lengths[batch]).cumsum() <= max_padding]
-        yield batch
-        order = order[len(batch) :]
-
-
-# ======================================================================================================================
-# answers/backend.py
-#
-# What the `Predictor` asks of whatever runs the network.
-
-
-# An untrained head passes half of all spans, so each window keeps at most this many for each of its tokens.
-MAX_SPANS_PER_TOKEN = 8
-CPU_BATCH_SIZE, CPU_BATCH_TOKENS = 64, 2048
-ACCELERATOR_BATCH_SIZE, ACCELERATOR_BATCH_TOKENS = 1024, 32768  # With smaller batches, a GPU waits for Python.
-NAN_SCORES = "The model gave NaN scores: its weights are damaged, or too large for its dtype."
-
-
-class Found(NamedTuple):
-    spans: np.ndarray  # k×4 rows of window, type, and start and end in characters
-    logits: np.ndarray  # k
-    dropped: int  # How many more were above the threshold.
-    memory: Any = None  # What the next window of the same text takes.
-    links: "Found | None" = None  # Rows of window, 2 × label + edge, and the head's and the tail's character.
-    asked_logits: np.ndarray | None = None  # B×m×T, of the batch's `asked_spans`.
-
-
-class Backend(Protocol):
-    @property
-    def batch_size(self) -> int:
-        """How many windows suit one of its batches."""
-
-    @property
-    def batch_tokens(self) -> int:
-        """And how many tokens."""
-
-    @property
-    def call_tokens(self) -> int:
-        """How many tokens of padding take as long as one more call would."""
-
-    def find(self, batch: Batch, thresholds: Sequence[float], memory: Any = None) -> Found:
-        """The spans whose score is above their type's threshold."""
-
-    def vectors(self, batch: Batch) -> np.ndarray:
-        """The encoder's B×n×hidden output."""
-
-    @property
-    def workers(self) -> int:
-        """How many batches it gains from running side by side."""
-
-    def pool(self) -> Executor:
-        """So many threads for `find` and `vectors`, which leave the caller's free for other work."""
-
-
-def gains_from_pool(backend: Backend, batches: int) -> bool:
-    """Few batches end sooner if each has all the cores."""
-    return 1 < backend.workers <= batches // 2
-
-
-# ======================================================================================================================
-# nn/positions.py
-#
-# Positions inside the span head.
-
-
-def rotate(vectors: Tensor, first: int = 0) -> Tensor:
-    """RoPE on ...×n×d: at position p, counted from `first`, turn entries (2m, 2m+1) by the angle p · 10000^(−2m/d)."""
-    cos, sin = waves(vectors, first)
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():
-        return _rotate_reals(vectors, cos, sin)
-    pairs = torch.view_as_complex(vectors.unflatten(-1, (-1, 2)).contiguous())
-    return torch.view_as_real(pairs * torch.complex(cos, sin)).flatten(-2)
-
-
-def waves(vectors: Tensor, first: int = 0) -> tuple[Tensor, Tensor]:
-    """The n×d/2 cosines and sines of RoPE's angles."""
-    length, size = vectors.shape[-2:]
-    # Not a buffer: that would be cast with the model, and half precision cannot tell far positions apart.
-    frequencies = 10000.0 ** (-torch.arange(0, size, 2, device=vectors.device, dtype=torch.float32) / size)
-    angles = torch.arange(first, first + length, device=vectors.device, dtype=torch.float32)[:, None] * frequencies
-    return angles.cos(), angles.sin()
-
-
-def _rotate_reals(vectors: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """The same for compilers and ONNX, which lack complex numbers and are slow to take every other entry."""
-    zero = torch.zeros_like(sin)
-    own, from_next, from_previous = (
-        torch.stack(pair, -1).flatten(-2) for pair in ((cos, cos), (-sin, zero), (zero, sin))
-    )
-    return vectors * own + vectors.roll(-1, -1) * from_next + vectors.roll(1, -1) * from_previous
-
-
-class RelativePositions(nn.Module):
-    """Gives queries and keys of twice the size, whose products are q·k + q·r + u·k + v·r.
-
-    Here r = W_R · sinusoid(j − i), and sinusoid(p) holds the cosine and sine of each of RoPE's angles: it is
-    (1, 0, 1, 0, ...) turned to position p. So a · sinusoid(j − i) = (a turned to i) · sinusoid(j), which needs no
-    n×n×d tensor.
-    """
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.projection = nn.Linear(size, size, bias=False)  # W_R
-        self.content_bias = nn.Parameter(torch.zeros(size))  # u
-        self.position_bias = nn.Parameter(torch.zeros(size))  # v
-
-    def forward(self, query: Tensor, key: Tensor, first_query: int = 0) -> tuple[Tensor, Tensor]:
-        """Both are ...×n×d in float32. Keys stand at positions from 0, and queries from `first_query`."""
-        length, size = key.shape[-2:]
-        by_distance = ((query + self.position_bias) @ self.projection.weight.float()).float()
-        sinusoids = rotate(key.new_tensor([1, 0] * (size // 2)).expand(length, size))
-        return (
-            torch.cat([query + self.content_bias, rotate(by_distance, first_query)], dim=-1),
-            torch.cat([key, sinusoids.expand_as(key)], dim=-1),
-        )
-
-
-# ======================================================================================================================
-# nn/memory.py
-#
-# Memory across windows: the segment-level recurrence of Transformer-XL, between the encoder and the head.
-
-
-class MemoryLayer(nn.Module):
-    """Attention over a window and the states kept from the one before. It starts as the identity."""
-
-    def __init__(self, hidden_size: int, num_heads: int) -> None:
-        super().__init__()
-        self.num_heads = num_heads
-        self.norm = nn.LayerNorm(hidden_size)
-        self.query = nn.Linear(hidden_size, hidden_size)
-        self.key_value = nn.Linear(hidden_size, 2 * hidden_size, bias=False)
-        self.positions = RelativePositions(hidden_size // num_heads)
-        self.output = nn.Parameter(torch.zeros(hidden_size, hidden_size))
-
-    def forward(self, hidden_states: Tensor, kept: Tensor, visible: Tensor) -> Tensor:
-        """B×n×hidden states, B×m×hidden kept ones, and which of the m + n may be attended."""
-        context, first = self.norm(torch.cat([kept, hidden_states], dim=1)), kept.shape[1]
-        query, key, value = (
-            vectors.unflatten(-1, (self.num_heads, -1)).transpose(1, 2)
-            for vectors in (self.query(context[:, first:]), *self.key_value(context).chunk(2, dim=-1))
-        )
-        query, key = (vectors.to(value.dtype) for vectors in self.positions(query.float(), key.float(), first))
-        read = scaled_dot_product_attention(query, key, value, visible[:, None, None], scale=value.shape[-1] ** -0.5)
-        return hidden_states + linear(read.transpose(1, 2).flatten(2), self.output)
-
-
-class Memory(nn.Module):
-    """Each layer keeps its inputs at the tokens that the next window does not repeat. L layers reach L windows."""
-
-    def __init__(self, config: Any) -> None:
-        super().__init__()
-        self.config, encoder = config, config.text_config
-        self.layers = nn.ModuleList(
-            MemoryLayer(encoder.hidden_size, encoder.num_attention_heads) for _ in range(config.memory_layers)
-        )
-
-    def forward(
-        self, hidden_states: Tensor, attended: Tensor, memory: Tensor | None, remembers: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """The new states, and the B×L×m×hidden memory for the next window. `remembers` (B) says whose memory counts."""
-        batch_size, _, size = hidden_states.shape
-        if memory is None:
-            memory = hidden_states.new_empty(batch_size, len(self.layers), 0, size)
-        remembers = attended.new_ones(batch_size) if remembers is None else remembers
-        visible = torch.cat([remembers[:, None].expand(-1, memory.shape[2]), attended], dim=1)
-        not_repeated = self.config.window_length - self.config.window_overlap - 1  # The 1 is the closing special token.
-        kept = []
-        for layer, states in zip(self.layers, memory.detach().unbind(1), strict=True):
-            kept.append(hidden_states[:, :not_repeated].detach())
-            hidden_states = layer(hidden_states, states, visible)
-        return hidden_states, torch.stack(kept, dim=1)
-
-    @torch.no_grad()
-    def recall(self, encoder: nn.Module, earlier_input_ids: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        """The `memory` and `remembers` that a window would have after reading the B×k×n ids of those before it."""
-        memory = remembers = None
-        for input_ids in earlier_input_ids.unbind(1):
-            exists = input_ids[:, 0] != PADDING
-            if exists.any():
-                encoded = encoder(input_ids=input_ids[exists], return_dict=True).last_hidden_state
-                states = encoded.new_zeros(*input_ids.shape, encoded.shape[-1]).index_put_((exists,), encoded)
-                _, memory = self(states, torch.ones_like(input_ids, dtype=torch.bool), memory, remembers)
-                remembers = exists
-        torch.clear_autocast_cache()  # Weights that were cast here would get no gradient when used again.
-        return memory, remembers
 
 
 # ======================================================================================================================
@@ -1749,153 +1588,6 @@ def relate(
 
 
 # ======================================================================================================================
-# nn/scores.py
-#
-# The grid of span scores, held as its factors.
-#
-# Shapes: B texts, T types, n tokens, d head size. G is T, or 1 when all types share their queries and keys.
-
-
-class Candidates(NamedTuple):
-    """The spans (i, j) that may be entities: i ≤ j, a start at i, an end at j, at most `max_length` tokens."""
-
-    start_mask: Tensor  # B×n
-    end_mask: Tensor  # B×n
-    max_length: int
-
-    @classmethod
-    def within(
-        cls, attended: Tensor, start_mask: Tensor | None, end_mask: Tensor | None, max_length: int | None
-    ) -> "Candidates":
-        starts, ends = (attended if mask is None else attended & mask.bool() for mask in (start_mask, end_mask))
-        return cls(starts, ends, max_length or attended.shape[1])
-
-    def contain(self, text: Tensor, start: Tensor, end: Tensor) -> Tensor:
-        """Whether each span is a candidate. The three index tensors broadcast."""
-        fits = (start <= end) & (end - start < self.max_length)
-        return fits & self.start_mask[text, start] & self.end_mask[text, end]
-
-    def grid(self) -> Tensor:
-        """B×1×n×n, true at the candidates."""
-        return (self.start_mask[:, None, :, None] & self.end_mask[:, None, None]).triu().tril(self.max_length - 1)
-
-
-class Cells(NamedTuple):
-    """A few distinct spans of each text, whatever their types."""
-
-    start: Tensor  # B×m
-    end: Tensor  # B×m
-    used: Tensor  # B×m, false at padding
-
-
-class SpanScores(NamedTuple):
-    """s[t,i,j] = query[t,i] · key[t,j] + start_bias[t,i] + end_bias[t,j], all in float32.
-
-    Types with queries and keys of their own have no biases, which the standard head fills with zeros.
-    """
-
-    query: Tensor  # B×G×n×d
-    key: Tensor  # B×G×n×d
-    start_bias: Tensor  # B×T×n
-    end_bias: Tensor  # B×T×n
-
-    @property
-    def is_shared(self) -> bool:
-        return self.query.shape[1] == 1
-
-    def at(self, spans: Tensor) -> Tensor:
-        """The B×m×T scores of B×m×2 spans, each a first and a last token."""
-        text, (first, last) = torch.arange(len(spans), device=spans.device)[:, None], spans.unbind(-1)
-        products = (self.query[text, :, first] * self.key[text, :, last]).sum(-1)
-        return products + self.start_bias[text, :, first] + self.end_bias[text, :, last]
-
-    def grid(self, candidates: Candidates) -> Tensor:
-        """All B×T×n×n scores, with the lowest finite value outside the candidates."""
-        with torch.autocast(self.query.device.type, enabled=False):
-            logits = self.query @ self.key.mT + self.start_bias[..., :, None] + self.end_bias[..., None, :]
-        return logits.masked_fill(~candidates.grid(), torch.finfo(logits.dtype).min)
-
-
-# ======================================================================================================================
-# nn/tiles.py
-#
-# A walk over the upper triangle of the score grid that holds one tile at a time.
-
-
-# Added to a score to rule its span out. It is finite, so that a row with no candidate gives no NaN.
-MASKED = -1e30
-
-CPU_TILE_CELLS = 2**20  # 4 MB. Larger tiles leave the cache; smaller ones wait on Python.
-CPU_TILE_ROWS = 64  # More rows waste work below the diagonal; fewer slow the matrix products.
-ACCELERATOR_TILE_CELLS = 2**24  # 64 MB, to launch few kernels.
-ACCELERATOR_TILE_ROWS = 512
-
-
-class Tile(NamedTuple):
-    """A block of the grid, over all types. Its first cell lies on the diagonal."""
-
-    texts: slice
-    starts: slice
-    ends: slice
-
-    @property
-    def at_starts(self) -> tuple[slice, ...]:
-        """Its part of a B×T×n tensor, or of one with more dimensions."""
-        return self.texts, slice(None), self.starts
-
-    @property
-    def at_ends(self) -> tuple[slice, ...]:
-        return self.texts, slice(None), self.ends
-
-
-def tile_cells(device: torch.device) -> int:
-    return CPU_TILE_CELLS if device.type == "cpu" else ACCELERATOR_TILE_CELLS
-
-
-def plan_tiles(shape: Sequence[int], max_length: int, device: torch.device) -> list[Tile]:
-    """Tiles that cover the band 0 ≤ j − i < `max_length` of a B×T×n×n grid, given B, T and n. The first is widest."""
-    batch_size, num_types, length = shape
-    cells = tile_cells(device)
-    height = min(length, CPU_TILE_ROWS if device.type == "cpu" else ACCELERATOR_TILE_ROWS)
-    width = min(length, height + max_length - 1)
-    # Long rows may overrun the budget eightfold before the tile gets flatter, as flat products are slow.
-    height = max(1, min(height, 8 * cells // (num_types * width)))
-    tiles = []
-    for start in range(0, length, height):
-        starts, ends = (slice(start, min(length, start + extent)) for extent in (height, width))
-        # Narrower tiles take more texts, as each tile has a fixed cost in Python.
-        depth = max(1, cells // (num_types * height * (ends.stop - start)))
-        tiles += [Tile(slice(text, text + depth), starts, ends) for text in range(0, batch_size, depth)]
-    return tiles
-
-
-def walk(
-    query: Tensor, key: Tensor, candidates: Candidates, layers: int, hidden: Cells | None = None
-) -> Iterator[tuple[Tile, Tensor]]:
-    """Yield each tile with its query · key, which is `MASKED` or less outside the candidates and at `hidden` cells.
-
-    The caller may overwrite the products. `layers` is how many grids deep it will make them, which sizes the tiles.
-    """
-    batch_size, _, length, _ = query.shape
-    tiles = plan_tiles((batch_size, layers, length), candidates.max_length, query.device)
-    rows, columns = (torch.arange(edges.stop, device=query.device) for edges in tiles[0][1:])
-    distance = columns - rows[:, None]
-    outside_band = MASKED * ((distance < 0) | (distance >= candidates.max_length))
-    no_start, no_end = MASKED * ~candidates.start_mask[:, :, None], MASKED * ~candidates.end_mask[:, None]
-
-    for tile in tiles:
-        mask = no_start[tile.texts, tile.starts] + no_end[tile.texts, :, tile.ends]
-        _, height, width = mask.shape
-        mask += outside_band[:height, :width]
-        if hidden is not None:
-            # Cells of other tiles add 0 to the first. So no shape depends on the data, and the host never waits.
-            row, column = hidden.start[tile.texts] - tile.starts.start, hidden.end[tile.texts] - tile.ends.start
-            here = hidden.used[tile.texts] & (row >= 0) & (row < height)
-            mask.flatten(1).scatter_add_(1, (row * width + column) * here, MASKED * here)
-        yield tile, (query[tile.at_starts] @ key[tile.at_ends].mT).add_(mask[:, None])
-
-
-# ======================================================================================================================
 # nn/decoding.py
 #
 # From span scores to the spans above a threshold.
@@ -1903,7 +1595,6 @@ def walk(
 
 # Two matrix products of different shapes may round one score differently.
 _ROUNDING = 1e-3
-_FEW_CELLS = 2**15  # Scoring this many takes less time than finding out which to skip.
 
 
 class Decoded(NamedTuple):
@@ -1928,8 +1619,6 @@ def tiled_decode(scores: SpanScores, candidates: Candidates, thresholds: Tensor,
     """Find the spans whose logit is above its threshold (T, or B×T), keeping each text's best `limits` (B)."""
     batch_size, num_types, length = scores.end_bias.shape
     thresholds = thresholds.clamp_min(MASKED / 2)[..., None]
-    if scores.end_bias.numel() * length <= _FEW_CELLS:
-        return _decode_grid(scores.grid(candidates), thresholds, limits)
     starts = _promising_starts(scores, candidates, thresholds)
 
     text = torch.arange(batch_size, device=starts.device)[:, None, None, None]
@@ -1949,21 +1638,7 @@ def tiled_decode(scores: SpanScores, candidates: Candidates, thresholds: Tensor,
 
     kept = found.minimum(limits)
     best, order = best.topk(max(1, int(kept.max())))
-    return _padded(best, cells.gather(1, order), length, kept, found)
-
-
-def _decode_grid(logits: Tensor, thresholds: Tensor, limits: Tensor) -> Decoded:
-    """For one short text, each call of torch costs more than its arithmetic."""
-    if logits.isnan().any():
-        raise FloatingPointError(NAN_SCORES)
-    passes = logits > thresholds[..., None]
-    found = passes.flatten(1).sum(1)
-    kept = found.minimum(limits)
-    best, cells = logits.where(passes, -torch.inf).flatten(1).topk(max(1, int(kept.max())))
-    return _padded(best, cells, logits.shape[-1], kept, found)
-
-
-def _padded(best: Tensor, cells: Tensor, length: int, kept: Tensor, found: Tensor) -> Decoded:
+    cells = cells.gather(1, order)
     spans = torch.stack([cells // length**2, cells // length % length, cells % length], dim=-1)
     unused = torch.arange(best.shape[1], device=best.device) >= kept[:, None]
     return Decoded(spans.masked_fill(unused[..., None], PADDING), best.masked_fill(unused, PADDING), found - kept)
@@ -1988,6 +1663,64 @@ def _score_rows(scores: SpanScores, starts: Tensor) -> Tensor:
     query = scores.query.gather(2, starts.reshape(batch_size, groups, -1, 1).expand(-1, -1, -1, size))
     products = (query @ scores.key.mT).view(*starts.shape, length)
     return products + scores.start_bias.gather(2, starts)[..., None] + scores.end_bias[:, :, None]
+
+
+# ======================================================================================================================
+# nn/positions.py
+#
+# Positions inside the span head.
+
+
+def rotate(vectors: Tensor, first: int = 0) -> Tensor:
+    """RoPE on ...×n×d: at position p, counted from `first`, turn entries (2m, 2m+1) by the angle p · 10000^(−2m/d)."""
+    cos, sin = waves(vectors, first)
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return _rotate_reals(vectors, cos, sin)
+    pairs = torch.view_as_complex(vectors.unflatten(-1, (-1, 2)).contiguous())
+    return torch.view_as_real(pairs * torch.complex(cos, sin)).flatten(-2)
+
+
+def waves(vectors: Tensor, first: int = 0) -> tuple[Tensor, Tensor]:
+    """The n×d/2 cosines and sines of RoPE's angles."""
+    length, size = vectors.shape[-2:]
+    # Not a buffer: that would be cast with the model, and half precision cannot tell far positions apart.
+    frequencies = 10000.0 ** (-torch.arange(0, size, 2, device=vectors.device, dtype=torch.float32) / size)
+    angles = torch.arange(first, first + length, device=vectors.device, dtype=torch.float32)[:, None] * frequencies
+    return angles.cos(), angles.sin()
+
+
+def _rotate_reals(vectors: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """The same for compilers and ONNX, which lack complex numbers and are slow to take every other entry."""
+    zero = torch.zeros_like(sin)
+    own, from_next, from_previous = (
+        torch.stack(pair, -1).flatten(-2) for pair in ((cos, cos), (-sin, zero), (zero, sin))
+    )
+    return vectors * own + vectors.roll(-1, -1) * from_next + vectors.roll(1, -1) * from_previous
+
+
+class RelativePositions(nn.Module):
+    """Gives queries and keys of twice the size, whose products are q·k + q·r + u·k + v·r.
+
+    Here r = W_R · sinusoid(j − i), and sinusoid(p) holds the cosine and sine of each of RoPE's angles: it is
+    (1, 0, 1, 0, ...) turned to position p. So a · sinusoid(j − i) = (a turned to i) · sinusoid(j), which needs no
+    n×n×d tensor.
+    """
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.projection = nn.Linear(size, size, bias=False)  # W_R
+        self.content_bias = nn.Parameter(torch.zeros(size))  # u
+        self.position_bias = nn.Parameter(torch.zeros(size))  # v
+
+    def forward(self, query: Tensor, key: Tensor, first_query: int = 0) -> tuple[Tensor, Tensor]:
+        """Both are ...×n×d in float32. Keys stand at positions from 0, and queries from `first_query`."""
+        length, size = key.shape[-2:]
+        by_distance = ((query + self.position_bias) @ self.projection.weight.float()).float()
+        sinusoids = rotate((torch.arange(size, device=key.device) % 2 == 0).float().expand(length, size))
+        return (
+            torch.cat([query + self.content_bias, rotate(by_distance, first_query)], dim=-1),
+            torch.cat([key, sinusoids.expand_as(key)], dim=-1),
+        )
 
 
 # ======================================================================================================================
@@ -2078,218 +1811,6 @@ class EfficientHead(SpanHead):
 HEADS = {"standard": StandardHead, "efficient": EfficientHead}
 
 # ======================================================================================================================
-# nn/negatives.py
-#
-# The costly part of the loss: log(1 + Σ e^s) over all but a few spans, and its gradient, a tile at a time.
-
-
-_LOG2_E = math.log2(math.e)
-_WIDEST_BIAS_RANGE = 300  # float64 holds the product of two factors as small as e^−300.
-_NEGLIGIBLE = 1e-30  # Smaller gradients turn denormal, which makes matrix products slow.
-
-
-def sum_other_spans(scores: SpanScores, candidates: Candidates, cells: Cells) -> tuple[Tensor, Tensor]:
-    """Return log(1 + Σ e^s) over the candidates other than `cells` (B×T), and the scores at `cells` (B×T×m)."""
-    query, key, start_bias, end_bias = scores
-    if not scores.is_shared:
-        return _OwnVectors.apply(query, key, candidates, cells)
-    lowest, highest = end_bias.detach().aminmax()
-    if highest - lowest > _WIDEST_BIAS_RANGE or query.device.type == "mps":  # MPS has no float64.
-        return _OwnVectors.apply(*_absorb_biases(scores), candidates, cells)
-    per_start = _SharedVectors.apply(query, key, end_bias, candidates, cells) + start_bias
-    products = (_pick(query, cells.start) * _pick(key, cells.end)).sum(-1)
-    biases = _pick(start_bias[..., None], cells.start) + _pick(end_bias[..., None], cells.end)
-    return pad(per_start, (0, 1)).logsumexp(-1), products + biases.squeeze(-1)
-
-
-def _absorb_biases(scores: SpanScores) -> tuple[Tensor, Tensor]:
-    """Queries and keys for each type, two entries longer, whose products are the whole scores."""
-    start_bias, end_bias = scores.start_bias[..., None], scores.end_bias[..., None]
-    query, key = (vectors.expand(*end_bias.shape[:3], -1) for vectors in scores[:2])
-    ones = torch.ones_like(end_bias)
-    return torch.cat([query, start_bias, ones], dim=-1), torch.cat([key, ones, end_bias], dim=-1)
-
-
-def _index(vectors: Tensor, tokens: Tensor) -> Tensor:
-    return tokens[:, None, :, None].expand(-1, vectors.shape[1], -1, vectors.shape[3])
-
-
-def _pick(vectors: Tensor, tokens: Tensor) -> Tensor:
-    """From B×G×n×d, the vectors at B×m tokens."""
-    return vectors.gather(2, _index(vectors, tokens))
-
-
-def _exp_(exponents: Tensor) -> Tensor:
-    """In place. On a CPU `exp` is many times slower where it underflows, as on every masked cell; `exp2` is not."""
-    return exponents.mul_(_LOG2_E).exp2_()
-
-
-class _OwnVectors(torch.autograd.Function):
-    """For types with queries and keys of their own. One pass gives the sum and, but for a factor, its gradient.
-
-    Each tile's terms are relative to the largest score so far. Later tiles start further right, so a token's
-    gradients are final, and relative to that same score, after the tile that starts on it.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, query: Tensor, key: Tensor, candidates: Candidates, cells: Cells) -> tuple[Tensor, Tensor]:
-        wants_gradients = any(ctx.needs_input_grad)
-        query_grad, key_grad = (torch.empty_like(query), torch.zeros_like(key)) if wants_gradients else (None, None)
-        largest = query.new_zeros(*query.shape[:2], 1, 1)  # The 1 in the sum is e^0.
-        references, sums = query.new_empty(2, *query.shape[:3], 1)
-        for tile, scores in walk(query, key, candidates, query.shape[1], cells):
-            earlier = largest[tile.texts]
-            reference = earlier.maximum(scores.amax((2, 3), keepdim=True))
-            terms = _exp_(scores.sub_(reference))
-            references[tile.at_starts], sums[tile.at_starts] = reference, terms.sum(-1, keepdim=True)
-            if query_grad is not None and key_grad is not None:
-                query_grad[tile.at_starts] = terms @ key[tile.at_ends]
-                so_far = key_grad[tile.at_ends]
-                torch.addcmul(terms.mT @ query[tile.at_starts], so_far, (earlier - reference).exp(), out=so_far)
-            largest[tile.texts] = reference
-        total = pad((references + sums.log()).squeeze(-1), (0, 1)).logsumexp(-1)
-        gold_query, gold_key = _pick(query, cells.start), _pick(key, cells.end)
-        ctx.save_for_backward(query_grad, key_grad, (references - total[..., None, None]).exp(), gold_query, gold_key)
-        ctx.cells = cells
-        return total, (gold_query * gold_key).sum(-1)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, total_grad: Tensor, gold_grad: Tensor) -> tuple[Tensor | None, ...]:
-        query_grad, key_grad, factor, gold_query, gold_key = ctx.saved_tensors
-        factor, gold_grad = factor * total_grad[..., None, None], gold_grad[..., None]
-        return (
-            (query_grad * factor).scatter_add_(2, _index(query_grad, ctx.cells.start), gold_grad * gold_key),
-            (key_grad * factor).scatter_add_(2, _index(key_grad, ctx.cells.end), gold_grad * gold_query),
-            None,
-            None,
-        )
-
-
-class _SharedVectors(torch.autograd.Function):
-    """For types that share queries and keys: log Σ_j e^(query[i] · key[j]) · e^end_bias[t,j], as B×T×n.
-
-    One exponential of a tile serves all types, through a matrix product. The two factors may peak at different ends,
-    so they are float64. As in FlashAttention, the backward pass computes each tile again instead of keeping it.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, query: Tensor, key: Tensor, end_bias: Tensor, candidates: Candidates, cells: Cells) -> Tensor:
-        largest_bias = end_bias.amax(-1, keepdim=True)
-        weights = (end_bias - largest_bias).double().exp().contiguous()
-        largest, sums = query.new_empty(*query.shape[:3], 1), torch.empty_like(weights)
-        for tile, products in walk(query, key, candidates, 2, cells):
-            largest[tile.at_starts] = products.amax(-1, keepdim=True)
-            terms = _exp_(products.sub_(largest[tile.at_starts]).double()).squeeze(1)
-            sums[tile.at_starts] = weights[tile.at_ends] @ terms.mT
-        ctx.save_for_backward(query, key, weights, largest, sums)
-        ctx.spans = candidates, 2, cells
-        return sums.log().float() + largest.squeeze(-1) + largest_bias
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        query, key, weights, largest, sums = ctx.saved_tensors
-        query_grad, key_grad, weights_grad = torch.empty_like(query), torch.zeros_like(key), torch.zeros_like(weights)
-        sums_grad = upstream / sums
-        with torch.autocast(query.device.type, enabled=False):
-            for tile, products in walk(query, key, *ctx.spans):
-                terms = _exp_(products.sub_(largest[tile.at_starts]).double()).squeeze(1)
-                weights_grad[tile.at_ends] += sums_grad[tile.at_starts] @ terms
-                terms *= sums_grad[tile.at_starts].mT @ weights[tile.at_ends]
-                grad = hardshrink(terms.float(), _NEGLIGIBLE)[:, None]
-                query_grad[tile.at_starts] = grad @ key[tile.at_ends]
-                key_grad[tile.at_ends] += grad.mT @ query[tile.at_starts]
-        return query_grad, key_grad, (weights_grad * weights).float(), None, None
-
-
-# ======================================================================================================================
-# nn/loss.py
-#
-# Targets as the few spans that have any, from a grid or from rows, and their nesting.
-
-
-NOT_A_CANDIDATE = (
-    "A target is not a candidate span: its type is unknown, or it lies on padding, on a masked token, "
-    "below the diagonal or beyond max_span_length."
-)
-
-
-class Targets(NamedTuple):
-    cells: Cells
-    weights: Tensor  # B×T×m, from 0 to 1
-
-
-def read_targets(targets: Tensor, num_types: int, candidates: Candidates) -> Targets:
-    """From a B×T×n×n grid, or B×m×3 rows of (type, first token, last token), or B×m×4 with a soft target."""
-    length = candidates.start_mask.shape[1]
-    cells, weights = _of_grid(targets) if targets.dim() == 4 else _of_rows(targets, num_types, length)
-    text = torch.arange(len(weights), device=weights.device)[:, None]
-    if (cells.used & ~candidates.contain(text, cells.start, cells.end)).any():
-        raise ValueError(NOT_A_CANDIDATE)
-    return Targets(cells, weights)
-
-
-def are_inner(targets: Targets, candidates: Candidates) -> Tensor:
-    """B×m, true for an entity that lies within a longer one. A soft target below a half is no entity."""
-    (start, end, used), weights = targets
-    is_entity = used & (weights.amax(1) >= 0.5)
-    furthest = torch.full_like(candidates.start_mask, -1, dtype=end.dtype)  # Of the entities that start at each token.
-    furthest.scatter_reduce_(1, start, end.where(is_entity, -1), "amax")
-    furthest_before = pad(furthest.cummax(1).values, (1, 0), value=-1)
-    return is_entity & ((furthest.gather(1, start) > end) | (furthest_before.gather(1, start) >= end))
-
-
-def _of_grid(grid: Tensor) -> Targets:
-    batch_size, num_types, length, _ = grid.shape
-    is_gold = grid.any(1).flatten(1)
-    used, places = is_gold.byte().topk(max(1, int(is_gold.sum(1).max())))
-    weights = grid.flatten(2).gather(2, places[:, None].expand(batch_size, num_types, -1))
-    return Targets(Cells(places // length, places % length, used.bool()), weights.float())
-
-
-def _of_rows(rows: Tensor, num_types: int, length: int) -> Targets:
-    rows = pad(rows, (0, 0, 0, 1), value=PADDING)  # So that there is at least one.
-    is_row = rows[..., 0] != PADDING
-    soft, rows = rows[..., 3:].prod(-1), rows[..., :3].long()  # The product of nothing is 1.
-    inside = rows.clamp(rows.new_zeros(3), rows.new_tensor([num_types, length, length]) - 1)
-    if (is_row & (inside != rows).any(-1)).any():
-        raise ValueError(NOT_A_CANDIDATE)
-    kind, start, end = inside.unbind(-1)
-    cells, slots = _distinct(Cells(start, end, is_row), length)
-    weights = torch.zeros(len(rows), num_types, cells.used.shape[1], device=rows.device)
-    weights[torch.arange(len(rows), device=rows.device)[:, None], kind, slots] = (is_row * soft).float()
-    return Targets(cells, weights)
-
-
-def _distinct(spans: Cells, length: int) -> tuple[Cells, Tensor]:
-    """Each text's spans once, and for each of `spans` its place among them."""
-    unused = length**2
-    places, order = (spans.start * length + spans.end).where(spans.used, unused).sort()
-    rank = pad(places.diff() > 0, (1, 0)).cumsum(1)
-    distinct = places.new_full((len(places), int(rank.max()) + 1), unused).scatter_(1, rank, places)
-    return Cells(distinct // length % length, distinct % length, distinct < unused), rank.scatter(1, order, rank)
-
-
-@torch.compiler.disable  # Tracing would unroll the tiles and recompile for each length.
-def tiled_loss(scores: SpanScores, targets: Tensor, candidates: Candidates, margin: float = 0) -> Tensor:
-    """The same B×T losses with no grid of scores. `targets` is a grid, or B×m×3 rows of (type, first, last)."""
-    cells, weights = read_targets(targets, scores.end_bias.shape[1], candidates)
-    # Gold spans are left out of the tiles, not subtracted afterwards: that would cancel once the model fits.
-    others, gold = sum_other_spans(scores, candidates, cells)  # B×T, B×T×m
-    unused = ~cells.used[:, None]
-    negatives = (gold + torch.log1p(-weights)).masked_fill(unused, -torch.inf)
-    positives = (-gold + torch.log(weights)).masked_fill(unused, -torch.inf)
-    if margin:
-        positives = positives + margin * are_inner(Targets(cells, weights), candidates)[:, None]
-    return torch.cat([others[..., None], negatives], dim=-1).logsumexp(-1) + _log1p_sum_exp(positives)
-
-
-def _log1p_sum_exp(terms: Tensor) -> Tensor:
-    return pad(terms, (0, 1)).logsumexp(-1)
-
-
-# ======================================================================================================================
 # nn/relations.py
 #
 # The relation head: pointers between the starts of two entities, and between their ends.
@@ -2319,12 +1840,12 @@ def linkable_tokens(attended: Tensor, offset_mapping: Tensor | None, annotated: 
 def link_loss(scores: SpanScores, relation_targets: Tensor, linkable: Tensor) -> Tensor:
     """The ranking loss of each text, from B×m×5 rows of (label, head's first, head's last, tail's first, last)."""
     label, heads, tails = relation_targets[..., :1], relation_targets[..., 1:3], relation_targets[..., 3:]
-    pointer = POINTERS_PER_LABEL * label + label.new_tensor([0, 2])  # B×m×2: for the starts, and for the ends
+    pointer = POINTERS_PER_LABEL * label + torch.arange(0, 4, 2, device=label.device)  # B×m×2: starts, ends
     # The diagonal lies in both triangles, so a link on it is a target of both.
     above = torch.stack([pointer, heads, tails], -1).masked_fill((heads > tails)[..., None], PADDING)
     below = torch.stack([pointer + 1, tails, heads], -1).masked_fill((heads < tails)[..., None], PADDING)
     rows = torch.cat([above, below], dim=2).masked_fill(label[..., None] == PADDING, PADDING).flatten(1, 2)
-    with torch.autocast(rows.device.type, enabled=False):
+    with without_autocast(rows.device):
         return POINTERS_PER_LABEL * tiled_loss(scores, rows, _all_pairs(linkable)).mean(1)
 
 
@@ -2332,7 +1853,7 @@ def link_loss(scores: SpanScores, relation_targets: Tensor, linkable: Tensor) ->
 def decode_links(scores: SpanScores, linkable: Tensor, offset_mapping: Tensor | None) -> Decoded:
     """Rows of (2 × label + edge, head, tail), where the last two are tokens or, with offsets, characters."""
     floors = scores.query.new_full(scores.query.shape[1:2], FAINTEST_LINK)
-    with torch.autocast(linkable.device.type, enabled=False):
+    with without_autocast(linkable.device):
         rows, logits, dropped = tiled_decode(
             scores, _all_pairs(linkable), floors, MAX_SPANS_PER_TOKEN * linkable.sum(1)
         )
@@ -2350,6 +1871,784 @@ def _all_pairs(linkable: Tensor) -> Candidates:
 
 
 # ======================================================================================================================
+# nn/objective.py
+#
+# A batch's scores, its gold, and the loss between them.
+
+
+class Scores(NamedTuple):
+    encoded: Any  # The encoder's output.
+    states: Tensor  # What the heads read.
+    spans: SpanScores
+    links: SpanScores | None
+    memory: Tensor | None  # For the next window.
+
+
+class Gold(NamedTuple):
+    spans: Targets
+    candidates: Candidates
+    annotated_types: Tensor | None
+    incomplete: Tensor | None
+    relations: Tensor | None
+    linkable: Tensor
+
+    def loss(self, scores: Scores, margin: float = 0) -> Tensor:
+        with without_autocast(self.linkable.device):
+            loss = self.mean(ranking_loss(scores.spans, self.spans, self.candidates, margin, self.incomplete))
+        if scores.links and self.relations is not None:
+            loss = loss + link_loss(scores.links, self.relations, self.linkable).mean()
+        return loss
+
+    def mean(self, losses: Tensor) -> Tensor:
+        """Of B×T losses, in which a type that a text was not labelled for counts as 0."""
+        return (losses if self.annotated_types is None else losses * self.annotated_types).mean()
+
+
+# ======================================================================================================================
+# nn/observations.py
+#
+# What prediction must know of the training data. Each is a maximum over all batches, and stays on the device.
+
+
+# What the labels have shown so far, from the least telling on.
+LABEL_SHAPES = ("unknown", "flat", "overlapping")
+
+
+def longest_span(candidates: Candidates) -> Tensor:
+    """In tokens. Distances that training never saw were never pushed down, so prediction must stay within these."""
+    after_first_start = candidates.start_mask.cumsum(1) > 0
+    before_last_end = candidates.end_mask.flip(1).cumsum(1).flip(1) > 0
+    return (after_first_start & before_last_end).sum(1).max().clamp_max(candidates.max_length)
+
+
+def label_shape(gold: Gold) -> Tensor:
+    """A place in `LABEL_SHAPES`. A list's marks, or one type labelled apart from the rest, are flat by chance."""
+    targets, (batch_size, length) = gold.spans, gold.linkable.shape
+    entities_on_token = targets.by_token((targets.weights >= 0.5).sum(1, keepdim=True), length)
+    is_telling = gold.linkable.new_ones(batch_size) if gold.incomplete is None else ~gold.incomplete.bool()
+    if gold.annotated_types is not None:
+        is_telling = is_telling & (gold.annotated_types.sum(1) >= min(2, targets.weights.shape[1]))
+    return torch.maximum(2 * (entities_on_token > 1).any(), is_telling.any().long())
+
+
+def highest_of_all_processes(values: Tensor) -> Tensor:
+    """It cannot wait until a model is saved: only the first process saves, and its buffers overwrite the others'."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.all_reduce(values, torch.distributed.ReduceOp.MAX)
+    return values
+
+
+# ======================================================================================================================
+# saving.py
+#
+# The code in a checkpoint's folder. A file is replaced or removed only if its content shows that it is ours.
+
+
+SHIPPED_MODULE = "modeling_globalpointer"
+SHIPPED_FILE = f"{SHIPPED_MODULE}.py"
+STAMP = "# Digest of all above: "
+
+# Formats 1 to 3 had dozens of code files, with names such as settings.py. These are their digests.
+_RELEASED_CODE = """
+037cdf665e 03c82c143f 051ee95e40 079958e5cf 098e4e0c07 09e6ff1035 09f8d7d023 0c82176f98 0ebd1b2554 15c55d2c62 1646bacca1
+18de5a0028 25bee6b75d 281d6f2794 288a8ff760 29af0cde12 2e0ef47e0a 33283d90ef 34b3b90ad0 361bca85df 3a4b2572a6 4026f7b795
+419966d9cf 47fc6a4a80 48ae54dd19 4b99f97ed4 4bfb55a3de 527fb68923 52be14958c 5578a7c839 55aa52c335 57d85ce6a0 5f7dd24fce
+600d76cf9b 60d589fd87 627013660e 6673c695d3 67e04319e2 68bf1684f3 68e1331b05 6a4d73e9ac 6d1dce6d68 6d911b600f 6de6551610
+6f104d99dd 727ec1fec1 7712c21ab0 77927981fb 77e39c119a 790cd46da4 7b97be110e 7f6c04b2c8 81f8ee36ea 85dc433b49 8736add8c2
+885f8f453c 8de31e6c71 8f75a1e0fb 90e805d572 9b0af53023 9db3619e81 a10db6a58a a2b16d313a a4210f71d7 a4d5936315 a7c635233d
+a971bbc34b aca32c0d89 acf2ca3d90 ae1018ad3b b55c71791d b875839a6e bd9eae6fcc be896bcbb8 c03823d888 c828148b9f c9de14e8ab
+ca506d8c82 caa2729561 cac82c951d cc8f561031 d2eca4b891 d965a73a66 e4a9404bc9 e75e52345b ea01ebf05b eb0ca07397 ebe9e159da
+f1f450308e f2cf34c3c8 f305b74c0e f765c6a40a f8f683ab65 faccfc5153 fadf3e037e fb35ffb45c fcb1bf4de5
+"""
+
+
+def file_digest(name: str, content: bytes) -> str:
+    """It ignores the line ends, which Git changes on Windows."""
+    return hashlib.sha256(name.encode() + b"\0" + content.replace(b"\r\n", b"\n")).hexdigest()[:10]
+
+
+def shipped_code() -> bytes:
+    """In a checkpoint, that is this very file."""
+    here = Path(__file__)
+    return (here if here.name == SHIPPED_FILE else here.parent / "shipped" / SHIPPED_FILE).read_bytes()
+
+
+def is_shipped_code(path: Path) -> bool:
+    """Whether it is as some release generated it."""
+    code, _, stamp = path.read_bytes().rpartition(STAMP.encode())
+    return stamp.strip() == file_digest(SHIPPED_FILE, code).encode()
+
+
+def saved_model_type(folder: Path) -> str | None:
+    with suppress(OSError, ValueError, AttributeError):
+        return json.loads((folder / "config.json").read_bytes()).get("model_type")
+    return None
+
+
+def old_code(folder: Path) -> list[str]:
+    """The code files of an older checkpoint in this folder, except any that were edited."""
+    paths = [*folder.glob("*.py"), folder / "requirements.txt"] if saved_model_type(folder) == "globalpointer" else []
+    released = _RELEASED_CODE.split()
+    return [path.name for path in paths if path.is_file() and file_digest(path.name, path.read_bytes()) in released]
+
+
+def refuse_foreign_code(folder: Path, shown_as: Any) -> None:
+    path = folder / SHIPPED_FILE
+    if path.exists() and not (path.is_file() and (is_shipped_code(path) or path.read_bytes() == shipped_code())):
+        raise InputError(
+            f"{shown_as} holds a {SHIPPED_FILE} that this package did not write, or that was edited. "
+            "Saving would replace it. Move it away, or save elsewhere."
+        )
+
+
+@contextmanager
+def replacing_code(folder: Path) -> Iterator[None]:
+    """Around the saving of a config, which needs the old code until it names the new."""
+    refuse_foreign_code(folder, folder)
+    old, code = old_code(folder), shipped_code()
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / SHIPPED_FILE).unlink(missing_ok=True)  # It may be a link into the Hub's cache.
+    (folder / SHIPPED_FILE).write_bytes(code)
+    yield
+    for name in old:
+        (folder / name).unlink(missing_ok=True)
+
+
+def old_code_on_hub(repo_id: str, **options: Any) -> list[str]:
+    """As `old_code`, for a repository that is about to be pushed to. `options` are its `revision` and a `token`."""
+    from huggingface_hub import HfApi
+    from huggingface_hub.errors import RevisionNotFoundError
+
+    api = HfApi()
+    try:
+        names = api.list_repo_files(repo_id, **options)
+    except RevisionNotFoundError:  # The push will branch it off the main one.
+        names = api.list_repo_files(repo_id, **(options := options | {"revision": None}))
+    code = [name for name in names if name.endswith(".py") and "/" not in name]
+    with TemporaryDirectory() as folder:
+        if code:
+            wanted = [*code, "config.json", "requirements.txt"]
+            api.snapshot_download(repo_id, allow_patterns=wanted, local_dir=folder, **options)
+        refuse_foreign_code(Path(folder), repo_id)
+        return old_code(Path(folder))
+
+
+# ======================================================================================================================
+# text/markets.py
+#
+# Markets: each may have its own types and its own threshold. The network never sees a text's market.
+
+
+MAX_MARKETS = 1000
+_NAMES_SHOWN = 5
+
+Markets = Mapping[str, Mapping[str, Any]]  # For each name, optionally its `types` and its `threshold`.
+
+
+def check_markets(markets: Any, labels: Collection[str]) -> None:
+    is_shaped = isinstance(markets, Mapping) and all(
+        isinstance(own, Mapping) and own.keys() <= {"types", "threshold"} and isinstance(own.get("types", []), list)
+        for own in markets.values()
+    )
+    if not is_shaped:
+        raise InputError('markets must be like {"de": {"types": ["BRAND"], "threshold": 0.4}, "fr": {}}.')
+    if len(markets) > MAX_MARKETS:
+        raise InputError(f"There are {len(markets):,} markets, and the limit is {MAX_MARKETS:,}. Is the key an id?")
+    for name, own in markets.items():
+        if unknown := [label for label in own.get("types", ()) if label not in labels]:
+            raise InputError(f"The market {name!r} names types that the model lacks: {unknown!r:.200}.")
+
+
+def with_types(markets: Markets, labels: Collection[str]) -> dict[str, dict[str, Any]]:
+    """The same markets, for a model that has only these types."""
+    carried = {name: dict(own) for name, own in markets.items()}
+    for own in carried.values():
+        if "types" in own:
+            own["types"] = [label for label in own["types"] if label in labels]
+        if isinstance(own.get("threshold"), Mapping):
+            own["threshold"] = {label: value for label, value in own["threshold"].items() if label in labels}
+    return carried
+
+
+def counting_missing(pairs: Iterable[Pair], key: str | None) -> Iterator[Pair]:
+    """The same pairs, where only rules have markets."""
+    counts = Counter[bool]()
+    for pair in pairs:
+        counts[bool(pair.market)] += 1
+        yield pair
+    if missing := counts[False]:
+        logger.warning(
+            f"{missing:,} of {counts.total():,} texts have no market under {key!r}, so no market's rules hold for "
+            "them. --market names another key or column."
+        )
+
+
+def counting_strangers(pairs: Iterable[Pair], key: str | None, markets: Markets) -> Iterator[Pair]:
+    """The same pairs. Those whose market is missing or unknown are counted in a warning at the end."""
+    counts = Counter[str]()
+    for pair in pairs:
+        counts[pair.market if pair.market in markets or len(counts) < 2 * MAX_MARKETS else "..."] += 1
+        yield pair
+    total, missing = counts.total(), counts.pop("", 0)
+    if missing:
+        logger.warning(f"{missing:,} of {total:,} texts have no market under {key!r}, and get all types.")
+    if unknown := Counter({name: count for name, count in counts.items() if name not in markets}):
+        names = [name for name, _ in unknown.most_common(_NAMES_SHOWN)]
+        logger.warning(
+            f"{unknown.total():,} of {total:,} texts have an unknown market, such as {names!r:.200}, and get all "
+            f"types. The model's markets are {list(markets)!r:.300}."
+        )
+
+
+# ======================================================================================================================
+# text/settings.py
+#
+# What a model's config.json says beyond its encoder: all that prediction must share with training.
+
+
+# Each is saved in the oldest format that holds it, which the most releases read. Format 1 has no stamp.
+# Format 3 added markets and covers, and format 4 the options that an export carries.
+FORMAT_VERSION, MARKET_FORMAT, PLAIN_FORMAT = 4, 3, 2
+DEFAULT_THRESHOLD = 0.5
+MAX_TYPES, MAX_RELATION_LABELS = 10_000, 500
+ENTITY_WEIGHTS, TEXT_WEIGHTS = 3, 4  # How many each of a calibration's two regressions has.
+
+OVERLAPS = ("all", "nested", "flat", "cover")  # Each is stricter than the one before.
+OVERLAP_HELP = "nested: no entities cross; flat: none overlap; cover: nor is any word left over"
+FLAT_OVERLAPS = ("flat", "cover")
+
+Threshold = float | Sequence[float] | Mapping[str, float]
+
+
+@dataclass(kw_only=True)
+class ModelSettings(Options):
+    """Model settings"""
+
+    window_length: int | None = option(None, "tokens in a window (default: what the encoder was made for, up to 512)")
+    window_overlap: int | None = option(None, "tokens that windows share (default: a quarter)", range=NOT_NEGATIVE)
+    split_tokens: bool | None = option(None, "cut tokens at punctuation, digits and CJK (default: as suits the data)")
+    split_punctuation: bool | None = option(None, "cut tokens at punctuation and digits (default: as suits the data)")
+    fold_widths: bool | None = option(None, "read full-width letters and the like as plain (default: in new models)")
+    max_span_length: int | None = option(None, "the longest entity, in tokens (default: no limit)")
+    context: str | None = option(None, "a key or column that the model reads beside each text", metavar="KEY")
+    context_length: int | None = option(None, "the most tokens of that (default: a quarter of a window, up to 64)")
+    market: str | None = option(None, "a key or column that holds each text's market", metavar="KEY")
+    head_type: str = option("standard", "efficient suits many types", choices=("standard", "efficient"))
+    head_size: int = option(64, "the size of a query or key")
+    position_encoding: str = option("rope", "relative is Transformer-XL's", choices=("rope", "none", "relative"))
+    overlap: str = option("all", f"{OVERLAP_HELP} (default: as in the data, or all)", choices=OVERLAPS)
+    memory_layers: int = option(0, "let a window read the N before it", range=(0, 16))
+    adversarial_noise: float = option(0.0, "how far an adversary moves a text's word embeddings", range=(0, 10))
+    token_loss: float = option(0.0, "the weight of a loss on tokens' types (default: 1 if few labels)", range=(0, 100))
+    nested_margin: float = option(0.0, "how far inner entities must outscore 0 (default: by recipe)", range=(0, 10))
+    context_dropout: float = option(0.15, "the share of training windows that hide their context", range=SHARE)
+
+
+@dataclass(kw_only=True)
+class Settings(ModelSettings):
+    id2label: Any = None
+    threshold: Threshold = DEFAULT_THRESHOLD
+    relation_types: Any = None
+    relation_threshold: float = DEFAULT_THRESHOLD
+    markets: Any = None
+    calibration: Any = None
+    format_version: int = PLAIN_FORMAT
+
+    @classmethod
+    def from_saved(cls, saved: Mapping[str, Any]) -> Self:
+        """From the content of a config.json."""
+        check_format(saved.get("format_version", 1))
+        settings = cls(**{field.name: saved[field.name] for field in fields(cls) if field.name in saved})
+        settings.id2label = numbered_labels(saved.get("id2label"), saved.get("label2id"))
+        settings.check()
+        return settings
+
+    @property
+    def labels(self) -> list[str]:
+        names = self.id2label  # Each attribute of a Transformers config takes microseconds to look up.
+        return [names[index] for index in range(len(names))]
+
+    @property
+    def relation_labels(self) -> list[str]:
+        return sorted(self.relation_types or ())
+
+    def known_types(self, types: Iterable[str], added: Iterable[str] = ()) -> list[str]:
+        """A user's choice of one type or several, in the order of their ids. Rules may have `added` some."""
+        wanted, labels = {types} if isinstance(types, str) else set(types), [*self.labels, *added]
+        if unknown := sorted(wanted.difference(labels)):
+            raise InputError(f"The model has no type {unknown[0]!r}. Its types are {labels!r:.500}.")
+        return [label for label in labels if label in wanted]
+
+    def check(self) -> None:
+        super().check()
+        if self.head_size % 2:
+            raise InputError(f"head_size must be even, not {self.head_size}.")
+        if not 0 < len(self.id2label or ()) <= MAX_TYPES:
+            raise InputError(f"id2label must have 1 to {MAX_TYPES:,} entity types, not {len(self.id2label or ()):,}.")
+        if set(self.id2label) != set(range(len(set(self.id2label.values())))):
+            raise InputError("id2label must number distinct labels from 0 with no gaps.")
+        for name, key in (("context", self.context), ("market", self.market)):
+            if key is not None and (not isinstance(key, str) or key in ("", "text", "entities")):
+                raise InputError(f"{name} must name a key beside the text and its entities, not be {key!r:.60}.")
+        if self.context and self.memory_layers:
+            raise InputError("A model has a context or memory_layers, but not both.")
+        self._check_relations()
+        check_markets(self.markets or {}, self.labels)
+        if self.calibration is not None:
+            _check_calibration(self.calibration)
+        self.thresholds()
+        self.market_thresholds()
+
+    def _check_relations(self) -> None:
+        if not _is_score(self.relation_threshold):
+            raise InputError(f"relation_threshold must be a number from 0 to 1, not {self.relation_threshold!r:.60}.")
+        try:
+            allowed = {label: [[a, b] for a, b in pairs] for label, pairs in (self.relation_types or {}).items()}
+            named = {kind for pairs in allowed.values() for pair in pairs for kind in pair}
+        except (AttributeError, TypeError, ValueError):
+            raise InputError('relation_types must be like {"SIZE_OF": [["SIZE", "PRODUCT"]]}.') from None
+        if unknown := named.difference(self.labels):
+            raise InputError(f"relation_types names types that the model lacks: {sorted(map(str, unknown))!r:.200}.")
+        if len(allowed) > MAX_RELATION_LABELS:
+            raise InputError(f"There are {len(allowed):,} relation labels, and the limit is {MAX_RELATION_LABELS}.")
+        self.relation_types = allowed or None
+
+    def thresholds(self, *overrides: Threshold | None) -> dict[str, float]:
+        """Each type's threshold, in the order of their ids. A dict by name changes only the types that it names."""
+        per_type = dict.fromkeys(self.labels, DEFAULT_THRESHOLD)
+        for threshold in (self.threshold, *(override for override in overrides if override is not None)):
+            if isinstance(threshold, Mapping):
+                if unknown := sorted(threshold.keys() - per_type.keys()):
+                    raise InputError(f"threshold names types that the model lacks: {unknown}.")
+                values: Any = list((per_type | dict(threshold)).values())
+            elif _is_score(threshold):  # It is checked once, as every call of the model comes here.
+                per_type = dict.fromkeys(per_type, cast(float, threshold))
+                continue
+            else:
+                values = threshold if isinstance(threshold, Sequence) else [threshold] * len(per_type)
+            if len(values) != len(per_type) or not all(map(_is_score, values)):
+                raise InputError(
+                    f"threshold must be a number from 0 to 1, or one for each of the {len(per_type)} types, "
+                    f"not {threshold!r:.60}."
+                )
+            per_type = dict(zip(per_type, values, strict=True))
+        return per_type
+
+    def market_thresholds(self, *overrides: Threshold | None) -> dict[str, dict[str, float]]:
+        """The same for each market that has types or a threshold of its own. A type that it lacks has 1."""
+        per_market = {}
+        for name, own in (self.markets or {}).items():
+            if own:
+                thresholds = self.thresholds(own.get("threshold"), *overrides)
+                lacking = thresholds.keys() - own.get("types", thresholds)
+                per_market[name] = thresholds | dict.fromkeys(lacking, 1)
+        return per_market
+
+
+def _is_score(value: Any) -> bool:
+    return isinstance(value, float | int | Real) and 0 <= float(value) <= 1  # The check for `Real` alone is slow.
+
+
+def _check_calibration(calibration: Any) -> None:
+    try:
+        is_whole = "overlap" in calibration and all(
+            _are_numbers(fit["entity_weights"], ENTITY_WEIGHTS)
+            and _are_numbers(fit["text_weights"], TEXT_WEIGHTS)
+            and _are_numbers([fit["texts"], *fit["usual"]["confidence"], *fit["usual"]["entities"]], 5)
+            for fit in (calibration["overall"], *calibration["markets"].values())
+        )
+    except (AttributeError, KeyError, TypeError):
+        is_whole = False
+    if not is_whole:
+        raise InputError("calibration is not as `globalpointer tune` writes it. Remove it, and tune the model again.")
+
+
+def _are_numbers(values: Sequence[float], count: int) -> bool:
+    return len(values) == count and all(map(math.isfinite, values))
+
+
+def check_format(version: Any) -> None:
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"format_version is {version!r}, and this release reads formats up to {FORMAT_VERSION}. "
+            "Please upgrade globalpointer-transformers."
+        )
+
+
+def numbered_labels(id2label: Any, label2id: Any) -> dict[int, str] | None:
+    """`id2label` with numbers for keys. Without it, `label2id` is turned round."""
+    if id2label is None and isinstance(label2id, Mapping):
+        id2label = {index: label for label, index in label2id.items()}
+        if len(id2label) < len(label2id):
+            raise InputError("label2id gives two labels the same number.")
+    if id2label is None:
+        return None
+    if not isinstance(id2label, Mapping) or not all(str(index).isdecimal() for index in id2label):
+        raise InputError(f'id2label must map numbers to names, as {{"0": "BRAND"}} does, not be {id2label!r:.60}.')
+    return {int(index): label for index, label in id2label.items()}
+
+
+# ======================================================================================================================
+# workarounds.py
+#
+# All that leans on the inner workings of Transformers, each with the reason that no public way will do.
+
+
+_SYNONYMS = {"ner": "token-classification"}
+_CONSTRUCTOR_DEPTH = 12  # Frames between a constructor and its look at the model, with room for wrappers.
+_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
+
+
+class PipelineRoutes(dict[str, Any]):
+    """`custom_pipelines` with one entry that answers to two names.
+
+    `pipeline()` infers a task only where one is listed, and looks the task up before it resolves the synonym "ner".
+    """
+
+    def __init__(self, routes: Any = ()) -> None:
+        super().__init__({_SYNONYMS.get(task, task): route for task, route in dict(routes).items()})
+
+    def __contains__(self, task: Any) -> bool:
+        return super().__contains__(_SYNONYMS.get(task, task))
+
+    def __getitem__(self, task: str) -> Any:
+        return super().__getitem__(_SYNONYMS.get(task, task))
+
+
+class PushesCode:
+    """Makes a push replace an older checkpoint's code. Each way of pushing ends in this method, and only adds files."""
+
+    def _upload_modified_files(self, working_dir: Any, repo_id: str, files_timestamps: Any, **options: Any) -> Any:
+        token, revision = options.get("token"), options.get("revision")
+        old = old_code_on_hub(repo_id, token=token, revision=revision)
+        files_timestamps.pop(SHIPPED_FILE, None)  # The config writes it before the times are noted.
+        commit = super()._upload_modified_files(working_dir, repo_id, files_timestamps, **options)  # type: ignore[misc]
+        remove_from_hub(repo_id, old, token=token, revision=commit.pr_revision or revision)
+        return commit
+
+
+def remove_from_hub(repo_id: str, old_code: list[str], **options: Any) -> None:
+    if operations := [CommitOperationDelete(name) for name in old_code]:
+        HfApi().create_commit(repo_id, operations, commit_message="Remove the older checkpoint's code", **options)
+
+
+class _CheckOfConstructors:
+    """An attribute that is absent, and that looks at who asks for it."""
+
+    def __get__(self, model: Any, owner: type) -> Any:
+        frame = inspect.currentframe()
+        for _ in range(_CONSTRUCTOR_DEPTH):
+            if frame := frame and frame.f_back:
+                if frame.f_code.co_qualname == "TokenClassificationPipeline.__init__":
+                    raise TypeError(
+                        'For a model object, write pipeline("globalpointer-ner", model=model, tokenizer=tokenizer) '
+                        'after `import modeling_globalpointer`. The task "ner" works only with a name or a folder.'
+                    )
+                if frame.f_code.co_qualname == "Trainer.__init__":
+                    _refuse_other_losses(frame.f_locals.get("args"), frame.f_locals.get("compute_loss_func"))
+        raise AttributeError("hf_device_map")
+
+
+def _refuse_other_losses(arguments: Any, compute_loss_func: Any) -> None:
+    if getattr(arguments, "label_smoothing_factor", 0):
+        raise ValueError(
+            "label_smoothing_factor is for one class per token, and GlobalPointer ranks spans. Leave it at 0. "
+            "DocumentEncoder(soft_key=...) gives soft targets."
+        )
+    if compute_loss_func:
+        raise ValueError(
+            "compute_loss_func would get neither the scores nor the targets of GlobalPointer. Override "
+            'Trainer.compute_loss, and compare model(**inputs, output_logits=True).logits with inputs["span_targets"].'
+        )
+
+
+class RefusesMisuse:
+    """The stock tagging pipeline, and Trainer with a loss of its own, would fail later with an obscure error.
+
+    Neither asks a model whether it fits, but both look for this attribute while they are made.
+    """
+
+    hf_device_map = _CheckOfConstructors()
+
+
+@contextmanager
+def without_conversion() -> Iterator[None]:
+    """For a repository with only pytorch_model.bin, a thread would fetch a converted copy and keep Python alive."""
+    is_ours_to_set = _NO_CONVERSION not in os.environ
+    os.environ.setdefault(_NO_CONVERSION, "1")
+    try:
+        yield
+    finally:
+        if is_ours_to_set:
+            os.environ.pop(_NO_CONVERSION, None)
+
+
+def attention_of(config: PreTrainedConfig) -> str | None:
+    """A config's choice of attention has a public setter but no getter, and a parent config resets it."""
+    return config._attn_implementation
+
+
+# ======================================================================================================================
+# configuration.py
+#
+# The settings of a GlobalPointer model as a Transformers config.
+
+
+DEFAULT_WINDOW_LENGTH, DEFAULT_CONTEXT_LENGTH = 512, 64
+OWN_SETTINGS = (
+    "id2label",
+    "threshold",
+    "relation_types",
+    "relation_threshold",
+    "markets",
+    "calibration",
+    *Settings.declared(),
+)
+NEW_MODELS = {"fold_widths": True}  # A saved config that does not name a setting is from before it.
+
+# These encoders number positions from the padding id + 1, so they hold fewer tokens than they declare.
+_POSITIONS_AFTER_PADDING = {"camembert", "data2vec-text", "longformer", "mpnet", "roberta", "xlm-roberta"}
+
+
+class GlobalPointerConfig(PushesCode, PreTrainedConfig, Settings):
+    """An encoder, and the model's settings.
+
+    Args:
+        text_config: The encoder's config.
+        id2label: The entity types, numbered from 0. There is no "O".
+        threshold: The score that an entity must exceed: one number, a list by type id, or a dict by type name.
+        relation_types: For each relation's label, the pairs of a head's and a tail's type that it may join.
+        relation_threshold: The score that a relation must exceed.
+        markets: For each market's name, a dict that may give it `types` and a `threshold` of its own.
+        calibration: What `tune` fitted, to give entities a `probability` and texts a `confidence`.
+        overlap: Unless it is given, it is "flat" once the model is trained on flat labels alone, and otherwise "all".
+        trained_labels: While `overlap` follows the labels, whether those were "flat" or "overlapping" so far.
+    """
+
+    model_type = "globalpointer"
+    sub_configs = {"text_config": AutoConfig}
+    keys_to_ignore_at_inference = ["logits", "memory", "hidden_states", "attentions"]
+
+    text_config: Any = None
+    overlap: Any = field(default=None, metadata=Settings.__dataclass_fields__["overlap"].metadata)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **kwargs: Any) -> None: ...
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        check_format(self.format_version)
+        if self.text_config is None:
+            self.text_config = AutoConfig.for_model("bert")
+        elif isinstance(self.text_config, dict):
+            self.text_config = AutoConfig.for_model(**self.text_config)
+        kwargs.pop("usual_tokens", None)  # Format 3 listed words of the training texts, which must not be shared.
+        kwargs.pop("adapter", None)  # It describes the folder, and not the model that is loaded from it.
+        seen = kwargs.pop("trained_labels", None)
+        if self.overlap is None or (seen in LABEL_SHAPES and self.overlap == _overlap_for(seen)):
+            self.note_labels(seen or "unknown")
+        if "custom_pipelines" in kwargs:
+            kwargs["custom_pipelines"] = PipelineRoutes(kwargs["custom_pipelines"])
+        kwargs.setdefault("attn_implementation", {"text_config": attention_of(self.text_config)})
+        self.id2label = numbered_labels(self.id2label, vars(self).get("label2id"))
+        self.label2id: Any = None
+        super().__post_init__(**kwargs)
+        self.check()
+        self.label2id = {label: index for index, label in enumerate(self.labels)}
+        self.window_length = self.window_length or self._default_window_length()
+        if self.window_overlap is None:
+            self.window_overlap = self.window_length // 4
+        if self.context and self.context_length is None:
+            self.context_length = min(DEFAULT_CONTEXT_LENGTH, self.window_length // 4)
+        if self.split_tokens is None:
+            self.split_tokens = getattr(self.text_config, "split_tokens", True)
+        if self.split_punctuation is None:
+            self.split_punctuation = getattr(self.text_config, "split_punctuation", False)
+        splits_partly = self.split_punctuation and not self.split_tokens
+        is_new = self.market or self.markets or self.overlap == "cover" or splits_partly
+        self.format_version = MARKET_FORMAT if is_new else PLAIN_FORMAT
+        if self.window_length > (self.capacity or self.window_length):
+            raise InputError(f"window_length is {self.window_length}, but the encoder holds {self.capacity} tokens.")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "overlap":  # The user's choice holds, whatever the labels are.
+            vars(self).pop("trained_labels", None)
+        super().__setattr__(name, value)
+
+    @property
+    def follows_labels(self) -> bool:
+        return hasattr(self, "trained_labels")
+
+    def note_labels(self, shape: str) -> None:
+        """Let `overlap` follow labels of one of the `LABEL_SHAPES`, beside those that it was trained on before."""
+        shape = max(shape, getattr(self, "trained_labels", shape), key=LABEL_SHAPES.index)
+        self.overlap = _overlap_for(shape)
+        self.trained_labels = shape
+
+    def drop_calibration(self) -> None:
+        """It holds only for the weights that it was fitted on."""
+        if self.calibration:
+            logger.warning(
+                "The model's calibration is dropped, as its weights change. `globalpointer tune` fits a new one."
+            )
+            self.calibration = None
+
+    @classmethod
+    def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
+        # The base class sets overrides after `__post_init__`, unchecked and with a stale `label2id`.
+        if id2label := numbered_labels(kwargs.pop("id2label", None), kwargs.pop("label2id", None)):
+            kwargs["id2label"] = id2label
+        overrides = {name: kwargs.pop(name) for name in OWN_SETTINGS if name in kwargs}
+        if overrides.get("overlap"):
+            overrides["trained_labels"] = None
+        if "window_length" in overrides:
+            overrides.setdefault("window_overlap", None)
+        if id2label and config_dict.get("relation_types"):
+            overrides.setdefault("relation_types", _carry_relations(config_dict["relation_types"], id2label))
+        if config_dict.get("markets") and "markets" not in overrides:
+            overrides["markets"] = _carry_markets(
+                Settings.from_saved(config_dict), id2label, overrides.get("threshold")
+            )
+        given = overrides.get("threshold", {} if id2label else None)
+        if isinstance(given, Mapping) and "id2label" in config_dict:
+            overrides["threshold"] = _carry_threshold(Settings.from_saved(config_dict), id2label, given)
+        return super().from_dict(config_dict | overrides, **kwargs)
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
+        """Also write the code that runs the model where this package is not installed."""
+        self.auto_map = {
+            "AutoConfig": f"{SHIPPED_MODULE}.GlobalPointerConfig",
+            "AutoModel": f"{SHIPPED_MODULE}.AutoModelForGlobalPointerNER",
+        }
+        route = {"impl": f"{SHIPPED_MODULE}.GlobalPointerPipeline", "pt": ["AutoModel"], "type": "text"}
+        self.custom_pipelines = PipelineRoutes({"token-classification": route})
+        with replacing_code(Path(save_directory)):
+            return super().save_pretrained(save_directory, *args, **kwargs)
+
+    @property
+    def capacity(self) -> int | None:
+        """The most tokens that the encoder takes, or `None` if its positions are all relative."""
+        encoder = self.text_config
+        positions = getattr(encoder, "max_position_embeddings", None)
+        if positions is None or not getattr(encoder, "position_biased_input", True):
+            return None
+        return positions - (encoder.pad_token_id + 1 if encoder.model_type in _POSITIONS_AFTER_PADDING else 0)
+
+    @property
+    def widest_default_window(self) -> int:
+        return min(DEFAULT_WINDOW_LENGTH, self.capacity or DEFAULT_WINDOW_LENGTH)
+
+    def _default_window_length(self) -> int:
+        """An encoder that was made for short texts learns slowly on longer ones."""
+        made_for = getattr(self.text_config, "max_seq_length", None) or DEFAULT_WINDOW_LENGTH
+        return min(self.widest_default_window, max(made_for, 2 * (self.window_overlap or 0)))
+
+
+def _overlap_for(label_shape: str) -> str:
+    return "flat" if label_shape == "flat" else "all"
+
+
+def _carry_relations(saved: Mapping[str, Any], id2label: Mapping[int, str]) -> dict[str, Any]:
+    """Under new labels, the relations between the types that stay."""
+    kept = {label: [pair for pair in pairs if set(pair) <= set(id2label.values())] for label, pairs in saved.items()}
+    return {label: pairs for label, pairs in kept.items() if pairs}
+
+
+def _carry_markets(saved: Settings, id2label: Mapping[int, str] | None, threshold: Any) -> dict[str, Any]:
+    """Under new labels, the types that stay. A threshold that was given holds in every market."""
+    markets = {name: dict(own) for name, own in saved.markets.items()}
+    for own in (own for own in markets.values() if "threshold" in own):
+        if isinstance(threshold, Mapping):
+            own["threshold"] = saved.thresholds(own["threshold"]) | dict(threshold)
+        elif threshold is not None:
+            del own["threshold"]
+    return with_types(markets, (id2label or saved.id2label).values())
+
+
+def _carry_threshold(saved: Settings, id2label: Mapping[int, str] | None, given: Mapping[str, float]) -> Any:
+    """Saved thresholds follow their types' names, under new labels and beside those that were given by name."""
+    labels = list((id2label or saved.id2label).values())
+    if isinstance(saved.threshold, Sequence | Mapping):
+        return {label: value for label, value in saved.thresholds().items() if label in labels} | dict(given)
+    return dict.fromkeys(labels, saved.threshold) | dict(given) if given else saved.threshold
+
+
+# ======================================================================================================================
+# nn/memory.py
+#
+# Memory across windows: the segment-level recurrence of Transformer-XL, between the encoder and the head.
+
+
+class MemoryLayer(nn.Module):
+    """Attention over a window and the states kept from the one before. It starts as the identity."""
+
+    def __init__(self, hidden_size: int, num_heads: int) -> None:
+        super().__init__()
+        self.num_heads = num_heads
+        self.norm = nn.LayerNorm(hidden_size)
+        self.query = nn.Linear(hidden_size, hidden_size)
+        self.key_value = nn.Linear(hidden_size, 2 * hidden_size, bias=False)
+        self.positions = RelativePositions(hidden_size // num_heads)
+        self.output = nn.Parameter(torch.zeros(hidden_size, hidden_size))
+
+    def forward(self, hidden_states: Tensor, kept: Tensor, visible: Tensor) -> Tensor:
+        """B×n×hidden states, B×m×hidden kept ones, and which of the m + n may be attended."""
+        context, first = self.norm(torch.cat([kept, hidden_states], dim=1)), kept.shape[1]
+        query, key, value = (
+            vectors.unflatten(-1, (self.num_heads, -1)).transpose(1, 2)
+            for vectors in (self.query(context[:, first:]), *self.key_value(context).chunk(2, dim=-1))
+        )
+        query, key = (vectors.to(value.dtype) for vectors in self.positions(query.float(), key.float(), first))
+        read = scaled_dot_product_attention(query, key, value, visible[:, None, None], scale=value.shape[-1] ** -0.5)
+        return hidden_states + linear(read.transpose(1, 2).flatten(2), self.output)
+
+
+class Memory(nn.Module):
+    """Each layer keeps its inputs at the tokens that the next window does not repeat. L layers reach L windows."""
+
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        self.config, encoder = config, config.text_config
+        self.layers = nn.ModuleList(
+            MemoryLayer(encoder.hidden_size, encoder.num_attention_heads) for _ in range(config.memory_layers)
+        )
+
+    def forward(
+        self, hidden_states: Tensor, attended: Tensor, memory: Tensor | None, remembers: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The new states, and the B×L×m×hidden memory for the next window. `remembers` (B) says whose memory counts."""
+        batch_size, _, size = hidden_states.shape
+        if memory is None:
+            memory = hidden_states.new_empty(batch_size, len(self.layers), 0, size)
+        remembers = attended.new_ones(batch_size) if remembers is None else remembers
+        visible = torch.cat([remembers[:, None].expand(-1, memory.shape[2]), attended], dim=1)
+        not_repeated = self.config.window_length - self.config.window_overlap - 1  # The 1 is the closing special token.
+        kept = []
+        for layer, states in zip(self.layers, memory.detach().unbind(1), strict=True):
+            kept.append(hidden_states[:, :not_repeated].detach())
+            hidden_states = layer(hidden_states, states, visible)
+        return hidden_states, torch.stack(kept, dim=1)
+
+    @torch.no_grad()
+    def recall(self, encoder: nn.Module, earlier_input_ids: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        """The `memory` and `remembers` that a window would have after reading the B×k×n ids of those before it."""
+        memory = remembers = None
+        for input_ids in earlier_input_ids.unbind(1):
+            exists = input_ids[:, 0] != PADDING
+            # The windows that do not exist are skipped where that is free, and otherwise read and not remembered.
+            rows = exists if is_free_to_read(exists) else slice(None)
+            if len(windows := input_ids[rows].clamp_min(0)):
+                encoded = encoder(windows, attention_mask=torch.ones_like(windows), return_dict=True).last_hidden_state
+                states = encoded.new_zeros(*input_ids.shape, encoded.shape[-1])
+                states[rows] = encoded
+                _, memory = self(states, torch.ones_like(input_ids, dtype=torch.bool), memory, remembers)
+                remembers = exists
+        if not torch.compiler.is_compiling():
+            torch.clear_autocast_cache()  # Weights that were cast here would get no gradient when used again.
+        return memory, remembers
+
+
+# ======================================================================================================================
 # loading.py
 #
 # The two ways into `from_pretrained`. The stock method fills in whatever is missing at random; these refuse to.
@@ -2363,12 +2662,12 @@ HEAD_SETTINGS = ("head_type", "head_size", "position_encoding")
 _OWN_WEIGHTS = ("head.", "memory.", "relation_head.")
 
 
-def _hub_options(kwargs: dict[str, Any]) -> dict[str, Any]:
+def hub_options(kwargs: dict[str, Any]) -> dict[str, Any]:
     return {name: kwargs[name] for name in _HUB_OPTIONS if name in kwargs}
 
 
 def read_saved_config(source: Source, kwargs: dict[str, Any]) -> dict[str, Any]:
-    saved, _ = PreTrainedConfig.get_config_dict(source, **_hub_options(kwargs))
+    saved, _ = PreTrainedConfig.get_config_dict(source, **hub_options(kwargs))
     if not saved and "config" not in kwargs:
         raise OSError(f"{source} has no config.json, so it is neither an encoder nor a finished model.")
     return saved
@@ -2377,7 +2676,7 @@ def read_saved_config(source: Source, kwargs: dict[str, Any]) -> dict[str, Any]:
 def note_intended_length(config: PreTrainedConfig, source: Source, kwargs: dict[str, Any]) -> None:
     """Copy into a sentence encoder's config the length that it was made for, which a file of its own declares."""
     try:
-        declared = cached_file(source, "sentence_bert_config.json", **_hub_options(kwargs))
+        declared = cached_file(source, "sentence_bert_config.json", **hub_options(kwargs))
     except OSError:
         return
     if declared:
@@ -2390,19 +2689,32 @@ def load_encoder(model_class: type[PreTrainedModel], source: Source, kwargs: dic
     if isinstance(kwargs.get("config"), GlobalPointerConfig):
         given = kwargs["config"]
         settings = {name: getattr(given, name) for name in OWN_SETTINGS} | settings
+        settings["trained_labels"] = getattr(given, "trained_labels", None)
         kwargs |= {"config": given.text_config, "dtype": kwargs.get("dtype", torch.float32)}
     backbone, info = AutoModel.from_pretrained(source, output_loading_info=True, **kwargs)
     note_intended_length(backbone.config, source, kwargs)
     refuse_random_weights(source, (key for key in unloaded_weights(info) if not key.startswith("pooler.")))
 
+    if settings.get("split_tokens", getattr(backbone.config, "split_tokens", None)) is None:
+        settings = _usual_split(source, kwargs) | settings
     config = GlobalPointerConfig(text_config=backbone.config, name_or_path=str(source), **NEW_MODELS | settings)
     config.dtype = backbone.dtype
     model = model_class(config, backbone)
     model.memory.to(backbone.device, backbone.dtype)
     model.head.to(backbone.device, backbone.dtype).start_from_prior()
     model.relation_head, model.token_head = (_ready(model, head) for head in (model.relation_head, model.token_head))
-    model.longest_trained_span = model.longest_trained_span.to(backbone.device)
+    for name, buffer in model.named_buffers(recurse=False):
+        setattr(model, name, buffer.to(backbone.device))
     return model.eval(), info
+
+
+def _usual_split(source: Source, kwargs: dict[str, Any]) -> dict[str, bool]:
+    """An encoder that knows Chinese or Japanese words reads them far worse when they are spelt out."""
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False, **hub_options(kwargs))
+    except (ImportError, OSError, TypeError, ValueError):  # Its tokenizer is kept elsewhere.
+        return {}
+    return {"split_tokens": False, "split_punctuation": True} if knows_unspaced_words(tokenizer) else {}
 
 
 def load_checkpoint(
@@ -2416,7 +2728,7 @@ def load_checkpoint(
     wanted = kwargs.pop("config", None)
     if not isinstance(wanted, PreTrainedConfig):
         # Reading the config uses up options that the weights need too.
-        shared = _hub_options(kwargs) | {name: kwargs[name] for name in ("dtype", "torch_dtype") if name in kwargs}
+        shared = hub_options(kwargs) | {name: kwargs[name] for name in ("dtype", "torch_dtype") if name in kwargs}
         wanted, kwargs = GlobalPointerConfig.from_pretrained(wanted or source, return_unused_kwargs=True, **kwargs)
         kwargs |= shared
     as_saved = copy.deepcopy(wanted)
@@ -2472,7 +2784,7 @@ def _replace_head(model: PreTrainedModel, wanted: PreTrainedConfig) -> None:
     for name in ("id2label", *HEAD_SETTINGS):
         setattr(config, name, getattr(wanted, name))
     config.label2id = {label: index for index, label in config.id2label.items()}
-    model._drop_calibration()
+    config.drop_calibration()
     model.head = head = model._new_head().apply(model._init_weights).to(old_head.qk.weight).eval()
     head.start_from_prior()
 
@@ -2519,6 +2831,72 @@ def refuse_random_weights(source: Source, keys: Iterable[str]) -> None:
             f"{source} is missing {len(missing)} of the model's weights, which would be left random: "
             f"{', '.join(missing[:3])}{', ...' if len(missing) > 3 else ''}"
         )
+
+
+# ======================================================================================================================
+# adapters.py
+#
+# PEFT adapters. PEFT knows a head only by the names of Transformers' own, and saves none of a model's settings.
+
+
+ADAPTER = "adapter"  # Only an adapter's config.json has this key. It holds what the adapter's weights lack.
+_OF_THE_ADAPTER = {"subfolder", "adapter_kwargs", "output_loading_info", "ignore_mismatched_sizes"}
+_OF_THE_BASE = ("text_config", "dtype", "_attn_implementation_internal")
+
+
+def follow_adapters(model: PreTrainedModel) -> None:
+    """Let `task_type="TOKEN_CLS"` train the heads, and let each adapter save the model's config beside its own."""
+    for name, config in model.peft_config.items():
+        config.save_pretrained = partial(_save_configs, config, model)
+        listed = list(getattr(config, "modules_to_save", None) or ())
+        # PEFT adds "score" later. So a config that has it is a saved adapter's, whose list must stay as it is.
+        if config.task_type == "TOKEN_CLS" and "score" not in listed:
+            added = [part for part in _own_parts(model) if part not in listed]
+            for module in [module for part in added for module in getattr(model, part).modules()]:
+                for child, layer in module.named_children():
+                    if hasattr(layer, "get_base_layer"):  # It was a target too, but is now trained whole.
+                        setattr(module, child, layer.get_base_layer())
+            config.modules_to_save = listed + added
+            import_module("peft.utils.other").set_additional_trainable_modules(model, config, model.config, name)
+
+
+def _own_parts(model: PreTrainedModel) -> list[str]:
+    return [name for name, part in model.named_children() if name != "backbone" and list(part.parameters())]
+
+
+def _save_configs(peft_config: Any, model: PreTrainedModel, save_directory: Source, **kwargs: Any) -> None:
+    type(peft_config).save_pretrained(peft_config, save_directory, **kwargs)
+    model.update_config()
+    config = copy.deepcopy(model.config)
+    setattr(config, ADAPTER, {"longest_trained_span": int(model.longest_trained_span)})
+    config.save_pretrained(save_directory)
+
+
+def load_adapter(
+    model_class: type[PreTrainedModel], saved: dict[str, Any], source: Source, config: PreTrainedConfig, **kwargs: Any
+) -> Loaded:
+    """Merge it into the encoder or the model that it names. The result is an ordinary model."""
+    try:
+        peft = import_module("peft")
+    except ModuleNotFoundError:
+        raise ImportError(f"{source} is a PEFT adapter, which needs `pip install peft`.") from None
+    options = hub_options(kwargs)
+    adapter = peft.PeftConfig.from_pretrained(source, **options)
+    base, passed_on = adapter.base_model_name_or_path, kwargs.keys() - _OF_THE_ADAPTER
+    kwargs = {name: kwargs[name] for name in passed_on if name[0] != "_"} | {"revision": adapter.revision or "main"}
+    kwargs["config"] = copy.deepcopy(config)
+    if read_saved_config(base, kwargs).get("model_type") == config.model_type:
+        model, new_parts = model_class.from_pretrained(base, **kwargs), []
+    else:
+        model, _ = load_encoder(model_class, base, kwargs)
+        new_parts = [part for part in _own_parts(model) if part != "token_head"]
+
+    model = peft.PeftModel.from_pretrained(model, source, **options).merge_and_unload().requires_grad_()
+    vars(model).pop("peft_config", None)
+    model.longest_trained_span.fill_(saved["longest_trained_span"])
+    vars(model.config).update({name: value for name, value in vars(config).items() if name not in _OF_THE_BASE})
+    missing = [part for part in new_parts if part not in (getattr(adapter, "modules_to_save", None) or ())]
+    return model.eval(), {"missing_keys": missing, "unexpected_keys": [], "mismatched_keys": []}
 
 
 # ======================================================================================================================
@@ -2624,45 +3002,16 @@ def _is_covered(config: PreTrainedConfig) -> bool:
 
 
 # ======================================================================================================================
-# nn/objective.py
-#
-# A batch's scores, its gold, and the loss between them.
-
-
-class Scores(NamedTuple):
-    encoded: Any  # The encoder's output.
-    states: Tensor  # What the heads read.
-    spans: SpanScores
-    links: SpanScores | None
-    memory: Tensor | None  # For the next window.
-
-
-class Gold(NamedTuple):
-    spans: Tensor
-    candidates: Candidates
-    annotated_types: Tensor | None
-    relations: Tensor | None
-    linkable: Tensor
-
-    def loss(self, scores: Scores, margin: float = 0) -> Tensor:
-        with torch.autocast(self.spans.device.type, enabled=False):
-            loss = self.mean(tiled_loss(scores.spans, self.spans, self.candidates, margin))
-        if scores.links and self.relations is not None:
-            loss = loss + link_loss(scores.links, self.relations, self.linkable).mean()
-        return loss
-
-    def mean(self, losses: Tensor) -> Tensor:
-        """Of B×T losses, in which a type that a text was not labelled for counts as 0."""
-        return (losses if self.annotated_types is None else losses * self.annotated_types).mean()
-
-
-# ======================================================================================================================
 # nn/training_aids.py
 #
 # What acts only in training: hidden contexts, a margin for inner entities, a loss on tokens, and an adversary.
 
 
 Inputs = dict[str, Any]  # The encoder's keywords.
+
+TOKEN_PRIOR_LOGIT = -3.0
+# Trainer's own loss scaling does not reach the adversary's gradient, which would underflow in fp16.
+_LOSS_SCALE = 2**8
 
 
 def score_with_aids(
@@ -2674,7 +3023,7 @@ def score_with_aids(
     def loss_of(scores: Scores) -> Tensor:
         loss = gold.loss(scores, config.nested_margin)
         if model.token_head:
-            per_type = token_losses(model.token_head(scores.states), gold.spans, gold.candidates)
+            per_type = token_losses(model.token_head(scores.states), gold)
             loss = loss + config.token_loss * gold.mean(per_type)
         return loss
 
@@ -2689,36 +3038,33 @@ def score_with_aids(
     embeddings = inputs.get("inputs_embeds")
     if embeddings is None:
         embeddings = model.get_input_embeddings()(inputs["input_ids"])
-    embeddings = embeddings.clone().requires_grad_()  # Also where they are frozen.
-    inputs = inputs | {"input_ids": None}
-    scores = score(inputs | {"inputs_embeds": embeddings})
+
+    def scored(embeddings: Tensor) -> Scores:
+        return score(inputs | {"input_ids": None, "inputs_embeds": embeddings})
+
+    is_compiling = torch.compiler.is_compiling()
+    embeddings = embeddings if is_compiling else embeddings.clone().requires_grad_()  # Also where they are frozen.
+    scores = scored(embeddings)
     loss = loss_of(scores)
-    moved = embeddings + worst_move(loss, embeddings, config.adversarial_noise)
-    return scores, (loss + loss_of(score(inputs | {"inputs_embeds": moved}))) / 2
+    if is_compiling:  # A graph cannot hold a call of autograd, so there the gradient takes a pass of its own.
+        gradient = torch.func.grad(lambda each: _LOSS_SCALE * loss_of(scored(each)))(embeddings.detach()).detach()
+    else:
+        [gradient] = torch.autograd.grad(_LOSS_SCALE * loss, embeddings, retain_graph=True)
+    moved = embeddings + worst_move(gradient, embeddings, config.adversarial_noise)
+    return scores, (loss + loss_of(scored(moved))) / 2
 
 
-TOKEN_PRIOR_LOGIT = -3.0
-
-
-@torch.compiler.disable  # The shapes of the targets depend on the data.
-def token_losses(logits: Tensor, targets: Tensor, candidates: Candidates) -> Tensor:
-    """From B×n×T logits, the B×T sums over the tokens that the window owns. `targets` is as for `tiled_loss`."""
-    cells, weights = read_targets(targets, logits.shape[-1], candidates)
-    token = torch.arange(logits.shape[1], device=logits.device)
-    holds = cells.used[..., None] & (cells.start[..., None] <= token) & (token <= cells.end[..., None])  # B×m×n
-    with torch.autocast(logits.device.type, enabled=False):
-        inside = (weights @ holds.float()).clamp_max(1)
+def token_losses(logits: Tensor, gold: Gold) -> Tensor:
+    """From B×n×T logits, the B×T sums over the tokens that the window owns."""
+    inside = gold.spans.by_token(gold.spans.weights, logits.shape[1]).clamp(0, 1)
     losses = binary_cross_entropy_with_logits(logits.float().mT + TOKEN_PRIOR_LOGIT, inside, reduction="none")
-    return (losses * candidates.start_mask[:, None]).sum(-1)
+    if gold.incomplete is not None:
+        losses = losses * inside.where(gold.incomplete.bool()[:, None, None], 1)
+    return (losses * gold.candidates.start_mask[:, None]).sum(-1)
 
 
-# Trainer's own loss scaling does not reach this gradient, which would underflow in fp16. Only its direction counts.
-_LOSS_SCALE = 2**8
-
-
-def worst_move(loss: Tensor, embeddings: Tensor, size: float) -> Tensor:
+def worst_move(gradient: Tensor, embeddings: Tensor, size: float) -> Tensor:
     """The move that raises the loss most. For each text it is `size` times as long as an average embedding."""
-    [gradient] = torch.autograd.grad(_LOSS_SCALE * loss, embeddings, retain_graph=True)
     direction = normalize(gradient.float().flatten(1)).view_as(gradient).nan_to_num(0)  # An overflow moves nothing.
     return (size * embeddings.detach().norm(dim=-1).mean() * direction).to(embeddings.dtype)
 
@@ -2729,6 +3075,7 @@ def worst_move(loss: Tensor, embeddings: Tensor, size: float) -> Tensor:
 # The model: a stock encoder and a span head.
 
 
+UNTRAINED_HEAD = "gives only the encoder. The GlobalPointer head is new and untrained, so train the model before use."
 _MANY_TYPES = 200
 
 
@@ -2764,7 +3111,7 @@ class GlobalPointerOutput(ModelOutput):
     asked_logits: Tensor | None = None
 
 
-class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
+class AutoModelForGlobalPointerNER(PushesCode, RefusesMisuse, PreTrainedModel):
     """Scores every span of a text for every entity type, on any BERT-like encoder."""
 
     config_class = GlobalPointerConfig
@@ -2777,6 +3124,8 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
     accepts_loss_kwargs = False  # The loss is a mean, so Trainer must divide it by the accumulation steps.
 
     longest_trained_span: Tensor
+    seen_labels: Tensor  # A place in `LABEL_SHAPES`.
+    has_learned: Tensor  # Whether it took a training step since the config was last brought up to date.
 
     def __init__(self, config: GlobalPointerConfig, backbone: PreTrainedModel | None = None) -> None:
         super().__init__(config)
@@ -2788,6 +3137,8 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
         self.head = self._new_head()
         self.relation_head, self.token_head = self._new_relation_head(), self._new_token_head()
         self.register_buffer("longest_trained_span", torch.zeros((), dtype=torch.long))
+        for name in ("seen_labels", "has_learned"):
+            self.register_buffer(name, torch.zeros((), dtype=torch.long), persistent=False)
         self.post_init()
 
     def _new_head(self) -> SpanHead:
@@ -2813,11 +3164,18 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
     def _init_weights(self, module: nn.Module) -> None:
         super()._init_weights(module)
         if module is self:
-            initialization.zeros_(self.longest_trained_span)
+            for buffer in self.buffers(recurse=False):
+                initialization.zeros_(buffer)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "peft_config":  # PEFT sets this once it has added its layers, and tells a model in no other way.
+            follow_adapters(self)
 
     @classmethod
+    @without_conversion()
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], **kwargs: Any) -> Any:
-        """Load a finished model, or put a new head on a bare encoder. Missing weights are an error.
+        """Load a finished model or a PEFT adapter, or put a new head on an encoder. Missing weights are an error.
 
         Any field of `GlobalPointerConfig` may be given. With a new `id2label`, types that stay keep their weights.
         """
@@ -2826,15 +3184,35 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
             kwargs.setdefault("dtype", torch.float32)  # One AdamW step ruins float16 weights.
         saved = read_saved_config(pretrained_model_name_or_path, kwargs)
         if saved.get("model_type") == cls.config_class.model_type:
-            model, info = load_checkpoint(super().from_pretrained, pretrained_model_name_or_path, saved, kwargs)
+            load = partial(load_adapter, cls, saved[ADAPTER]) if ADAPTER in saved else super().from_pretrained
+            model, info = load_checkpoint(load, pretrained_model_name_or_path, saved, kwargs)
         else:
             model, info = load_encoder(cls, pretrained_model_name_or_path, kwargs)
+            logger.warning(f"{pretrained_model_name_or_path} {UNTRAINED_HEAD}")
         return (model, info) if wants_info else model
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
         if self.is_remote_code():  # Then the base class copies this file, before the config has looked.
             refuse_foreign_code(Path(save_directory), save_directory)
+        self.update_config()
         return super().save_pretrained(save_directory, *args, **kwargs)
+
+    def train(self, mode: bool = True) -> Self:
+        if not mode:
+            self.update_config()
+        elif self.config.calibration:  # It comes back if no step is taken.
+            self._held_calibration, self.config.calibration = self.config.calibration, None
+        return super().train(mode)
+
+    def update_config(self) -> None:
+        """Apply what training has changed. `eval()` and `save_pretrained` do this, so that `forward` need not."""
+        if held := vars(self).pop("_held_calibration", None):
+            self.config.calibration = self.config.calibration or held
+        if not self.has_learned.is_meta and self.has_learned:
+            self.has_learned.zero_()
+            self.config.drop_calibration()
+        if self.config.follows_labels and not self.seen_labels.is_meta:
+            self.config.note_labels(LABEL_SHAPES[int(self.seen_labels)])
 
     def forward(
         self,
@@ -2847,6 +3225,7 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
         offset_mapping: Tensor | None = None,
         span_targets: Tensor | None = None,
         annotated_types: Tensor | None = None,
+        incomplete: Tensor | None = None,
         labels: Tensor | None = None,
         relation_targets: Tensor | None = None,
         annotated_relations: Tensor | None = None,
@@ -2867,6 +3246,7 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
             span_targets: A B×T×n×n grid, or B×m×3 rows of (type, first token, last token) padded with −100.
                 It gives the loss with no grid of scores. A float grid, or a fourth column, holds soft targets.
             annotated_types: B×T, false where a text was not labelled for a type, which then adds no loss or span.
+            incomplete: B, true where a text may lack entities. Its targets are learned, and its other spans are not.
             labels: A B×T×n×n grid gives the loss too. The collator's rows are gold, which only the metrics read.
             relation_targets: B×m×5 rows of (label, head's first and last token, tail's first and last token).
             annotated_relations: B, false where a text was not labelled for relations.
@@ -2880,21 +3260,20 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
         """
         if labels is not None and labels.dim() != 4 and span_targets is None:
             raise ValueError("`labels` must be a B×T×n×n grid, or come with `span_targets` as from the collator.")
-        if start_mask is None and not torch.compiler.is_compiling():
-            refuse_stock_pipeline()
         inputs = _encoder_inputs(input_ids, attention_mask, token_type_ids, kwargs)
         attended = inputs["attention_mask"].bool()
         candidates = Candidates.within(attended, start_mask, end_mask, self.config.max_span_length)
         linkable = linkable_tokens(attended, offset_mapping, annotated_relations) if self.relation_head else attended
-        targets = labels if span_targets is None else span_targets
-        gold = None if targets is None else Gold(targets, candidates, annotated_types, relation_targets, linkable)
+        gold = None
+        if (given := labels if span_targets is None else span_targets) is not None:
+            targets = read_targets(given, self.config.num_labels, candidates)
+            gold = Gold(targets, candidates, annotated_types, incomplete, relation_targets, linkable)
         recalled = (memory, None) if earlier_input_ids is None else self.memory.recall(self.backbone, earlier_input_ids)
 
         loss: Tensor | None
         if gold and self.training:
             scores, loss = score_with_aids(self, partial(self._score, recalled=recalled), inputs, gold, context_mask)
-            self._record_longest_span(candidates)
-            self._drop_calibration()
+            self._observe(gold)
         else:
             scores = self._score(inputs, recalled)
             loss = gold.loss(scores) if gold else None
@@ -2925,24 +3304,12 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
         links = self.relation_head(states) if self.relation_head else None
         return Scores(encoded, states, self.head(states), links, kept)
 
-    @torch.compiler.disable
-    def _drop_calibration(self) -> None:
-        """It holds only for the weights that it was fitted on."""
-        if self.config.calibration:
-            logger.warning(
-                "The model's calibration is dropped, as its weights change. `globalpointer tune` fits a new one."
-            )
-            self.config.calibration = None
-
-    @torch.compiler.disable
-    def _record_longest_span(self, candidates: Candidates) -> None:
-        """Distances that training never saw were never pushed down, so prediction must stay within these."""
-        after_first_start = candidates.start_mask.cumsum(1) > 0
-        before_last_end = candidates.end_mask.flip(1).cumsum(1).flip(1) > 0
-        longest = (after_first_start & before_last_end).sum(1).max().clamp_max(candidates.max_length)
-        if torch.distributed.is_available() and torch.distributed.is_initialized():
-            torch.distributed.all_reduce(longest, torch.distributed.ReduceOp.MAX)
+    def _observe(self, gold: Gold) -> None:
+        shape = label_shape(gold) if self.config.follows_labels else self.seen_labels
+        longest, shape = highest_of_all_processes(torch.stack([longest_span(gold.candidates), shape]))
         self.longest_trained_span.clamp_min_(longest)
+        self.seen_labels.clamp_min_(shape)
+        self.has_learned.fill_(1)
 
     @torch.compiler.disable
     def _decode(
@@ -2960,7 +3327,7 @@ class AutoModelForGlobalPointerNER(PushesCode, PreTrainedModel):
         thresholds = per_type.logit().to(attended.device, torch.float32)
         if annotated_types is not None:
             thresholds = thresholds.where(annotated_types.bool(), torch.inf)
-        with torch.autocast(attended.device.type, enabled=False):
+        with without_autocast(attended.device):
             decoded = tiled_decode(scores, candidates, thresholds, MAX_SPANS_PER_TOKEN * attended.sum(1))
         return self._joinable(decoded, attended)
 
@@ -4091,26 +4458,6 @@ class PipelineOptions(PredictionOptions):
 
 
 # ======================================================================================================================
-# nn/kernels.py
-#
-# Where torch's own choice of kernel is slow on batches that are sorted by length.
-
-
-@contextmanager
-def attention_for_any_shape() -> Iterator[None]:
-    """Without cuDNN's, which torch prefers in half precision on recent GPUs. It takes up to 2 s to plan a new shape."""
-    kernels = torch.backends.cuda
-    is_ours_to_change = kernels.cudnn_sdp_enabled() and kernels.math_sdp_enabled()  # Or the caller has chosen.
-    if is_ours_to_change:
-        kernels.enable_cudnn_sdp(False)
-    try:
-        yield
-    finally:
-        if is_ours_to_change:
-            kernels.enable_cudnn_sdp(True)
-
-
-# ======================================================================================================================
 # torch_backend.py
 #
 # The PyTorch model as a `Backend`.
@@ -4123,7 +4470,7 @@ class TorchBackend:
     workers = 1
 
     def __init__(self, model: PreTrainedModel, autocast: torch.dtype | None = None) -> None:
-        self.model, self.autocast = model, autocast
+        self.model, self.autocast = model.eval() if model.training else model, autocast
 
     @property
     def batch_size(self) -> int:
@@ -4221,6 +4568,8 @@ class GlobalPointerPipeline(PushesCode, Pipeline):
 
     def __call__(self, inputs: Any, batch_size: int | None = None, num_workers: Any = None, **kwargs: Any) -> Any:
         options = WordOptions.parse(kwargs | {"batch_size": batch_size})
+        if getattr(self.model, "training", False):  # Leaving that mode brings the config up to date.
+            self.model.eval()
         plan, form = options.plan(self.predictor, self.options)
         as_words = options.given().get("is_split_into_words", self.options.is_split_into_words)
         if form.shape == "tags" and not as_words:
@@ -4297,4 +4646,4 @@ if __name__ == SHIPPED_MODULE:
     finally:
         sys.path = _search_path
 
-# Digest of all above: 555e8a3572
+# Digest of all above: 5805ae2da1

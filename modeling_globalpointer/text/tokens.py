@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +30,7 @@ _OTHER_WIDTHS = re.compile("[\uff01-\uff9f\U0001d400-\U0001d7ff][\u3000\uff01-\u
 SPELT_OUT = r"[\p{Han}\p{Hiragana}\p{Katakana}ーｰ\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]\p{M}*"
 _PUNCTUATION = r"[\p{P}\p{S}&&[^▁]]\p{M}*"
 _EDGES = rf"{_PUNCTUATION}|\p{{N}}+"
+_MANY_WORDS = 1000
 
 
 class Tokens(NamedTuple):
@@ -181,3 +182,10 @@ def _byte_level(isolate: pre_tokenizers.PreTokenizer) -> list[pre_tokenizers.Pre
         isolate,
         pre_tokenizers.ByteLevel(add_prefix_space=False),
     ]
+
+
+def knows_unspaced_words(tokenizer: Any) -> bool:
+    """Whether `split_tokens` would spell out many of the vocabulary's words."""
+    find = pre_tokenizers.Split(Regex(2 * SPELT_OUT), "removed", invert=True).pre_tokenize_str
+    words = (token for token in tokenizer.get_vocab() if not token.isascii() and find(token))
+    return len(list(islice(words, _MANY_WORDS))) == _MANY_WORDS

@@ -197,9 +197,9 @@ def test_any_training_step_drops_it(tuned, tokenizer):
     inputs = tokenizer([TEXT], return_tensors="pt")
     inputs["span_targets"] = inputs["input_ids"].new_tensor([[[0, 2, 2]]])
     model(**inputs)
-    assert model.config.calibration
+    assert model.train().eval().config.calibration
     model.train()(**inputs)
-    assert model.config.calibration is None
+    assert model.config.calibration is model.eval().config.calibration is None
 
 
 def test_an_export_keeps_it_only_where_it_holds(tuned, dev_file, tmp_path, monkeypatch, warnings_logged):

@@ -52,7 +52,7 @@ def test_the_adversary_moves_in_fp16_as_in_float32(kind):
     for is_half in (False, True):
         with torch.autocast("cuda", torch.float16, enabled=is_half):
             loss = model(inputs_embeds=embeddings.clone(), **inputs).loss
-        moves.append(worst_move(loss, embeddings, 0.25).flatten(1))
+        moves.append(worst_move(*torch.autograd.grad(2**8 * loss, embeddings), embeddings, 0.25).flatten(1))
     assert nn.functional.cosine_similarity(*moves).min() > 0.99
 
 

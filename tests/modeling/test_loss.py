@@ -3,7 +3,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modeling_globalpointer.nn import decoding, tiles
+from modeling_globalpointer.nn import loss as loss_module
+from modeling_globalpointer.nn import targets as targets_module
+from modeling_globalpointer.nn import tiles
 from modeling_globalpointer.nn.decoding import dense_decode, tiled_decode
 from modeling_globalpointer.nn.heads import HEADS
 from modeling_globalpointer.nn.loss import dense_loss, tiled_loss
@@ -77,7 +79,6 @@ def with_tiles(rows, cells, function, *arguments):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tiles, "CPU_TILE_ROWS", rows)
         patch.setattr(tiles, "CPU_TILE_CELLS", cells)
-        patch.setattr(decoding, "_FEW_CELLS", cells)
         return function(*arguments)
 
 
@@ -94,6 +95,36 @@ def test_tiled_loss_equals_dense(form, problem):
 
     actual = with_tiles(*tile, with_gradients, tiled_loss, as_rows(grid) if "rows" in form else grid)
     torch.testing.assert_close(actual, with_gradients(dense, grid), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("form", ["grid", "soft rows"])
+@given(problem=problems(), dense_cells=st.sampled_from([500, 2**22]))
+def test_an_accelerators_formulas_equal_the_tiles(form, problem, dense_cells):
+    scores, candidates, gold, *_ = problem
+    targets = as_rows(gold * torch.rand(gold.shape)) if "rows" in form else gold
+
+    def with_gradients():
+        losses = tiled_loss(scores, targets, candidates, margin=2)
+        return losses, *torch.autograd.grad(losses.sum(), scores if scores.is_shared else scores[:2])
+
+    expected = with_gradients()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loss_module, "has_slow_launches", lambda device: True)
+        patch.setattr(loss_module, "DENSE_CELLS", dense_cells)
+        patch.setattr(targets_module, "is_free_to_read", lambda tensor: False)
+        torch.testing.assert_close(with_gradients(), expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("device", "length", "is_dense"), [("meta", 16, True), ("meta", 2048, False), ("cpu", 16, False)]
+)
+def test_only_an_accelerator_holds_a_grid_and_only_a_small_one(device, length, is_dense, monkeypatch):
+    grids, grid = [], SpanScores.grid
+    monkeypatch.setattr(SpanScores, "grid", lambda *arguments: grids.append(1) or grid(*arguments))
+    with torch.device(device):
+        scores = HEADS["standard"](4, 2, 4, "rope")(torch.randn(1, length, 4))
+        tiled_loss(scores, torch.tensor([[[0, 1, 2]]]), everywhere(1, length)).sum().backward()
+    assert bool(grids) == is_dense
 
 
 @given(problem=problems(), threshold=st.sampled_from([-torch.inf, 0.0, 3.0, torch.inf]), limit=st.integers(1, 8))

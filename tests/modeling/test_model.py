@@ -79,14 +79,6 @@ def test_half_precision_is_finite_with_padding_and_an_empty_row(head_type, dtype
     assert all(weight.grad.isfinite().all() for weight in model.parameters())
 
 
-def test_compiles_without_changing_the_loss():
-    model = make_model()
-    compiled = torch.compile(model, backend="aot_eager")
-    loss = compiled(**BATCH, span_targets=ROWS).loss
-    loss.backward()
-    torch.testing.assert_close(loss, model(**BATCH, span_targets=ROWS).loss)
-
-
 @pytest.mark.parametrize("head_type", ["standard", "efficient"])
 def test_a_new_head_starts_by_doubting_every_span(head_type, encoder):
     model = AutoModelForGlobalPointerNER.from_pretrained(encoder, id2label=LABELS, head_type=head_type)

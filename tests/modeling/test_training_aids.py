@@ -6,7 +6,9 @@ from hypothesis import given
 from test_loss import as_rows, problems
 
 from modeling_globalpointer.nn.loss import dense_loss, tiled_loss
-from modeling_globalpointer.nn.training_aids import TOKEN_PRIOR_LOGIT, token_losses, worst_move
+from modeling_globalpointer.nn.objective import Gold
+from modeling_globalpointer.nn.targets import read_targets
+from modeling_globalpointer.nn.training_aids import TOKEN_PRIOR_LOGIT, token_losses
 from toys import ENCODERS, make_model
 
 BATCH = {
@@ -36,7 +38,8 @@ def test_a_token_learns_the_types_of_the_entities_that_hold_it(problem):
     logits = torch.randn(inside.shape)
     chances = (logits + TOKEN_PRIOR_LOGIT).sigmoid()
     expected = -(chances.where(inside == 1, 1 - chances).log() * candidates.start_mask[:, None]).sum(-1)
-    torch.testing.assert_close(token_losses(logits.mT, as_rows(gold), candidates), expected)
+    targets = read_targets(as_rows(gold), gold.shape[1], candidates)
+    torch.testing.assert_close(token_losses(logits.mT, Gold(targets, candidates, *[None] * 4)), expected)
 
 
 def training_loss(model):
@@ -58,12 +61,6 @@ def test_the_adversary_takes_embeddings_in_place_of_ids():
     model = make_model(adversarial_noise=0.2)
     expected, embeddings = training_loss(model), model.get_input_embeddings()(BATCH["input_ids"])
     assert model(inputs_embeds=embeddings, span_targets=BATCH["span_targets"]).loss == expected
-
-
-def test_a_gradient_too_small_for_fp16_still_gives_a_direction():
-    embeddings = torch.ones(1, 2, 4, requires_grad=True)
-    loss = 1e-8 * embeddings.half().float().sum()
-    assert worst_move(loss, embeddings, size=0.5).norm().item() == pytest.approx(1)
 
 
 @pytest.mark.parametrize("frozen", [False, True])

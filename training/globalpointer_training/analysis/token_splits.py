@@ -8,13 +8,10 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
-import regex
-
-from modeling_globalpointer.text.tokens import SPELT_OUT
+from modeling_globalpointer.text.tokens import knows_unspaced_words
 
 CHEAP_GROWTH, WORTHWHILE_RECALL = 1.1, 0.1
-_MANY_WORDS, _ENOUGH_ENTITIES = 1000, 100
-_WORD = regex.compile(2 * SPELT_OUT)
+_ENOUGH_ENTITIES = 100
 
 
 class Split(NamedTuple):
@@ -23,11 +20,6 @@ class Split(NamedTuple):
 
 
 WHOLLY, AT_PUNCTUATION, NOT_AT_ALL = Split(True, False), Split(False, True), Split(False, False)
-
-
-def knows_unspaced_words(tokenizer: Any) -> bool:
-    """Whether `split_tokens` would spell out many of the vocabulary's words."""
-    return sum(_WORD.search(token) is not None for token in tokenizer.get_vocab()) >= _MANY_WORDS
 
 
 class SplitChoice:

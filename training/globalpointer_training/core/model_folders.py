@@ -28,7 +28,7 @@ from .kept_labels import commit_labels, labels_folder, own_labels, stage_labels
 logger = logging.getLogger(__name__)
 
 CONFIG, WEIGHTS, GRAPH, UNFINISHED_RUN = "config.json", "model.safetensors", "model.onnx", "unfinished-run"
-CARD, FILE_LIST = "README.md", "globalpointer_files.json"
+CARD, FILE_LIST, ADAPTER_CONFIG = "README.md", "globalpointer_files.json", "adapter_config.json"
 REQUIREMENTS, MAIN, STANDALONE_CODE = "requirements.txt", "__main__.py", "standalone_code"
 CARRIED_FILES = "carried-*"  # An export's rules and terms.
 MODEL_CODE = Path(modeling_globalpointer.__file__).parent
@@ -37,6 +37,7 @@ MODEL_CODE = Path(modeling_globalpointer.__file__).parent
 _PARTS = (
     *(CONFIG, WEIGHTS, GRAPH, f"{GRAPH}.data", "pytorch_model.bin", "sentence_bert_config.json"),
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),
+    *(ADAPTER_CONFIG, "adapter_model.safetensors"),
 )
 _VOCABULARIES = ("vocab.txt", "vocab.json", "merges.txt", "spm.model", "sentencepiece.bpe.model", "tokenizer.model")
 MODEL_FILES = (*_PARTS, *_VOCABULARIES, CARD, FILE_LIST, SHIPPED_FILE, REQUIREMENTS, MAIN)

@@ -13,7 +13,7 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData, hf_hub_downloa
 from transformers import PreTrainedConfig, Trainer
 
 from modeling_globalpointer.text.settings import Settings
-from modeling_globalpointer.workarounds import replace_card_writer
+from modeling_globalpointer.workarounds import remove_old_code_after_push, replace_card_writer
 
 from ..analysis.reports import score_rows
 from ..analysis.scores import RATES
@@ -182,6 +182,7 @@ def use_model_card(trainer: Trainer) -> None:
             card.save(Path(arguments.output_dir) / "README.md")
 
     replace_card_writer(trainer, create_model_card)
+    remove_old_code_after_push(trainer)
 
 
 def logged_scores(trainer: Trainer) -> dict[str, Any] | None:

@@ -77,7 +77,7 @@ def tune(
     folder = Path(model) if save and isinstance(model, str | os.PathLike) else None
     if folder and not folder.is_dir():
         raise InputError(f"{model} is no folder, so its config cannot be changed. Download it, or pass --no-save.")
-    with claimed_folder(model_folder(folder), True, (), process_index()) if folder else nullcontext():
+    with claimed_folder(model_folder(folder), True, (), process_index(), writes=()) if folder else nullcontext():
         predictor = load_predictor(model, run.without_steps())
         if predictor.defaults.threshold is not None:
             raise InputError("This pipeline has a threshold of its own, which would override the tuned one.")

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.hub_names import split_revision
-from ..core.model_folders import CARRIED_FILES, CONFIG, GRAPH, WEIGHTS, finish_replacing
+from ..core.hub_names import at_revision, split_revision
+from ..core.model_folders import ADAPTER_CONFIG, CARRIED_FILES, CONFIG, GRAPH, WEIGHTS, finish_replacing
 from ..core.outputs import Source
 
 logger = logging.getLogger(__name__)
 
 MODEL_TYPE = "globalpointer"
-_DOWNLOADED = ["*.json", "model*.safetensors", "pytorch_model.bin", f"{GRAPH}*", "*.model", "vocab.txt", "merges.txt"]
+_DOWNLOADED = ["*.json", "*model*.safetensors", "pytorch_model.bin", f"{GRAPH}*", "*.model", "vocab.txt", "merges.txt"]
 
 
 @contextmanager
@@ -84,6 +84,15 @@ def downloaded(source: Source) -> Path:
     with loading(source):
         name, revision = split_revision(os.fspath(source))
         return Path(snapshot_download(name, revision=revision, allow_patterns=[*_DOWNLOADED, CARRIED_FILES]))
+
+
+def tokenizer_source(source: Source) -> Source:
+    """An adapter that was saved with no tokenizer has that of the encoder that it names."""
+    if "adapter" not in read_config(source) or ((folder := model_folder(source)) / "tokenizer_config.json").exists():
+        return source
+    with loading(source, ADAPTER_CONFIG):
+        adapter = json.loads((folder / ADAPTER_CONFIG).read_bytes())
+        return at_revision(adapter["base_model_name_or_path"], adapter.get("revision"))
 
 
 def is_export(folder: Path) -> bool:

@@ -16,7 +16,7 @@ from ..core.outputs import Source
 from ..core.signatures import REVISION, with_options
 from .carried import with_carried
 from .configuring import configured
-from .devices import HALF_DTYPES, pick_device, pick_precision
+from .devices import pick_device, torch_backend
 from .model_files import is_export, model_folder
 from .onnx.backend import load_export
 from .options import RunOptions
@@ -40,8 +40,7 @@ def open_pipeline(folder: Path, options: RunOptions) -> GlobalPointerPipeline:
         # Once there is a process group, the pipeline takes the model's device and ignores its own argument.
         network = load_model(folder, config=config).to(device := pick_device(options.device))
         pipeline = GlobalPointerPipeline(network, tokenizer, device=device, **defaults)
-        backend = TorchBackend(network, HALF_DTYPES.get(pick_precision(options.precision, device)))
-        pipeline.predictor = replace(pipeline.predictor, backend=backend)
+        pipeline.predictor = replace(pipeline.predictor, backend=torch_backend(network, options.precision))
     pipeline.predictor = configured(pipeline.predictor, options)
     return pipeline
 

@@ -7,15 +7,16 @@ from typing import Any
 from transformers import AutoConfig, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import logging
 
-from modeling_globalpointer import AutoModelForGlobalPointerNER, GlobalPointerConfig
+from modeling_globalpointer import AutoModelForGlobalPointerNER, GlobalPointerConfig, modeling
 from modeling_globalpointer.configuration import NEW_MODELS
 from modeling_globalpointer.loading import note_intended_length
 from modeling_globalpointer.text.windows import WindowCutter
+from modeling_globalpointer.workarounds import without_conversion
 
 from ..core.hub_names import split_revision
 from ..core.model_folders import CONFIG, WEIGHTS
 from ..core.outputs import Source
-from .model_files import check_vocabulary, is_trained, loading
+from .model_files import check_vocabulary, is_trained, loading, tokenizer_source
 
 STOCK_TOKENS: dict[str, Any] = {"split_tokens": False, "split_punctuation": False, "fold_widths": False}
 
@@ -36,7 +37,7 @@ def quietly(verbosity: int | None = None) -> Iterator[None]:
 def from_pretrained(kind: Any, source: Source, **keywords: Any) -> Any:
     """It runs no code from the folder. Its table of unused weights is hidden, as missing ones are an error here."""
     name, revision = split_revision(source)
-    with quietly(logging.ERROR):
+    with quietly(logging.ERROR), without_conversion():
         return kind.from_pretrained(
             name, trust_remote_code=False, **{"revision": revision} if revision else {}, **keywords
         )
@@ -55,6 +56,7 @@ def load_config(source: Source, **settings: Any) -> GlobalPointerConfig:
 
 
 def load_tokenizer(source: Source, config: GlobalPointerConfig, lowercase: bool = False) -> PreTrainedTokenizerBase:
+    source = tokenizer_source(source)
     with loading(source, "tokenizer.json"):
         tokenizer = from_pretrained(AutoTokenizer, source, **{"do_lower_case": True} if lowercase else {})
         # With its files missing, a tokenizer is built from its special tokens alone.
@@ -81,8 +83,13 @@ def training_tokenizer(
 
 
 def load_model(source: Source, **settings: Any) -> PreTrainedModel:
-    with loading(source, WEIGHTS):
-        return from_pretrained(AutoModelForGlobalPointerNER, source, **settings)
+    """The caller knows whether the head is new, so nobody is told."""
+    modeling.logger.addFilter(is_news := lambda record: modeling.UNTRAINED_HEAD not in record.getMessage())
+    try:
+        with loading(source, WEIGHTS):
+            return from_pretrained(AutoModelForGlobalPointerNER, source, **settings)
+    finally:
+        modeling.logger.removeFilter(is_news)
 
 
 @quietly()

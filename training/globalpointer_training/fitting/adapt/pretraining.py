@@ -25,8 +25,9 @@ from modeling_globalpointer.nn.kernels import attention_for_any_shape
 from modeling_globalpointer.text.pairs import CONTEXT
 from modeling_globalpointer.text.settings import SPLIT_SETTINGS
 from modeling_globalpointer.text.spans import PADDING
+from modeling_globalpointer.text.tokens import knows_unspaced_words
 
-from ...analysis.token_splits import AT_PUNCTUATION, knows_unspaced_words
+from ...analysis.token_splits import AT_PUNCTUATION
 from ...core.errors import InputError
 from ...core.model_folders import UNFINISHED_RUN, replacing_model
 from ...formats.texts import TextReader
