@@ -8,7 +8,7 @@ import pytest
 import torch
 from transformers import AutoModel, AutoModelForTokenClassification, BertTokenizer, Trainer, TrainingArguments, pipeline
 
-from globalpointer_training import load_pipeline, train
+from globalpointer_training import load_pipeline, prepare, train
 from globalpointer_training.runtime import devices
 from modeling_globalpointer import AutoModelForGlobalPointerNER, DataCollatorForGlobalPointer, DocumentEncoder
 from toys import LABELS, QUICK, document, encoder_config, make_model, queries
@@ -173,3 +173,6 @@ def test_half_precision_is_chosen_only_if_a_first_batch_agrees(
     )
     assert chosen == (exact if falls_back else half)
     assert warnings_logged().count("runs in fp32") == falls_back
+    recipe = {"encoder": str(tmp_path), "epochs": 1, "precision": "auto", "keep_labels": False}
+    arguments = prepare(queries(16), **recipe).trainer_keywords(tmp_path / "out", use_cpu=True)["args"]
+    assert arguments.bf16 != falls_back

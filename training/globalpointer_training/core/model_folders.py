@@ -136,14 +136,20 @@ def _check_output(folder: Path, overwrite: bool, inputs: Iterable[Any], writes: 
         is_kept = source.is_relative_to(labels) and any(file.is_relative_to(source) for file in own_labels(folder))
         if is_kept or source == place or any(source.is_relative_to(place / name) for name in (*own, *needed)):
             raise InputError(f"Writing a model to {folder} would spoil its own input, {source}. Choose another folder.")
-    for name in needed:
-        if os.path.lexists(folder / name) and name not in own and not (name == CARD and _has_unlisted_card(folder)):
+    refuse_users_files(folder, writes)
+    if not overwrite and (held := [name for name in _PARTS if name in own]):
+        raise InputError(f"{folder} already holds {held[0]}. Choose another folder, or pass --overwrite.")
+
+
+def refuse_users_files(folder: Path, writes: Iterable[str] = (CARD, SHIPPED_FILE)) -> None:
+    """Those that are in the way of a model, and of what else will be written."""
+    own = [*own_files(folder), *[CARD] * _has_unlisted_card(folder)]
+    for name in (*_PARTS, FILE_LIST, *writes):
+        if os.path.lexists(folder / name) and name not in own:
             raise InputError(
                 f"{folder} already holds {name}, which this package did not write, or which was edited. "
                 "Not even --overwrite replaces it. Move it away, or choose another folder."
             )
-    if not overwrite and (held := [name for name in _PARTS if name in own]):
-        raise InputError(f"{folder} already holds {held[0]}. Choose another folder, or pass --overwrite.")
 
 
 @contextmanager

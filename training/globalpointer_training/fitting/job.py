@@ -24,12 +24,13 @@ from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.nn.kernels import attention_for_any_shape
 from modeling_globalpointer.text.settings import Threshold
 from modeling_globalpointer.torch_backend import TorchBackend
+from modeling_globalpointer.workarounds import remove_old_code_after_push
 
 from ..analysis.scores import NO_GROUP, Tally
 from ..core.document import Document, gold_relations, gold_spans, is_annotated
 from ..core.errors import InputError
 from ..core.kept_labels import commit_labels, labels_folder, labels_within, stage_labels
-from ..core.model_folders import CARD, CONFIG, list_as_own, replacing_model
+from ..core.model_folders import CARD, CONFIG, list_as_own, refuse_users_files, replacing_model
 from ..core.outputs import Source
 from ..runtime.devices import HALF_DTYPES
 from ..runtime.pretrained import load_model, quietly, save_model
@@ -41,7 +42,7 @@ from .embeddings import OnlyRowsInUse
 from .lora import Lora
 from .metrics import SpanMetrics
 from .recipe import Recipe
-from .trainer import SaveRegularly, command_trainer, recipe_keywords
+from .trainer import SaveRegularly, command_trainer, recipe_keywords, with_checked_precision
 from .update.averaging import Averaging, untrained_weights
 from .update.update import Update
 
@@ -128,7 +129,11 @@ class Job:
 
     def training_keywords(self, output_dir: Source, **arguments: Any) -> dict[str, Any]:
         """The keywords of a `Trainer` that trains the model, and leaves its saving to the caller."""
-        recipe, (windows, replay, share), model = self.recipe, self._windows, self.model
+        (windows, replay, share), model = self._windows, self.model
+        collator = DataCollatorForGlobalPointer(self.tokenizer, model.config, sparse=True)
+        if not arguments.keys() & HALF_DTYPES:
+            self.recipe = self._followed = with_checked_precision(self.recipe, model, windows, collator)
+        recipe = self.recipe
         # A batch size that a user gives to Trainer means what it always does, unless the limit is the user's too.
         is_unlimited = "per_device_train_batch_size" in arguments and recipe.reasons["max_batch_tokens"] != "as given"
         batches = LengthBatches(
@@ -145,7 +150,7 @@ class Job:
         return keywords | {
             "model": model,
             "processing_class": self.tokenizer,
-            "data_collator": DataCollatorForGlobalPointer(self.tokenizer, model.config, sparse=True),
+            "data_collator": collator,
             "eval_dataset": metrics.windows,
             "compute_metrics": metrics,
             "callbacks": [*callbacks, metrics, _Lifecycle(self)],
@@ -295,6 +300,9 @@ class _Saving(TrainerCallback):
 
     def on_init_end(self, *args: Any, **kwargs: Any) -> None:
         self._trainer = trainer = _calling_trainer()
+        if trainer.args.should_save:
+            refuse_users_files(Path(trainer.args.output_dir))
+        remove_old_code_after_push(trainer)
         self._stock_save = trainer.save_model
         trainer.save_model, trainer.create_model_card = self._save_model, self._create_model_card
 

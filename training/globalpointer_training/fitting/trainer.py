@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from transformers.trainer_callback import PrinterCallback, ProgressCallback
 
 from ..core.errors import InputError
 from ..core.outputs import Source
+from ..runtime.devices import checked_precision
 from ..runtime.processes import processes
 from .data.windows import LengthBatches
 from .recipe import Recipe
@@ -23,6 +25,17 @@ _CHECKPOINTING = (
     f"{'activation' if hasattr(TrainingArguments, 'activation_checkpointing') else 'gradient'}_checkpointing"
 )
 _SHOWN = {"loss": "training loss", "eval_f1": "F1 on the evaluation data", "eval_relation_f1": "F1 of its relations"}
+
+
+def with_checked_precision(recipe: Recipe, model: Any, windows: Any, collate: Any) -> Recipe:
+    """Half precision that was chosen for the user stays only if a first batch agrees with float32."""
+    if recipe.precision == "fp32" or recipe.reasons["precision"] == "as given":
+        return recipe
+    batch = collate([windows[index] for index in range(min(len(windows), recipe.batch_size))])
+    if checked_precision(recipe.precision, model.to(processes().device).base_model, batch) == recipe.precision:
+        return recipe
+    reason = f"{recipe.precision} disagreed with it on a first batch"
+    return replace(recipe, precision="fp32", reasons={**recipe.reasons, "precision": reason})
 
 
 def recipe_keywords(

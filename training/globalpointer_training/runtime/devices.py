@@ -15,8 +15,8 @@ from .processes import processes
 logger = logging.getLogger(__name__)
 
 HALF_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
-MAX_HALF_ERROR = 0.1  # Of a token's vector, as a share of the distance between tokens.
-_CHECKED_TOKENS, _SPECIAL_TOKENS = 2048, 2
+MAX_HALF_ERROR = 0.1  # Of any token's vector, as a share of the tokens' spread. Sound encoders stay near 0.02.
+_CHECKED_TOKENS, _SPECIAL_TOKENS = 1024, 2
 
 
 def pick_device(name: str | None) -> torch.device:
@@ -55,7 +55,7 @@ def checked_precision(precision: str, encoder: torch.nn.Module, batch: Mapping[s
     exact, half = vectors(False), vectors(True)
     encoder.train(was_training)
     # Attention that goes to the wrong token spoils only some vectors, so their mean would hide it.
-    error = float((half - exact).norm(dim=1).quantile(0.99) / (exact - exact.mean(0)).norm(dim=1).mean())
+    error = float((half - exact).norm(dim=1).max() / (exact - exact.mean(0)).norm(dim=1).mean())
     if error <= MAX_HALF_ERROR:
         return precision
     outcome = f"differ from those in float32 by up to {error:.0%}" if half.isfinite().all() else "overflow"

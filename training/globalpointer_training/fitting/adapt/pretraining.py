@@ -39,7 +39,7 @@ from ..data.windows import LengthBatches, window_lengths
 from ..options import TrainingOptions
 from ..recipe import Recipe, Statistics
 from ..run import train_or_resume
-from ..trainer import SaveRegularly, command_trainer, recipe_keywords
+from ..trainer import SaveRegularly, command_trainer, recipe_keywords, with_checked_precision
 from .masking import Masker, RawWindows
 
 logger = logging.getLogger(__name__)
@@ -75,6 +75,7 @@ class Pretraining:
         set_seed(recipe.seed)
         windows, masker = self._windows, self._masker
         model, has_heads = _load_with_heads(self._encoder, self._has_pairs)
+        recipe = with_checked_precision(recipe, model, windows.train, masker)
         batches = LengthBatches(windows.train, recipe.max_batch_tokens)
         untrained = set() if has_heads else set(model.parameters()) - set(model.base_model.parameters())
         keywords = recipe_keywords(recipe, batches, untrained, output / UNFINISHED_RUN, _EVALUATION) | {
