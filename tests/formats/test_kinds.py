@@ -1,6 +1,7 @@
 """Files of the same kinds as those in cases/files, in the forms that those do not show."""
 
 import json
+import zlib
 
 import pytest
 import spacy
@@ -130,3 +131,9 @@ def test_a_file_of_labels_reaches_only_into_its_own_folder(tmp_path):
 def test_what_cannot_be_read_names_its_cause(content, message, read):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+def test_a_spacy_file_that_unpacks_to_something_huge_is_refused(tmp_path):
+    (tmp_path / "small.spacy").write_bytes(zlib.compress(bytes(60_000_000)))
+    with pytest.raises(InputError, match=r"small\.spacy unpacks to more than"):
+        list(read_documents(tmp_path / "small.spacy"))

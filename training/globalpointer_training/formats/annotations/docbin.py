@@ -6,8 +6,11 @@ from typing import Any
 
 from ...core.errors import InputError, import_extra
 from ..containers.files import File
+from ..containers.limits import refuse_bomb
 from ..context import Context
 from ..records import BadRecord, Mention, Placed, Record, attempt
+
+_PACKED_AT_ONCE = 2**14  # It unpacks to 17 MB at most.
 
 
 def fits(file: File) -> bool:
@@ -18,10 +21,20 @@ def read(file: File) -> Iterator[Placed]:
     file.context.took(text="a Doc's", labels="its entities and span groups", document="a Doc")
     spacy = import_extra("spacy", "spacy")
     try:
-        docs = spacy.tokens.DocBin().from_bytes(file.stream.read()).get_docs(spacy.vocab.Vocab())
+        _refuse_bomb(packed := file.stream.read())
+        docs = spacy.tokens.DocBin().from_bytes(packed).get_docs(spacy.vocab.Vocab())
+    except BadRecord as error:
+        raise InputError(f"{file.name} {error}.") from None
     except (ValueError, KeyError, TypeError, zlib.error) as error:
         raise InputError(f"{file.name} is not a valid .spacy file: {error}") from None
     return ((f"{file.name}, document {n}", attempt(_record, doc, file.context)) for n, doc in enumerate(docs, 1))
+
+
+def _refuse_bomb(packed: bytes) -> None:
+    """spaCy unpacks the whole file at once."""
+    stream, size = zlib.decompressobj(), 0
+    for start in range(0, len(packed), _PACKED_AT_ONCE):
+        refuse_bomb(len(packed), size := size + len(stream.decompress(packed[start : start + _PACKED_AT_ONCE])))
 
 
 def _record(doc: Any, context: Context) -> Record:

@@ -10,7 +10,7 @@ from .answers import has_types, parsed, typed_values
 
 _TURNS = ("messages", "conversations", "conversation", "contents")
 _USERS, _MODELS = ("user", "human"), ("assistant", "gpt", "model")
-_THOUGHTS = re.compile(r"(?s).*</think>")
+THOUGHTS = re.compile(r"(?is).*(</think(ing)?>|</thought>|\[/THINK\])")
 
 
 def is_chat(record: dict[str, Any], rows: Rows) -> bool:
@@ -46,7 +46,7 @@ def _content(turn: dict[str, Any]) -> Any:
 
 def json_in(answer: str) -> Any:
     """A model may think aloud first, and put words around its JSON."""
-    found = parsed(answer := answer[thoughts.end() :] if (thoughts := _THOUGHTS.match(answer)) else answer)
+    found = parsed(answer := answer[thoughts.end() :] if (thoughts := THOUGHTS.match(answer)) else answer)
     if isinstance(found, str) and (opening := re.search(r"[\[{]", answer)):
         return parsed(answer[opening.start() : max(answer.rfind("}"), answer.rfind("]")) + 1])
     return found

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
-from ...formats.annotations.generated import json_in
+from ...formats.annotations.generated import THOUGHTS, json_in
 
 REFUSED, CUT_OFF, UNREADABLE = "were refused", "had an answer that was cut off", "had an unreadable answer"
 PROMPT_CUT = "were cut short by the server"
@@ -15,7 +15,6 @@ Reply = dict[str, Any]  # A chat completion, whole.
 Quotations = dict[str, list[str] | None]  # Also of types that the schema lacks. `None` where the answer leaves it open.
 
 _ENDINGS = {"refusal": REFUSED, "content_filter": REFUSED, "length": CUT_OFF, "model_length": CUT_OFF}
-_THOUGHTS = re.compile(r"(?is).*(</think(ing)?>|</thought>|\[/THINK\])")
 _MOST_OBJECTS = 1000
 _SMALLEST_WINDOW = 256
 _FULL_WINDOWS = {2**power + shift for power in range(9, 20) for shift in (-1, 0, 2)}  # What Ollama cuts a prompt to.
@@ -66,7 +65,7 @@ def _answer_in(message: dict[str, Any]) -> str:
     """What follows the model's thoughts. If nothing does, the server took the answer for thoughts too."""
     content = message.get("content")
     said = _text_of(content)
-    final = said[thoughts.end() :] if (thoughts := _THOUGHTS.match(said)) else said
+    final = said[thoughts.end() :] if (thoughts := THOUGHTS.match(said)) else said
     match message.get("tool_calls"):
         case [{"function": {"arguments": str(arguments)}}]:
             return arguments
