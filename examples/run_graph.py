@@ -122,7 +122,8 @@ class Graph:
 
     def thresholds(self, market: str) -> dict[str, float]:
         """Step 7. The types that are not wanted are left out."""
-        own = (self.config.get("markets") or {}).get(market.strip(), {})
+        markets = {loose(name): own for name, own in (self.config.get("markets") or {}).items()}
+        own = markets.get(loose(market), {})
         thresholds = dict.fromkeys(self.labels, 0.5)
         for given in (self.config["threshold"], own.get("threshold", {})):
             if isinstance(given, dict):
@@ -201,6 +202,10 @@ def choose(candidates: set[Entity], text: str, thresholds: dict[str, float], ove
         return best[-1][1:]
 
     return best_inside((-1, len(text)))[1]
+
+
+def loose(market: str) -> str:
+    return market.strip().casefold().replace("_", "-")
 
 
 def plain_widths(run: str) -> str:

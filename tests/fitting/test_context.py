@@ -32,6 +32,7 @@ from globalpointer_training.runtime.loading import load_predictor
 from modeling_globalpointer import DataCollatorForGlobalPointer, DocumentEncoder, GlobalPointerPipeline
 from modeling_globalpointer.text.pairs import context_of
 from modeling_globalpointer.text.windows import WindowCutter
+from processes import TESTS, python
 from toys import BRANDS, COLORS, ENCODERS, FILLERS, QUICK, XLM_R, document, found, make_model, quoted, write_jsonl
 
 MEANINGS = {"Watch": "BRAND", "Oslo": "CITY"}
@@ -118,6 +119,7 @@ def test_feeds_and_adapters_carry_it_though_the_texts_repeat(model, cli, tmp_pat
 @pytest.mark.parametrize("int8", [False, True])
 def test_an_export_and_its_server_carry_it(int8, model, tmp_path):
     export(model, shelved(60, 1), tmp_path, int8=int8)
+    assert python(TESTS.parent / "examples/run_graph.py", tmp_path) == "All checks pass.\n"
     assert list(map(quoted, predict(tmp_path, BOTH))) == ANSWERS
     config = '<View><Labels name="l" toName="t"><Label value="CITY"/></Labels><Text name="t" value="$text"/></View>'
     with serving(tmp_path) as server:

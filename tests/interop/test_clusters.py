@@ -51,7 +51,7 @@ def test_two_workers_give_the_answers_of_one_process_though_one_is_killed(cluste
             pytest.approx(flattened(entity), abs=1e-3) for entity in document["entities"]
         ]
     assert flattened(result["entities"][60].as_py()[-1]).keys() >= {"rule", "value", "unit", "probability"}
-    assert result["entities"][62].as_py()[0]["id"] == "7"
+    assert {entity["id"] for row in result["entities"].to_pylist()[60:] for entity in row} == {None, "7"}
     # Each process loaded the model once, on its one core.
     loads = [path.read_text() for path in tmp_path.glob("loaded-*")]
     assert ((tmp_path / "killed").exists(), set(loads), len(loads) >= 2) == (True, {"1\n"}, True)

@@ -44,7 +44,9 @@ def test_the_steps_give_the_answers_of_predict(exported, tmp_path, overlap):
     folder = with_settings(exported, tmp_path / "model", window_length=32, window_overlap=13, **settings)
     chance, titles = random.Random(0), [item["text"] for item in queries(200, seed=7)]
     texts = [*titles[:40], *HARD_TEXTS, *(", ".join(chance.sample(titles, count)) for count in range(1, 12))]
-    assert_same_answers(folder, [{"text": text, "market": chance.choice([*MARKETS, "", "other"])} for text in texts])
+    assert_same_answers(
+        folder, [{"text": text, "market": chance.choice([*MARKETS, "DE", "", "other"])} for text in texts]
+    )
 
 
 def test_an_exports_checks_pass_a_right_port_and_fail_wrong_ones(exported, tmp_path):

@@ -114,7 +114,8 @@ def export(
         # Scales are chosen on every other text. With the rest, the agreement shows how they hold on new ones.
         for float_layers in _write_graphs(original.model, tokenizer, texts[::2], draft / GRAPH, int8):
             found = list((exported := load_export(draft)).answers(texts))
-            report = _compare(expected, found) | {"float32_layers": float_layers, "carries": as_flags(carried)}
+            report = _compare(expected, found)
+            report.update(float32_layers=float_layers, carries=as_flags(carried))
             if report["agreement"] >= min_agreement:
                 if config.calibration:
                     report["calibration"] = _settle_calibration(config, expected, found)

@@ -27,13 +27,15 @@ _TEXTS = {
     "the names of special tokens": "Zorvex [SEP] quillmar </s>",
     "no text": "",
 }
+_SMALL_WINDOW = 24
 _MOST, _GAPS = 100, 10  # The candidates in a check of selection, and the places at which its threshold may lie.
 
 
 def write_porting_file(predictor: Predictor, folder: Path) -> None:
     """`predictor` runs the export, with no options."""
     settings, aligner = predictor.settings, predictor.cutter.aligner
-    tokenizer, space_id = private_backend(predictor.tokenizer, settings.split_tokens, settings.split_punctuation)
+    splits = bool(settings.split_tokens), bool(settings.split_punctuation)
+    tokenizer, space_id = private_backend(predictor.tokenizer, *splits)
     content = {
         "pre_tokenizer": tokenizer.pre_tokenizer and json.loads(tokenizer.pre_tokenizer.__getstate__()),
         "space_id": space_id,
@@ -48,10 +50,10 @@ def write_porting_file(predictor: Predictor, folder: Path) -> None:
 
 
 def _checks(predictor: Predictor) -> Iterator[dict[str, Any]]:
-    settings = predictor.settings
+    settings, template = predictor.settings, predictor.cutter.template
     for about, text in _TEXTS.items():
         yield _check(predictor, about, Pair(text))
-    if settings.context:
+    if template:
         yield _check(predictor, "a context", Pair(_PLAIN, _CONTEXT))
     for market in list(settings.markets or ())[:1]:
         yield _check(predictor, "a market", Pair(_PLAIN, market=market))
@@ -64,11 +66,16 @@ def _checks(predictor: Predictor) -> Iterator[dict[str, Any]]:
     markets = {_MARKET: {"types": settings.labels[::2], "threshold": threshold}}
     yield _check(predictor, "a market's own types and threshold", plain._replace(market=_MARKET), markets=markets)
 
-    words = _PLAIN.split()
-    long = " ".join(f"{words[number % len(words)]} {7919 * number % 997}" for number in range(settings.window_length))
-    ends = predictor.cutter.aligner([long]).end
-    pair = Pair(long[: ends[: settings.window_length * 3 // 2].max()])
-    yield _check(predictor, "several windows", pair, threshold=_threshold_for_a_few(predictor, pair), overlap="all")
+    # In small windows, a short text will do.
+    length = min(predictor.cutter.length, _SMALL_WINDOW + (template.size if template else 0))
+    windows = {"window_length": length, "window_overlap": min(settings.window_overlap or 0, _SMALL_WINDOW // 3)}
+    long = Pair(" ".join([_PLAIN, *(f"{word} {7919 * number}" for number, word in enumerate(_PLAIN.split()))]))
+    threshold = _threshold_for_a_few(_with_settings(predictor, windows), long)
+    yield _check(predictor, "several windows", long, threshold=threshold, overlap="all", **windows)
+
+
+def _with_settings(predictor: Predictor, changes: dict[str, Any]) -> Predictor:
+    return replace(predictor, settings=replace(predictor.settings, **changes))
 
 
 def _threshold_for_a_few(predictor: Predictor, pair: Pair) -> float:
@@ -92,7 +99,7 @@ def _threshold_for_a_few(predictor: Predictor, pair: Pair) -> float:
 def _check(predictor: Predictor, about: str, pair: Pair, **changes: Any) -> dict[str, Any]:
     markets = {name: own for name, own in (predictor.settings.markets or {}).items() if name == pair.market}
     config = {"threshold": predictor.settings.threshold, "overlap": predictor.settings.overlap, "markets": markets}
-    predictor = replace(predictor, settings=replace(predictor.settings, **config | changes))
+    predictor = _with_settings(predictor, config | changes)
     [answer] = predictor.answers([pair], predictor.plan()._replace(warns=False))
     [windows] = predictor.cutter.cut([pair]).by_text()
     _, *columns = (column.tolist() for column in predictor.cutter.aligner([pair.text]))

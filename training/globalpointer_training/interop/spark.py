@@ -43,7 +43,7 @@ def predict_on_spark(
         raise InputError(f"The column {text_column!r} holds {kind.simpleString()}, not texts.")
     for name in ("rules", "terms"):
         if isinstance(path := getattr(run.in_force(), name), str | os.PathLike):
-            run = replace(run, **{name: os.path.abspath(path)})
+            run = replace(run, **dict[str, Any]({name: os.path.abspath(path)}))
     call = _Call(os.path.abspath(model) if os.path.exists(model) else model, run)
 
     def predict(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

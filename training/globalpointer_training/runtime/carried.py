@@ -31,14 +31,18 @@ _VALUES = ("quantities", "locale", "min_similarity", "context", "market", "types
 
 def with_carried(source: Source, options: RunOptions) -> RunOptions:
     """`source` is a model's folder. With a name on the Hub, the result only tells which steps will run."""
-    carried, off = _checked(saved := read_config(source), source), options.turned_off()
+    carried, off = _checked(config := read_config(source), source), options.turned_off()
     if "rules" in off and "quantities" in carried:  # The types that the rules add are gone with them.
-        kept = [name for name in carried.pop("quantities") if type_and_base(name)[0] in saved["id2label"].values()]
-        carried, off = (carried | {"quantities": kept}, off) if kept else (carried, off | {"quantities"})
-    used = {n: value for n, value in carried.items() if getattr(options, n) is None and NEEDED_BY.get(n) not in off}
+        labels = config["id2label"].values()
+        carried["quantities"] = [name for name in carried["quantities"] if type_and_base(name)[0] in labels]
+        if not (carried["quantities"] or options.quantities):
+            off.add("quantities")
+    unset = (name for name in carried if getattr(options, name) is None)
+    used = {name: carried[name] for name in unset if off.isdisjoint({name, NEEDED_BY.get(name)})}
     if used:
         logger.info(f"Using the options that the export carries: {as_flags(used)}.")
-    return replace(options, **used | {name: Path(source, used[name]) for name in _FILES if name in used})
+    used.update({name: Path(source, used[name]) for name in _FILES if name in used})
+    return replace(options, **used)
 
 
 def as_flags(carried: dict[str, Any]) -> str:

@@ -19,7 +19,8 @@ def configured(predictor: Predictor, options: RunOptions) -> Predictor:
     """The options become its defaults. Wrong ones fail here, and not at the first text."""
     if options.context and predictor.context_key is None:
         raise InputError("--context applies only to a model that was trained with one.")
-    off, options = dict[str, Any].fromkeys(options.turned_off().intersection(STEPS)), options.in_force()
+    off: dict[str, Any] = dict.fromkeys(options.turned_off().intersection(STEPS))
+    options = options.in_force()
     for name, step in NEEDED_BY.items():
         if getattr(options, name) is not None and getattr(options, step) is None:
             raise InputError(f"--{name.replace('_', '-')} applies only with --{step}.")

@@ -50,7 +50,8 @@ class RunOptions(PredictionOptions):
 
     def in_force(self) -> "RunOptions":
         """With `None` for what is turned off."""
-        return replace(self, **dict[str, Any].fromkeys(self.turned_off()))
+        unset: dict[str, Any] = dict.fromkeys(self.turned_off())
+        return replace(self, **unset)
 
     def without_steps(self) -> "RunOptions":
         """For the model's own answers, whatever an export carries."""
