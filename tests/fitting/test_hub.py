@@ -24,8 +24,8 @@ EXPECTED = [["Acme", "BRAND"], ["Acme boots", "PRODUCT"], ["red", "COLOR"]]
 
 PUSH = """
 import runpy
-from transformers import AutoModel, AutoTokenizer
-from globalpointer_training import load_pipeline, read_documents, train, use_model_card
+from transformers import AutoModel, AutoTokenizer, Trainer
+from globalpointer_training import load_pipeline, prepare, read_documents, train, use_model_card
 from huggingface_hub import create_repo, upload_folder
 from snippet import make_trainer
 
@@ -43,6 +43,11 @@ for name in ("by-trainer", "with-card"):
 
 options = {"encoder": "you/by-model", "epochs": 1, "learning_rate": 1e-6}
 train(data, f"{output}/own", eval_data=data, push_to_hub="by-train", **options)
+for name, arguments in {"in-training": {"push_to_hub": True}, "prepared": {}}.items():
+    job = prepare(data, eval_data=data, lora=bool(arguments), freeze_embeddings=False, **options)
+    trainer = Trainer(**job.trainer_keywords(f"{output}/{name}", **arguments))
+    trainer.train()
+trainer.push_to_hub(license="mit")
 
 sys.argv = [example, f"{output}/words", "you/tutorial", "--encoder", encoder, "--output", f"{output}/tutorial"]
 runpy.run_path(example, run_name="__main__")
@@ -64,7 +69,7 @@ for name in sys.argv[2:]:
         assert pipeline(task, model=name, trust_remote_code=True)(sys.argv[1]) == entities
     print(json.dumps([sorted((e["word"], e["entity_group"]) for e in entities), logits.tolist()]))
 """
-NAMES = ["you/by-model", "you/by-trainer", "you/with-card", "you/by-train"]
+NAMES = ["you/by-model", "you/by-trainer", "you/in-training", "you/with-card", "you/by-train", "you/prepared"]
 
 
 def write_tagged_words(folder):
@@ -102,8 +107,8 @@ def test_pushed_models_and_the_cards_snippet_run_without_the_package(hub, tmp_pa
     [snippet] = re.findall("```python\n(.*?)```", hub.repositories["you/by-train"]["README.md"].decode(), re.DOTALL)
     script = WITHOUT_PACKAGE + LOOPBACK_ONLY + PULL + snippet.replace("Put your text here.", TEXT)
     lines = python("-c", script, TEXT, *NAMES, env=hub.environment(tmp_path)).splitlines()
-    assert [json.loads(line)[0] for line in lines[:4]] == [EXPECTED] * 4
-    assert lines[4].startswith("COLOR red 0 3")
+    assert [json.loads(line)[0] for line in lines[:6]] == [EXPECTED] * 6
+    assert lines[6].startswith("COLOR red 0 3")
 
 
 def test_the_tutorial_ends_in_seqeval_and_a_push(hub):
@@ -114,12 +119,18 @@ def test_the_tutorial_ends_in_seqeval_and_a_push(hub):
     assert "| PRODUCT | 32 |" in hub.repositories["you/tutorial"]["README.md"].decode()
 
 
-def test_train_uploads_the_model_alone(hub):
-    suffixes = {Path(name).suffix for name in hub.repositories["you/by-train"]}
-    assert suffixes == {".json", ".md", ".py", ".safetensors"}
+@pytest.mark.parametrize("name", ["you/by-train", "you/prepared", "you/in-training"])
+def test_a_training_uploads_the_model_alone(hub, name, dev_file):
+    files, text = hub.repositories[name], parse_jsonl(dev_file.read_text())[0]["text"]
+    # Trainer adds its pickled arguments to a push in mid-training.
+    others = {"training_args.bin"} if name == "you/in-training" else set()
+    assert {Path(each).suffix for each in files.keys() - others} == {".json", ".md", ".py", ".safetensors"}
+    assert not any(text.encode() in content for content in files.values())
+    card = ModelCard(files["README.md"].decode())
+    assert ("GlobalPointer model" in card.text, card.data.license) == (True, "mit" if "prepared" in name else None)
 
 
-@pytest.mark.parametrize("name", NAMES[2:])
+@pytest.mark.parametrize("name", NAMES[3:])
 def test_a_card_has_metadata_types_counts_settings_and_scores(hub, name):
     card = ModelCard(hub.repositories[name]["README.md"].decode())
     assert (card.data.pipeline_tag, card.data.base_model) == ("token-classification", "you/by-model")

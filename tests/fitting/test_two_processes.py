@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from globalpointer_training import load_pipeline
+from globalpointer_training import evaluate, load_pipeline, read_documents
 from processes import on_two_processes
 from snippet import make_trainer
 from toys import document, introductions, parse_jsonl, queries, quoted, uneven_documents, write_jsonl
@@ -48,6 +48,13 @@ def test_the_stock_trainer_shares_weights_and_scores_as_one_process(run, train_f
     rates = [name for name in alone if name.startswith(("eval_f1", "eval_precision", "eval_recall"))]
     assert alone["eval_f1"] > 0
     assert {name: metrics[name] for name in rates} == {name: alone[name] for name in rates}
+
+
+def test_a_prepared_update_keeps_the_processes_in_step_and_its_labels_once(run):
+    first, second = (json.loads((run / f"prepared.{rank}").read_text()) for rank in (0, 1))
+    assert first == second
+    assert first[1]["f1"] == evaluate(run / "prepared", run / "uneven.jsonl")["f1"]
+    assert len(list(read_documents(run / "prepared.labels"))) == 240
 
 
 @pytest.mark.parametrize(("name", "least"), [("train", 90), ("aids", 30)])
