@@ -69,6 +69,17 @@ def test_labels_change_with_the_model_and_no_other_file_does(trained, encoder, d
     assert (labels / "train.jsonl").read_text() == "mine too"
 
 
+def test_the_next_command_finishes_a_swap_of_labels_that_was_killed(trained, encoder, tmp_path, monkeypatch):
+    model = copied(trained, tmp_path / "shop")
+    with monkeypatch.context() as patch:
+        patch.setattr("globalpointer_training.core.model_folders.commit_labels", lambda _: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            train(WITH_CITIES[:2], model, encoder=encoder, overwrite=True, **BRIEF)
+    assert not (model / "config.json").exists()
+    assert "CITY" in load_pipeline(model).model.config.labels
+    assert len(list(read_documents(labels_of(model)))) == 2
+
+
 def test_of_much_data_it_keeps_every_correction_and_each_market_and_type(encoder, tmp_path, monkeypatch):
     monkeypatch.setattr(kept, "MOST_KEPT", 10)
     rare = [document("Oslo", ("Oslo", "CITY")) | {"shop": "a"}, document("red", ("red", "COLOR")) | {"shop": "b"}]
@@ -139,7 +150,7 @@ def test_an_emptied_cell_erases_no_type_and_a_value_that_is_not_in_its_title_is_
     rows += ["green Acme hat,Acme,Acme hat,", "buy Tamsa hat,Tamsan,Tamsa hat,"]
     (table := tmp_path / "month.csv").write_text("\n".join(["text,BRAND,PRODUCT,COLOR", *rows]))
     result = train(table, tmp_path / "new", encoder=old, eval_data=dev_file, label_columns="BRAND,PRODUCT,COLOR")
-    assert min(row["f1"] for row in result["per_type"].values()) > (0.98 if labels_of(old).exists() else 0.8)
+    assert min(row["f1"] for row in result["per_type"].values()) > (0.98 if labels_of(old).exists() else 0.9)
     [missing] = result["update"]["values_not_found"]
     assert (missing["value"], "31" in missing["place"], result["update"]["as_labelled"] <= 29) == ("Tamsan", True, True)
     assert f"{missing['place']}: 'Tamsan' is not in the text" in warnings_logged()
@@ -172,10 +183,10 @@ def test_a_word_that_two_corrections_relabel_changes_in_other_texts(trained, tmp
 
 def test_with_no_kept_labels_raw_texts_hold_the_model_to_its_answers(trained, dev_file, tmp_path):
     def recall(**options):
-        data, options = [document(f"{color} Watch") for color in ("red", "green", "blue")], options | RATES
-        result = train(data, tmp_path / "new", encoder=old, eval_data=dev_file, overwrite=True, **options)
+        result = train(data, tmp_path / "new", encoder=old, eval_data=dev_file, overwrite=True, **options | RATES)
         return result["per_type"]["COLOR"]["recall"]
 
+    data = [document(f"{color} Watch") | {"annotated_labels": ["COLOR"]} for color in ("red", "green", "blue")]
     old = copied(trained, tmp_path / "old", with_labels=False)
     assert recall() < 0.9 < recall(unlabelled=[item["text"] for item in queries(100, seed=5)])
 

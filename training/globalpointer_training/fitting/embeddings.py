@@ -14,7 +14,8 @@ class _PartlyTrained(nn.Embedding):
     places: Tensor  # Of each token's row in the small tensor, or −1.
 
     def __init__(self, table: nn.Embedding, token_ids: list[int]) -> None:
-        super().__init__(*table.weight.shape, table.padding_idx, _weight=table.weight.detach(), _freeze=True)
+        count, width = table.weight.shape
+        super().__init__(count, width, table.padding_idx, _weight=table.weight.detach(), _freeze=True)
         ids = torch.tensor(sorted(set(token_ids) - {table.padding_idx}), device=self.weight.device)
         places = ids.new_full((self.num_embeddings,), -1).index_put((ids,), torch.arange(len(ids), device=ids.device))
         self.register_buffer("ids", ids, persistent=False)

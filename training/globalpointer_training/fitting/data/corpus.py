@@ -56,21 +56,22 @@ def read_corpus(
     if not (old and documents.count):  # A correction may well say that a text has no entity.
         with_entities(documents)
 
-    # 2. Decide what the model is to know.
+    # 2. Decide what the model is to know, and open any old one.
     types = choose_types(documents, old, learning.drop_types)
     markets = choose_markets(documents, market_key, old, types, per_file)
     schema = Schema(types, choose_relations(documents, old, learning.relations, types), markets, *keys)
     old_model = old and load_old_model(start.source, old, schema, training.precision)
+    kept = read_kept(start.name, old, schema, scratch / "kept")
 
     # 3. Say which types each document was labelled for.
     labelled = dict(enumerate(documents.types)) if per_file else {}
     if old_model and not learning.drop_types:
-        labelled |= types_of_files(documents, old_model, types, per_file)
+        has_replay = bool(has_first_labels(kept) or raw.count)
+        labelled |= types_of_files(documents, old_model, types, per_file, has_replay)
     documents = documents.map(schema.limit_to(labelled))
     held_out = held_out and held_out.map(schema.limit_to({}))
 
     # 4. Leave each text to its most trusted labelling, among the new ones and those that the old model keeps.
-    kept = read_kept(start.name, old, schema, scratch / "kept")
     conflicts = Conflicts(documents, kept, types, context_key)
     settled, kept = documents.map(conflicts.settle_new), kept.map(conflicts.settle_kept)
     raw = raw.filter(conflicts.has_no_labels)

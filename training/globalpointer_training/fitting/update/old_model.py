@@ -35,20 +35,24 @@ def evenly(documents: Spool) -> list[Document]:
     return list(islice(documents, 0, None, max(1, -(-documents.count // MOST_TEXTS_CHECKED))))
 
 
-def types_of_files(documents: Spool, old: Predictor, types: list[str], per_file: bool) -> dict[int, set[str]]:
+def types_of_files(
+    documents: Spool, old: Predictor, types: list[str], per_file: bool, has_replay: bool
+) -> dict[int, set[str]]:
     """For each file that was not labelled for all the old types, those that it was. It must not unteach the others."""
     old_types, result = set(old.settings.labels), {}
+    # With no old example to balance it, one removed entity teaches that its type does not exist.
+    often = OFTEN if has_replay else 1
     for number, reader in enumerate(documents.readers):
         # It has only new types, or a column for each of its types.
         is_limited = reader.names_types or (reader.types and reader.types.isdisjoint(old_types))
         labelled = documents.types[number] if per_file else reader.types if is_limited else set(types)
         if others := sorted(old_types - labelled):
             logger.info(f"{reader.name} was not labelled for {others!r:.200}, so the model's answers for those stay.")
-        if unmarked := _unmarked_types(_claiming_all_types(documents, number), old, old_types & labelled):
+        if unmarked := _unmarked_types(_claiming_all_types(documents, number), old, old_types & labelled, often):
             logger.warning(
                 f"{reader.name} marks almost none of {sorted(unmarked)!r:.200}, though the old model is sure that it "
                 "sees such entities there. So it counts as not labelled for those types, and the model's answers stay. "
-                'If there really are none, list the types under "annotated_labels" in its documents.'
+                'If they are all wrong, add texts that do have these types, or list them under "annotated_labels".'
             )
         if others or unmarked:
             result[number] = labelled - unmarked
@@ -59,7 +63,7 @@ def _claiming_all_types(documents: Spool, file: int) -> Spool:
     return documents.filter(lambda n, d: n == file and d.get("annotated_labels") is None and not d.get("incomplete"))
 
 
-def _unmarked_types(documents: Spool, old: Predictor, types: set[str]) -> set[str]:
+def _unmarked_types(documents: Spool, old: Predictor, types: set[str], often: int) -> set[str]:
     """Those that are often passed over. A file that has one is partly labelled, and so may lack rarer types too."""
     marked, passed_over, old_types = Counter[str](), Counter[str](), set(old.settings.labels)
 
@@ -73,5 +77,6 @@ def _unmarked_types(documents: Spool, old: Predictor, types: set[str]) -> set[st
         others = [mark for mark in marks if mark not in found]
         sure = (span for span, score in found.items() if score >= SURE and span not in marks)
         passed_over.update(span.label for span in sure if not any(corrects(mark, span) for mark in others))
-    lacking = {label for label in types if passed_over[label] and marked[label] <= ALMOST_NONE * passed_over[label]}
-    return lacking if any(passed_over[label] >= OFTEN for label in lacking) else set()
+    if not any(passed_over[label] >= max(often, marked[label] / ALMOST_NONE) for label in types):
+        return set()
+    return {label for label in types if passed_over[label] > 2 * marked[label]}
