@@ -13,7 +13,7 @@ from .nn.observations import LABEL_SHAPES
 from .saving import SHIPPED_MODULE, replacing_code
 from .text.markets import with_types
 from .text.options import InputError
-from .text.settings import MARKET_FORMAT, PLAIN_FORMAT, Settings, check_format, numbered_labels
+from .text.settings import MARKET_FORMAT, PLAIN_FORMAT, Settings, check_format, fit_to_share, numbered_labels
 from .workarounds import PipelineRoutes, PushesCode, attention_of
 
 logger = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ class GlobalPointerConfig(PushesCode, PreTrainedConfig, Settings):
             self.text_config = AutoConfig.for_model("bert")
         elif isinstance(self.text_config, dict):
             self.text_config = AutoConfig.for_model(**self.text_config)
-        kwargs.pop("usual_tokens", None)  # Format 3 listed words of the training texts, which must not be shared.
+        kwargs = fit_to_share(kwargs)
         kwargs.pop("adapter", None)  # It describes the folder, and not the model that is loaded from it.
         seen = kwargs.pop("trained_labels", None)
         if self.overlap is None or (seen in LABEL_SHAPES and self.overlap == _overlap_for(seen)):

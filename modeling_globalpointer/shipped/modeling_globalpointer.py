@@ -4,9 +4,9 @@
 
 Each section builds on those above it, so start reading at these classes:
 
-    GlobalPointerConfig, at line 2413
-    AutoModelForGlobalPointerNER, at line 3114
-    GlobalPointerPipeline, at line 4540
+    GlobalPointerConfig, at line 2423
+    AutoModelForGlobalPointerNER, at line 3124
+    GlobalPointerPipeline, at line 4550
 """
 
 import copy
@@ -2275,6 +2275,16 @@ def check_format(version: Any) -> None:
         )
 
 
+def fit_to_share(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """A config's content without the words of training texts and the names of their files, which format 3 listed."""
+    content = {key: value for key, value in saved.items() if key != "usual_tokens"}
+    if steps := content.get("history"):
+        content["history"] = [dict(step) for step in steps]
+        for step in (step for step in content["history"] if "data" in step):
+            step["files"] = len(step.pop("data"))
+    return content
+
+
 def numbered_labels(id2label: Any, label2id: Any) -> dict[int, str] | None:
     """`id2label` with numbers for keys. Without it, `label2id` is turned round."""
     if id2label is None and isinstance(label2id, Mapping):
@@ -2442,7 +2452,7 @@ class GlobalPointerConfig(PushesCode, PreTrainedConfig, Settings):
             self.text_config = AutoConfig.for_model("bert")
         elif isinstance(self.text_config, dict):
             self.text_config = AutoConfig.for_model(**self.text_config)
-        kwargs.pop("usual_tokens", None)  # Format 3 listed words of the training texts, which must not be shared.
+        kwargs = fit_to_share(kwargs)
         kwargs.pop("adapter", None)  # It describes the folder, and not the model that is loaded from it.
         seen = kwargs.pop("trained_labels", None)
         if self.overlap is None or (seen in LABEL_SHAPES and self.overlap == _overlap_for(seen)):
@@ -4646,4 +4656,4 @@ if __name__ == SHIPPED_MODULE:
     finally:
         sys.path = _search_path
 
-# Digest of all above: 5805ae2da1
+# Digest of all above: 69a0e1f659

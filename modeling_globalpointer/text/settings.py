@@ -182,6 +182,16 @@ def check_format(version: Any) -> None:
         )
 
 
+def fit_to_share(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """A config's content without the words of training texts and the names of their files, which format 3 listed."""
+    content = {key: value for key, value in saved.items() if key != "usual_tokens"}
+    if steps := content.get("history"):
+        content["history"] = [dict(step) for step in steps]
+        for step in (step for step in content["history"] if "data" in step):
+            step["files"] = len(step.pop("data"))
+    return content
+
+
 def numbered_labels(id2label: Any, label2id: Any) -> dict[int, str] | None:
     """`id2label` with numbers for keys. Without it, `label2id` is turned round."""
     if id2label is None and isinstance(label2id, Mapping):

@@ -6,6 +6,7 @@ from dataclasses import fields
 
 import pytest
 from huggingface_hub import ModelCard
+from transformers import AutoModel
 
 from globalpointer_training import train, use_model_card
 from modeling_globalpointer.text.settings import Settings
@@ -62,6 +63,8 @@ def test_a_models_folder_names_no_file_and_no_word_of_a_text(licensed, tmp_path)
     config = json.loads((licensed / "config.json").read_text())
     config["history"] = [{"action": "trained", "data": ["secret-1.csv", "secret-2.csv"], "documents": 240}]
     (licensed / "config.json").write_text(json.dumps(config))
+    AutoModel.from_pretrained(licensed).save_pretrained(tmp_path / "again")
+    assert "secret" not in (tmp_path / "again/config.json").read_text()
     own = write_jsonl(tmp_path / "secret-3.jsonl", [item | {"text": f"{item['text']} secret"} for item in queries(30)])
     marks = write_jsonl(tmp_path / "secret-4.jsonl", [item | {"labelled_by": "llm"} for item in queries(30, seed=1)])
     train([own, marks], tmp_path / "new", encoder=str(licensed), epochs=1, **QUICK)

@@ -9,6 +9,8 @@ from transformers import AutoModel
 
 from globalpointer_training import InputError, evaluate, load_pipeline, read_documents, tune
 from globalpointer_training.analysis.thresholds import Aim, Sweep
+from globalpointer_training.analysis.verdicts import Judged
+from globalpointer_training.core.document import gold_spans
 from globalpointer_training.core.model_folders import claimed_folder
 from globalpointer_training.fitting import tune as tuning
 from globalpointer_training.fitting.tune import tune_again
@@ -44,6 +46,22 @@ def test_a_threshold_falls_only_where_the_precision_holds_beyond_chance(wrong, l
     scored = [(0.9, True)] * 80 + [(0.4, True)] * 20 + [(0.4, False)] * wrong
     assert low <= chosen(scored, 0.68, min_precision=0.9) <= high
     assert 0.7 < chosen([*scored, *[(0.7, False)] * 15], 0.68, min_precision=0.9) < 0.9
+
+
+def test_markets_together_keep_a_precision_that_each_alone_would_lose(trained, monkeypatch):
+    """The large market can give up precision for recall. The small one is wrong, and has no threshold of its own."""
+    large = [(0.9, True)] * 150 + [(0.4, True)] * 50 + [(0.4, False)] * 8
+    scored = [("large", *each) for each in large] + [("small", 0.9, False)] * 15
+    documents = [document(f"a {n}", *[("a", "BRAND")] * row[2]) | {"market": row[0]} for n, row in enumerate(scored)]
+
+    def scripted(predictors, placed, *_):
+        for (place, item), (_, score, _) in zip(placed, scored, strict=True):
+            yield place, [Judged(item, gold_spans(item), {Span(0, 1, "BRAND"): score})]
+
+    monkeypatch.setattr(tuning, "side_by_side", scripted)
+    network = AutoModel.from_pretrained(trained, threshold=0.5, market="market", markets={"large": {}, "small": {}})
+    assert tune(network, documents, min_precision=0.9)["after"]["precision"] >= 0.9
+    assert network.config.markets["large"]["threshold"] > 0.4 > tune(network, documents)["markets"]["large"]
 
 
 def config_of(model):
@@ -87,7 +105,7 @@ def test_it_does_not_write_beside_another_command(model, dev_file):
         tune(model, dev_file)
 
 
-def test_a_pipeline_in_memory_is_tuned_and_no_file_changes(model, dev_file):
+def test_a_model_or_a_pipeline_in_memory_is_tuned_and_no_file_changes(model, dev_file):
     (model / "config.json").write_text(json.dumps(config := config_of(model) | {"threshold": 0.99999999}))
     ner = load_pipeline(model)
     assert tune(ner, dev_file, save=False)["threshold"] < ner.model.config.threshold
@@ -95,6 +113,7 @@ def test_a_pipeline_in_memory_is_tuned_and_no_file_changes(model, dev_file):
     assert report["before"]["f1"] < report["after"]["f1"] == evaluate(ner, dev_file)["f1"]
     assert (ner.model.config.threshold, config_of(model)) == (report["threshold"], config)
     assert "probability" in ner("red Acme hat")[0]
+    assert tune(network := AutoModel.from_pretrained(model), dev_file)["threshold"] == network.config.threshold < 0.999
 
 
 def test_a_successor_is_tuned_on_the_same_texts_to_the_same_aim(model, tokenizer, tmp_path, warnings_logged):
@@ -123,3 +142,11 @@ def test_without_kept_texts_the_evaluation_data_stands_in(model, tokenizer, warn
     (model / "config.json").write_text(json.dumps(config_of(model) | {"tuning": None}))
     report = tune_again(AutoModel.from_pretrained(model, threshold=0.001), tokenizer, model, queries(30))
     assert (report["threshold"], bool(report["calibration"])) == (0.001, True)
+
+
+def test_data_that_came_as_words_is_scored_as_evaluate_does_and_kept(model, tokenizer):
+    words = [{"tokens": ["red", "Acme-hat"], "ner_tags": ["B-COLOR", "B-PRODUCT"]}] * 25
+    after = tune(model, words)["after"]
+    assert after["predicted"] == evaluate(model, words)["predicted"]
+    assert kept(model) == ["red Acme-hat"] * 25
+    assert tune_again(AutoModel.from_pretrained(model), tokenizer, model)["after"] == after

@@ -227,11 +227,11 @@ def train(data: Any, output: str | PathLike[str] | None = None, *, dry_run: bool
     skip_bad: bool = False) -> Any: ...
 
 def tune(model: Any, data: Any, *, per_type: bool = False, min_precision: float | None = None, save: bool = True,
-    keep_labels: bool = True, context: str | None = None, market: str | None = None, format: str | None = None,
-    encoding: str | None = None, text_column: str | int | None = None, label_columns: str | Sequence[str] | None = None,
-    empty_cells: str = 'absent', field_names: str | Mapping[str, str] | None = None, split: str | None = None,
-    subset: str | None = None, revision: str | None = None, offsets: str | None = None, ends: str | None = None,
-    skip_bad: bool = False) -> dict[str, Any]: ...
+    keep_labels: bool = True, tokenizer: Any | None = None, context: str | None = None, market: str | None = None,
+    format: str | None = None, encoding: str | None = None, text_column: str | int | None = None,
+    label_columns: str | Sequence[str] | None = None, empty_cells: str = 'absent', field_names: str | Mapping[str,
+    str] | None = None, split: str | None = None, subset: str | None = None, revision: str | None = None,
+    offsets: str | None = None, ends: str | None = None, skip_bad: bool = False) -> dict[str, Any]: ...
 
 def view(data: Any, model: Any = None, *, output: str | PathLike[str] | None = None, against: Any = None,
     threshold: float | Sequence[float] | Mapping[str, float] | None = None, overlap: str | None = None,

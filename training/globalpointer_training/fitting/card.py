@@ -18,7 +18,7 @@ from modeling_globalpointer.workarounds import remove_old_code_after_push, repla
 from ..analysis.reports import score_rows
 from ..analysis.scores import RATES
 from ..core.hub_names import split_revision
-from .history import short_name, without_file_names
+from .history import short_name
 
 logger = logging.getLogger(__name__)
 
@@ -154,7 +154,7 @@ def _history_rows(steps: list[dict[str, Any]]) -> Iterator[Sequence[Any]]:
     """A model from before histories were kept has a step that says only that it was trained."""
     columns = ("action", "from", "files", "documents", "entities", "markets")
     yield "step", *columns
-    for number, step in enumerate(without_file_names(steps), 1):
+    for number, step in enumerate(steps, 1):
         cells = (step.get(column, "not recorded") for column in columns)
         yield number, *(", ".join(cell) if isinstance(cell, list) else cell for cell in cells)
 

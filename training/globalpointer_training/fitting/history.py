@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
+from modeling_globalpointer.text.settings import fit_to_share
+
 from ..core.outputs import Source
-from ..formats.records import without
 from ..runtime.model_files import is_trained, read_config
 from .data.spool import Spool
 
@@ -14,7 +15,7 @@ def extended_history(
     start: Source, name: Any, data: Spool, report: dict[str, Any], action: str
 ) -> list[dict[str, Any]]:
     """The steps that led to `start`, which goes by `name`, and then this one. They count files, and name none."""
-    earlier = read_config(start).get("history") if is_trained(start) else []
+    earlier = fit_to_share(read_config(start)).get("history") if is_trained(start) else []
     step = {
         "action": action,
         "from": short_name(name),
@@ -23,12 +24,7 @@ def extended_history(
         "entities": report["entities"],
         "markets": list(report.get("markets", ())),
     }
-    return [*([{"action": "trained"}] if earlier is None else without_file_names(earlier)), step]
-
-
-def without_file_names(steps: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Format 3 listed them, and a file's name may tell of a customer or a brand."""
-    return [without(step, "data") | {"files": len(step["data"])} if "data" in step else step for step in steps]
+    return [*([{"action": "trained"}] if earlier is None else earlier), step]
 
 
 def short_name(source: Any) -> str:

@@ -19,7 +19,7 @@ from modeling_globalpointer.answers.plan import Plan
 from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.answers.steps import Selection
 from modeling_globalpointer.text.options import SHARE, option
-from modeling_globalpointer.text.settings import Settings
+from modeling_globalpointer.text.settings import Settings, fit_to_share
 from modeling_globalpointer.text.spans import Scored
 
 from ..analysis.scores import Tally
@@ -60,6 +60,7 @@ def tune(
         flag="--no-keep-labels",
         action="store_false",
     ),
+    tokenizer: Any = option(None, "that of a model in memory (default: the one that it was loaded with)", flag=None),
     run: RunOptions = group("context", "market"),
     reading: ReadingOptions,
 ) -> dict[str, Any]:
@@ -78,10 +79,12 @@ def tune(
     if folder and not folder.is_dir():
         raise InputError(f"{model} is no folder, so its config cannot be changed. Download it, or pass --no-save.")
     with claimed_folder(model_folder(folder), True, (), process_index(), writes=()) if folder else nullcontext():
-        predictor = load_predictor(model, run.without_steps())
+        is_bare = hasattr(model, "config")
+        predictor = load_predictor(_predictor_of(model, tokenizer) if is_bare else model, run.without_steps())
         if predictor.defaults.threshold is not None:
             raise InputError("This pipeline has a threshold of its own, which would override the tuned one.")
-        reader = DocumentReader(data, reading, DEV_SPLITS, not_types=[predictor.context_key, predictor.market_key])
+        keys = predictor.context_key, predictor.market_key
+        reader = DocumentReader(data, reading, DEV_SPLITS, not_types=keys, keeps_words=True)
         refuse_shared_stdin(reader.source)
         documents = [document for _, document in reader.with_places()]
         reader.refuse_suspect_offsets()
@@ -94,7 +97,7 @@ def tune(
         if folder and is_first_process():
             _save(folder, changes, record, documents if keep_labels else None)
         elif save and not folder:
-            getattr(model, "model", model).config.update(changes | {TUNING: record})
+            (model if is_bare else model.model).config.update(changes | {TUNING: record})
     return report
 
 
@@ -123,12 +126,14 @@ def tune_again(
         return None
     # Earlier releases recorded no aim. It may have been a precision, which tuning for F1 would give up.
     earlier = saved.get(TUNING) or {"aim": None}
-    record = without(earlier, "documents", "unlabelled_types") | ({"aim": None} if keeps_thresholds else {})
+    record: dict[str, Any] = without(earlier, "documents", "unlabelled_types") | (
+        {"aim": None} if keeps_thresholds else {}
+    )
     config.update({"calibration": None, TUNING: record})
 
     kept = labels_folder(old) / TUNING / Path(earlier.get("documents", "")).name
     if kept.is_file():
-        documents, name = list(DocumentReader(kept, AS_WRITTEN)), str(kept)
+        documents, name = list(DocumentReader(kept, AS_WRITTEN, keeps_words=True)), str(kept)
         new_types = set(config.labels).difference(saved["id2label"].values())
         record["unlabelled_types"] = sorted(
             new_types.union(earlier.get("unlabelled_types", ())).difference(_types_in(documents))
@@ -144,10 +149,8 @@ def tune_again(
         )
         return None
 
-    from modeling_globalpointer.torch_backend import TorchBackend
-
     run = RunOptions(types=types, context=config.context and record.get("context"), market=record.get("market"))
-    predictor = load_predictor(Predictor(TorchBackend(model), tokenizer, config), run)
+    predictor = load_predictor(_predictor_of(model, tokenizer), run)
     held_out = _HeldOut(predictor, [with_types(document, types) for document in documents], name)
     changes, report = held_out.calibrated(_thresholds_again(held_out, record["aim"]))
     if labels and is_first_process():
@@ -157,6 +160,18 @@ def tune_again(
     if unlabelled := record.get("unlabelled_types"):
         logger.warning(f"The texts for tuning lack the newer types {unlabelled!r:.200}. Tune on some that have them.")
     return report
+
+
+def _predictor_of(model: Any, tokenizer: Any) -> Predictor:
+    """For a PyTorch model in memory. An export is tuned without importing torch."""
+    from modeling_globalpointer.torch_backend import TorchBackend
+
+    from ..runtime.pretrained import load_tokenizer
+
+    if tokenizer is None and not model.name_or_path:
+        raise InputError("This model was not loaded from a folder or the Hub. Give tune its tokenizer too.")
+    tokenizer = load_tokenizer(model.name_or_path, model.config) if tokenizer is None else tokenizer
+    return Predictor(TorchBackend(model), tokenizer, model.config)
 
 
 def _thresholds_again(held_out: "_HeldOut", aim: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -180,7 +195,7 @@ def _save(folder: Path, changes: dict[str, Any], record: dict[str, Any], documen
     if documents:
         record = record | {"documents": _keep(documents, labels)}
     with open_output(folder / CONFIG) as file:
-        file.write(json.dumps(read_config(folder) | changes | {TUNING: record}, indent=2) + "\n")
+        file.write(json.dumps(fit_to_share(read_config(folder)) | changes | {TUNING: record}, indent=2) + "\n")
     for path in (labels / TUNING).glob(TUNING_FILES):
         if path.name != record.get("documents"):
             path.unlink()
@@ -214,7 +229,7 @@ class _HeldOut:
     def thresholds(self, aim: Aim) -> dict[str, Any]:
         """The config's new `threshold`, and its `markets` if it has any."""
         now = self._settings({})
-        in_use = [now.thresholds(own.get("threshold")) for own in ({}, *(now.markets or {}).values())]
+        in_use = [now.thresholds(), *(now.thresholds(own.get("threshold")) for own in (now.markets or {}).values())]
         sweep = Sweep(
             [text.gold for text in self._texts],
             lambda value: self._chosen(now, value),
@@ -237,7 +252,7 @@ class _HeldOut:
         """These changes of the config with a calibration for them, and the report."""
         tuned = self._settings(changes)
         calibration = calibrate(tuned, self._planned(tuned), zip(self._pairs, self._texts, strict=True))
-        report = {"threshold": tuned.threshold}
+        report: dict[str, Any] = {"threshold": tuned.threshold}
         if tuned.markets:
             report["markets"] = {name: own["threshold"] for name, own in tuned.markets.items() if "threshold" in own}
         report |= {"before": self._scores({}), "after": self._scores(changes), "calibration": calibration}
