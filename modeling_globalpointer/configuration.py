@@ -96,7 +96,7 @@ class GlobalPointerConfig(PushesCode, PreTrainedConfig, Settings):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "overlap":  # The user's choice holds, whatever the labels are.
-            vars(self).pop("trained_labels", None)
+            self.__dict__.pop("trained_labels", None)
         super().__setattr__(name, value)
 
     @property

@@ -165,7 +165,7 @@ class AutoModelForGlobalPointerNER(PushesCode, RefusesMisuse, PreTrainedModel):
 
     def update_config(self) -> None:
         """Apply what training has changed. `eval()` and `save_pretrained` do this, so that `forward` need not."""
-        if held := vars(self).pop("_held_calibration", None):
+        if held := self.__dict__.pop("_held_calibration", None):
             self.config.calibration = self.config.calibration or held
         if not self.has_learned.is_meta and self.has_learned:
             self.has_learned.zero_()

@@ -2482,7 +2482,7 @@ class GlobalPointerConfig(PushesCode, PreTrainedConfig, Settings):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "overlap":  # The user's choice holds, whatever the labels are.
-            vars(self).pop("trained_labels", None)
+            self.__dict__.pop("trained_labels", None)
         super().__setattr__(name, value)
 
     @property
@@ -3216,7 +3216,7 @@ class AutoModelForGlobalPointerNER(PushesCode, RefusesMisuse, PreTrainedModel):
 
     def update_config(self) -> None:
         """Apply what training has changed. `eval()` and `save_pretrained` do this, so that `forward` need not."""
-        if held := vars(self).pop("_held_calibration", None):
+        if held := self.__dict__.pop("_held_calibration", None):
             self.config.calibration = self.config.calibration or held
         if not self.has_learned.is_meta and self.has_learned:
             self.has_learned.zero_()
@@ -4656,4 +4656,4 @@ if __name__ == SHIPPED_MODULE:
     finally:
         sys.path = _search_path
 
-# Digest of all above: 69a0e1f659
+# Digest of all above: 06a1f3e115

@@ -1,5 +1,6 @@
 """Sharing, with the real client against a Hub on loopback."""
 
+import io
 import json
 import re
 import threading
@@ -9,6 +10,8 @@ import pytest
 import torch
 from datasets import ClassLabel, Dataset, Features, List, Value
 from huggingface_hub import ModelCard
+from releases import unpack
+from safetensors.torch import load
 from transformers import AutoModel, pipeline
 
 from globalpointer_training import evaluate, load_documents, train, use_model_card
@@ -23,7 +26,10 @@ TEXT = "red Acme boots"
 EXPECTED = [["Acme", "BRAND"], ["Acme boots", "PRODUCT"], ["red", "COLOR"]]
 
 PUSH = """
-import runpy
+import peft, runpy, threading
+from globalpointer_training import InputError
+from globalpointer_training.fitting.sharing import create_repository
+from modeling_globalpointer import AutoModelForGlobalPointerNER
 from transformers import AutoModel, AutoTokenizer, Trainer
 from globalpointer_training import load_pipeline, prepare, read_documents, train, use_model_card
 from huggingface_hub import create_repo, upload_folder
@@ -52,6 +58,20 @@ trainer.push_to_hub(license="mit")
 sys.argv = [example, f"{output}/words", "you/tutorial", "--encoder", encoder, "--output", f"{output}/tutorial"]
 runpy.run_path(example, run_name="__main__")
 
+for name, private in (("you/by-train", True), ("you/foreign", None)):
+    try:
+        train(data, f"{output}/refused", push_to_hub=name, private=private, **options)
+    except InputError as error:
+        print("Refused:", error)
+print("Accepted:", create_repository("hidden", True), create_repository("hidden", True))
+
+model = AutoModelForGlobalPointerNER.from_pretrained("you/only-bin", id2label={0: "BRAND"})
+print("Threads:", [thread.name for thread in threading.enumerate() if "conversion" in thread.name])
+adapted = peft.get_peft_model(model, peft.LoraConfig(task_type="TOKEN_CLS", target_modules=["query"]))
+adapted.push_to_hub("you/adapter")
+loaded = AutoModelForGlobalPointerNER.from_pretrained("you/adapter"), load_pipeline("you/adapter").model
+print("Adapter:", [each.config.labels for each in loaded if each.head.qk.weight.cpu().equal(model.head.qk.weight)])
+
 upload_folder(repo_id=create_repo("you/exported").repo_id, folder_path=exported)
 names = [("you/exported", None), ("you/flat", "v1"), ("you/flat@v1", None), ("you/flat", None)]
 counts = [len(load_pipeline(name, revision=revision)("red Acme boots")) for name, revision in names]
@@ -70,6 +90,7 @@ for name in sys.argv[2:]:
     print(json.dumps([sorted((e["word"], e["entity_group"]) for e in entities), logits.tolist()]))
 """
 NAMES = ["you/by-model", "you/by-trainer", "you/in-training", "you/with-card", "you/by-train", "you/prepared"]
+OVER_OLDER = ["you/by-model", "you/with-card", "you/by-train", "you/prepared"]
 
 
 def write_tagged_words(folder):
@@ -96,6 +117,12 @@ def hub(encoder, trained, exported, dev_file, tmp_path_factory):
             hub.repositories |= {"you/flat": files | {"config.json": flat}, "you/flat@v1": files}
             hub.repositories["you/queries"] = {"train.jsonl": dev_file.read_bytes()}
             hub.repositories["you/queries@v1"] = {"train.jsonl": dev_file.read_bytes() * 2}
+            older = {path.name: path.read_bytes() for path in (unpack(2, home / "released") / "standard").iterdir()}
+            hub.repositories |= {name: older | {"words.py": b"mine"} for name in OVER_OLDER}
+            hub.repositories["you/foreign"] = {"modeling_globalpointer.py": b"mine"}
+            only_bin = {path.name: path.read_bytes() for path in Path(encoder).iterdir()}
+            torch.save(load(only_bin.pop("model.safetensors")), pickled := io.BytesIO())
+            hub.repositories["you/only-bin"] = only_bin | {"pytorch_model.bin": pickled.getvalue()}
             arguments, hub.home = (EXAMPLE, encoder, trained, exported, dev_file, home), home
             hub.printed = python("-c", LOOPBACK_ONLY + PUSH, *arguments, env=hub.environment(home))
             yield hub
@@ -170,3 +197,24 @@ def test_a_card_counts_soft_targets_as_it_does_hard_ones(encoder, dev_file, tmp_
     trainer.train_dataset = data.map(encode, batched=True, remove_columns=data.column_names)
     trainer.create_model_card()
     assert (tmp_path / "README.md").read_text() == hard
+
+
+@pytest.mark.parametrize("name", OVER_OLDER)
+def test_a_push_removes_an_older_checkpoints_code_alone(hub, name):
+    left = sorted(file for file in hub.repositories[name] if file.endswith((".py", ".txt")))
+    assert (left, hub.repositories[name]["words.py"]) == (["modeling_globalpointer.py", "words.py"], b"mine")
+
+
+def test_a_push_that_would_publish_or_replace_is_refused(hub):
+    public, foreign = re.findall("Refused: (.*)", hub.printed)
+    assert ("is public" in public, "did not write" in foreign) == (True, True)
+    assert "Accepted: you/hidden you/hidden" in hub.printed
+
+
+def test_an_encoder_with_only_a_bin_file_starts_no_conversion(hub):
+    assert "Threads: []" in hub.printed
+    assert not [path for path in hub.requests if "discussions" in path or "commits" in path]
+
+
+def test_an_adapter_loads_by_name(hub):
+    assert "Adapter: [['BRAND'], ['BRAND']]" in hub.printed

@@ -159,9 +159,9 @@ def test_an_adapter_without_its_new_head_is_an_error(encoder, tmp_path):
 
 @pytest.mark.parametrize(("scale", "falls_back"), [(1, False), (1000, True)])
 def test_half_precision_is_chosen_only_if_a_first_batch_agrees(
-    scale, falls_back, trained, tokenizer, tmp_path, monkeypatch, warnings_logged
+    scale, falls_back, tokenizer, tmp_path, monkeypatch, warnings_logged
 ):
-    model = AutoModel.from_pretrained(trained)
+    model = make_model()
     for name, weight in model.backbone.named_parameters():
         weight.data *= scale if "attention" in name and "LayerNorm" not in name else 1
     model.save_pretrained(tmp_path)
@@ -171,7 +171,7 @@ def test_half_precision_is_chosen_only_if_a_first_batch_agrees(
     chosen, exact, half = (
         load_pipeline(tmp_path, device="cpu", precision=name)(texts) for name in ("auto", "fp32", "bf16")
     )
-    assert chosen == (exact if falls_back else half)
+    assert chosen == (exact if falls_back else half) != (half if falls_back else exact)
     assert warnings_logged().count("runs in fp32") == falls_back
     recipe = {"encoder": str(tmp_path), "epochs": 1, "precision": "auto", "keep_labels": False}
     arguments = prepare(queries(16), **recipe).trainer_keywords(tmp_path / "out", use_cpu=True)["args"]

@@ -15,7 +15,7 @@ from .processes import processes
 logger = logging.getLogger(__name__)
 
 HALF_DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
-MAX_HALF_ERROR = 0.1  # Of any token's vector, as a share of the tokens' spread. Sound encoders stay near 0.02.
+MAX_HALF_ERROR = 0.1  # Of any token's vector, as a share of the tokens' spread. Sound encoders stay below 0.04.
 _CHECKED_TOKENS, _SPECIAL_TOKENS = 1024, 2
 
 

@@ -57,7 +57,9 @@ def read_config(source: Source) -> dict[str, Any]:
         finish_replacing(Path(source))
         if not Path(source, CONFIG).is_file():
             raise OSError(f"it has no {CONFIG}, so it is neither an encoder nor a finished model.")
-        return dict(json.loads(Path(source, CONFIG).read_text("utf-8")))
+        saved = dict(json.loads(Path(source, CONFIG).read_text("utf-8")))
+        saved.pop("usual_tokens", None)  # Words of an older model's training texts, which must not be saved again.
+        return saved
 
 
 def is_trained(source: Source) -> bool:
