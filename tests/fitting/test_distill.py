@@ -113,15 +113,14 @@ def test_a_teachers_threshold_becomes_a_half(trained):
     assert (targets[0, 3, "COLOR"], targets[4, 8, "BRAND"] > 0.9) == (pytest.approx(0.5), True)
 
 
-@pytest.mark.parametrize("sharpness", [1, 4])
-def test_a_models_own_targets_make_the_loss_least_at_its_own_scores(trained, sharpness):
+def test_a_models_own_targets_make_the_loss_least_at_its_own_scores(trained):
     ner = load_pipeline(trained, precision="fp32")
-    [item] = soft_labelled(ner.predictor, [unlabelled(document("red Acme hat"))], sharpness)
+    [item] = soft_labelled(ner.predictor, [unlabelled(document("red Acme hat"))], keeps_scores=True)
     scores = {(e["start"], e["end"], e["entity_group"]): e["score"] for e in ner(item["text"], threshold=1e-3)}
     entity = min(item["entities"], key=lambda entity: entity[SOFT_TARGET])
     score = torch.tensor(scores[entity["start"], entity["end"], entity["label"]]).double().logit().requires_grad_()
-    target, seen = torch.tensor(entity[SOFT_TARGET], dtype=torch.double), sharpness * score
-    (((1 - target) * seen.exp()).log1p() + (target * (-seen).exp()).log1p()).backward()
+    target = torch.tensor(entity[SOFT_TARGET], dtype=torch.double)
+    (((1 - target) * score.exp()).log1p() + (target * (-score).exp()).log1p()).backward()
     assert score.grad.item() == pytest.approx(0, abs=1e-6)
 
 

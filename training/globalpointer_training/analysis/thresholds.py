@@ -56,7 +56,7 @@ class Sweep:
             counts[_ALL_TYPES] += sum(counts.values())
 
     def best_precision(self) -> float:
-        correct, predicted, _ = sum(counts[_ALL_TYPES] for counts in self._counts)
+        correct, predicted, _ = np.sum([counts[_ALL_TYPES] for counts in self._counts], axis=0)
         return float((correct / predicted.clip(1)).max())
 
     def threshold(self, texts: Iterable[int], now: Mapping[str, float], aim: Aim) -> float | dict[str, float] | None:
@@ -65,7 +65,7 @@ class Sweep:
         for number in texts:
             for label, counts in self._counts[number].items():
                 by_type[label].append(counts)
-        correct, predicted, gold = sum(by_type[_ALL_TYPES])
+        correct, predicted, gold = np.sum(by_type[_ALL_TYPES], axis=0)
         # A prediction raises F1 if it is right with a chance above half of that F1.
         cost = (correct / (predicted + gold).clip(1)).max()
 
