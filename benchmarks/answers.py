@@ -1,4 +1,4 @@
-"""Covers, confidence, drift and quantities, for the tables of docs/answers.md.
+"""Covers, confidence, drift and quantities, for the tables of the manual.
 
 GLOBALPOINTER_DATA=path/to/corpora python benchmarks/answers.py [NAME ...] [--split dev]
 

@@ -1,4 +1,4 @@
-"""The figures of docs/accuracy.md: few labels, raw texts, a list of terms, `suggest` and `audit`.
+"""The figures of the manual: few labels, raw texts, a list of terms, `suggest` and `audit`.
 
 GLOBALPOINTER_DATA=path/to/corpora python benchmarks/few_labels.py STUDY CORPUS [--labels N] [--seeds 0 1 2] [--dev]
 """

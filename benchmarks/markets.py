@@ -1,4 +1,4 @@
-"""Markets and updates, for the tables of docs/markets.md.
+"""Markets and updates, for the tables of the manual.
 
 GLOBALPOINTER_DATA=path/to/corpora python benchmarks/markets.py [NAME ...] [--split dev] [--seeds 0] [--languages tr]
 

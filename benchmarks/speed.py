@@ -1,4 +1,4 @@
-"""Measure the head, the loss, training and large inputs for docs/speed.md. Run it on an idle machine.
+"""Measure the head, the loss, training and large inputs for the manual. Run it on an idle machine.
 
 GLOBALPOINTER_DATA=path/to/corpora python benchmarks/speed.py
 

@@ -1,4 +1,4 @@
-"""Train each variant of the model with three seeds, and print the tables and draw the plot of docs/accuracy.md.
+"""Train each variant of the model with three seeds, and print the tables and draw the plot of the manual.
 
 GLOBALPOINTER_DATA=path/to/corpora python benchmarks/study.py [VARIANT ...]
 

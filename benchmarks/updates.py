@@ -1,4 +1,4 @@
-"""Six months of corrections, for the tables of docs/markets.md.
+"""Six months of corrections, for the tables of the manual.
 
 GLOBALPOINTER_DATA=path/to/corpora python benchmarks/updates.py [NAME ...] [--corpus jd-titles] [--split dev]
 

@@ -1,146 +1,118 @@
-"""The examples in the README and the manual, run as they are written."""
+"""What can be checked in the manual without training: its size, its links, its formats and its commands."""
 
+import ast
 import json
 import re
 import runpy
-import shutil
-import threading
-from itertools import product
-from pathlib import Path
+import shlex
+from functools import cache
+from importlib import import_module
 
 import pytest
-from servers import serving
+from manual import GUIDES, PAGES, ROOT, blocks, name_of, prose
 
-from globalpointer_training import evaluate, read_documents, write_documents
+from globalpointer_training import read_documents
+from globalpointer_training.cli.commands import COMMANDS
 from globalpointer_training.cli.parser import build_parser
-from loopback_hub import LOOPBACK_ONLY, Hub
-from loopback_llm import quotations_of, running_llm
-from processes import python
-from toys import BRANDS, COLORS, THINGS, document, found, make_model, queries, quoted, write_jsonl
+from toys import quoted
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "model_card.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, *languages):
-    found = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    return [(language, code) for language, code in found if language in languages]
-
-
-def as_script(page, llm):
-    """Its Python and its `sh` commands in order, for one process."""
-    lines = [LOOPBACK_ONLY, "from globalpointer_training.cli import main"]
-    for language, code in blocks(page, "python", "sh"):
-        lines += [code] if language == "python" else [f"assert not main({c.split()[1:]})" for c in code.splitlines()]
-    return "\n".join(lines).replace("http://127.0.0.1:8080/v1", llm.url)
-
-
-def label_studio_export(path, documents):
-    write_documents(documents, path, to="label-studio")
-    tasks = json.loads(path.read_text())
-    path.write_text(json.dumps([{"data": task["data"], "annotations": task["predictions"]} for task in tasks]))
-
-
-def write_markets(folder):
-    """The tiny encoder knows no Japanese, so it tells those words by their places."""
-    titles = {
-        "de": [document(f"{c} {b} {t}", (c, "COLOR"), (b, "BRAND")) for c, b, t in product(COLORS, BRANDS, THINGS)],
-        "ja": [
-            document(f"赤い {b} {t}", (b, "BRAND"), (t, "PRODUCT")) for b, t in product(BRANDS, ["ブーツ", "コート"])
-        ]
-        * 6,
-    }
-    marked = {market: [item | {"market": market} for item in items] for market, items in titles.items()}
-    for name, items in (marked | {"held-out": marked["de"][::5] + marked["ja"][:6]}).items():
-        write_jsonl(folder / f"{name}.jsonl", items * 3)
-    (folder / "feed.csv").write_text("title,market\nred Acme hat,de\n赤い Tamsa コート,ja\n", "utf-8")
-
-
-@pytest.fixture
-def run_page(encoder, tmp_path):
-    """In a folder with a user's files, and with a Hub on which the default encoder is a tiny one."""
-    for name, documents in (("train", queries(130)), ("dev", queries(20, 1))):
-        write_jsonl(tmp_path / f"{name}.jsonl", documents)
-    for name, documents in (("dev", queries(20, 1)), ("round-1", queries(60, 3)), ("round-2", queries(60, 4))):
-        label_studio_export(tmp_path / f"{name}.json", documents)
-    (tmp_path / "titles.txt").write_text("".join(f"{document['text']}\n" for document in queries(40, 2)))
-    (tmp_path / "terms.csv").write_text("term,label,id\nAcme,BRAND,007\nTamsa,BRAND,008\n")
-    write_markets(tmp_path)
-    (tmp_path / "schema.yaml").write_text(blocks("docs/tutorial.md", "yaml")[0][1])
-    answers = {item["text"]: quotations_of(item) for item in queries(40, 2)}
-    with Hub() as hub, running_llm(lambda text, _: answers[text]) as llm:
-        hub.repositories["microsoft/mdeberta-v3-base"] = {f.name: f.read_bytes() for f in Path(encoder).iterdir()}
-        threading.Thread(target=hub.serve_forever, daemon=True).start()
-        yield lambda page: python("-c", as_script(page, llm), env=hub.environment(tmp_path / "home"), cwd=tmp_path)
-        hub.shutdown()
-
-
-def test_the_readme(run_page, tmp_path):
-    assert '"label": "BRAND"' in run_page("README.md")
-    assert evaluate(tmp_path / "out", queries(20, 1), precision="fp32")["f1"] > 0.5  # What the stock Trainer made.
-
-
-@pytest.mark.parametrize("kind", ["deberta-v2", "bert"])
-def test_the_lora_example(kind):
-    [(_, code)], names = blocks("docs/training.md", "python"), {"model": make_model(kind)}
-    exec(code, names)
-    assert sum("lora_A" in name for name, _ in names["model"].named_parameters()) == 2
-
-
-@pytest.mark.slow
-def test_the_tutorial(run_page, tmp_path):
-    assert "COLOR red\nPRODUCT Acme boots\nBRAND Acme\n" in run_page("docs/tutorial.md")
-    with serving(tmp_path / "student-int8", terms=tmp_path / "terms.csv") as client:
-        entities = client.answer("/", {"inputs": "red Acme boots"})
-    assert [(entity["word"], entity["id"]) for entity in entities] == [
-        ("red", None),
-        ("Acme boots", None),
-        ("Acme", "007"),
-    ]
-    with serving(tmp_path / "february") as client:
-        inputs = [{"text": "赤い Acme ブーツ", "market": "ja"}, {"text": "red Acme boots", "market": "de"}]
-        assert list(map(found, client.answer("/", {"inputs": inputs}))) == [
-            [("Acme", "BRAND"), ("ブーツ", "PRODUCT")],
-            [("Acme", "BRAND"), ("red", "COLOR")],
-        ]
-
-
-@pytest.mark.parametrize(
-    ("page", "printed"),
-    [
-        ("prediction", "COLOR red\nPRODUCT Acme boots\nBRAND Acme\n"),
-        ("other-tools", "'BRAND'"),
-        ("vectors", "to Acme"),
-        ("feeds", "'BRAND': ['Acme']"),
-    ],
+# A `bash` block is not run, so it may only install, start another product, use a cluster, or measure.
+CANNOT_RUN = re.compile(
+    r"pip install|label-studio start|accelerate launch|GLOBALPOINTER_DATA|python (benchmarks|utils)/"
 )
-def test_examples_that_use_a_model(page, printed, trained, tmp_path, monkeypatch, capsys):
-    shutil.copytree(trained, tmp_path / "my-model")
-    monkeypatch.chdir(tmp_path)
-    exec("\n".join(code for _, code in blocks(f"docs/{page}.md", "python")), {})
-    assert printed in capsys.readouterr().out
+LANGUAGES = {"python", "sh", "py", "bash", "json", "jsonc", "csv", "conll", "ann", "yaml", "text", "dockerfile"}
 
 
-@pytest.mark.parametrize(("suffix", "content"), blocks("docs/formats.md", "json", "conll", "csv", "ann"))
-def test_each_example_of_a_format(suffix, content, tmp_path):
+@cache
+def links(page):
+    return re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose(page))
+
+
+@cache
+def anchors(page):
+    """As GitHub makes them."""
+    headings = re.findall("^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_the_guides_can_be_read_in_an_hour():
+    assert len(GUIDES) <= 12
+    assert sum(len(page.read_text("utf-8").split()) for page in GUIDES) <= 16_000
+
+
+def test_every_link_leads_somewhere():
+    targets = [(page, page.parent / path if path else page, anchor) for page in PAGES for path, anchor in links(page)]
+    broken = [
+        f"{name_of(page)}: {target.name}#{anchor}"
+        for page, target, anchor in targets
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ]
+    assert broken == []
+
+
+def test_every_page_and_image_is_reached_from_the_contents():
+    contents = [ROOT / "README.md", ROOT / "docs/reference/README.md"]
+    assert set(PAGES) <= {(page.parent / path).resolve() for page in contents for path, _ in links(page)}
+    assert set(ROOT.glob("docs/images/*")) <= {
+        (page.parent / path).resolve() for page in PAGES for path, _ in links(page)
+    }
+
+
+def test_the_source_names_no_page_that_is_gone():
+    folders = ("benchmarks", "examples", "modeling_globalpointer", "training", "utils")
+    sources = (path.read_text("utf-8") for folder in folders for path in (ROOT / folder).rglob("*.py"))
+    named = {name for source in sources for name in re.findall(r"\bdocs/[\w/-]+\.md", source)}
+    assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_every_flag_exists(cli):
+    known = {flag for name in COMMANDS for flag in re.findall(r"--[\w-]+", cli(name, "--help").out)}
+    of_curl = {"--http2", "--http2-prior-knowledge"}
+    pages = [page for page in PAGES if page.name != "benchmarks.md"]  # Those scripts have flags of their own.
+    named = {(page.name, flag) for page in pages for flag in re.findall(r"[` ](--[a-z][\w-]*)", prose(page))}
+    assert [(name, flag) for name, flag in sorted(named) if flag not in known | of_curl] == []
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=name_of)
+def test_every_block_parses(page):
+    for language, _, code in blocks(page):
+        assert language in LANGUAGES
+        if language in ("python", "py"):
+            for node in ast.walk(ast.parse(code)):
+                if isinstance(node, ast.ImportFrom) and "globalpointer" in node.module:
+                    assert {alias.name for alias in node.names} <= set(import_module(node.module).__all__)
+        assert language != "py" or re.search("RayPredictor|predict_on_spark", code)
+        assert language != "bash" or CANNOT_RUN.search(code)
+        for line in code.splitlines() if language in ("sh", "bash") else ():
+            if command := re.search(r"(?:^|&& |-m )globalpointer(?:_training)? (.*)", line):
+                build_parser().parse_args(shlex.split(command[1]))
+            assert all((ROOT / path).exists() for path in re.findall(r" ([\w/]+/[\w-]+\.(?:py|yaml|java|mjs))", line))
+
+
+FORMATS = blocks("docs/reference/formats.md", "json", "conll", "csv", "ann")
+
+
+@pytest.mark.parametrize(("suffix", "_", "content"), FORMATS, ids=range(len(FORMATS)))
+def test_each_example_of_a_format(suffix, _, content, tmp_path):
     (tmp_path / "example.txt").write_text("red Acme boots")
     (tmp_path / f"example.{suffix}").write_text(content, "utf-8")
     assert ("Acme", "BRAND") in quoted(next(read_documents(tmp_path / f"example.{suffix}")))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_commands_parse_and_links_lead_somewhere(page):
-    for _, code in blocks(page, "bash"):
-        for command in re.findall(r"^\s*globalpointer (.*)", code, re.MULTILINE):
-            build_parser().parse_args(command.split())
-    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-        target = page.parent / path if path else page
-        assert target.exists()
-        if anchor:
-            headings = re.findall("^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-").replace(",", "") for heading in headings]
+def test_the_guides_documents_mark_whole_words():
+    for document in (json.loads(block.code) for page in GUIDES for block in blocks(page, "json")):
+        [read] = read_documents([document])
+        assert all(f" {text} " in f" {read['text']} " for text, _ in quoted(read))
+        assert len(read["entities"]) == len(document["entities"])
+
+
+def test_the_example_of_a_recorded_table(tmp_path):
+    [table] = blocks("docs/reference/tables.md", "text")
+    (tmp_path / "labelled.csv").write_text(table.code)
+    [document] = read_documents(tmp_path / "labelled.csv")
+    assert {(entity["start"], entity["label"]) for entity in document["entities"]} == {(0, "FLAVOR"), (16, "BRAND")}
 
 
 def test_the_api_page_and_the_stub_are_current():
-    writer = runpy.run_path(ROOT / "docs/write_api.py")
+    writer = runpy.run_path(ROOT / "utils/write_api.py")
     assert [writer["page"](), writer["stub"]()] == [writer[file].read_text("utf-8") for file in ("PAGE", "STUB")]

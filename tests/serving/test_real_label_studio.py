@@ -20,7 +20,7 @@ from processes import TESTS
 pytestmark = pytest.mark.slow
 
 TOKEN, KEY = "a-token-for-tests", "sésame"
-MANUAL = (TESTS.parent / "docs/other-tools.md").read_text("utf-8")
+MANUAL = (TESTS.parent / "docs/reference/other-tools.md").read_text("utf-8")
 SETTINGS = {
     # The manual's own settings, which let it reach a backend on 127.0.0.1.
     **dict(re.findall(r"^export (\w+_BANNED_SUBNETS)=(.+)", MANUAL, re.MULTILINE)),

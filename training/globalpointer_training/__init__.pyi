@@ -1,4 +1,4 @@
-# Written by docs/write_api.py.
+# Written by utils/write_api.py.
 # ruff: noqa: I001
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike

@@ -1,7 +1,7 @@
 """How far a new model's tokens are split.
 
 Splitting lets an entity start and end anywhere. But an encoder that knows Chinese or Japanese words reads them far
-worse when they are spelt out, also in a market that the model meets only later: see docs/accuracy.md.
+worse when they are spelt out, also in a market that the model meets only later: see docs/data.md.
 """
 
 from collections import Counter

@@ -17,7 +17,8 @@ from globalpointer_training.runtime.options import RunOptions
 from modeling_globalpointer.pipeline import PipelineOptions
 from modeling_globalpointer.text.settings import ModelSettings
 
-PAGE, STUB = Path(__file__).with_name("api.md"), Path(globalpointer_training.__file__).with_suffix(".pyi")
+PAGE = Path(__file__).parents[1] / "docs/reference/api.md"
+STUB = Path(globalpointer_training.__file__).with_suffix(".pyi")
 SHARED = (ReadingOptions, RunOptions, LearningOptions, TrainingOptions, ModelSettings)
 OPTIONS = {"GlobalPointerConfig": ModelSettings, "GlobalPointerPipeline": PipelineOptions}
 METHODS = {"AutoModelForGlobalPointerNER": ("from_pretrained", "forward")}
@@ -27,7 +28,7 @@ def page() -> str:
     blocks = [
         "# API",
         "An option is a keyword in Python, where `None` stands for its default, and a flag such as `--batch-size` on "
-        "the command line. This page is written by `docs/write_api.py`.",
+        "the command line. This page is written by `utils/write_api.py`.",
     ]
     for package in (globalpointer_training, modeling_globalpointer):
         blocks.append(f"## {package.__name__}")
@@ -83,7 +84,7 @@ def stub() -> str:
         else:
             module = "globalpointer_training.core.errors" if name == "InputError" else value.__module__
             imports.append(f"from {module.removeprefix('globalpointer_training')} import {name} as {name}")
-    head = "# Written by docs/write_api.py.\n# ruff: noqa: I001\n"
+    head = "# Written by utils/write_api.py.\n# ruff: noqa: I001\n"
     typing = "from collections.abc import Iterable, Iterator, Mapping, Sequence\nfrom os import PathLike\n"
     typing += "from typing import Any\n\nfrom datasets import Dataset\n\n"
     typing += "from modeling_globalpointer import GlobalPointerPipeline\n\n"
