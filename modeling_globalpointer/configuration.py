@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
-from .nn.observations import LABEL_SHAPES
 from .saving import SHIPPED_MODULE, replacing_code
 from .text.markets import with_types
 from .text.options import InputError
@@ -28,6 +27,7 @@ OWN_SETTINGS = (
     "calibration",
     *Settings.declared(),
 )
+LABEL_SHAPES = ("unknown", "flat", "overlapping")  # What training labels have shown. A later one overrules an earlier.
 NEW_MODELS = {"fold_widths": True}  # A saved config that does not name a setting is from before it.
 
 # These encoders number positions from the padding id + 1, so they hold fewer tokens than they declare.

@@ -15,7 +15,7 @@ from transformers.utils import ModelOutput
 
 from .adapters import ADAPTER, follow_adapters, load_adapter
 from .answers.backend import MAX_SPANS_PER_TOKEN
-from .configuration import GlobalPointerConfig
+from .configuration import LABEL_SHAPES, GlobalPointerConfig
 from .loading import load_checkpoint, load_encoder, read_saved_config
 from .nn.deberta import keep_rows_in_reach
 from .nn.decoding import Decoded, tiled_decode
@@ -23,7 +23,7 @@ from .nn.heads import HEADS, SpanHead
 from .nn.kernels import without_autocast
 from .nn.memory import Memory
 from .nn.objective import Gold, Scores
-from .nn.observations import LABEL_SHAPES, highest_of_all_processes, label_shape, longest_span
+from .nn.observations import highest_of_all_processes, label_shape, longest_span
 from .nn.relations import RelationHead, decode_links, linkable_tokens
 from .nn.scores import Candidates, SpanScores
 from .nn.targets import read_targets

@@ -6,9 +6,6 @@ from torch import Tensor
 from .objective import Gold
 from .scores import Candidates
 
-# What the labels have shown so far, from the least telling on.
-LABEL_SHAPES = ("unknown", "flat", "overlapping")
-
 
 def longest_span(candidates: Candidates) -> Tensor:
     """In tokens. Distances that training never saw were never pushed down, so prediction must stay within these."""
@@ -18,7 +15,7 @@ def longest_span(candidates: Candidates) -> Tensor:
 
 
 def label_shape(gold: Gold) -> Tensor:
-    """A place in `LABEL_SHAPES`. A list's marks, or one type labelled apart from the rest, are flat by chance."""
+    """2 if any labels overlap, 1 if they are flat, and 0 if they do not tell, as a list's marks or one type's."""
     targets, (batch_size, length) = gold.spans, gold.linkable.shape
     entities_on_token = targets.by_token((targets.weights >= 0.5).sum(1, keepdim=True), length)
     is_telling = gold.linkable.new_ones(batch_size) if gold.incomplete is None else ~gold.incomplete.bool()

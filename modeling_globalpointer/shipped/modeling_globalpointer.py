@@ -4,9 +4,9 @@
 
 Each section builds on those above it, so start reading at these classes:
 
-    GlobalPointerConfig, at line 2423
-    AutoModelForGlobalPointerNER, at line 3124
-    GlobalPointerPipeline, at line 4550
+    GlobalPointerConfig, at line 1125
+    AutoModelForGlobalPointerNER, at line 3121
+    GlobalPointerPipeline, at line 4547
 """
 
 import copy
@@ -62,564 +62,183 @@ from transformers import (
 from transformers.utils import ModelOutput, cached_file
 
 # ======================================================================================================================
-# nn/kernels.py
+# text/options.py
 #
-# What differs between devices: which kernels are quick, and whether reading a value makes the host wait.
+# An option is a field of a dataclass. Its keyword, its check, its flag and its help all come from there.
 
 
-def is_free_to_read(tensor: Tensor) -> bool:
-    """Whether its values may decide a shape. On another device the host would wait, and a graph would break."""
-    return tensor.device.type == "cpu" and not torch.compiler.is_compiling()
+POSITIVE, NOT_NEGATIVE, SHARE = (math.ulp(0), math.inf), (0, math.inf), (0, 1)
 
 
-def require(condition: Tensor, message: str) -> None:
-    """Fail unless it is true, without waiting for it. On a GPU the failure comes later, as an assertion."""
-    try:
-        torch._assert_async(condition if condition.device.type in ("cuda", "meta") else condition.cpu(), message)
-    except RuntimeError as error:
-        if message not in str(error):
-            raise
-        raise ValueError(message) from None
+class InputError(ValueError):
+    """A mistake in a user's data, options or paths. The message names the place and the cause."""
 
 
-def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
-    """Scores and losses are computed in float32."""
-    return nullcontext() if device.type == "meta" else torch.autocast(device.type, enabled=False)
+def option(default: Any, help: str, **facts: Any) -> Any:
+    """Declare an option.
+
+    Args:
+        facts: Its `choices` or its `range`. For the command line, a `flag` other than its name, a `parse` function,
+            and what else argparse takes. With `flag=None`, it is for Python alone.
+    """
+    return field(default=default, metadata={"help": help, **facts})
 
 
-@contextmanager
-def attention_for_any_shape() -> Iterator[None]:
-    """Without cuDNN's, which torch prefers in half precision on recent GPUs. It takes up to 2 s to plan a new shape."""
-    kernels = torch.backends.cuda
-    is_ours_to_change = kernels.cudnn_sdp_enabled() and kernels.math_sdp_enabled()  # Or the caller has chosen.
-    if is_ours_to_change:
-        kernels.enable_cudnn_sdp(False)
-    try:
-        yield
-    finally:
-        if is_ours_to_change:
-            kernels.enable_cudnn_sdp(True)
+def split_names(names: str) -> list[str]:
+    """From a flag's value, such as "A,B"."""
+    return [name.strip() for name in names.split(",")]
 
 
-# ======================================================================================================================
-# nn/scores.py
-#
-# The grid of span scores, held as its factors.
-#
-# Shapes: B texts, T types, n tokens, d head size. G is T, or 1 when all types share their queries and keys.
-
-
-class Candidates(NamedTuple):
-    """The spans (i, j) that may be entities: i ≤ j, a start at i, an end at j, at most `max_length` tokens."""
-
-    start_mask: Tensor  # B×n
-    end_mask: Tensor  # B×n
-    max_length: int
+class Options:
+    """The base of a dataclass of options."""
 
     @classmethod
-    def within(
-        cls, attended: Tensor, start_mask: Tensor | None, end_mask: Tensor | None, max_length: int | None
-    ) -> "Candidates":
-        starts, ends = (attended if mask is None else attended & mask.bool() for mask in (start_mask, end_mask))
-        return cls(starts, ends, max_length or attended.shape[1])
+    @cache
+    def declared(cls) -> dict[str, Field[Any]]:
+        return {field.name: field for field in fields(cast(Any, cls)) if "help" in field.metadata}
 
-    def contain(self, text: Tensor, start: Tensor, end: Tensor) -> Tensor:
-        """Whether each span is a candidate. The three index tensors broadcast."""
-        fits = (start <= end) & (end - start < self.max_length)
-        return fits & self.start_mask[text, start] & self.end_mask[text, end]
+    @classmethod
+    def parse(cls, keywords: Mapping[str, Any]) -> Self:
+        """From a function's keywords. `None` stands for the default."""
+        refuse_unknown(keywords, cls.declared())
+        given = {name: value for name, value in keywords.items() if value is not None}
+        options = cls(**given)
+        vars(options)["_given"] = given
+        options.check()
+        return options
 
-    def grid(self) -> Tensor:
-        """B×1×n×n, true at the candidates."""
-        token = torch.arange(self.start_mask.shape[1], device=self.start_mask.device)
-        in_band = (token[:, None] <= token) & (token < token[:, None] + self.max_length)
-        return self.start_mask[:, None, :, None] & self.end_mask[:, None, None] & in_band
+    def check(self) -> None:
+        for name, declaration in self.declared().items():
+            value = getattr(self, name)
+            if (value is not None or declaration.default is not None) and (wanted := _unmet(declaration, value)):
+                raise InputError(f"{name} must be {wanted}, not {value!r:.60}.")
 
-
-class Cells(NamedTuple):
-    """A few distinct spans of each text, whatever their types."""
-
-    start: Tensor  # B×m
-    end: Tensor  # B×m
-    used: Tensor  # B×m, false at padding
-
-
-class SpanScores(NamedTuple):
-    """s[t,i,j] = query[t,i] · key[t,j] + start_bias[t,i] + end_bias[t,j], all in float32.
-
-    Types with queries and keys of their own have no biases, which the standard head fills with zeros.
-    """
-
-    query: Tensor  # B×G×n×d
-    key: Tensor  # B×G×n×d
-    start_bias: Tensor  # B×T×n
-    end_bias: Tensor  # B×T×n
-
-    @property
-    def is_shared(self) -> bool:
-        return self.query.shape[1] == 1
-
-    def at(self, spans: Tensor) -> Tensor:
-        """The B×m×T scores of B×m×2 spans, each a first and a last token."""
-        text, (first, last) = torch.arange(len(spans), device=spans.device)[:, None], spans.unbind(-1)
-        products = (self.query[text, :, first] * self.key[text, :, last]).sum(-1)
-        return products + self.start_bias[text, :, first] + self.end_bias[text, :, last]
-
-    def grid(self, candidates: Candidates) -> Tensor:
-        """All B×T×n×n scores, with the lowest finite value outside the candidates."""
-        with without_autocast(self.query.device):
-            logits = self.query @ self.key.mT + self.start_bias[..., :, None] + self.end_bias[..., None, :]
-        return logits.masked_fill(~candidates.grid(), torch.finfo(logits.dtype).min)
+    def given(self) -> dict[str, Any]:
+        """The keywords that `parse` got."""
+        return dict(vars(self).get("_given", {}))
 
 
-# ======================================================================================================================
-# nn/tiles.py
-#
-# A walk over the upper triangle of the score grid that holds one tile at a time.
+def refuse_unknown(keywords: Iterable[str], known: Collection[str]) -> None:
+    for name in sorted(set(keywords).difference(known)):
+        nearest = get_close_matches(name, known, 1)
+        hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The options are {', '.join(known)}."
+        raise TypeError(f"There is no option {name!r}. {hint}")
 
 
-# Added to a score to rule its span out. It is finite, so that a row with no candidate gives no NaN.
-MASKED = -1e30
-
-CPU_TILE_CELLS = 2**20  # 4 MB. Larger tiles leave the cache; smaller ones wait on Python.
-CPU_TILE_ROWS = 64  # More rows waste work below the diagonal; fewer slow the matrix products.
-ACCELERATOR_TILE_CELLS = 2**24  # 64 MB, to launch few kernels.
-ACCELERATOR_TILE_ROWS = 512
+def types_of(declaration: Field[Any]) -> tuple[Any, ...]:
+    return tuple(kind for kind in get_args(declaration.type) or [declaration.type] if kind is not type(None))
 
 
-class Tile(NamedTuple):
-    """A block of the grid, over all types. Its first cell lies on the diagonal."""
-
-    texts: slice
-    starts: slice
-    ends: slice
-
-    @property
-    def at_starts(self) -> tuple[slice, ...]:
-        """Its part of a B×T×n tensor, or of one with more dimensions."""
-        return self.texts, slice(None), self.starts
-
-    @property
-    def at_ends(self) -> tuple[slice, ...]:
-        return self.texts, slice(None), self.ends
-
-
-def tile_cells(device: torch.device) -> int:
-    return CPU_TILE_CELLS if device.type == "cpu" else ACCELERATOR_TILE_CELLS
-
-
-def plan_tiles(shape: Sequence[int], max_length: int, device: torch.device) -> list[Tile]:
-    """Tiles that cover the band 0 ≤ j − i < `max_length` of a B×T×n×n grid, given B, T and n. The first is widest."""
-    batch_size, num_types, length = shape
-    cells = tile_cells(device)
-    height = min(length, CPU_TILE_ROWS if device.type == "cpu" else ACCELERATOR_TILE_ROWS)
-    width = min(length, height + max_length - 1)
-    # Long rows may overrun the budget eightfold before the tile gets flatter, as flat products are slow.
-    height = max(1, min(height, 8 * cells // (num_types * width)))
-    tiles = []
-    for start in range(0, length, height):
-        starts, ends = (slice(start, min(length, start + extent)) for extent in (height, width))
-        # Narrower tiles take more texts, as each tile has a fixed cost in Python.
-        depth = max(1, cells // (num_types * height * (ends.stop - start)))
-        tiles += [Tile(slice(text, text + depth), starts, ends) for text in range(0, batch_size, depth)]
-    return tiles
-
-
-def walk(
-    query: Tensor, key: Tensor, candidates: Candidates, layers: int, hidden: Cells | None = None
-) -> Iterator[tuple[Tile, Tensor]]:
-    """Yield each tile with its query · key, which is `MASKED` or less outside the candidates and at `hidden` cells.
-
-    The caller may overwrite the products. `layers` is how many grids deep it will make them, which sizes the tiles.
-    """
-    batch_size, _, length, _ = query.shape
-    tiles = plan_tiles((batch_size, layers, length), candidates.max_length, query.device)
-    rows, columns = (torch.arange(edges.stop, device=query.device) for edges in tiles[0][1:])
-    distance = columns - rows[:, None]
-    outside_band = MASKED * ((distance < 0) | (distance >= candidates.max_length))
-    no_start, no_end = MASKED * ~candidates.start_mask[:, :, None], MASKED * ~candidates.end_mask[:, None]
-
-    for tile in tiles:
-        mask = no_start[tile.texts, tile.starts] + no_end[tile.texts, :, tile.ends]
-        _, height, width = mask.shape
-        mask += outside_band[:height, :width]
-        if hidden is not None:
-            # Cells of other tiles add 0 to the first. So no shape depends on the data, and the host never waits.
-            row, column = hidden.start[tile.texts] - tile.starts.start, hidden.end[tile.texts] - tile.ends.start
-            here = hidden.used[tile.texts] & (row >= 0) & (row < height)
-            mask.flatten(1).scatter_add_(1, (row * width + column) * here, MASKED * here)
-        yield tile, (query[tile.at_starts] @ key[tile.at_ends].mT).add_(mask[:, None])
+def _unmet(declaration: Field[Any], value: Any) -> str | None:
+    """What the value should be, if it is not."""
+    kinds, choices = set(types_of(declaration)), declaration.metadata.get("choices")
+    if choices:
+        return None if value in tuple(choices) else f"one of {', '.join(choices)}"
+    if kinds == {bool}:
+        return None if value in (True, False) else "true or false"
+    if not kinds <= {int, float}:
+        return None
+    if not isinstance(value, Real if float in kinds else Integral):
+        return "a number" if float in kinds else "a whole number"
+    low, high = limits = declaration.metadata.get("range", POSITIVE)
+    if low <= float(value) <= high and math.isfinite(value):
+        return None
+    return {POSITIVE: "positive", NOT_NEGATIVE: "0 or more"}.get(limits, f"from {low} to {high}")
 
 
 # ======================================================================================================================
-# nn/negatives.py
+# saving.py
 #
-# The costly part of the loss: log(1 + Σ e^s) over all but a few spans, and its gradient, a tile at a time.
+# The code in a checkpoint's folder. A file is replaced or removed only if its content shows that it is ours.
 
 
-_LOG2_E = math.log2(math.e)
-_WIDEST_BIAS_RANGE = 650  # float64 holds e^±650. Biases lie further apart only once a training has diverged.
-_NEGLIGIBLE = 1e-30  # Smaller gradients turn denormal, which makes matrix products slow.
+SHIPPED_MODULE = "modeling_globalpointer"
+SHIPPED_FILE = f"{SHIPPED_MODULE}.py"
+STAMP = "# Digest of all above: "
+
+# Formats 1 to 3 had dozens of code files, with names such as settings.py. These are their digests.
+_RELEASED_CODE = """
+037cdf665e 03c82c143f 051ee95e40 079958e5cf 098e4e0c07 09e6ff1035 09f8d7d023 0c82176f98 0ebd1b2554 15c55d2c62 1646bacca1
+18de5a0028 25bee6b75d 281d6f2794 288a8ff760 29af0cde12 2e0ef47e0a 33283d90ef 34b3b90ad0 361bca85df 3a4b2572a6 4026f7b795
+419966d9cf 47fc6a4a80 48ae54dd19 4b99f97ed4 4bfb55a3de 527fb68923 52be14958c 5578a7c839 55aa52c335 57d85ce6a0 5f7dd24fce
+600d76cf9b 60d589fd87 627013660e 6673c695d3 67e04319e2 68bf1684f3 68e1331b05 6a4d73e9ac 6d1dce6d68 6d911b600f 6de6551610
+6f104d99dd 727ec1fec1 7712c21ab0 77927981fb 77e39c119a 790cd46da4 7b97be110e 7f6c04b2c8 81f8ee36ea 85dc433b49 8736add8c2
+885f8f453c 8de31e6c71 8f75a1e0fb 90e805d572 9b0af53023 9db3619e81 a10db6a58a a2b16d313a a4210f71d7 a4d5936315 a7c635233d
+a971bbc34b aca32c0d89 acf2ca3d90 ae1018ad3b b55c71791d b875839a6e bd9eae6fcc be896bcbb8 c03823d888 c828148b9f c9de14e8ab
+ca506d8c82 caa2729561 cac82c951d cc8f561031 d2eca4b891 d965a73a66 e4a9404bc9 e75e52345b ea01ebf05b eb0ca07397 ebe9e159da
+f1f450308e f2cf34c3c8 f305b74c0e f765c6a40a f8f683ab65 faccfc5153 fadf3e037e fb35ffb45c fcb1bf4de5
+"""
 
 
-def sum_other_spans(scores: SpanScores, candidates: Candidates, cells: Cells) -> tuple[Tensor, Tensor]:
-    """Return log(1 + Σ e^s) over the candidates other than `cells` (B×T), and the scores at `cells` (B×T×m)."""
-    query, key, start_bias, end_bias = scores
-    if torch.compiler.is_compiling():
-        return _in_one_operation(scores, candidates, cells)
-    if not scores.is_shared:
-        return _OwnVectors.apply(query, key, candidates, cells)
-    if query.device.type == "mps":  # It has no float64.
-        return _OwnVectors.apply(*_absorb_biases(scores), candidates, cells)
-    per_start = _SharedVectors.apply(query, key, end_bias, candidates, cells) + start_bias
-    products = (_pick(query, cells.start) * _pick(key, cells.end)).sum(-1)
-    biases = _pick(start_bias[..., None], cells.start) + _pick(end_bias[..., None], cells.end)
-    return pad(per_start, (0, 1)).logsumexp(-1), products + biases.squeeze(-1)
+def file_digest(name: str, content: bytes) -> str:
+    """It ignores the line ends, which Git changes on Windows."""
+    return hashlib.sha256(name.encode() + b"\0" + content.replace(b"\r\n", b"\n")).hexdigest()[:10]
 
 
-def _absorb_biases(scores: SpanScores) -> tuple[Tensor, Tensor]:
-    """Queries and keys for each type, two entries longer, whose products are the whole scores."""
-    start_bias, end_bias = scores.start_bias[..., None], scores.end_bias[..., None]
-    query, key = (vectors.expand(*end_bias.shape[:3], -1) for vectors in scores[:2])
-    ones = torch.ones_like(end_bias)
-    return torch.cat([query, start_bias, ones], dim=-1), torch.cat([key, ones, end_bias], dim=-1)
+def shipped_code() -> bytes:
+    """In a checkpoint, that is this very file."""
+    here = Path(__file__)
+    return (here if here.name == SHIPPED_FILE else here.parent / "shipped" / SHIPPED_FILE).read_bytes()
 
 
-def _index(vectors: Tensor, tokens: Tensor) -> Tensor:
-    return tokens[:, None, :, None].expand(-1, vectors.shape[1], -1, vectors.shape[3])
+def is_shipped_code(path: Path) -> bool:
+    """Whether it is as some release generated it."""
+    code, _, stamp = path.read_bytes().rpartition(STAMP.encode())
+    return stamp.strip() == file_digest(SHIPPED_FILE, code).encode()
 
 
-def _pick(vectors: Tensor, tokens: Tensor) -> Tensor:
-    """From B×G×n×d, the vectors at B×m tokens."""
-    return vectors.gather(2, _index(vectors, tokens))
+def saved_model_type(folder: Path) -> str | None:
+    with suppress(OSError, ValueError, AttributeError):
+        return json.loads((folder / "config.json").read_bytes()).get("model_type")
+    return None
 
 
-def _exp_(exponents: Tensor) -> Tensor:
-    """In place. On a CPU `exp` is many times slower where it underflows, as on every masked cell; `exp2` is not."""
-    return exponents.mul_(_LOG2_E).exp2_()
+def old_code(folder: Path) -> list[str]:
+    """The code files of an older checkpoint in this folder, except any that were edited."""
+    paths = [*folder.glob("*.py"), folder / "requirements.txt"] if saved_model_type(folder) == "globalpointer" else []
+    released = _RELEASED_CODE.split()
+    return [path.name for path in paths if path.is_file() and file_digest(path.name, path.read_bytes()) in released]
 
 
-def _sum_with_gradients(
-    query: Tensor, key: Tensor, candidates: Candidates, cells: Cells, wants_gradients: bool = True
-) -> tuple[Tensor, Any, Any, Tensor]:
-    """For types with queries and keys of their own. One pass gives the sum, its two gradients, and their factor.
-
-    Each tile's terms are relative to the largest score so far. Later tiles start further right, so a token's
-    gradients are final, and relative to that same score, after the tile that starts on it.
-    """
-    query_grad, key_grad = (torch.empty_like(query), torch.zeros_like(key)) if wants_gradients else (None, None)
-    largest = query.new_zeros(*query.shape[:2], 1, 1)  # The 1 in the sum is e^0.
-    references, sums = query.new_empty(2, *query.shape[:3], 1)
-    for tile, scores in walk(query, key, candidates, query.shape[1], cells):
-        earlier = largest[tile.texts]
-        reference = earlier.maximum(scores.amax((2, 3), keepdim=True))
-        terms = _exp_(scores.sub_(reference))
-        references[tile.at_starts], sums[tile.at_starts] = reference, terms.sum(-1, keepdim=True)
-        if query_grad is not None and key_grad is not None:
-            query_grad[tile.at_starts] = terms @ key[tile.at_ends]
-            so_far = key_grad[tile.at_ends]
-            torch.addcmul(terms.mT @ query[tile.at_starts], so_far, (earlier - reference).exp(), out=so_far)
-        largest[tile.texts] = reference
-    total = pad((references + sums.log()).squeeze(-1), (0, 1)).logsumexp(-1)
-    return total, query_grad, key_grad, (references - total[..., None, None]).exp()
-
-
-# A checkpoint's copy of this code may be loaded beside the package, so each has a namespace of its own.
-@torch.library.custom_op(re.sub(r"\W", "_", __name__) + "::sum_tiles", mutates_args=())
-def _sum_tiles(query: Tensor, key: Tensor, masks: list[Tensor], max_length: int, cells: list[Tensor]) -> list[Tensor]:
-    with without_autocast(query.device):
-        candidates = Candidates(masks[0], masks[1], max_length)
-        total, query_grad, key_grad, factor = _sum_with_gradients(query, key, candidates, Cells(*cells))
-    return [total, query_grad * factor, key_grad * factor]
-
-
-def _in_one_operation(scores: SpanScores, candidates: Candidates, cells: Cells) -> tuple[Tensor, Tensor]:
-    """For `torch.compile`, which would otherwise unroll the tiles, and start anew for each length."""
-    query, key = _absorb_biases(scores) if scores.is_shared else scores[:2]
-    masks = [candidates.start_mask, candidates.end_mask]
-    total, query_grad, key_grad = _sum_tiles(query.detach(), key.detach(), masks, candidates.max_length, list(cells))
-    tangent = (query * query_grad + key * key_grad).sum((2, 3))  # It has the same gradient as the total.
-    return total + (tangent - tangent.detach()), (_pick(query, cells.start) * _pick(key, cells.end)).sum(-1)
-
-
-class _OwnVectors(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, query: Tensor, key: Tensor, candidates: Candidates, cells: Cells) -> tuple[Tensor, Tensor]:
-        total, *gradients = _sum_with_gradients(query, key, candidates, cells, any(ctx.needs_input_grad))
-        gold_query, gold_key = _pick(query, cells.start), _pick(key, cells.end)
-        ctx.save_for_backward(*gradients, gold_query, gold_key)
-        ctx.cells = cells
-        return total, (gold_query * gold_key).sum(-1)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, total_grad: Tensor, gold_grad: Tensor) -> tuple[Tensor | None, ...]:
-        query_grad, key_grad, factor, gold_query, gold_key = ctx.saved_tensors
-        factor, gold_grad = factor * total_grad[..., None, None], gold_grad[..., None]
-        return (
-            (query_grad * factor).scatter_add_(2, _index(query_grad, ctx.cells.start), gold_grad * gold_key),
-            (key_grad * factor).scatter_add_(2, _index(key_grad, ctx.cells.end), gold_grad * gold_query),
-            None,
-            None,
+def refuse_foreign_code(folder: Path, shown_as: Any) -> None:
+    path = folder / SHIPPED_FILE
+    if path.exists() and not (path.is_file() and (is_shipped_code(path) or path.read_bytes() == shipped_code())):
+        raise InputError(
+            f"{shown_as} holds a {SHIPPED_FILE} that this package did not write, or that was edited. "
+            "Saving would replace it. Move it away, or save elsewhere."
         )
 
 
-class _SharedVectors(torch.autograd.Function):
-    """For types that share queries and keys: log Σ_j e^(query[i] · key[j]) · e^end_bias[t,j], as B×T×n.
-
-    One exponential of a tile serves all types, through a matrix product. The two factors may peak at different ends,
-    so they are float64. As in FlashAttention, the backward pass computes each tile again instead of keeping it.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, query: Tensor, key: Tensor, end_bias: Tensor, candidates: Candidates, cells: Cells) -> Tensor:
-        largest_bias = end_bias.amax(-1, keepdim=True)
-        weights = (end_bias - largest_bias).clamp_min(-_WIDEST_BIAS_RANGE).double().exp().contiguous()
-        largest, sums = query.new_empty(*query.shape[:3], 1), torch.empty_like(weights)
-        for tile, products in walk(query, key, candidates, 2, cells):
-            largest[tile.at_starts] = products.amax(-1, keepdim=True)
-            terms = _exp_(products.sub_(largest[tile.at_starts]).double()).squeeze(1)
-            sums[tile.at_starts] = weights[tile.at_ends] @ terms.mT
-        ctx.save_for_backward(query, key, weights, largest, sums)
-        ctx.spans = candidates, 2, cells
-        return sums.log().float() + largest.squeeze(-1) + largest_bias
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        query, key, weights, largest, sums = ctx.saved_tensors
-        query_grad, key_grad, weights_grad = torch.empty_like(query), torch.zeros_like(key), torch.zeros_like(weights)
-        sums_grad = upstream / sums
-        with without_autocast(query.device):
-            for tile, products in walk(query, key, *ctx.spans):
-                terms = _exp_(products.sub_(largest[tile.at_starts]).double()).squeeze(1)
-                weights_grad[tile.at_ends] += sums_grad[tile.at_starts] @ terms
-                terms *= sums_grad[tile.at_starts].mT @ weights[tile.at_ends]
-                grad = hardshrink(terms.float(), _NEGLIGIBLE)[:, None]
-                query_grad[tile.at_starts] = grad @ key[tile.at_ends]
-                key_grad[tile.at_ends] += grad.mT @ query[tile.at_starts]
-        return query_grad, key_grad, (weights_grad * weights).float(), None, None
-
-
-# ======================================================================================================================
-# text/spans.py
-#
-# Labelled spans of characters, as they are learned, found and scored.
-
-
-PADDING = -100  # In rows of spans. It is what Trainer pads with when it joins batches.
-_LEAST_SCORE = 1e-30
-
-
-class Span(NamedTuple):
-    start: int
-    end: int  # Exclusive.
-    label: str
-
-    def overlaps(self, other: "Span") -> bool:
-        return self.start < other.end and other.start < self.end
-
-
-Scored = dict[Span, float]
-
-
-def sigmoid(logits: Any) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -np.asarray(logits, np.float64)))
-
-
-def logit(score: float) -> float:
-    """It stays finite for 0 and 1."""
-    return math.log((score + _LEAST_SCORE) / (1 - score + _LEAST_SCORE))
-
-
-def logits_of(scores: np.ndarray) -> np.ndarray:
-    return np.log((scores + _LEAST_SCORE) / (1 - scores + _LEAST_SCORE))
-
-
-def outer_first(span: Span) -> tuple[int, int]:
-    return span.start, -span.end
-
-
-def trim(text: str, start: int, end: int) -> tuple[int, int]:
-    """Drop whitespace and invisible characters from both edges of a span. A blank span becomes empty."""
-    while start < end and is_blank(text[start]):
-        start += 1
-    while start < end and is_blank(text[end - 1]):
-        end -= 1
-    return start, end
-
-
-def is_blank(character: str) -> bool:
-    return character.isspace() or character == "\ufffd" or unicodedata.category(character) in ("Cc", "Cf", "Cs")
-
-
-# ======================================================================================================================
-# nn/targets.py
-#
-# Gold spans in one form, whether they came as a grid or as rows.
-
-
-NOT_A_CANDIDATE = (
-    "A target is not a candidate span: its type is unknown, or it lies on padding, on a masked token, "
-    "below the diagonal or beyond max_span_length."
-)
-
-
-class Targets(NamedTuple):
-    cells: Cells
-    weights: Tensor  # B×T×m, from 0 to 1
-    is_grid: bool = False  # Whether `cells` are all n² of the grid, and not only those with a target.
-
-    def are_inner(self, length: int) -> Tensor:
-        """B×m, true for an entity that lies within a longer one. A soft target below a half is no entity."""
-        start, end, used = self.cells
-        is_entity = used & (self.weights.amax(1) >= 0.5)
-        furthest = end.new_full((len(end), length), -1)  # Of the entities that start at each token.
-        furthest.scatter_reduce_(1, start, end.where(is_entity, -1), "amax")
-        furthest_before = pad(furthest.cummax(1).values, (1, 0), value=-1)
-        return is_entity & ((furthest.gather(1, start) > end) | (furthest_before.gather(1, start) >= end))
-
-    def by_token(self, values: Tensor, length: int) -> Tensor:
-        """From B×T×m values of the cells, each token's sum over the cells that hold it, as B×T×n."""
-        start, end = (edge[:, None].expand_as(values) for edge in self.cells[:2])
-        steps = values.new_zeros(*values.shape[:2], length + 1).scatter_add(2, start, values)
-        return steps.scatter_add(2, end + 1, -values).cumsum(-1)[..., :-1]
-
-
-def read_targets(targets: Tensor, num_types: int, candidates: Candidates) -> Targets:
-    """From a B×T×n×n grid, or B×m×3 rows of (type, first token, last token), or B×m×4 with a soft target."""
-    if targets.dim() == 4:
-        return _of_grid(targets, candidates)
-    check_rows(targets, num_types, candidates)
-    return _of_rows(targets, num_types, candidates.start_mask.shape[1])
-
-
-def check_rows(rows: Tensor, num_types: int, candidates: Candidates) -> None:
-    kind, spans = rows[..., 0], rows[..., 1:3].long()
-    inside = spans.clamp(0, candidates.start_mask.shape[1] - 1)
-    text = torch.arange(len(rows), device=rows.device)[:, None]
-    is_valid = candidates.contain(text, *inside.unbind(-1)) & (inside == spans).all(-1)
-    require((is_valid & (kind >= 0) & (kind < num_types) | (kind == PADDING)).all(), NOT_A_CANDIDATE)
-
-
-def _of_grid(grid: Tensor, candidates: Candidates) -> Targets:
-    batch_size, num_types, length, _ = grid.shape
-    is_gold, weights = grid.any(1).flatten(1).bool(), grid.flatten(2)
-    if is_few := is_free_to_read(grid):
-        used, places = is_gold.byte().topk(max(1, int(is_gold.sum(1).max())))
-        weights = weights.gather(2, places[:, None].expand(batch_size, num_types, -1))
-    else:
-        used, places = is_gold, torch.arange(length**2, device=grid.device).expand(batch_size, -1)
-    cells, text = Cells(places // length, places % length, used.bool()), torch.arange(batch_size, device=grid.device)
-    require((candidates.contain(text[:, None], cells.start, cells.end) | ~cells.used).all(), NOT_A_CANDIDATE)
-    return Targets(cells, weights.float(), is_grid=not is_few)
-
-
-def _of_rows(rows: Tensor, num_types: int, length: int) -> Targets:
-    rows = pad(rows, (0, 0, 0, 1), value=PADDING)  # So that there is at least one.
-    is_row = rows[..., 0] != PADDING
-    soft = rows[..., 3:].prod(-1)  # The product of nothing is 1.
-    kind, start, end = rows[..., :3].long().clamp_min(0).unbind(-1)
-    cells, slots = _distinct(Cells(start, end, is_row), length)
-    weights = torch.zeros(len(rows), num_types, rows.shape[1], device=rows.device)
-    weights[torch.arange(len(rows), device=rows.device)[:, None], kind, slots] = (is_row * soft).float()
-    return Targets(cells, weights)
-
-
-def _distinct(spans: Cells, length: int) -> tuple[Cells, Tensor]:
-    """Each text's spans once, and for each of `spans` its place among them."""
-    unused = length**2
-    places, order = (spans.start * length + spans.end).masked_fill(~spans.used, unused).sort()
-    rank = pad(places.diff() > 0, (1, 0)).cumsum(1)
-    distinct = torch.full_like(places, unused).scatter_(1, rank, places)
-    return Cells(distinct // length % length, distinct % length, distinct < unused), rank.scatter(1, order, rank)
-
-
-# ======================================================================================================================
-# nn/loss.py
-#
-# The ranking loss of each text and type: log(1 + Σ_neg e^s) + log(1 + Σ_pos e^−s).
-#
-# With a soft target y, a span enters the first sum with weight 1 − y, and the second with weight y.
-
-
-DENSE_CELLS = 2**22  # 16 MB. An accelerator scores a grid this small sooner than it launches the kernels of a tile.
-
-
-def ranking_loss(
-    scores: SpanScores, targets: Targets, candidates: Candidates, margin: float = 0, incomplete: Tensor | None = None
-) -> Tensor:
-    """The B×T losses, by the formula that suits the device and the size.
-
-    Args:
-        margin: An entity inside a longer one must score this much more.
-        incomplete: B, true where a span with no target is not known to be a negative.
-    """
-    batch_size, num_types, length = scores.end_bias.shape
-    is_small = batch_size * num_types * length**2 <= DENSE_CELLS
-    if targets.is_grid and not (is_small or torch.compiler.is_compiling()):
-        halves = _dense_in_parts(scores, targets, candidates, margin, max(1, DENSE_CELLS // (num_types * length**2)))
-    elif targets.is_grid or (is_small and has_slow_launches(scores.query.device)):
-        halves = _dense(scores, targets, candidates, margin)
-    else:
-        halves = _tiled(scores, targets, candidates, margin)
-    negatives, positives = halves
-    return positives + (negatives if incomplete is None else negatives * ~incomplete.bool()[:, None])
-
-
-def has_slow_launches(device: torch.device) -> bool:
-    return device.type != "cpu"
-
-
-def tiled_loss(scores: SpanScores, targets: Tensor, candidates: Candidates, margin: float = 0) -> Tensor:
-    """The same with no large grid of scores. `targets` is a grid, or B×m×3 rows of (type, first, last)."""
-    return ranking_loss(scores, read_targets(targets, scores.end_bias.shape[1], candidates), candidates, margin)
-
-
-def _halves(logits: Tensor, weights: Tensor, counted: Tensor, margins: Tensor | float = 0) -> tuple[Tensor, Tensor]:
-    """The formula's two terms, over the last dimension."""
-    negatives = (logits + torch.log1p(-weights)).masked_fill(~counted, -torch.inf)
-    positives = (margins - logits + torch.log(weights)).masked_fill(~counted, -torch.inf)
-    return pad(negatives, (0, 1)).logsumexp(-1), pad(positives, (0, 1)).logsumexp(-1)
-
-
-def _tiled(scores: SpanScores, targets: Targets, candidates: Candidates, margin: float) -> tuple[Tensor, Tensor]:
-    # Gold spans are left out of the tiles, not subtracted afterwards: that would cancel once the model fits.
-    (cells, weights, _), length = targets, scores.end_bias.shape[2]
-    others, gold = sum_other_spans(scores, candidates, cells)  # B×T, B×T×m
-    unused, margins = ~cells.used[:, None], margin * targets.are_inner(length)[:, None] if margin else 0
-    negatives = (gold + torch.log1p(-weights)).masked_fill(unused, -torch.inf)
-    positives = (margins - gold + torch.log(weights)).masked_fill(unused, -torch.inf)
-    return torch.cat([others[..., None], negatives], dim=-1).logsumexp(-1), pad(positives, (0, 1)).logsumexp(-1)
-
-
-def _dense(scores: SpanScores, targets: Targets, candidates: Candidates, margin: float) -> tuple[Tensor, Tensor]:
-    length = scores.end_bias.shape[2]
-    places = (targets.cells.start * length + targets.cells.end)[:, None]
-
-    def as_grid(values: Tensor) -> Tensor:
-        return values.new_zeros(*values.shape[:2], length**2).scatter_add(2, places.expand_as(values), values)
-
-    margins = margin * as_grid(targets.are_inner(length)[:, None].float()) if margin else 0
-    return _halves(scores.grid(candidates).flatten(2), as_grid(targets.weights), candidates.grid().flatten(2), margins)
-
-
-def _dense_in_parts(
-    scores: SpanScores, targets: Targets, candidates: Candidates, margin: float, texts: int
-) -> tuple[Tensor, Tensor]:
-    """A few texts at a time, whose grids the backward pass computes again instead of keeping them."""
-
-    def of_texts(first: int) -> tuple[Tensor, Tensor]:
-        return _dense(*_sliced_texts((scores, targets, candidates, margin), slice(first, first + texts)))
-
-    parts = [checkpoint(of_texts, first, use_reentrant=False) for first in range(0, len(scores.query), texts)]
-    negatives, positives = map(torch.cat, zip(*parts, strict=True))
-    return negatives, positives
-
-
-def _sliced_texts(value: Any, texts: slice) -> Any:
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(_sliced_texts(part, texts) for part in value)
-    return value[texts] if isinstance(value, Tensor) else value
+@contextmanager
+def replacing_code(folder: Path) -> Iterator[None]:
+    """Around the saving of a config, which needs the old code until it names the new."""
+    refuse_foreign_code(folder, folder)
+    old, code = old_code(folder), shipped_code()
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / SHIPPED_FILE).unlink(missing_ok=True)  # It may be a link into the Hub's cache.
+    (folder / SHIPPED_FILE).write_bytes(code)
+    yield
+    for name in old:
+        (folder / name).unlink(missing_ok=True)
+
+
+def old_code_on_hub(repo_id: str, **options: Any) -> list[str]:
+    """As `old_code`, for a repository that is about to be pushed to. `options` are its `revision` and a `token`."""
+    from huggingface_hub import HfApi
+    from huggingface_hub.errors import RevisionNotFoundError
+
+    api = HfApi()
+    try:
+        names = api.list_repo_files(repo_id, **options)
+    except RevisionNotFoundError:  # The push will branch it off the main one.
+        names = api.list_repo_files(repo_id, **(options := options | {"revision": None}))
+    code = [name for name in names if name.endswith(".py") and "/" not in name]
+    with TemporaryDirectory() as folder:
+        if code:
+            wanted = [*code, "config.json", "requirements.txt"]
+            api.snapshot_download(repo_id, allow_patterns=wanted, local_dir=folder, **options)
+        refuse_foreign_code(Path(folder), repo_id)
+        return old_code(Path(folder))
 
 
 # ======================================================================================================================
@@ -686,6 +305,58 @@ def slices_of_size(sizes: np.ndarray, size: int) -> list[slice]:
     """Runs of items whose sizes add up to about `size`. One item may make a run larger."""
     firsts = np.flatnonzero(begins_run(sums_before(sizes)[:-1] // size)).tolist()
     return list(map(slice, firsts, [*firsts[1:], len(sizes)]))
+
+
+# ======================================================================================================================
+# text/spans.py
+#
+# Labelled spans of characters, as they are learned, found and scored.
+
+
+PADDING = -100  # In rows of spans. It is what Trainer pads with when it joins batches.
+_LEAST_SCORE = 1e-30
+
+
+class Span(NamedTuple):
+    start: int
+    end: int  # Exclusive.
+    label: str
+
+    def overlaps(self, other: "Span") -> bool:
+        return self.start < other.end and other.start < self.end
+
+
+Scored = dict[Span, float]
+
+
+def sigmoid(logits: Any) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -np.asarray(logits, np.float64)))
+
+
+def logit(score: float) -> float:
+    """It stays finite for 0 and 1."""
+    return math.log((score + _LEAST_SCORE) / (1 - score + _LEAST_SCORE))
+
+
+def logits_of(scores: np.ndarray) -> np.ndarray:
+    return np.log((scores + _LEAST_SCORE) / (1 - scores + _LEAST_SCORE))
+
+
+def outer_first(span: Span) -> tuple[int, int]:
+    return span.start, -span.end
+
+
+def trim(text: str, start: int, end: int) -> tuple[int, int]:
+    """Drop whitespace and invisible characters from both edges of a span. A blank span becomes empty."""
+    while start < end and is_blank(text[start]):
+        start += 1
+    while start < end and is_blank(text[end - 1]):
+        end -= 1
+    return start, end
+
+
+def is_blank(character: str) -> bool:
+    return character.isspace() or character == "\ufffd" or unicodedata.category(character) in ("Cc", "Cf", "Cs")
 
 
 # ======================================================================================================================
@@ -918,178 +589,6 @@ def knows_unspaced_words(tokenizer: Any) -> bool:
 
 
 # ======================================================================================================================
-# text/batches.py
-#
-# Padded batches of windows of like length.
-
-
-class Batch(NamedTuple):
-    """The model's inputs, under the names that `forward` gives them."""
-
-    input_ids: np.ndarray  # B×n
-    attention_mask: np.ndarray
-    start_mask: np.ndarray
-    end_mask: np.ndarray
-    offset_mapping: np.ndarray  # B×n×2
-    token_type_ids: np.ndarray | None = None  # Only if a window has a context of another type.
-    asked_spans: np.ndarray | None = None  # B×m×2. Only for a cover: the tokens of its words.
-
-
-def batch_by_length(
-    lengths: Sequence[int] | np.ndarray, batch_size: int, max_tokens: int, max_padding: int | None = None
-) -> Iterator[np.ndarray]:
-    """Yield the indices of windows of like length, longest first, within the limits. Padding counts as tokens."""
-    lengths = np.asarray(lengths)
-    order = np.argsort(-lengths, kind="stable")
-    while len(order):
-        longest = int(lengths[order[0]])
-        batch = order[: max(1, min(batch_size, max_tokens // max(1, longest)))]
-        if max_padding is not None:
-            batch = batch[(longest - lengths[batch]).cumsum() <= max_padding]
-        yield batch
-        order = order[len(batch) :]
-
-
-# ======================================================================================================================
-# answers/backend.py
-#
-# What the `Predictor` asks of whatever runs the network.
-
-
-# An untrained head passes half of all spans, so each window keeps at most this many for each of its tokens.
-MAX_SPANS_PER_TOKEN = 8
-CPU_BATCH_SIZE, CPU_BATCH_TOKENS = 64, 2048
-ACCELERATOR_BATCH_SIZE, ACCELERATOR_BATCH_TOKENS = 1024, 32768  # With smaller batches, a GPU waits for Python.
-NAN_SCORES = "The model gave NaN scores: its weights are damaged, or too large for its dtype."
-
-
-class Found(NamedTuple):
-    spans: np.ndarray  # k×4 rows of window, type, and start and end in characters
-    logits: np.ndarray  # k
-    dropped: int  # How many more were above the threshold.
-    memory: Any = None  # What the next window of the same text takes.
-    links: "Found | None" = None  # Rows of window, 2 × label + edge, and the head's and the tail's character.
-    asked_logits: np.ndarray | None = None  # B×m×T, of the batch's `asked_spans`.
-
-
-class Backend(Protocol):
-    @property
-    def batch_size(self) -> int:
-        """How many windows suit one of its batches."""
-
-    @property
-    def batch_tokens(self) -> int:
-        """And how many tokens."""
-
-    @property
-    def call_tokens(self) -> int:
-        """How many tokens of padding take as long as one more call would."""
-
-    def find(self, batch: Batch, thresholds: Sequence[float], memory: Any = None) -> Found:
-        """The spans whose score is above their type's threshold."""
-
-    def vectors(self, batch: Batch) -> np.ndarray:
-        """The encoder's B×n×hidden output."""
-
-    @property
-    def workers(self) -> int:
-        """How many batches it gains from running side by side."""
-
-    def pool(self) -> Executor:
-        """So many threads for `find` and `vectors`, which leave the caller's free for other work."""
-
-
-def gains_from_pool(backend: Backend, batches: int) -> bool:
-    """Few batches end sooner if each has all the cores."""
-    return 1 < backend.workers <= batches // 2
-
-
-# ======================================================================================================================
-# text/options.py
-#
-# An option is a field of a dataclass. Its keyword, its check, its flag and its help all come from there.
-
-
-POSITIVE, NOT_NEGATIVE, SHARE = (math.ulp(0), math.inf), (0, math.inf), (0, 1)
-
-
-class InputError(ValueError):
-    """A mistake in a user's data, options or paths. The message names the place and the cause."""
-
-
-def option(default: Any, help: str, **facts: Any) -> Any:
-    """Declare an option.
-
-    Args:
-        facts: Its `choices` or its `range`. For the command line, a `flag` other than its name, a `parse` function,
-            and what else argparse takes. With `flag=None`, it is for Python alone.
-    """
-    return field(default=default, metadata={"help": help, **facts})
-
-
-def split_names(names: str) -> list[str]:
-    """From a flag's value, such as "A,B"."""
-    return [name.strip() for name in names.split(",")]
-
-
-class Options:
-    """The base of a dataclass of options."""
-
-    @classmethod
-    @cache
-    def declared(cls) -> dict[str, Field[Any]]:
-        return {field.name: field for field in fields(cast(Any, cls)) if "help" in field.metadata}
-
-    @classmethod
-    def parse(cls, keywords: Mapping[str, Any]) -> Self:
-        """From a function's keywords. `None` stands for the default."""
-        refuse_unknown(keywords, cls.declared())
-        given = {name: value for name, value in keywords.items() if value is not None}
-        options = cls(**given)
-        vars(options)["_given"] = given
-        options.check()
-        return options
-
-    def check(self) -> None:
-        for name, declaration in self.declared().items():
-            value = getattr(self, name)
-            if (value is not None or declaration.default is not None) and (wanted := _unmet(declaration, value)):
-                raise InputError(f"{name} must be {wanted}, not {value!r:.60}.")
-
-    def given(self) -> dict[str, Any]:
-        """The keywords that `parse` got."""
-        return dict(vars(self).get("_given", {}))
-
-
-def refuse_unknown(keywords: Iterable[str], known: Collection[str]) -> None:
-    for name in sorted(set(keywords).difference(known)):
-        nearest = get_close_matches(name, known, 1)
-        hint = f"Did you mean {nearest[0]!r}?" if nearest else f"The options are {', '.join(known)}."
-        raise TypeError(f"There is no option {name!r}. {hint}")
-
-
-def types_of(declaration: Field[Any]) -> tuple[Any, ...]:
-    return tuple(kind for kind in get_args(declaration.type) or [declaration.type] if kind is not type(None))
-
-
-def _unmet(declaration: Field[Any], value: Any) -> str | None:
-    """What the value should be, if it is not."""
-    kinds, choices = set(types_of(declaration)), declaration.metadata.get("choices")
-    if choices:
-        return None if value in tuple(choices) else f"one of {', '.join(choices)}"
-    if kinds == {bool}:
-        return None if value in (True, False) else "true or false"
-    if not kinds <= {int, float}:
-        return None
-    if not isinstance(value, Real if float in kinds else Integral):
-        return "a number" if float in kinds else "a whole number"
-    low, high = limits = declaration.metadata.get("range", POSITIVE)
-    if low <= float(value) <= high and math.isfinite(value):
-        return None
-    return {POSITIVE: "positive", NOT_NEGATIVE: "0 or more"}.get(limits, f"from {low} to {high}")
-
-
-# ======================================================================================================================
 # text/pairs.py
 #
 # A text beside its context, as the two segments of a pair.
@@ -1233,804 +732,6 @@ def pairs_of(
 def _no_text(position: int, item: Any) -> str:
     hint = ' Give "" for a missing text, as fillna("") does.' * (item is None or isinstance(item, float))
     return f'The model takes texts, or dicts with a "text", but the item at position {position} is {item!r:.60}.{hint}'
-
-
-# ======================================================================================================================
-# text/words.py
-#
-# Words: those that a user gives, which no entity may cut, and those that a cover must hold.
-
-
-BEGINS_WORD, CONTINUES_WORD = 1, 2
-
-# Thai, Lao, Myanmar, Khmer, Chinese and Japanese, with their own punctuation and their full-width forms.
-_GLUED = (
-    r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u2fdf\u3000-\u30ff\u31f0-\u31ff\u3400-\u9fff\uf900-\ufaff"
-    r"\uff01-\uff9f\U00020000-\U0003ffff"
-)
-_GLUED_CHARACTER = re.compile(f"[{_GLUED}]")
-_GLUED_OR_HANGUL = re.compile(rf"[{_GLUED}\u1100-\u11ff\u3130-\u318f\uac00-\ud7ff]")
-
-
-def join_words(words: Sequence[str], glued: Sequence[bool] = ()) -> Pair:
-    """A text, with each word's place in it. `glued` marks the words that no space follows."""
-    pieces, bounds, length = [], [], 0
-    for index, (word, spaced) in enumerate(zip(words, _spaces_before(words), strict=True)):
-        space = " " * (spaced and not (glued and glued[index - 1]))
-        pieces += [space, word]
-        bounds.append((length + len(space), length := length + len(space) + len(word)))
-    return Pair("".join(pieces), words=tuple(bounds))
-
-
-def is_spelt_out(words: Sequence[str]) -> bool:
-    """Whether the words are the single characters of a Chinese, Japanese or Korean text, or letters and spaces."""
-    return all(len(word) <= 1 for word in words) and (" " in words or any(map(_GLUED_OR_HANGUL.match, words)))
-
-
-def _spaces_before(words: Sequence[str]) -> list[bool]:
-    if not words or is_spelt_out(words):
-        return [False] * len(words)
-    unspaced = [bool(_GLUED_CHARACTER.search(word)) for word in words]
-    # A Latin word in a Japanese sentence takes no spaces, but a Japanese word in an English one keeps them.
-    join = any if 2 * sum(unspaced) >= len(words) else all
-    return [False] + [
-        not (join(unspaced[index - 1 : index + 1]) or words[index - 1].isspace() or words[index].isspace())
-        for index in range(1, len(words))
-    ]
-
-
-def within_given_words(tokens: Tokens, pairs: Sequence[Pair]) -> Tokens:
-    """Without the edges that lie inside a word that the user gave."""
-    origins = origins_of([pair.text for pair in pairs])
-    bounds = np.array(list(chain.from_iterable(pair.words for pair in pairs)))
-    bounds += origins[:-1].repeat([len(pair.words) for pair in pairs])[:, None]
-    firsts, lasts, starts, ends = _pieces(tokens, origins)
-    word = bounds[:, 0].searchsorted(ends[:-1]) - 1  # The last that begins before each piece ends.
-    is_inside = (word >= 0) & (starts[1:] < bounds[word, 1])
-    tokens = tokens._replace(start=tokens.start.copy(), end=tokens.end.copy())
-    tokens.end[lasts[:-1][is_inside]] = tokens.start[firsts[1:][is_inside]] = NO_EDGE
-    return tokens
-
-
-def word_roles(tokens: Tokens, texts: Sequence[str]) -> np.ndarray:
-    """Whether each token begins or continues a run of letters and digits. Without spaces, each token is a word."""
-    characters = Characters.of(texts)
-    firsts, _, starts, ends = _pieces(tokens, characters.origins)
-    letters = sums_before(characters.are(LETTER))
-    is_word = letters[ends] > letters[starts]
-    is_spaced = is_word & ~characters.are(UNSPACED)[starts]
-    roles = np.zeros(len(tokens.id), np.int32)
-    roles[firsts[is_word]] = BEGINS_WORD
-    roles[firsts[1:][is_spaced[:-1] & is_spaced[1:] & (ends[:-1] == starts[1:])]] = CONTINUES_WORD
-    return roles
-
-
-def word_spans(roles: np.ndarray, starts: np.ndarray, ends: np.ndarray, owned_tokens: np.ndarray) -> np.ndarray | None:
-    """From a batch's B×n tokens, the first and the last token of each word that a window owns: B×m×2, padded with −1.
-
-    A word that crosses a window's edge counts as far as it lies in that window.
-    """
-    firsts = np.maximum.accumulate(np.where(starts == NO_EDGE, 0, np.arange(starts.shape[1])), axis=1)
-    window, last = (ends != NO_EDGE).nonzero()
-    first = firsts[window, last]
-    is_kept = (roles[window, first] > 0) & (first >= owned_tokens[window, 0])
-    window, first, last = window[is_kept], first[is_kept], last[is_kept]
-    begins = roles[window, first] == BEGINS_WORD
-    begins[:1], begins[1:] = True, begins[1:] | (window[1:] != window[:-1])
-    window, first, last = window[begins], first[begins], last[np.roll(begins, -1)]
-
-    is_owned = first < owned_tokens[window, 1]
-    if not is_owned.any():
-        return None
-    counts = np.bincount(window[is_owned], minlength=len(roles))
-    spans = np.full((len(roles), counts.max(), 2), NO_EDGE)
-    spans[np.arange(counts.max()) < counts[:, None]] = np.column_stack([first, last])[is_owned]
-    return spans
-
-
-def _pieces(tokens: Tokens, origins: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The first and last token of each smallest span, and its start and end in the texts laid end to end."""
-    firsts, lasts = np.flatnonzero(tokens.start != NO_EDGE), np.flatnonzero(tokens.end != NO_EDGE)
-    offsets = origins[tokens.text[firsts]]
-    return firsts, lasts, tokens.start[firsts] + offsets, tokens.end[lasts] + offsets
-
-
-# ======================================================================================================================
-# text/windows.py
-#
-# Overlapping windows over texts. Each owns a range of start characters, and a text's ranges partition it.
-
-
-_NO_TOKEN = np.array([0, 0, NO_EDGE, NO_EDGE, 0])  # An id, a token type, a start, an end, and a role in a word.
-
-
-class Window(NamedTuple):
-    """One window on its own, for work that goes text by text."""
-
-    input_ids: list[int]
-    starts: list[int]  # Per token, the character at which an entity starts there; NO_EDGE if none may.
-    ends: list[int]  # The same for ends, exclusive.
-    owned_until: int  # It owns the entities that start before this character and belong to no earlier window.
-    owned_tokens: slice  # These partition the text's tokens, with one opening and one closing special token.
-    is_first: bool
-    is_last: bool
-    all_starts: list[int]  # Also those that other windows own, as a relation may lead there.
-    context: Segment = Segment()  # Its tokens are the last of `input_ids`.
-
-    @property
-    def token_type_ids(self) -> list[int]:
-        return [0] * (len(self.input_ids) - len(self.context.input_ids)) + [*self.context.token_type_ids]
-
-
-@dataclass(frozen=True)
-class Windows:
-    """The W windows of several texts, in order. Each is four ranges of tokens: prefix, text, suffix and context."""
-
-    pairs: Sequence[Pair]
-    contexts: Sequence[Segment]  # Of each text. It is empty if the model reads none.
-    tokens: np.ndarray  # A row for each, like `_NO_TOKEN`.
-    text: np.ndarray  # W: its number.
-    firsts: np.ndarray  # W×4
-    counts: np.ndarray  # W×4
-    lengths: np.ndarray  # W
-    owned_tokens: np.ndarray  # W×2
-    is_first: np.ndarray  # W
-    is_last: np.ndarray  # W
-
-    def __len__(self) -> int:
-        return len(self.text)
-
-    def batch(self, rows: np.ndarray) -> Batch:
-        """Its offsets also have the starts that `start_mask` rules out, as a relation may lead there."""
-        lengths, owned = self.lengths[rows], self.owned_tokens[rows]
-        places = np.arange(max(1, lengths.max()))
-        attended = places < lengths[:, None]
-        tokens = np.zeros(attended.shape, np.int64)
-        tokens[attended] = ranges(self.firsts[rows].ravel(), self.counts[rows].ravel())
-        ids, types, starts, ends, roles = self.tokens.take(tokens, axis=0).transpose(2, 0, 1).astype(np.int64, "C")
-        start_mask = (starts != NO_EDGE) & (owned[:, :1] <= places) & (places < owned[:, 1:])
-        return Batch(
-            ids,
-            attended.astype(np.int64),
-            start_mask,
-            ends != NO_EDGE,
-            np.stack([starts, ends], axis=-1),
-            types if types.any() else None,
-            word_spans(roles, starts, ends, owned) if roles.any() else None,
-        )
-
-    def by_text(self) -> list[list[Window]]:
-        ids, _, starts, ends, _ = self.tokens[ranges(self.firsts.ravel(), self.counts.ravel())].T.tolist()
-        bounds, windows = sums_before(self.lengths).tolist(), [list[Window]() for _ in self.pairs]
-        columns = (column.tolist() for column in (self.text, self.owned_tokens, self.is_first, self.is_last))
-        for row, (text, (first, stop), is_first, is_last) in enumerate(zip(*columns, strict=True)):
-            own = slice(bounds[row], bounds[row + 1])
-            all_starts, until = starts[own], len(self.pairs[text].text)
-            if not is_last:
-                until = max(0 if is_first else windows[text][-1].owned_until, self._next_start(row))
-            owned_starts = [NO_EDGE] * first + all_starts[first:stop] + [NO_EDGE] * (len(all_starts) - stop)
-            context = self.contexts[text] if self.contexts else Segment()
-            windows[text].append(
-                Window(
-                    ids[own], owned_starts, ends[own], until, slice(first, stop), is_first, is_last, all_starts, context
-                )
-            )
-        return windows
-
-    def _next_start(self, row: int) -> int:
-        """The first start that a window does not own, or else the character after the last that it does."""
-        first, handover = self.firsts[row, 1], self.owned_tokens[row, 1] - self.counts[row, 0]
-        starts = self.tokens[first : first + self.counts[row, 1] + 1, 2].tolist()
-        return next((start for start in starts[handover:] if start != NO_EDGE), max(starts[:handover]) + 1)
-
-
-class WindowCutter:
-    """The one way from texts to the encoder's input, in training, evaluation and prediction."""
-
-    def __init__(self, tokenizer: Any, settings: Any) -> None:
-        later_settings = {name: bool(getattr(settings, name, False)) for name in ("fold_widths", "split_punctuation")}
-        self.aligner = Aligner(tokenizer, settings.split_tokens, **later_settings)
-        self.has_memory = settings.memory_layers > 0
-        if self.has_memory and len(self.aligner.suffix) != 1:
-            raise InputError("memory_layers needs a tokenizer that closes each text with one special token.")
-        has_context = getattr(settings, "context", None) is not None
-        self.template = PairTemplate(self.aligner, settings.context_length) if has_context else None
-        self._finds_words = False
-        self._set_size(settings.window_length, settings.window_overlap)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, WindowCutter) and vars(self) == vars(other)
-
-    def with_overlap(self, overlap: int, length: int | None = None) -> "WindowCutter":
-        """A cutter of other windows, which shares this one's tokenizer."""
-        cutter = copy.copy(self)
-        cutter._set_size(length or self.length, overlap)
-        if self.has_memory and length is None and cutter.step != self.step:
-            raise InputError("A model with memory takes no other stride than its window_overlap.")
-        return cutter
-
-    def with_words(self, is_on: bool = True) -> "WindowCutter":
-        """A cutter whose batches ask for the scores of their words, so that a cover has a span for each."""
-        cutter = copy.copy(self)
-        cutter._finds_words = is_on
-        return cutter
-
-    def _set_size(self, length: int, overlap: int) -> None:
-        # The context's share is kept free even without one, so that a text's windows never depend on it.
-        reserved = len(self.aligner.prefix) + len(self.aligner.suffix) + (self.template.size if self.template else 0)
-        self.length, self._size = length, length - reserved
-        if not 0 <= overlap < self._size:
-            raise InputError(
-                f"window_overlap is {overlap}, but must be at least 0 and less than the "
-                f"{self._size} tokens of text that a window_length of {length} holds"
-                f"{' beside a context' * bool(self.template)}."
-            )
-        self.step = self._size - overlap
-        # A quarter of the overlap leads up to a window's first start. The rest is room for entities to end.
-        self._lead = overlap // 4
-
-    def __call__(self, text: str, context: str = "") -> Iterator[Window]:
-        """One text's windows. `cut` is far quicker for many."""
-        return iter(self.cut([Pair(text, context)]).by_text()[0])
-
-    def cut(self, pairs: Sequence[Pair], tokens: Tokens | None = None) -> Windows:
-        """Each text has at least one window, even if it is empty."""
-        tokens = tokens or self.aligner([pair.text for pair in pairs])
-        if any([pair.words for pair in pairs]):  # noqa: C419 (a generator is slower)
-            tokens = within_given_words(tokens, pairs)
-        sizes = np.bincount(tokens.text, minlength=len(pairs))
-        totals = self.count_windows(sizes)
-        text, place = np.arange(len(pairs)).repeat(totals), ranges(0, totals)
-        is_first, is_last = place == 0, place == totals[text] - 1
-
-        # The table of tokens starts with one for padding, then come the special ones, the texts' and the contexts'.
-        prefix, suffix = self.aligner.prefix, self.aligner.suffix
-        opening = 1 + len(prefix) + len(suffix)
-        table = np.empty((opening + len(tokens.id), len(_NO_TOKEN)), np.int32)
-        table[:] = _NO_TOKEN
-        table[1:opening, 0] = [*prefix, *suffix]
-        table[opening:, 0], table[opening:, 2], table[opening:, 3] = tokens.id, tokens.start, tokens.end
-        if self._finds_words:
-            table[opening:, 4] = word_roles(tokens, [pair.text for pair in pairs])
-
-        firsts, counts = np.empty((2, len(text), 4), np.int64)
-        firsts[:], counts[:] = (1, 0, 1 + len(prefix), 0), (len(prefix), 0, len(suffix), 0)
-        firsts[:, 1] = opening + sums_before(sizes)[text] + place * self.step
-        counts[:, 1] = np.minimum(sizes[text] - place * self.step, self._size)
-        contexts: Sequence[Segment] = ()
-        if self.template:
-            contexts, rows, bounds = _contexts(self.template, pairs)
-            firsts[:, 3], counts[:, 3] = len(table) + bounds[text, 0], bounds[text, 1]
-            table = np.concatenate([table, rows])
-
-        lengths, lead = counts.sum(1), len(prefix) + self._lead
-        owned = np.column_stack([np.where(is_first, 0, lead), np.where(is_last, lengths, lead + self.step)])
-        return Windows(pairs, contexts, table, text, firsts, counts, lengths, owned, is_first, is_last)
-
-    def count_windows(self, sizes: np.ndarray) -> np.ndarray:
-        """For texts of so many tokens."""
-        return 1 + (np.maximum(sizes - self._size, 0) + self.step - 1) // self.step
-
-
-def _contexts(template: PairTemplate, pairs: Sequence[Pair]) -> tuple[list[Segment], np.ndarray, np.ndarray]:
-    """Each text's segment, the tokens of the distinct ones, and each text's first and count among those."""
-    segments = {context: template(context) for context in {pair.context: None for pair in pairs}}
-    ids, types, bounds = list[int](), list[int](), {}
-    for context, segment in segments.items():
-        bounds[context] = len(ids), len(segment.input_ids)
-        ids += segment.input_ids
-        types += segment.token_type_ids
-    rows = np.tile(_NO_TOKEN.astype(np.int32), (len(ids), 1))
-    rows[:, 0], rows[:, 1] = ids, types
-    own = np.array([bounds[pair.context] for pair in pairs], np.int64).reshape(-1, 2)
-    return [segments[pair.context] for pair in pairs], rows, own
-
-
-# ======================================================================================================================
-# answers/relations.py
-#
-# Relations between entities, as GPLinker has them: a link between two starts, and another between two ends.
-#
-# The full square of pairs of tokens is two triangles of the kind that the loss and the decoders already walk. So each of
-# the R labels has four pointers, numbered 4 × label + 2 × edge, plus 1 for the triangle in which the tail comes first.
-
-
-START, END = 0, 1
-POINTERS_PER_LABEL = 4
-FAINTEST_LINK = -6.0  # The logit below which a link is not decoded, however strong its partner may be.
-
-RelationTypes = Mapping[str, Sequence[Sequence[str]]]  # For each label, the pairs of a head's and a tail's type.
-
-
-class Relation(NamedTuple):
-    head: Span
-    tail: Span
-    label: str
-
-
-class Link(NamedTuple):
-    edge: int  # START or END
-    head: int  # The characters at that edge of the head and of the tail.
-    tail: int
-    label: str
-
-
-def numbered(spans: Iterable[Span], relations: Mapping[Relation, float]) -> list[dict[str, Any]]:
-    """The relations, with the numbers that their ends have among the entities in order of start."""
-    numbers = {span: number for number, span in enumerate(sorted(spans, key=outer_first))}
-    rows = sorted((numbers[head], numbers[tail], label, score) for (head, tail, label), score in relations.items())
-    return [dict(zip(("head", "tail", "label", "score"), row, strict=True)) for row in rows]
-
-
-def links_of(rows: np.ndarray, logits: np.ndarray, labels: Sequence[str]) -> dict[Link, float]:
-    """From rows of (2 × label + edge, head, tail)."""
-    links = (Link(kind % 2, head, tail, labels[kind // 2]) for kind, head, tail in rows.tolist())
-    return dict(zip(links, logits.tolist(), strict=True))
-
-
-def relate(
-    spans: Scored, windows: Iterable[Mapping[Link, float]], allowed: RelationTypes, threshold: float
-) -> dict[Relation, float]:
-    """Join the chosen entities by each window's links. A score is that of the mean logit, in the best window."""
-    starting, found = defaultdict(list), dict[Relation, float]()
-    for span in spans:
-        starting[span.start].append(span)
-    for links in windows:
-        for link, logit in links.items():
-            for head in starting.get(link.head, ()) if link.edge == START else ():
-                for tail in starting.get(link.tail, ()):
-                    partner = links.get(Link(END, head.end, tail.end, link.label))
-                    if partner is not None and head != tail and [head.label, tail.label] in allowed[link.label]:
-                        relation, score = Relation(head, tail, link.label), float(sigmoid((logit + partner) / 2))
-                        if score > found.get(relation, threshold):
-                            found[relation] = score
-    return found
-
-
-# ======================================================================================================================
-# nn/decoding.py
-#
-# From span scores to the spans above a threshold.
-
-
-# Two matrix products of different shapes may round one score differently.
-_ROUNDING = 1e-3
-
-
-class Decoded(NamedTuple):
-    spans: Tensor  # B×k×3 rows of (type, first token, last token), best first, padded with −100
-    span_logits: Tensor  # B×k
-    dropped_spans: Tensor  # B: how many more were above the threshold
-
-    def in_characters(self, offset_mapping: Tensor) -> "Decoded":
-        characters = offset_mapping.gather(1, self.spans[..., 1:].clamp_min(0))
-        spans = torch.cat([self.spans[..., :1], characters], dim=-1)
-        return self._replace(spans=spans.masked_fill(self.spans == PADDING, PADDING))
-
-    def widened(self, width: int) -> "Decoded":
-        missing = width - self.spans.shape[1]
-        spans = pad(self.spans, (0, 0, 0, missing), value=PADDING)
-        return self._replace(spans=spans, span_logits=pad(self.span_logits, (0, missing), value=PADDING))
-
-
-@torch.compiler.disable  # The shapes depend on the data.
-@torch.no_grad()
-def tiled_decode(scores: SpanScores, candidates: Candidates, thresholds: Tensor, limits: Tensor) -> Decoded:
-    """Find the spans whose logit is above its threshold (T, or B×T), keeping each text's best `limits` (B)."""
-    batch_size, num_types, length = scores.end_bias.shape
-    thresholds = thresholds.clamp_min(MASKED / 2)[..., None]
-    starts = _promising_starts(scores, candidates, thresholds)
-
-    text = torch.arange(batch_size, device=starts.device)[:, None, None, None]
-    kind = torch.arange(num_types, device=starts.device)[:, None, None]
-    end = torch.arange(length, device=starts.device)
-    best = scores.query.new_empty(batch_size, 0)
-    cells = starts.new_empty(batch_size, 0)
-    found = starts.new_zeros(batch_size)
-    for chunk in starts.split(max(1, tile_cells(starts.device) // scores.end_bias.numel()), dim=-1):
-        logits, start = _score_rows(scores, chunk), chunk[..., None]  # B×T×r×n
-        passes = (logits > thresholds[..., None]) & candidates.contain(text, start, end)
-        found += passes.flatten(1).sum(1)
-        best = torch.cat([best, logits.where(passes, -torch.inf).flatten(1)], dim=1)
-        cells = torch.cat([cells, ((kind * length + start) * length + end).flatten(1)], dim=1)
-        best, order = best.topk(min(best.shape[1], MAX_SPANS_PER_TOKEN * length), sorted=False)
-        cells = cells.gather(1, order)
-
-    kept = found.minimum(limits)
-    best, order = best.topk(max(1, int(kept.max())))
-    cells = cells.gather(1, order)
-    spans = torch.stack([cells // length**2, cells // length % length, cells % length], dim=-1)
-    unused = torch.arange(best.shape[1], device=best.device) >= kept[:, None]
-    return Decoded(spans.masked_fill(unused[..., None], PADDING), best.masked_fill(unused, PADDING), found - kept)
-
-
-def _promising_starts(scores: SpanScores, candidates: Candidates, thresholds: Tensor) -> Tensor:
-    """B×T×r start tokens that include all whose best span passes. Entities are rare, so r is small."""
-    best = torch.empty_like(scores.end_bias, memory_format=torch.contiguous_format)
-    for tile, products in walk(scores.query, scores.key, candidates, layers=best.shape[1]):
-        logits = products + scores.end_bias[tile.at_ends][:, :, None] if scores.is_shared else products
-        best[tile.at_starts] = logits.amax(-1)
-    best += scores.start_bias
-    if best.isnan().any():
-        raise FloatingPointError(NAN_SCORES)
-    count = (best > thresholds - _ROUNDING).sum(-1).max()
-    return best.topk(max(1, int(count)), sorted=False).indices
-
-
-def _score_rows(scores: SpanScores, starts: Tensor) -> Tensor:
-    """The B×T×r×n scores of all spans that begin at `starts`."""
-    batch_size, groups, length, size = scores.key.shape
-    query = scores.query.gather(2, starts.reshape(batch_size, groups, -1, 1).expand(-1, -1, -1, size))
-    products = (query @ scores.key.mT).view(*starts.shape, length)
-    return products + scores.start_bias.gather(2, starts)[..., None] + scores.end_bias[:, :, None]
-
-
-# ======================================================================================================================
-# nn/positions.py
-#
-# Positions inside the span head.
-
-
-def rotate(vectors: Tensor, first: int = 0) -> Tensor:
-    """RoPE on ...×n×d: at position p, counted from `first`, turn entries (2m, 2m+1) by the angle p · 10000^(−2m/d)."""
-    cos, sin = waves(vectors, first)
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():
-        return _rotate_reals(vectors, cos, sin)
-    pairs = torch.view_as_complex(vectors.unflatten(-1, (-1, 2)).contiguous())
-    return torch.view_as_real(pairs * torch.complex(cos, sin)).flatten(-2)
-
-
-def waves(vectors: Tensor, first: int = 0) -> tuple[Tensor, Tensor]:
-    """The n×d/2 cosines and sines of RoPE's angles."""
-    length, size = vectors.shape[-2:]
-    # Not a buffer: that would be cast with the model, and half precision cannot tell far positions apart.
-    frequencies = 10000.0 ** (-torch.arange(0, size, 2, device=vectors.device, dtype=torch.float32) / size)
-    angles = torch.arange(first, first + length, device=vectors.device, dtype=torch.float32)[:, None] * frequencies
-    return angles.cos(), angles.sin()
-
-
-def _rotate_reals(vectors: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """The same for compilers and ONNX, which lack complex numbers and are slow to take every other entry."""
-    zero = torch.zeros_like(sin)
-    own, from_next, from_previous = (
-        torch.stack(pair, -1).flatten(-2) for pair in ((cos, cos), (-sin, zero), (zero, sin))
-    )
-    return vectors * own + vectors.roll(-1, -1) * from_next + vectors.roll(1, -1) * from_previous
-
-
-class RelativePositions(nn.Module):
-    """Gives queries and keys of twice the size, whose products are q·k + q·r + u·k + v·r.
-
-    Here r = W_R · sinusoid(j − i), and sinusoid(p) holds the cosine and sine of each of RoPE's angles: it is
-    (1, 0, 1, 0, ...) turned to position p. So a · sinusoid(j − i) = (a turned to i) · sinusoid(j), which needs no
-    n×n×d tensor.
-    """
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.projection = nn.Linear(size, size, bias=False)  # W_R
-        self.content_bias = nn.Parameter(torch.zeros(size))  # u
-        self.position_bias = nn.Parameter(torch.zeros(size))  # v
-
-    def forward(self, query: Tensor, key: Tensor, first_query: int = 0) -> tuple[Tensor, Tensor]:
-        """Both are ...×n×d in float32. Keys stand at positions from 0, and queries from `first_query`."""
-        length, size = key.shape[-2:]
-        by_distance = ((query + self.position_bias) @ self.projection.weight.float()).float()
-        sinusoids = rotate((torch.arange(size, device=key.device) % 2 == 0).float().expand(length, size))
-        return (
-            torch.cat([query + self.content_bias, rotate(by_distance, first_query)], dim=-1),
-            torch.cat([key, sinusoids.expand_as(key)], dim=-1),
-        )
-
-
-# ======================================================================================================================
-# nn/heads.py
-#
-# The two heads, from hidden states (B×n×hidden) to the factors of the span scores.
-
-
-# Few spans are entities. A head that starts at 0 spends its first epochs on learning that, and harms the encoder.
-PRIOR_LOGIT = -7.0
-# The efficient head tells types apart through two stacked layers. If both start small, neither gets much gradient:
-# with the usual 0.02, three epochs of QueryNER end about ten points of F1 lower.
-BOUNDARY_WEIGHT_STD = 0.3
-
-
-class SpanHead(nn.Module):
-    """What both heads share: positions and scaling."""
-
-    qk: nn.Linear
-    per_type_layer: str  # The Linear whose outputs are one equal block per type.
-
-    def __init__(self, num_types: int, head_size: int, position_encoding: str) -> None:
-        super().__init__()
-        self.num_types = num_types
-        self.head_size = head_size
-        self.position_encoding = position_encoding
-        if position_encoding == "relative":
-            self.positions = RelativePositions(head_size)
-
-    def start_from_prior(self) -> None:
-        """Set a new head's weights so that every span scores about `PRIOR_LOGIT`."""
-        raise NotImplementedError
-
-    def _scores(self, query: Tensor, key: Tensor, start_bias: Tensor, end_bias: Tensor) -> SpanScores:
-        query, key = query.float(), key.float()
-        if self.position_encoding == "rope":
-            query, key = rotate(query), rotate(key)
-        elif self.position_encoding == "relative":
-            query, key = self.positions(query, key)
-        query = query * self.head_size**-0.5
-        return SpanScores(query.contiguous(), key.contiguous(), start_bias.float(), end_bias.float())
-
-
-class StandardHead(SpanHead):
-    """Each type has its own queries and keys."""
-
-    per_type_layer = "qk"
-
-    def __init__(self, hidden_size: int, num_types: int, head_size: int, position_encoding: str) -> None:
-        super().__init__(num_types, head_size, position_encoding)
-        self.qk = nn.Linear(hidden_size, num_types * 2 * head_size)
-
-    def forward(self, hidden_states: Tensor) -> SpanScores:
-        blocks = self.qk(hidden_states).unflatten(-1, (self.num_types, 2, self.head_size))  # B×n×T×2×d
-        query, key = blocks.transpose(1, 2).unbind(-2)
-        no_bias = query.new_zeros(query.shape[:-1])
-        return self._scores(query, key, no_bias, no_bias)
-
-    def start_from_prior(self) -> None:
-        # This head has no bias for scores, so it uses the entry that RoPE turns slowest.
-        query, key = self.qk.bias.data.view(self.num_types, 2, self.head_size)[..., -2].T
-        size = (-PRIOR_LOGIT * self.head_size**0.5) ** 0.5
-        query.fill_(size)
-        key.fill_(-size)
-
-
-class EfficientHead(SpanHead):
-    """All types share one query and key per token, and differ by a score for starting and one for ending."""
-
-    per_type_layer = "boundary"
-
-    def __init__(self, hidden_size: int, num_types: int, head_size: int, position_encoding: str) -> None:
-        super().__init__(num_types, head_size, position_encoding)
-        self.qk = nn.Linear(hidden_size, 2 * head_size)
-        self.boundary = nn.Linear(2 * head_size, 2 * num_types)
-
-    def forward(self, hidden_states: Tensor) -> SpanScores:
-        shared = self.qk(hidden_states)  # B×n×2d
-        query, key = shared[:, None, :, 0::2], shared[:, None, :, 1::2]
-        bias = self.boundary(shared).mT / 2  # B×2T×n
-        return self._scores(query, key, start_bias=bias[:, 1::2], end_bias=bias[:, 0::2])
-
-    def start_from_prior(self) -> None:
-        self.boundary.bias.data.fill_(PRIOR_LOGIT)
-        self.boundary.weight.data.normal_(std=BOUNDARY_WEIGHT_STD)
-
-
-HEADS = {"standard": StandardHead, "efficient": EfficientHead}
-
-# ======================================================================================================================
-# nn/relations.py
-#
-# The relation head: pointers between the starts of two entities, and between their ends.
-
-
-class RelationHead(nn.Module):
-    """For each label and edge, s[i,j] scores the head's token i with the tail's token j, over the full square."""
-
-    def __init__(self, hidden_size: int, num_labels: int, head_size: int) -> None:
-        super().__init__()
-        self.pointers = StandardHead(hidden_size, 2 * num_labels, head_size, "rope")
-
-    def forward(self, hidden_states: Tensor) -> SpanScores:
-        """The B×4R pointers' factors. Below the diagonal, queries and keys change places."""
-        query, key, _, _ = self.pointers(hidden_states)
-        query, key = (torch.stack(pair, dim=2).flatten(1, 2) for pair in ((query, key), (key, query)))
-        no_bias = query.new_zeros(query.shape[:-1])
-        return SpanScores(query, key, no_bias, no_bias)
-
-
-def linkable_tokens(attended: Tensor, offset_mapping: Tensor | None, annotated: Tensor | None) -> Tensor:
-    """B×n, true at the text's tokens, also where another window owns them."""
-    linkable = attended if offset_mapping is None else attended & (offset_mapping >= 0).any(-1)
-    return linkable if annotated is None else linkable & annotated.bool()[:, None]
-
-
-def link_loss(scores: SpanScores, relation_targets: Tensor, linkable: Tensor) -> Tensor:
-    """The ranking loss of each text, from B×m×5 rows of (label, head's first, head's last, tail's first, last)."""
-    label, heads, tails = relation_targets[..., :1], relation_targets[..., 1:3], relation_targets[..., 3:]
-    pointer = POINTERS_PER_LABEL * label + torch.arange(0, 4, 2, device=label.device)  # B×m×2: starts, ends
-    # The diagonal lies in both triangles, so a link on it is a target of both.
-    above = torch.stack([pointer, heads, tails], -1).masked_fill((heads > tails)[..., None], PADDING)
-    below = torch.stack([pointer + 1, tails, heads], -1).masked_fill((heads < tails)[..., None], PADDING)
-    rows = torch.cat([above, below], dim=2).masked_fill(label[..., None] == PADDING, PADDING).flatten(1, 2)
-    with without_autocast(rows.device):
-        return POINTERS_PER_LABEL * tiled_loss(scores, rows, _all_pairs(linkable)).mean(1)
-
-
-@torch.compiler.disable
-def decode_links(scores: SpanScores, linkable: Tensor, offset_mapping: Tensor | None) -> Decoded:
-    """Rows of (2 × label + edge, head, tail), where the last two are tokens or, with offsets, characters."""
-    floors = scores.query.new_full(scores.query.shape[1:2], FAINTEST_LINK)
-    with without_autocast(linkable.device):
-        rows, logits, dropped = tiled_decode(
-            scores, _all_pairs(linkable), floors, MAX_SPANS_PER_TOKEN * linkable.sum(1)
-        )
-    pointer, tokens = rows[..., :1], rows[..., 1:].clamp_min(0)
-    places = tokens.where(pointer % 2 == 0, tokens.flip(-1))
-    if offset_mapping is not None:
-        places = offset_mapping.flatten(1).gather(1, (2 * places + pointer // 2 % 2).flatten(1)).view_as(places)
-    links = torch.cat([pointer // 2, places], dim=-1).masked_fill(pointer == PADDING, PADDING)
-    # Faint links are many, and losing those loses no relation.
-    return Decoded(links, logits, dropped * ((logits > 0) | (logits == PADDING)).all(1))
-
-
-def _all_pairs(linkable: Tensor) -> Candidates:
-    return Candidates(linkable, linkable, linkable.shape[1])
-
-
-# ======================================================================================================================
-# nn/objective.py
-#
-# A batch's scores, its gold, and the loss between them.
-
-
-class Scores(NamedTuple):
-    encoded: Any  # The encoder's output.
-    states: Tensor  # What the heads read.
-    spans: SpanScores
-    links: SpanScores | None
-    memory: Tensor | None  # For the next window.
-
-
-class Gold(NamedTuple):
-    spans: Targets
-    candidates: Candidates
-    annotated_types: Tensor | None
-    incomplete: Tensor | None
-    relations: Tensor | None
-    linkable: Tensor
-
-    def loss(self, scores: Scores, margin: float = 0) -> Tensor:
-        with without_autocast(self.linkable.device):
-            loss = self.mean(ranking_loss(scores.spans, self.spans, self.candidates, margin, self.incomplete))
-        if scores.links and self.relations is not None:
-            loss = loss + link_loss(scores.links, self.relations, self.linkable).mean()
-        return loss
-
-    def mean(self, losses: Tensor) -> Tensor:
-        """Of B×T losses, in which a type that a text was not labelled for counts as 0."""
-        return (losses if self.annotated_types is None else losses * self.annotated_types).mean()
-
-
-# ======================================================================================================================
-# nn/observations.py
-#
-# What prediction must know of the training data. Each is a maximum over all batches, and stays on the device.
-
-
-# What the labels have shown so far, from the least telling on.
-LABEL_SHAPES = ("unknown", "flat", "overlapping")
-
-
-def longest_span(candidates: Candidates) -> Tensor:
-    """In tokens. Distances that training never saw were never pushed down, so prediction must stay within these."""
-    after_first_start = candidates.start_mask.cumsum(1) > 0
-    before_last_end = candidates.end_mask.flip(1).cumsum(1).flip(1) > 0
-    return (after_first_start & before_last_end).sum(1).max().clamp_max(candidates.max_length)
-
-
-def label_shape(gold: Gold) -> Tensor:
-    """A place in `LABEL_SHAPES`. A list's marks, or one type labelled apart from the rest, are flat by chance."""
-    targets, (batch_size, length) = gold.spans, gold.linkable.shape
-    entities_on_token = targets.by_token((targets.weights >= 0.5).sum(1, keepdim=True), length)
-    is_telling = gold.linkable.new_ones(batch_size) if gold.incomplete is None else ~gold.incomplete.bool()
-    if gold.annotated_types is not None:
-        is_telling = is_telling & (gold.annotated_types.sum(1) >= min(2, targets.weights.shape[1]))
-    return torch.maximum(2 * (entities_on_token > 1).any(), is_telling.any().long())
-
-
-def highest_of_all_processes(values: Tensor) -> Tensor:
-    """It cannot wait until a model is saved: only the first process saves, and its buffers overwrite the others'."""
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        torch.distributed.all_reduce(values, torch.distributed.ReduceOp.MAX)
-    return values
-
-
-# ======================================================================================================================
-# saving.py
-#
-# The code in a checkpoint's folder. A file is replaced or removed only if its content shows that it is ours.
-
-
-SHIPPED_MODULE = "modeling_globalpointer"
-SHIPPED_FILE = f"{SHIPPED_MODULE}.py"
-STAMP = "# Digest of all above: "
-
-# Formats 1 to 3 had dozens of code files, with names such as settings.py. These are their digests.
-_RELEASED_CODE = """
-037cdf665e 03c82c143f 051ee95e40 079958e5cf 098e4e0c07 09e6ff1035 09f8d7d023 0c82176f98 0ebd1b2554 15c55d2c62 1646bacca1
-18de5a0028 25bee6b75d 281d6f2794 288a8ff760 29af0cde12 2e0ef47e0a 33283d90ef 34b3b90ad0 361bca85df 3a4b2572a6 4026f7b795
-419966d9cf 47fc6a4a80 48ae54dd19 4b99f97ed4 4bfb55a3de 527fb68923 52be14958c 5578a7c839 55aa52c335 57d85ce6a0 5f7dd24fce
-600d76cf9b 60d589fd87 627013660e 6673c695d3 67e04319e2 68bf1684f3 68e1331b05 6a4d73e9ac 6d1dce6d68 6d911b600f 6de6551610
-6f104d99dd 727ec1fec1 7712c21ab0 77927981fb 77e39c119a 790cd46da4 7b97be110e 7f6c04b2c8 81f8ee36ea 85dc433b49 8736add8c2
-885f8f453c 8de31e6c71 8f75a1e0fb 90e805d572 9b0af53023 9db3619e81 a10db6a58a a2b16d313a a4210f71d7 a4d5936315 a7c635233d
-a971bbc34b aca32c0d89 acf2ca3d90 ae1018ad3b b55c71791d b875839a6e bd9eae6fcc be896bcbb8 c03823d888 c828148b9f c9de14e8ab
-ca506d8c82 caa2729561 cac82c951d cc8f561031 d2eca4b891 d965a73a66 e4a9404bc9 e75e52345b ea01ebf05b eb0ca07397 ebe9e159da
-f1f450308e f2cf34c3c8 f305b74c0e f765c6a40a f8f683ab65 faccfc5153 fadf3e037e fb35ffb45c fcb1bf4de5
-"""
-
-
-def file_digest(name: str, content: bytes) -> str:
-    """It ignores the line ends, which Git changes on Windows."""
-    return hashlib.sha256(name.encode() + b"\0" + content.replace(b"\r\n", b"\n")).hexdigest()[:10]
-
-
-def shipped_code() -> bytes:
-    """In a checkpoint, that is this very file."""
-    here = Path(__file__)
-    return (here if here.name == SHIPPED_FILE else here.parent / "shipped" / SHIPPED_FILE).read_bytes()
-
-
-def is_shipped_code(path: Path) -> bool:
-    """Whether it is as some release generated it."""
-    code, _, stamp = path.read_bytes().rpartition(STAMP.encode())
-    return stamp.strip() == file_digest(SHIPPED_FILE, code).encode()
-
-
-def saved_model_type(folder: Path) -> str | None:
-    with suppress(OSError, ValueError, AttributeError):
-        return json.loads((folder / "config.json").read_bytes()).get("model_type")
-    return None
-
-
-def old_code(folder: Path) -> list[str]:
-    """The code files of an older checkpoint in this folder, except any that were edited."""
-    paths = [*folder.glob("*.py"), folder / "requirements.txt"] if saved_model_type(folder) == "globalpointer" else []
-    released = _RELEASED_CODE.split()
-    return [path.name for path in paths if path.is_file() and file_digest(path.name, path.read_bytes()) in released]
-
-
-def refuse_foreign_code(folder: Path, shown_as: Any) -> None:
-    path = folder / SHIPPED_FILE
-    if path.exists() and not (path.is_file() and (is_shipped_code(path) or path.read_bytes() == shipped_code())):
-        raise InputError(
-            f"{shown_as} holds a {SHIPPED_FILE} that this package did not write, or that was edited. "
-            "Saving would replace it. Move it away, or save elsewhere."
-        )
-
-
-@contextmanager
-def replacing_code(folder: Path) -> Iterator[None]:
-    """Around the saving of a config, which needs the old code until it names the new."""
-    refuse_foreign_code(folder, folder)
-    old, code = old_code(folder), shipped_code()
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / SHIPPED_FILE).unlink(missing_ok=True)  # It may be a link into the Hub's cache.
-    (folder / SHIPPED_FILE).write_bytes(code)
-    yield
-    for name in old:
-        (folder / name).unlink(missing_ok=True)
-
-
-def old_code_on_hub(repo_id: str, **options: Any) -> list[str]:
-    """As `old_code`, for a repository that is about to be pushed to. `options` are its `revision` and a `token`."""
-    from huggingface_hub import HfApi
-    from huggingface_hub.errors import RevisionNotFoundError
-
-    api = HfApi()
-    try:
-        names = api.list_repo_files(repo_id, **options)
-    except RevisionNotFoundError:  # The push will branch it off the main one.
-        names = api.list_repo_files(repo_id, **(options := options | {"revision": None}))
-    code = [name for name in names if name.endswith(".py") and "/" not in name]
-    with TemporaryDirectory() as folder:
-        if code:
-            wanted = [*code, "config.json", "requirements.txt"]
-            api.snapshot_download(repo_id, allow_patterns=wanted, local_dir=folder, **options)
-        refuse_foreign_code(Path(folder), repo_id)
-        return old_code(Path(folder))
 
 
 # ======================================================================================================================
@@ -2414,6 +1115,7 @@ OWN_SETTINGS = (
     "calibration",
     *Settings.declared(),
 )
+LABEL_SHAPES = ("unknown", "flat", "overlapping")  # What training labels have shown. A later one overrules an earlier.
 NEW_MODELS = {"fold_widths": True}  # A saved config that does not name a setting is from before it.
 
 # These encoders number positions from the padding id + 1, so they hold fewer tokens than they declare.
@@ -2584,6 +1286,104 @@ def _carry_threshold(saved: Settings, id2label: Mapping[int, str] | None, given:
 
 
 # ======================================================================================================================
+# nn/kernels.py
+#
+# What differs between devices: which kernels are quick, and whether reading a value makes the host wait.
+
+
+def is_free_to_read(tensor: Tensor) -> bool:
+    """Whether its values may decide a shape. On another device the host would wait, and a graph would break."""
+    return tensor.device.type == "cpu" and not torch.compiler.is_compiling()
+
+
+def require(condition: Tensor, message: str) -> None:
+    """Fail unless it is true, without waiting for it. On a GPU the failure comes later, as an assertion."""
+    try:
+        torch._assert_async(condition if condition.device.type in ("cuda", "meta") else condition.cpu(), message)
+    except RuntimeError as error:
+        if message not in str(error):
+            raise
+        raise ValueError(message) from None
+
+
+def without_autocast(device: torch.device) -> AbstractContextManager[Any]:
+    """Scores and losses are computed in float32."""
+    return nullcontext() if device.type == "meta" else torch.autocast(device.type, enabled=False)
+
+
+@contextmanager
+def attention_for_any_shape() -> Iterator[None]:
+    """Without cuDNN's, which torch prefers in half precision on recent GPUs. It takes up to 2 s to plan a new shape."""
+    kernels = torch.backends.cuda
+    is_ours_to_change = kernels.cudnn_sdp_enabled() and kernels.math_sdp_enabled()  # Or the caller has chosen.
+    if is_ours_to_change:
+        kernels.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        if is_ours_to_change:
+            kernels.enable_cudnn_sdp(True)
+
+
+# ======================================================================================================================
+# nn/positions.py
+#
+# Positions inside the span head.
+
+
+def rotate(vectors: Tensor, first: int = 0) -> Tensor:
+    """RoPE on ...×n×d: at position p, counted from `first`, turn entries (2m, 2m+1) by the angle p · 10000^(−2m/d)."""
+    cos, sin = waves(vectors, first)
+    if torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return _rotate_reals(vectors, cos, sin)
+    pairs = torch.view_as_complex(vectors.unflatten(-1, (-1, 2)).contiguous())
+    return torch.view_as_real(pairs * torch.complex(cos, sin)).flatten(-2)
+
+
+def waves(vectors: Tensor, first: int = 0) -> tuple[Tensor, Tensor]:
+    """The n×d/2 cosines and sines of RoPE's angles."""
+    length, size = vectors.shape[-2:]
+    # Not a buffer: that would be cast with the model, and half precision cannot tell far positions apart.
+    frequencies = 10000.0 ** (-torch.arange(0, size, 2, device=vectors.device, dtype=torch.float32) / size)
+    angles = torch.arange(first, first + length, device=vectors.device, dtype=torch.float32)[:, None] * frequencies
+    return angles.cos(), angles.sin()
+
+
+def _rotate_reals(vectors: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """The same for compilers and ONNX, which lack complex numbers and are slow to take every other entry."""
+    zero = torch.zeros_like(sin)
+    own, from_next, from_previous = (
+        torch.stack(pair, -1).flatten(-2) for pair in ((cos, cos), (-sin, zero), (zero, sin))
+    )
+    return vectors * own + vectors.roll(-1, -1) * from_next + vectors.roll(1, -1) * from_previous
+
+
+class RelativePositions(nn.Module):
+    """Gives queries and keys of twice the size, whose products are q·k + q·r + u·k + v·r.
+
+    Here r = W_R · sinusoid(j − i), and sinusoid(p) holds the cosine and sine of each of RoPE's angles: it is
+    (1, 0, 1, 0, ...) turned to position p. So a · sinusoid(j − i) = (a turned to i) · sinusoid(j), which needs no
+    n×n×d tensor.
+    """
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.projection = nn.Linear(size, size, bias=False)  # W_R
+        self.content_bias = nn.Parameter(torch.zeros(size))  # u
+        self.position_bias = nn.Parameter(torch.zeros(size))  # v
+
+    def forward(self, query: Tensor, key: Tensor, first_query: int = 0) -> tuple[Tensor, Tensor]:
+        """Both are ...×n×d in float32. Keys stand at positions from 0, and queries from `first_query`."""
+        length, size = key.shape[-2:]
+        by_distance = ((query + self.position_bias) @ self.projection.weight.float()).float()
+        sinusoids = rotate((torch.arange(size, device=key.device) % 2 == 0).float().expand(length, size))
+        return (
+            torch.cat([query + self.content_bias, rotate(by_distance, first_query)], dim=-1),
+            torch.cat([key, sinusoids.expand_as(key)], dim=-1),
+        )
+
+
+# ======================================================================================================================
 # nn/memory.py
 #
 # Memory across windows: the segment-level recurrence of Transformer-XL, between the encoder and the head.
@@ -2656,6 +1456,1139 @@ class Memory(nn.Module):
         if not torch.compiler.is_compiling():
             torch.clear_autocast_cache()  # Weights that were cast here would get no gradient when used again.
         return memory, remembers
+
+
+# ======================================================================================================================
+# text/batches.py
+#
+# Padded batches of windows of like length.
+
+
+class Batch(NamedTuple):
+    """The model's inputs, under the names that `forward` gives them."""
+
+    input_ids: np.ndarray  # B×n
+    attention_mask: np.ndarray
+    start_mask: np.ndarray
+    end_mask: np.ndarray
+    offset_mapping: np.ndarray  # B×n×2
+    token_type_ids: np.ndarray | None = None  # Only if a window has a context of another type.
+    asked_spans: np.ndarray | None = None  # B×m×2. Only for a cover: the tokens of its words.
+
+
+def batch_by_length(
+    lengths: Sequence[int] | np.ndarray, batch_size: int, max_tokens: int, max_padding: int | None = None
+) -> Iterator[np.ndarray]:
+    """Yield the indices of windows of like length, longest first, within the limits. Padding counts as tokens."""
+    lengths = np.asarray(lengths)
+    order = np.argsort(-lengths, kind="stable")
+    while len(order):
+        longest = int(lengths[order[0]])
+        batch = order[: max(1, min(batch_size, max_tokens // max(1, longest)))]
+        if max_padding is not None:
+            batch = batch[(longest - lengths[batch]).cumsum() <= max_padding]
+        yield batch
+        order = order[len(batch) :]
+
+
+# ======================================================================================================================
+# answers/backend.py
+#
+# What the `Predictor` asks of whatever runs the network.
+
+
+# An untrained head passes half of all spans, so each window keeps at most this many for each of its tokens.
+MAX_SPANS_PER_TOKEN = 8
+CPU_BATCH_SIZE, CPU_BATCH_TOKENS = 64, 2048
+ACCELERATOR_BATCH_SIZE, ACCELERATOR_BATCH_TOKENS = 1024, 32768  # With smaller batches, a GPU waits for Python.
+NAN_SCORES = "The model gave NaN scores: its weights are damaged, or too large for its dtype."
+
+
+class Found(NamedTuple):
+    spans: np.ndarray  # k×4 rows of window, type, and start and end in characters
+    logits: np.ndarray  # k
+    dropped: int  # How many more were above the threshold.
+    memory: Any = None  # What the next window of the same text takes.
+    links: "Found | None" = None  # Rows of window, 2 × label + edge, and the head's and the tail's character.
+    asked_logits: np.ndarray | None = None  # B×m×T, of the batch's `asked_spans`.
+
+
+class Backend(Protocol):
+    @property
+    def batch_size(self) -> int:
+        """How many windows suit one of its batches."""
+
+    @property
+    def batch_tokens(self) -> int:
+        """And how many tokens."""
+
+    @property
+    def call_tokens(self) -> int:
+        """How many tokens of padding take as long as one more call would."""
+
+    def find(self, batch: Batch, thresholds: Sequence[float], memory: Any = None) -> Found:
+        """The spans whose score is above their type's threshold."""
+
+    def vectors(self, batch: Batch) -> np.ndarray:
+        """The encoder's B×n×hidden output."""
+
+    @property
+    def workers(self) -> int:
+        """How many batches it gains from running side by side."""
+
+    def pool(self) -> Executor:
+        """So many threads for `find` and `vectors`, which leave the caller's free for other work."""
+
+
+def gains_from_pool(backend: Backend, batches: int) -> bool:
+    """Few batches end sooner if each has all the cores."""
+    return 1 < backend.workers <= batches // 2
+
+
+# ======================================================================================================================
+# text/words.py
+#
+# Words: those that a user gives, which no entity may cut, and those that a cover must hold.
+
+
+BEGINS_WORD, CONTINUES_WORD = 1, 2
+
+# Thai, Lao, Myanmar, Khmer, Chinese and Japanese, with their own punctuation and their full-width forms.
+_GLUED = (
+    r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\u2fdf\u3000-\u30ff\u31f0-\u31ff\u3400-\u9fff\uf900-\ufaff"
+    r"\uff01-\uff9f\U00020000-\U0003ffff"
+)
+_GLUED_CHARACTER = re.compile(f"[{_GLUED}]")
+_GLUED_OR_HANGUL = re.compile(rf"[{_GLUED}\u1100-\u11ff\u3130-\u318f\uac00-\ud7ff]")
+
+
+def join_words(words: Sequence[str], glued: Sequence[bool] = ()) -> Pair:
+    """A text, with each word's place in it. `glued` marks the words that no space follows."""
+    pieces, bounds, length = [], [], 0
+    for index, (word, spaced) in enumerate(zip(words, _spaces_before(words), strict=True)):
+        space = " " * (spaced and not (glued and glued[index - 1]))
+        pieces += [space, word]
+        bounds.append((length + len(space), length := length + len(space) + len(word)))
+    return Pair("".join(pieces), words=tuple(bounds))
+
+
+def is_spelt_out(words: Sequence[str]) -> bool:
+    """Whether the words are the single characters of a Chinese, Japanese or Korean text, or letters and spaces."""
+    return all(len(word) <= 1 for word in words) and (" " in words or any(map(_GLUED_OR_HANGUL.match, words)))
+
+
+def _spaces_before(words: Sequence[str]) -> list[bool]:
+    if not words or is_spelt_out(words):
+        return [False] * len(words)
+    unspaced = [bool(_GLUED_CHARACTER.search(word)) for word in words]
+    # A Latin word in a Japanese sentence takes no spaces, but a Japanese word in an English one keeps them.
+    join = any if 2 * sum(unspaced) >= len(words) else all
+    return [False] + [
+        not (join(unspaced[index - 1 : index + 1]) or words[index - 1].isspace() or words[index].isspace())
+        for index in range(1, len(words))
+    ]
+
+
+def within_given_words(tokens: Tokens, pairs: Sequence[Pair]) -> Tokens:
+    """Without the edges that lie inside a word that the user gave."""
+    origins = origins_of([pair.text for pair in pairs])
+    bounds = np.array(list(chain.from_iterable(pair.words for pair in pairs)))
+    bounds += origins[:-1].repeat([len(pair.words) for pair in pairs])[:, None]
+    firsts, lasts, starts, ends = _pieces(tokens, origins)
+    word = bounds[:, 0].searchsorted(ends[:-1]) - 1  # The last that begins before each piece ends.
+    is_inside = (word >= 0) & (starts[1:] < bounds[word, 1])
+    tokens = tokens._replace(start=tokens.start.copy(), end=tokens.end.copy())
+    tokens.end[lasts[:-1][is_inside]] = tokens.start[firsts[1:][is_inside]] = NO_EDGE
+    return tokens
+
+
+def word_roles(tokens: Tokens, texts: Sequence[str]) -> np.ndarray:
+    """Whether each token begins or continues a run of letters and digits. Without spaces, each token is a word."""
+    characters = Characters.of(texts)
+    firsts, _, starts, ends = _pieces(tokens, characters.origins)
+    letters = sums_before(characters.are(LETTER))
+    is_word = letters[ends] > letters[starts]
+    is_spaced = is_word & ~characters.are(UNSPACED)[starts]
+    roles = np.zeros(len(tokens.id), np.int32)
+    roles[firsts[is_word]] = BEGINS_WORD
+    roles[firsts[1:][is_spaced[:-1] & is_spaced[1:] & (ends[:-1] == starts[1:])]] = CONTINUES_WORD
+    return roles
+
+
+def word_spans(roles: np.ndarray, starts: np.ndarray, ends: np.ndarray, owned_tokens: np.ndarray) -> np.ndarray | None:
+    """From a batch's B×n tokens, the first and the last token of each word that a window owns: B×m×2, padded with −1.
+
+    A word that crosses a window's edge counts as far as it lies in that window.
+    """
+    firsts = np.maximum.accumulate(np.where(starts == NO_EDGE, 0, np.arange(starts.shape[1])), axis=1)
+    window, last = (ends != NO_EDGE).nonzero()
+    first = firsts[window, last]
+    is_kept = (roles[window, first] > 0) & (first >= owned_tokens[window, 0])
+    window, first, last = window[is_kept], first[is_kept], last[is_kept]
+    begins = roles[window, first] == BEGINS_WORD
+    begins[:1], begins[1:] = True, begins[1:] | (window[1:] != window[:-1])
+    window, first, last = window[begins], first[begins], last[np.roll(begins, -1)]
+
+    is_owned = first < owned_tokens[window, 1]
+    if not is_owned.any():
+        return None
+    counts = np.bincount(window[is_owned], minlength=len(roles))
+    spans = np.full((len(roles), counts.max(), 2), NO_EDGE)
+    spans[np.arange(counts.max()) < counts[:, None]] = np.column_stack([first, last])[is_owned]
+    return spans
+
+
+def _pieces(tokens: Tokens, origins: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The first and last token of each smallest span, and its start and end in the texts laid end to end."""
+    firsts, lasts = np.flatnonzero(tokens.start != NO_EDGE), np.flatnonzero(tokens.end != NO_EDGE)
+    offsets = origins[tokens.text[firsts]]
+    return firsts, lasts, tokens.start[firsts] + offsets, tokens.end[lasts] + offsets
+
+
+# ======================================================================================================================
+# text/windows.py
+#
+# Overlapping windows over texts. Each owns a range of start characters, and a text's ranges partition it.
+
+
+_NO_TOKEN = np.array([0, 0, NO_EDGE, NO_EDGE, 0])  # An id, a token type, a start, an end, and a role in a word.
+
+
+class Window(NamedTuple):
+    """One window on its own, for work that goes text by text."""
+
+    input_ids: list[int]
+    starts: list[int]  # Per token, the character at which an entity starts there; NO_EDGE if none may.
+    ends: list[int]  # The same for ends, exclusive.
+    owned_until: int  # It owns the entities that start before this character and belong to no earlier window.
+    owned_tokens: slice  # These partition the text's tokens, with one opening and one closing special token.
+    is_first: bool
+    is_last: bool
+    all_starts: list[int]  # Also those that other windows own, as a relation may lead there.
+    context: Segment = Segment()  # Its tokens are the last of `input_ids`.
+
+    @property
+    def token_type_ids(self) -> list[int]:
+        return [0] * (len(self.input_ids) - len(self.context.input_ids)) + [*self.context.token_type_ids]
+
+
+@dataclass(frozen=True)
+class Windows:
+    """The W windows of several texts, in order. Each is four ranges of tokens: prefix, text, suffix and context."""
+
+    pairs: Sequence[Pair]
+    contexts: Sequence[Segment]  # Of each text. It is empty if the model reads none.
+    tokens: np.ndarray  # A row for each, like `_NO_TOKEN`.
+    text: np.ndarray  # W: its number.
+    firsts: np.ndarray  # W×4
+    counts: np.ndarray  # W×4
+    lengths: np.ndarray  # W
+    owned_tokens: np.ndarray  # W×2
+    is_first: np.ndarray  # W
+    is_last: np.ndarray  # W
+
+    def __len__(self) -> int:
+        return len(self.text)
+
+    def batch(self, rows: np.ndarray) -> Batch:
+        """Its offsets also have the starts that `start_mask` rules out, as a relation may lead there."""
+        lengths, owned = self.lengths[rows], self.owned_tokens[rows]
+        places = np.arange(max(1, lengths.max()))
+        attended = places < lengths[:, None]
+        tokens = np.zeros(attended.shape, np.int64)
+        tokens[attended] = ranges(self.firsts[rows].ravel(), self.counts[rows].ravel())
+        ids, types, starts, ends, roles = self.tokens.take(tokens, axis=0).transpose(2, 0, 1).astype(np.int64, "C")
+        start_mask = (starts != NO_EDGE) & (owned[:, :1] <= places) & (places < owned[:, 1:])
+        return Batch(
+            ids,
+            attended.astype(np.int64),
+            start_mask,
+            ends != NO_EDGE,
+            np.stack([starts, ends], axis=-1),
+            types if types.any() else None,
+            word_spans(roles, starts, ends, owned) if roles.any() else None,
+        )
+
+    def by_text(self) -> list[list[Window]]:
+        ids, _, starts, ends, _ = self.tokens[ranges(self.firsts.ravel(), self.counts.ravel())].T.tolist()
+        bounds, windows = sums_before(self.lengths).tolist(), [list[Window]() for _ in self.pairs]
+        columns = (column.tolist() for column in (self.text, self.owned_tokens, self.is_first, self.is_last))
+        for row, (text, (first, stop), is_first, is_last) in enumerate(zip(*columns, strict=True)):
+            own = slice(bounds[row], bounds[row + 1])
+            all_starts, until = starts[own], len(self.pairs[text].text)
+            if not is_last:
+                until = max(0 if is_first else windows[text][-1].owned_until, self._next_start(row))
+            owned_starts = [NO_EDGE] * first + all_starts[first:stop] + [NO_EDGE] * (len(all_starts) - stop)
+            context = self.contexts[text] if self.contexts else Segment()
+            windows[text].append(
+                Window(
+                    ids[own], owned_starts, ends[own], until, slice(first, stop), is_first, is_last, all_starts, context
+                )
+            )
+        return windows
+
+    def _next_start(self, row: int) -> int:
+        """The first start that a window does not own, or else the character after the last that it does."""
+        first, handover = self.firsts[row, 1], self.owned_tokens[row, 1] - self.counts[row, 0]
+        starts = self.tokens[first : first + self.counts[row, 1] + 1, 2].tolist()
+        return next((start for start in starts[handover:] if start != NO_EDGE), max(starts[:handover]) + 1)
+
+
+class WindowCutter:
+    """The one way from texts to the encoder's input, in training, evaluation and prediction."""
+
+    def __init__(self, tokenizer: Any, settings: Any) -> None:
+        later_settings = {name: bool(getattr(settings, name, False)) for name in ("fold_widths", "split_punctuation")}
+        self.aligner = Aligner(tokenizer, settings.split_tokens, **later_settings)
+        self.has_memory = settings.memory_layers > 0
+        if self.has_memory and len(self.aligner.suffix) != 1:
+            raise InputError("memory_layers needs a tokenizer that closes each text with one special token.")
+        has_context = getattr(settings, "context", None) is not None
+        self.template = PairTemplate(self.aligner, settings.context_length) if has_context else None
+        self._finds_words = False
+        self._set_size(settings.window_length, settings.window_overlap)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, WindowCutter) and vars(self) == vars(other)
+
+    def with_overlap(self, overlap: int, length: int | None = None) -> "WindowCutter":
+        """A cutter of other windows, which shares this one's tokenizer."""
+        cutter = copy.copy(self)
+        cutter._set_size(length or self.length, overlap)
+        if self.has_memory and length is None and cutter.step != self.step:
+            raise InputError("A model with memory takes no other stride than its window_overlap.")
+        return cutter
+
+    def with_words(self, is_on: bool = True) -> "WindowCutter":
+        """A cutter whose batches ask for the scores of their words, so that a cover has a span for each."""
+        cutter = copy.copy(self)
+        cutter._finds_words = is_on
+        return cutter
+
+    def _set_size(self, length: int, overlap: int) -> None:
+        # The context's share is kept free even without one, so that a text's windows never depend on it.
+        reserved = len(self.aligner.prefix) + len(self.aligner.suffix) + (self.template.size if self.template else 0)
+        self.length, self._size = length, length - reserved
+        if not 0 <= overlap < self._size:
+            raise InputError(
+                f"window_overlap is {overlap}, but must be at least 0 and less than the "
+                f"{self._size} tokens of text that a window_length of {length} holds"
+                f"{' beside a context' * bool(self.template)}."
+            )
+        self.step = self._size - overlap
+        # A quarter of the overlap leads up to a window's first start. The rest is room for entities to end.
+        self._lead = overlap // 4
+
+    def __call__(self, text: str, context: str = "") -> Iterator[Window]:
+        """One text's windows. `cut` is far quicker for many."""
+        return iter(self.cut([Pair(text, context)]).by_text()[0])
+
+    def cut(self, pairs: Sequence[Pair], tokens: Tokens | None = None) -> Windows:
+        """Each text has at least one window, even if it is empty."""
+        tokens = tokens or self.aligner([pair.text for pair in pairs])
+        if any([pair.words for pair in pairs]):  # noqa: C419 (a generator is slower)
+            tokens = within_given_words(tokens, pairs)
+        sizes = np.bincount(tokens.text, minlength=len(pairs))
+        totals = self.count_windows(sizes)
+        text, place = np.arange(len(pairs)).repeat(totals), ranges(0, totals)
+        is_first, is_last = place == 0, place == totals[text] - 1
+
+        # The table of tokens starts with one for padding, then come the special ones, the texts' and the contexts'.
+        prefix, suffix = self.aligner.prefix, self.aligner.suffix
+        opening = 1 + len(prefix) + len(suffix)
+        table = np.empty((opening + len(tokens.id), len(_NO_TOKEN)), np.int32)
+        table[:] = _NO_TOKEN
+        table[1:opening, 0] = [*prefix, *suffix]
+        table[opening:, 0], table[opening:, 2], table[opening:, 3] = tokens.id, tokens.start, tokens.end
+        if self._finds_words:
+            table[opening:, 4] = word_roles(tokens, [pair.text for pair in pairs])
+
+        firsts, counts = np.empty((2, len(text), 4), np.int64)
+        firsts[:], counts[:] = (1, 0, 1 + len(prefix), 0), (len(prefix), 0, len(suffix), 0)
+        firsts[:, 1] = opening + sums_before(sizes)[text] + place * self.step
+        counts[:, 1] = np.minimum(sizes[text] - place * self.step, self._size)
+        contexts: Sequence[Segment] = ()
+        if self.template:
+            contexts, rows, bounds = _contexts(self.template, pairs)
+            firsts[:, 3], counts[:, 3] = len(table) + bounds[text, 0], bounds[text, 1]
+            table = np.concatenate([table, rows])
+
+        lengths, lead = counts.sum(1), len(prefix) + self._lead
+        owned = np.column_stack([np.where(is_first, 0, lead), np.where(is_last, lengths, lead + self.step)])
+        return Windows(pairs, contexts, table, text, firsts, counts, lengths, owned, is_first, is_last)
+
+    def count_windows(self, sizes: np.ndarray) -> np.ndarray:
+        """For texts of so many tokens."""
+        return 1 + (np.maximum(sizes - self._size, 0) + self.step - 1) // self.step
+
+
+def _contexts(template: PairTemplate, pairs: Sequence[Pair]) -> tuple[list[Segment], np.ndarray, np.ndarray]:
+    """Each text's segment, the tokens of the distinct ones, and each text's first and count among those."""
+    segments = {context: template(context) for context in {pair.context: None for pair in pairs}}
+    ids, types, bounds = list[int](), list[int](), {}
+    for context, segment in segments.items():
+        bounds[context] = len(ids), len(segment.input_ids)
+        ids += segment.input_ids
+        types += segment.token_type_ids
+    rows = np.tile(_NO_TOKEN.astype(np.int32), (len(ids), 1))
+    rows[:, 0], rows[:, 1] = ids, types
+    own = np.array([bounds[pair.context] for pair in pairs], np.int64).reshape(-1, 2)
+    return [segments[pair.context] for pair in pairs], rows, own
+
+
+# ======================================================================================================================
+# answers/relations.py
+#
+# Relations between entities, as GPLinker has them: a link between two starts, and another between two ends.
+#
+# The full square of pairs of tokens is two triangles of the kind that the loss and the decoders already walk. So each of
+# the R labels has four pointers, numbered 4 × label + 2 × edge, plus 1 for the triangle in which the tail comes first.
+
+
+START, END = 0, 1
+POINTERS_PER_LABEL = 4
+FAINTEST_LINK = -6.0  # The logit below which a link is not decoded, however strong its partner may be.
+
+RelationTypes = Mapping[str, Sequence[Sequence[str]]]  # For each label, the pairs of a head's and a tail's type.
+
+
+class Relation(NamedTuple):
+    head: Span
+    tail: Span
+    label: str
+
+
+class Link(NamedTuple):
+    edge: int  # START or END
+    head: int  # The characters at that edge of the head and of the tail.
+    tail: int
+    label: str
+
+
+def numbered(spans: Iterable[Span], relations: Mapping[Relation, float]) -> list[dict[str, Any]]:
+    """The relations, with the numbers that their ends have among the entities in order of start."""
+    numbers = {span: number for number, span in enumerate(sorted(spans, key=outer_first))}
+    rows = sorted((numbers[head], numbers[tail], label, score) for (head, tail, label), score in relations.items())
+    return [dict(zip(("head", "tail", "label", "score"), row, strict=True)) for row in rows]
+
+
+def links_of(rows: np.ndarray, logits: np.ndarray, labels: Sequence[str]) -> dict[Link, float]:
+    """From rows of (2 × label + edge, head, tail)."""
+    links = (Link(kind % 2, head, tail, labels[kind // 2]) for kind, head, tail in rows.tolist())
+    return dict(zip(links, logits.tolist(), strict=True))
+
+
+def relate(
+    spans: Scored, windows: Iterable[Mapping[Link, float]], allowed: RelationTypes, threshold: float
+) -> dict[Relation, float]:
+    """Join the chosen entities by each window's links. A score is that of the mean logit, in the best window."""
+    starting, found = defaultdict(list), dict[Relation, float]()
+    for span in spans:
+        starting[span.start].append(span)
+    for links in windows:
+        for link, logit in links.items():
+            for head in starting.get(link.head, ()) if link.edge == START else ():
+                for tail in starting.get(link.tail, ()):
+                    partner = links.get(Link(END, head.end, tail.end, link.label))
+                    if partner is not None and head != tail and [head.label, tail.label] in allowed[link.label]:
+                        relation, score = Relation(head, tail, link.label), float(sigmoid((logit + partner) / 2))
+                        if score > found.get(relation, threshold):
+                            found[relation] = score
+    return found
+
+
+# ======================================================================================================================
+# nn/scores.py
+#
+# The grid of span scores, held as its factors.
+#
+# Shapes: B texts, T types, n tokens, d head size. G is T, or 1 when all types share their queries and keys.
+
+
+class Candidates(NamedTuple):
+    """The spans (i, j) that may be entities: i ≤ j, a start at i, an end at j, at most `max_length` tokens."""
+
+    start_mask: Tensor  # B×n
+    end_mask: Tensor  # B×n
+    max_length: int
+
+    @classmethod
+    def within(
+        cls, attended: Tensor, start_mask: Tensor | None, end_mask: Tensor | None, max_length: int | None
+    ) -> "Candidates":
+        starts, ends = (attended if mask is None else attended & mask.bool() for mask in (start_mask, end_mask))
+        return cls(starts, ends, max_length or attended.shape[1])
+
+    def contain(self, text: Tensor, start: Tensor, end: Tensor) -> Tensor:
+        """Whether each span is a candidate. The three index tensors broadcast."""
+        fits = (start <= end) & (end - start < self.max_length)
+        return fits & self.start_mask[text, start] & self.end_mask[text, end]
+
+    def grid(self) -> Tensor:
+        """B×1×n×n, true at the candidates."""
+        token = torch.arange(self.start_mask.shape[1], device=self.start_mask.device)
+        in_band = (token[:, None] <= token) & (token < token[:, None] + self.max_length)
+        return self.start_mask[:, None, :, None] & self.end_mask[:, None, None] & in_band
+
+
+class Cells(NamedTuple):
+    """A few distinct spans of each text, whatever their types."""
+
+    start: Tensor  # B×m
+    end: Tensor  # B×m
+    used: Tensor  # B×m, false at padding
+
+
+class SpanScores(NamedTuple):
+    """s[t,i,j] = query[t,i] · key[t,j] + start_bias[t,i] + end_bias[t,j], all in float32.
+
+    Types with queries and keys of their own have no biases, which the standard head fills with zeros.
+    """
+
+    query: Tensor  # B×G×n×d
+    key: Tensor  # B×G×n×d
+    start_bias: Tensor  # B×T×n
+    end_bias: Tensor  # B×T×n
+
+    @property
+    def is_shared(self) -> bool:
+        return self.query.shape[1] == 1
+
+    def at(self, spans: Tensor) -> Tensor:
+        """The B×m×T scores of B×m×2 spans, each a first and a last token."""
+        text, (first, last) = torch.arange(len(spans), device=spans.device)[:, None], spans.unbind(-1)
+        products = (self.query[text, :, first] * self.key[text, :, last]).sum(-1)
+        return products + self.start_bias[text, :, first] + self.end_bias[text, :, last]
+
+    def grid(self, candidates: Candidates) -> Tensor:
+        """All B×T×n×n scores, with the lowest finite value outside the candidates."""
+        with without_autocast(self.query.device):
+            logits = self.query @ self.key.mT + self.start_bias[..., :, None] + self.end_bias[..., None, :]
+        return logits.masked_fill(~candidates.grid(), torch.finfo(logits.dtype).min)
+
+
+# ======================================================================================================================
+# nn/tiles.py
+#
+# A walk over the upper triangle of the score grid that holds one tile at a time.
+
+
+# Added to a score to rule its span out. It is finite, so that a row with no candidate gives no NaN.
+MASKED = -1e30
+
+CPU_TILE_CELLS = 2**20  # 4 MB. Larger tiles leave the cache; smaller ones wait on Python.
+CPU_TILE_ROWS = 64  # More rows waste work below the diagonal; fewer slow the matrix products.
+ACCELERATOR_TILE_CELLS = 2**24  # 64 MB, to launch few kernels.
+ACCELERATOR_TILE_ROWS = 512
+
+
+class Tile(NamedTuple):
+    """A block of the grid, over all types. Its first cell lies on the diagonal."""
+
+    texts: slice
+    starts: slice
+    ends: slice
+
+    @property
+    def at_starts(self) -> tuple[slice, ...]:
+        """Its part of a B×T×n tensor, or of one with more dimensions."""
+        return self.texts, slice(None), self.starts
+
+    @property
+    def at_ends(self) -> tuple[slice, ...]:
+        return self.texts, slice(None), self.ends
+
+
+def tile_cells(device: torch.device) -> int:
+    return CPU_TILE_CELLS if device.type == "cpu" else ACCELERATOR_TILE_CELLS
+
+
+def plan_tiles(shape: Sequence[int], max_length: int, device: torch.device) -> list[Tile]:
+    """Tiles that cover the band 0 ≤ j − i < `max_length` of a B×T×n×n grid, given B, T and n. The first is widest."""
+    batch_size, num_types, length = shape
+    cells = tile_cells(device)
+    height = min(length, CPU_TILE_ROWS if device.type == "cpu" else ACCELERATOR_TILE_ROWS)
+    width = min(length, height + max_length - 1)
+    # Long rows may overrun the budget eightfold before the tile gets flatter, as flat products are slow.
+    height = max(1, min(height, 8 * cells // (num_types * width)))
+    tiles = []
+    for start in range(0, length, height):
+        starts, ends = (slice(start, min(length, start + extent)) for extent in (height, width))
+        # Narrower tiles take more texts, as each tile has a fixed cost in Python.
+        depth = max(1, cells // (num_types * height * (ends.stop - start)))
+        tiles += [Tile(slice(text, text + depth), starts, ends) for text in range(0, batch_size, depth)]
+    return tiles
+
+
+def walk(
+    query: Tensor, key: Tensor, candidates: Candidates, layers: int, hidden: Cells | None = None
+) -> Iterator[tuple[Tile, Tensor]]:
+    """Yield each tile with its query · key, which is `MASKED` or less outside the candidates and at `hidden` cells.
+
+    The caller may overwrite the products. `layers` is how many grids deep it will make them, which sizes the tiles.
+    """
+    batch_size, _, length, _ = query.shape
+    tiles = plan_tiles((batch_size, layers, length), candidates.max_length, query.device)
+    rows, columns = (torch.arange(edges.stop, device=query.device) for edges in tiles[0][1:])
+    distance = columns - rows[:, None]
+    outside_band = MASKED * ((distance < 0) | (distance >= candidates.max_length))
+    no_start, no_end = MASKED * ~candidates.start_mask[:, :, None], MASKED * ~candidates.end_mask[:, None]
+
+    for tile in tiles:
+        mask = no_start[tile.texts, tile.starts] + no_end[tile.texts, :, tile.ends]
+        _, height, width = mask.shape
+        mask += outside_band[:height, :width]
+        if hidden is not None:
+            # Cells of other tiles add 0 to the first. So no shape depends on the data, and the host never waits.
+            row, column = hidden.start[tile.texts] - tile.starts.start, hidden.end[tile.texts] - tile.ends.start
+            here = hidden.used[tile.texts] & (row >= 0) & (row < height)
+            mask.flatten(1).scatter_add_(1, (row * width + column) * here, MASKED * here)
+        yield tile, (query[tile.at_starts] @ key[tile.at_ends].mT).add_(mask[:, None])
+
+
+# ======================================================================================================================
+# nn/decoding.py
+#
+# From span scores to the spans above a threshold.
+
+
+# Two matrix products of different shapes may round one score differently.
+_ROUNDING = 1e-3
+
+
+class Decoded(NamedTuple):
+    spans: Tensor  # B×k×3 rows of (type, first token, last token), best first, padded with −100
+    span_logits: Tensor  # B×k
+    dropped_spans: Tensor  # B: how many more were above the threshold
+
+    def in_characters(self, offset_mapping: Tensor) -> "Decoded":
+        characters = offset_mapping.gather(1, self.spans[..., 1:].clamp_min(0))
+        spans = torch.cat([self.spans[..., :1], characters], dim=-1)
+        return self._replace(spans=spans.masked_fill(self.spans == PADDING, PADDING))
+
+    def widened(self, width: int) -> "Decoded":
+        missing = width - self.spans.shape[1]
+        spans = pad(self.spans, (0, 0, 0, missing), value=PADDING)
+        return self._replace(spans=spans, span_logits=pad(self.span_logits, (0, missing), value=PADDING))
+
+
+@torch.compiler.disable  # The shapes depend on the data.
+@torch.no_grad()
+def tiled_decode(scores: SpanScores, candidates: Candidates, thresholds: Tensor, limits: Tensor) -> Decoded:
+    """Find the spans whose logit is above its threshold (T, or B×T), keeping each text's best `limits` (B)."""
+    batch_size, num_types, length = scores.end_bias.shape
+    thresholds = thresholds.clamp_min(MASKED / 2)[..., None]
+    starts = _promising_starts(scores, candidates, thresholds)
+
+    text = torch.arange(batch_size, device=starts.device)[:, None, None, None]
+    kind = torch.arange(num_types, device=starts.device)[:, None, None]
+    end = torch.arange(length, device=starts.device)
+    best = scores.query.new_empty(batch_size, 0)
+    cells = starts.new_empty(batch_size, 0)
+    found = starts.new_zeros(batch_size)
+    for chunk in starts.split(max(1, tile_cells(starts.device) // scores.end_bias.numel()), dim=-1):
+        logits, start = _score_rows(scores, chunk), chunk[..., None]  # B×T×r×n
+        passes = (logits > thresholds[..., None]) & candidates.contain(text, start, end)
+        found += passes.flatten(1).sum(1)
+        best = torch.cat([best, logits.where(passes, -torch.inf).flatten(1)], dim=1)
+        cells = torch.cat([cells, ((kind * length + start) * length + end).flatten(1)], dim=1)
+        best, order = best.topk(min(best.shape[1], MAX_SPANS_PER_TOKEN * length), sorted=False)
+        cells = cells.gather(1, order)
+
+    kept = found.minimum(limits)
+    best, order = best.topk(max(1, int(kept.max())))
+    cells = cells.gather(1, order)
+    spans = torch.stack([cells // length**2, cells // length % length, cells % length], dim=-1)
+    unused = torch.arange(best.shape[1], device=best.device) >= kept[:, None]
+    return Decoded(spans.masked_fill(unused[..., None], PADDING), best.masked_fill(unused, PADDING), found - kept)
+
+
+def _promising_starts(scores: SpanScores, candidates: Candidates, thresholds: Tensor) -> Tensor:
+    """B×T×r start tokens that include all whose best span passes. Entities are rare, so r is small."""
+    best = torch.empty_like(scores.end_bias, memory_format=torch.contiguous_format)
+    for tile, products in walk(scores.query, scores.key, candidates, layers=best.shape[1]):
+        logits = products + scores.end_bias[tile.at_ends][:, :, None] if scores.is_shared else products
+        best[tile.at_starts] = logits.amax(-1)
+    best += scores.start_bias
+    if best.isnan().any():
+        raise FloatingPointError(NAN_SCORES)
+    count = (best > thresholds - _ROUNDING).sum(-1).max()
+    return best.topk(max(1, int(count)), sorted=False).indices
+
+
+def _score_rows(scores: SpanScores, starts: Tensor) -> Tensor:
+    """The B×T×r×n scores of all spans that begin at `starts`."""
+    batch_size, groups, length, size = scores.key.shape
+    query = scores.query.gather(2, starts.reshape(batch_size, groups, -1, 1).expand(-1, -1, -1, size))
+    products = (query @ scores.key.mT).view(*starts.shape, length)
+    return products + scores.start_bias.gather(2, starts)[..., None] + scores.end_bias[:, :, None]
+
+
+# ======================================================================================================================
+# nn/heads.py
+#
+# The two heads, from hidden states (B×n×hidden) to the factors of the span scores.
+
+
+# Few spans are entities. A head that starts at 0 spends its first epochs on learning that, and harms the encoder.
+PRIOR_LOGIT = -7.0
+# The efficient head tells types apart through two stacked layers. If both start small, neither gets much gradient:
+# with the usual 0.02, three epochs of QueryNER end about ten points of F1 lower.
+BOUNDARY_WEIGHT_STD = 0.3
+
+
+class SpanHead(nn.Module):
+    """What both heads share: positions and scaling."""
+
+    qk: nn.Linear
+    per_type_layer: str  # The Linear whose outputs are one equal block per type.
+
+    def __init__(self, num_types: int, head_size: int, position_encoding: str) -> None:
+        super().__init__()
+        self.num_types = num_types
+        self.head_size = head_size
+        self.position_encoding = position_encoding
+        if position_encoding == "relative":
+            self.positions = RelativePositions(head_size)
+
+    def start_from_prior(self) -> None:
+        """Set a new head's weights so that every span scores about `PRIOR_LOGIT`."""
+        raise NotImplementedError
+
+    def _scores(self, query: Tensor, key: Tensor, start_bias: Tensor, end_bias: Tensor) -> SpanScores:
+        query, key = query.float(), key.float()
+        if self.position_encoding == "rope":
+            query, key = rotate(query), rotate(key)
+        elif self.position_encoding == "relative":
+            query, key = self.positions(query, key)
+        query = query * self.head_size**-0.5
+        return SpanScores(query.contiguous(), key.contiguous(), start_bias.float(), end_bias.float())
+
+
+class StandardHead(SpanHead):
+    """Each type has its own queries and keys."""
+
+    per_type_layer = "qk"
+
+    def __init__(self, hidden_size: int, num_types: int, head_size: int, position_encoding: str) -> None:
+        super().__init__(num_types, head_size, position_encoding)
+        self.qk = nn.Linear(hidden_size, num_types * 2 * head_size)
+
+    def forward(self, hidden_states: Tensor) -> SpanScores:
+        blocks = self.qk(hidden_states).unflatten(-1, (self.num_types, 2, self.head_size))  # B×n×T×2×d
+        query, key = blocks.transpose(1, 2).unbind(-2)
+        no_bias = query.new_zeros(query.shape[:-1])
+        return self._scores(query, key, no_bias, no_bias)
+
+    def start_from_prior(self) -> None:
+        # This head has no bias for scores, so it uses the entry that RoPE turns slowest.
+        query, key = self.qk.bias.data.view(self.num_types, 2, self.head_size)[..., -2].T
+        size = (-PRIOR_LOGIT * self.head_size**0.5) ** 0.5
+        query.fill_(size)
+        key.fill_(-size)
+
+
+class EfficientHead(SpanHead):
+    """All types share one query and key per token, and differ by a score for starting and one for ending."""
+
+    per_type_layer = "boundary"
+
+    def __init__(self, hidden_size: int, num_types: int, head_size: int, position_encoding: str) -> None:
+        super().__init__(num_types, head_size, position_encoding)
+        self.qk = nn.Linear(hidden_size, 2 * head_size)
+        self.boundary = nn.Linear(2 * head_size, 2 * num_types)
+
+    def forward(self, hidden_states: Tensor) -> SpanScores:
+        shared = self.qk(hidden_states)  # B×n×2d
+        query, key = shared[:, None, :, 0::2], shared[:, None, :, 1::2]
+        bias = self.boundary(shared).mT / 2  # B×2T×n
+        return self._scores(query, key, start_bias=bias[:, 1::2], end_bias=bias[:, 0::2])
+
+    def start_from_prior(self) -> None:
+        self.boundary.bias.data.fill_(PRIOR_LOGIT)
+        self.boundary.weight.data.normal_(std=BOUNDARY_WEIGHT_STD)
+
+
+HEADS = {"standard": StandardHead, "efficient": EfficientHead}
+
+# ======================================================================================================================
+# nn/negatives.py
+#
+# The costly part of the loss: log(1 + Σ e^s) over all but a few spans, and its gradient, a tile at a time.
+
+
+_LOG2_E = math.log2(math.e)
+_WIDEST_BIAS_RANGE = 650  # float64 holds e^±650. Biases lie further apart only once a training has diverged.
+_NEGLIGIBLE = 1e-30  # Smaller gradients turn denormal, which makes matrix products slow.
+
+
+def sum_other_spans(scores: SpanScores, candidates: Candidates, cells: Cells) -> tuple[Tensor, Tensor]:
+    """Return log(1 + Σ e^s) over the candidates other than `cells` (B×T), and the scores at `cells` (B×T×m)."""
+    query, key, start_bias, end_bias = scores
+    if torch.compiler.is_compiling():
+        return _in_one_operation(scores, candidates, cells)
+    if not scores.is_shared:
+        return _OwnVectors.apply(query, key, candidates, cells)
+    if query.device.type == "mps":  # It has no float64.
+        return _OwnVectors.apply(*_absorb_biases(scores), candidates, cells)
+    per_start = _SharedVectors.apply(query, key, end_bias, candidates, cells) + start_bias
+    products = (_pick(query, cells.start) * _pick(key, cells.end)).sum(-1)
+    biases = _pick(start_bias[..., None], cells.start) + _pick(end_bias[..., None], cells.end)
+    return pad(per_start, (0, 1)).logsumexp(-1), products + biases.squeeze(-1)
+
+
+def _absorb_biases(scores: SpanScores) -> tuple[Tensor, Tensor]:
+    """Queries and keys for each type, two entries longer, whose products are the whole scores."""
+    start_bias, end_bias = scores.start_bias[..., None], scores.end_bias[..., None]
+    query, key = (vectors.expand(*end_bias.shape[:3], -1) for vectors in scores[:2])
+    ones = torch.ones_like(end_bias)
+    return torch.cat([query, start_bias, ones], dim=-1), torch.cat([key, ones, end_bias], dim=-1)
+
+
+def _index(vectors: Tensor, tokens: Tensor) -> Tensor:
+    return tokens[:, None, :, None].expand(-1, vectors.shape[1], -1, vectors.shape[3])
+
+
+def _pick(vectors: Tensor, tokens: Tensor) -> Tensor:
+    """From B×G×n×d, the vectors at B×m tokens."""
+    return vectors.gather(2, _index(vectors, tokens))
+
+
+def _exp_(exponents: Tensor) -> Tensor:
+    """In place. On a CPU `exp` is many times slower where it underflows, as on every masked cell; `exp2` is not."""
+    return exponents.mul_(_LOG2_E).exp2_()
+
+
+def _sum_with_gradients(
+    query: Tensor, key: Tensor, candidates: Candidates, cells: Cells, wants_gradients: bool = True
+) -> tuple[Tensor, Any, Any, Tensor]:
+    """For types with queries and keys of their own. One pass gives the sum, its two gradients, and their factor.
+
+    Each tile's terms are relative to the largest score so far. Later tiles start further right, so a token's
+    gradients are final, and relative to that same score, after the tile that starts on it.
+    """
+    query_grad, key_grad = (torch.empty_like(query), torch.zeros_like(key)) if wants_gradients else (None, None)
+    largest = query.new_zeros(*query.shape[:2], 1, 1)  # The 1 in the sum is e^0.
+    references, sums = query.new_empty(2, *query.shape[:3], 1)
+    for tile, scores in walk(query, key, candidates, query.shape[1], cells):
+        earlier = largest[tile.texts]
+        reference = earlier.maximum(scores.amax((2, 3), keepdim=True))
+        terms = _exp_(scores.sub_(reference))
+        references[tile.at_starts], sums[tile.at_starts] = reference, terms.sum(-1, keepdim=True)
+        if query_grad is not None and key_grad is not None:
+            query_grad[tile.at_starts] = terms @ key[tile.at_ends]
+            so_far = key_grad[tile.at_ends]
+            torch.addcmul(terms.mT @ query[tile.at_starts], so_far, (earlier - reference).exp(), out=so_far)
+        largest[tile.texts] = reference
+    total = pad((references + sums.log()).squeeze(-1), (0, 1)).logsumexp(-1)
+    return total, query_grad, key_grad, (references - total[..., None, None]).exp()
+
+
+# A checkpoint's copy of this code may be loaded beside the package, so each has a namespace of its own.
+@torch.library.custom_op(re.sub(r"\W", "_", __name__) + "::sum_tiles", mutates_args=())
+def _sum_tiles(query: Tensor, key: Tensor, masks: list[Tensor], max_length: int, cells: list[Tensor]) -> list[Tensor]:
+    with without_autocast(query.device):
+        candidates = Candidates(masks[0], masks[1], max_length)
+        total, query_grad, key_grad, factor = _sum_with_gradients(query, key, candidates, Cells(*cells))
+    return [total, query_grad * factor, key_grad * factor]
+
+
+def _in_one_operation(scores: SpanScores, candidates: Candidates, cells: Cells) -> tuple[Tensor, Tensor]:
+    """For `torch.compile`, which would otherwise unroll the tiles, and start anew for each length."""
+    query, key = _absorb_biases(scores) if scores.is_shared else scores[:2]
+    masks = [candidates.start_mask, candidates.end_mask]
+    total, query_grad, key_grad = _sum_tiles(query.detach(), key.detach(), masks, candidates.max_length, list(cells))
+    tangent = (query * query_grad + key * key_grad).sum((2, 3))  # It has the same gradient as the total.
+    return total + (tangent - tangent.detach()), (_pick(query, cells.start) * _pick(key, cells.end)).sum(-1)
+
+
+class _OwnVectors(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, query: Tensor, key: Tensor, candidates: Candidates, cells: Cells) -> tuple[Tensor, Tensor]:
+        total, *gradients = _sum_with_gradients(query, key, candidates, cells, any(ctx.needs_input_grad))
+        gold_query, gold_key = _pick(query, cells.start), _pick(key, cells.end)
+        ctx.save_for_backward(*gradients, gold_query, gold_key)
+        ctx.cells = cells
+        return total, (gold_query * gold_key).sum(-1)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, total_grad: Tensor, gold_grad: Tensor) -> tuple[Tensor | None, ...]:
+        query_grad, key_grad, factor, gold_query, gold_key = ctx.saved_tensors
+        factor, gold_grad = factor * total_grad[..., None, None], gold_grad[..., None]
+        return (
+            (query_grad * factor).scatter_add_(2, _index(query_grad, ctx.cells.start), gold_grad * gold_key),
+            (key_grad * factor).scatter_add_(2, _index(key_grad, ctx.cells.end), gold_grad * gold_query),
+            None,
+            None,
+        )
+
+
+class _SharedVectors(torch.autograd.Function):
+    """For types that share queries and keys: log Σ_j e^(query[i] · key[j]) · e^end_bias[t,j], as B×T×n.
+
+    One exponential of a tile serves all types, through a matrix product. The two factors may peak at different ends,
+    so they are float64. As in FlashAttention, the backward pass computes each tile again instead of keeping it.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, query: Tensor, key: Tensor, end_bias: Tensor, candidates: Candidates, cells: Cells) -> Tensor:
+        largest_bias = end_bias.amax(-1, keepdim=True)
+        weights = (end_bias - largest_bias).clamp_min(-_WIDEST_BIAS_RANGE).double().exp().contiguous()
+        largest, sums = query.new_empty(*query.shape[:3], 1), torch.empty_like(weights)
+        for tile, products in walk(query, key, candidates, 2, cells):
+            largest[tile.at_starts] = products.amax(-1, keepdim=True)
+            terms = _exp_(products.sub_(largest[tile.at_starts]).double()).squeeze(1)
+            sums[tile.at_starts] = weights[tile.at_ends] @ terms.mT
+        ctx.save_for_backward(query, key, weights, largest, sums)
+        ctx.spans = candidates, 2, cells
+        return sums.log().float() + largest.squeeze(-1) + largest_bias
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        query, key, weights, largest, sums = ctx.saved_tensors
+        query_grad, key_grad, weights_grad = torch.empty_like(query), torch.zeros_like(key), torch.zeros_like(weights)
+        sums_grad = upstream / sums
+        with without_autocast(query.device):
+            for tile, products in walk(query, key, *ctx.spans):
+                terms = _exp_(products.sub_(largest[tile.at_starts]).double()).squeeze(1)
+                weights_grad[tile.at_ends] += sums_grad[tile.at_starts] @ terms
+                terms *= sums_grad[tile.at_starts].mT @ weights[tile.at_ends]
+                grad = hardshrink(terms.float(), _NEGLIGIBLE)[:, None]
+                query_grad[tile.at_starts] = grad @ key[tile.at_ends]
+                key_grad[tile.at_ends] += grad.mT @ query[tile.at_starts]
+        return query_grad, key_grad, (weights_grad * weights).float(), None, None
+
+
+# ======================================================================================================================
+# nn/targets.py
+#
+# Gold spans in one form, whether they came as a grid or as rows.
+
+
+NOT_A_CANDIDATE = (
+    "A target is not a candidate span: its type is unknown, or it lies on padding, on a masked token, "
+    "below the diagonal or beyond max_span_length."
+)
+
+
+class Targets(NamedTuple):
+    cells: Cells
+    weights: Tensor  # B×T×m, from 0 to 1
+    is_grid: bool = False  # Whether `cells` are all n² of the grid, and not only those with a target.
+
+    def are_inner(self, length: int) -> Tensor:
+        """B×m, true for an entity that lies within a longer one. A soft target below a half is no entity."""
+        start, end, used = self.cells
+        is_entity = used & (self.weights.amax(1) >= 0.5)
+        furthest = end.new_full((len(end), length), -1)  # Of the entities that start at each token.
+        furthest.scatter_reduce_(1, start, end.where(is_entity, -1), "amax")
+        furthest_before = pad(furthest.cummax(1).values, (1, 0), value=-1)
+        return is_entity & ((furthest.gather(1, start) > end) | (furthest_before.gather(1, start) >= end))
+
+    def by_token(self, values: Tensor, length: int) -> Tensor:
+        """From B×T×m values of the cells, each token's sum over the cells that hold it, as B×T×n."""
+        start, end = (edge[:, None].expand_as(values) for edge in self.cells[:2])
+        steps = values.new_zeros(*values.shape[:2], length + 1).scatter_add(2, start, values)
+        return steps.scatter_add(2, end + 1, -values).cumsum(-1)[..., :-1]
+
+
+def read_targets(targets: Tensor, num_types: int, candidates: Candidates) -> Targets:
+    """From a B×T×n×n grid, or B×m×3 rows of (type, first token, last token), or B×m×4 with a soft target."""
+    if targets.dim() == 4:
+        return _of_grid(targets, candidates)
+    check_rows(targets, num_types, candidates)
+    return _of_rows(targets, num_types, candidates.start_mask.shape[1])
+
+
+def check_rows(rows: Tensor, num_types: int, candidates: Candidates) -> None:
+    kind, spans = rows[..., 0], rows[..., 1:3].long()
+    inside = spans.clamp(0, candidates.start_mask.shape[1] - 1)
+    text = torch.arange(len(rows), device=rows.device)[:, None]
+    is_valid = candidates.contain(text, *inside.unbind(-1)) & (inside == spans).all(-1)
+    require((is_valid & (kind >= 0) & (kind < num_types) | (kind == PADDING)).all(), NOT_A_CANDIDATE)
+
+
+def _of_grid(grid: Tensor, candidates: Candidates) -> Targets:
+    batch_size, num_types, length, _ = grid.shape
+    is_gold, weights = grid.any(1).flatten(1).bool(), grid.flatten(2)
+    if is_few := is_free_to_read(grid):
+        used, places = is_gold.byte().topk(max(1, int(is_gold.sum(1).max())))
+        weights = weights.gather(2, places[:, None].expand(batch_size, num_types, -1))
+    else:
+        used, places = is_gold, torch.arange(length**2, device=grid.device).expand(batch_size, -1)
+    cells, text = Cells(places // length, places % length, used.bool()), torch.arange(batch_size, device=grid.device)
+    require((candidates.contain(text[:, None], cells.start, cells.end) | ~cells.used).all(), NOT_A_CANDIDATE)
+    return Targets(cells, weights.float(), is_grid=not is_few)
+
+
+def _of_rows(rows: Tensor, num_types: int, length: int) -> Targets:
+    rows = pad(rows, (0, 0, 0, 1), value=PADDING)  # So that there is at least one.
+    is_row = rows[..., 0] != PADDING
+    soft = rows[..., 3:].prod(-1)  # The product of nothing is 1.
+    kind, start, end = rows[..., :3].long().clamp_min(0).unbind(-1)
+    cells, slots = _distinct(Cells(start, end, is_row), length)
+    weights = torch.zeros(len(rows), num_types, rows.shape[1], device=rows.device)
+    weights[torch.arange(len(rows), device=rows.device)[:, None], kind, slots] = (is_row * soft).float()
+    return Targets(cells, weights)
+
+
+def _distinct(spans: Cells, length: int) -> tuple[Cells, Tensor]:
+    """Each text's spans once, and for each of `spans` its place among them."""
+    unused = length**2
+    places, order = (spans.start * length + spans.end).masked_fill(~spans.used, unused).sort()
+    rank = pad(places.diff() > 0, (1, 0)).cumsum(1)
+    distinct = torch.full_like(places, unused).scatter_(1, rank, places)
+    return Cells(distinct // length % length, distinct % length, distinct < unused), rank.scatter(1, order, rank)
+
+
+# ======================================================================================================================
+# nn/loss.py
+#
+# The ranking loss of each text and type: log(1 + Σ_neg e^s) + log(1 + Σ_pos e^−s).
+#
+# With a soft target y, a span enters the first sum with weight 1 − y, and the second with weight y.
+
+
+DENSE_CELLS = 2**22  # 16 MB. An accelerator scores a grid this small sooner than it launches the kernels of a tile.
+
+
+def ranking_loss(
+    scores: SpanScores, targets: Targets, candidates: Candidates, margin: float = 0, incomplete: Tensor | None = None
+) -> Tensor:
+    """The B×T losses, by the formula that suits the device and the size.
+
+    Args:
+        margin: An entity inside a longer one must score this much more.
+        incomplete: B, true where a span with no target is not known to be a negative.
+    """
+    batch_size, num_types, length = scores.end_bias.shape
+    is_small = batch_size * num_types * length**2 <= DENSE_CELLS
+    if targets.is_grid and not (is_small or torch.compiler.is_compiling()):
+        halves = _dense_in_parts(scores, targets, candidates, margin, max(1, DENSE_CELLS // (num_types * length**2)))
+    elif targets.is_grid or (is_small and has_slow_launches(scores.query.device)):
+        halves = _dense(scores, targets, candidates, margin)
+    else:
+        halves = _tiled(scores, targets, candidates, margin)
+    negatives, positives = halves
+    return positives + (negatives if incomplete is None else negatives * ~incomplete.bool()[:, None])
+
+
+def has_slow_launches(device: torch.device) -> bool:
+    return device.type != "cpu"
+
+
+def tiled_loss(scores: SpanScores, targets: Tensor, candidates: Candidates, margin: float = 0) -> Tensor:
+    """The same with no large grid of scores. `targets` is a grid, or B×m×3 rows of (type, first, last)."""
+    return ranking_loss(scores, read_targets(targets, scores.end_bias.shape[1], candidates), candidates, margin)
+
+
+def _halves(logits: Tensor, weights: Tensor, counted: Tensor, margins: Tensor | float = 0) -> tuple[Tensor, Tensor]:
+    """The formula's two terms, over the last dimension."""
+    negatives = (logits + torch.log1p(-weights)).masked_fill(~counted, -torch.inf)
+    positives = (margins - logits + torch.log(weights)).masked_fill(~counted, -torch.inf)
+    return pad(negatives, (0, 1)).logsumexp(-1), pad(positives, (0, 1)).logsumexp(-1)
+
+
+def _tiled(scores: SpanScores, targets: Targets, candidates: Candidates, margin: float) -> tuple[Tensor, Tensor]:
+    # Gold spans are left out of the tiles, not subtracted afterwards: that would cancel once the model fits.
+    (cells, weights, _), length = targets, scores.end_bias.shape[2]
+    others, gold = sum_other_spans(scores, candidates, cells)  # B×T, B×T×m
+    unused, margins = ~cells.used[:, None], margin * targets.are_inner(length)[:, None] if margin else 0
+    negatives = (gold + torch.log1p(-weights)).masked_fill(unused, -torch.inf)
+    positives = (margins - gold + torch.log(weights)).masked_fill(unused, -torch.inf)
+    return torch.cat([others[..., None], negatives], dim=-1).logsumexp(-1), pad(positives, (0, 1)).logsumexp(-1)
+
+
+def _dense(scores: SpanScores, targets: Targets, candidates: Candidates, margin: float) -> tuple[Tensor, Tensor]:
+    length = scores.end_bias.shape[2]
+    places = (targets.cells.start * length + targets.cells.end)[:, None]
+
+    def as_grid(values: Tensor) -> Tensor:
+        return values.new_zeros(*values.shape[:2], length**2).scatter_add(2, places.expand_as(values), values)
+
+    margins = margin * as_grid(targets.are_inner(length)[:, None].float()) if margin else 0
+    return _halves(scores.grid(candidates).flatten(2), as_grid(targets.weights), candidates.grid().flatten(2), margins)
+
+
+def _dense_in_parts(
+    scores: SpanScores, targets: Targets, candidates: Candidates, margin: float, texts: int
+) -> tuple[Tensor, Tensor]:
+    """A few texts at a time, whose grids the backward pass computes again instead of keeping them."""
+
+    def of_texts(first: int) -> tuple[Tensor, Tensor]:
+        return _dense(*_sliced_texts((scores, targets, candidates, margin), slice(first, first + texts)))
+
+    parts = [checkpoint(of_texts, first, use_reentrant=False) for first in range(0, len(scores.query), texts)]
+    negatives, positives = map(torch.cat, zip(*parts, strict=True))
+    return negatives, positives
+
+
+def _sliced_texts(value: Any, texts: slice) -> Any:
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(_sliced_texts(part, texts) for part in value)
+    return value[texts] if isinstance(value, Tensor) else value
+
+
+# ======================================================================================================================
+# nn/relations.py
+#
+# The relation head: pointers between the starts of two entities, and between their ends.
+
+
+class RelationHead(nn.Module):
+    """For each label and edge, s[i,j] scores the head's token i with the tail's token j, over the full square."""
+
+    def __init__(self, hidden_size: int, num_labels: int, head_size: int) -> None:
+        super().__init__()
+        self.pointers = StandardHead(hidden_size, 2 * num_labels, head_size, "rope")
+
+    def forward(self, hidden_states: Tensor) -> SpanScores:
+        """The B×4R pointers' factors. Below the diagonal, queries and keys change places."""
+        query, key, _, _ = self.pointers(hidden_states)
+        query, key = (torch.stack(pair, dim=2).flatten(1, 2) for pair in ((query, key), (key, query)))
+        no_bias = query.new_zeros(query.shape[:-1])
+        return SpanScores(query, key, no_bias, no_bias)
+
+
+def linkable_tokens(attended: Tensor, offset_mapping: Tensor | None, annotated: Tensor | None) -> Tensor:
+    """B×n, true at the text's tokens, also where another window owns them."""
+    linkable = attended if offset_mapping is None else attended & (offset_mapping >= 0).any(-1)
+    return linkable if annotated is None else linkable & annotated.bool()[:, None]
+
+
+def link_loss(scores: SpanScores, relation_targets: Tensor, linkable: Tensor) -> Tensor:
+    """The ranking loss of each text, from B×m×5 rows of (label, head's first, head's last, tail's first, last)."""
+    label, heads, tails = relation_targets[..., :1], relation_targets[..., 1:3], relation_targets[..., 3:]
+    pointer = POINTERS_PER_LABEL * label + torch.arange(0, 4, 2, device=label.device)  # B×m×2: starts, ends
+    # The diagonal lies in both triangles, so a link on it is a target of both.
+    above = torch.stack([pointer, heads, tails], -1).masked_fill((heads > tails)[..., None], PADDING)
+    below = torch.stack([pointer + 1, tails, heads], -1).masked_fill((heads < tails)[..., None], PADDING)
+    rows = torch.cat([above, below], dim=2).masked_fill(label[..., None] == PADDING, PADDING).flatten(1, 2)
+    with without_autocast(rows.device):
+        return POINTERS_PER_LABEL * tiled_loss(scores, rows, _all_pairs(linkable)).mean(1)
+
+
+@torch.compiler.disable
+def decode_links(scores: SpanScores, linkable: Tensor, offset_mapping: Tensor | None) -> Decoded:
+    """Rows of (2 × label + edge, head, tail), where the last two are tokens or, with offsets, characters."""
+    floors = scores.query.new_full(scores.query.shape[1:2], FAINTEST_LINK)
+    with without_autocast(linkable.device):
+        rows, logits, dropped = tiled_decode(
+            scores, _all_pairs(linkable), floors, MAX_SPANS_PER_TOKEN * linkable.sum(1)
+        )
+    pointer, tokens = rows[..., :1], rows[..., 1:].clamp_min(0)
+    places = tokens.where(pointer % 2 == 0, tokens.flip(-1))
+    if offset_mapping is not None:
+        places = offset_mapping.flatten(1).gather(1, (2 * places + pointer // 2 % 2).flatten(1)).view_as(places)
+    links = torch.cat([pointer // 2, places], dim=-1).masked_fill(pointer == PADDING, PADDING)
+    # Faint links are many, and losing those loses no relation.
+    return Decoded(links, logits, dropped * ((logits > 0) | (logits == PADDING)).all(1))
+
+
+def _all_pairs(linkable: Tensor) -> Candidates:
+    return Candidates(linkable, linkable, linkable.shape[1])
 
 
 # ======================================================================================================================
@@ -3009,6 +2942,70 @@ def _is_covered(config: PreTrainedConfig) -> bool:
     # Logarithmic buckets over too short a range would lie further out than the distances that they stand for.
     buckets_lie_within = farthest - 1 >= math.e * (getattr(config, "position_buckets", -1) // 2)
     return buckets_lie_within and {"c2p", "p2c"} <= set(config.pos_att_type or ())
+
+
+# ======================================================================================================================
+# nn/objective.py
+#
+# A batch's scores, its gold, and the loss between them.
+
+
+class Scores(NamedTuple):
+    encoded: Any  # The encoder's output.
+    states: Tensor  # What the heads read.
+    spans: SpanScores
+    links: SpanScores | None
+    memory: Tensor | None  # For the next window.
+
+
+class Gold(NamedTuple):
+    spans: Targets
+    candidates: Candidates
+    annotated_types: Tensor | None
+    incomplete: Tensor | None
+    relations: Tensor | None
+    linkable: Tensor
+
+    def loss(self, scores: Scores, margin: float = 0) -> Tensor:
+        with without_autocast(self.linkable.device):
+            loss = self.mean(ranking_loss(scores.spans, self.spans, self.candidates, margin, self.incomplete))
+        if scores.links and self.relations is not None:
+            loss = loss + link_loss(scores.links, self.relations, self.linkable).mean()
+        return loss
+
+    def mean(self, losses: Tensor) -> Tensor:
+        """Of B×T losses, in which a type that a text was not labelled for counts as 0."""
+        return (losses if self.annotated_types is None else losses * self.annotated_types).mean()
+
+
+# ======================================================================================================================
+# nn/observations.py
+#
+# What prediction must know of the training data. Each is a maximum over all batches, and stays on the device.
+
+
+def longest_span(candidates: Candidates) -> Tensor:
+    """In tokens. Distances that training never saw were never pushed down, so prediction must stay within these."""
+    after_first_start = candidates.start_mask.cumsum(1) > 0
+    before_last_end = candidates.end_mask.flip(1).cumsum(1).flip(1) > 0
+    return (after_first_start & before_last_end).sum(1).max().clamp_max(candidates.max_length)
+
+
+def label_shape(gold: Gold) -> Tensor:
+    """2 if any labels overlap, 1 if they are flat, and 0 if they do not tell, as a list's marks or one type's."""
+    targets, (batch_size, length) = gold.spans, gold.linkable.shape
+    entities_on_token = targets.by_token((targets.weights >= 0.5).sum(1, keepdim=True), length)
+    is_telling = gold.linkable.new_ones(batch_size) if gold.incomplete is None else ~gold.incomplete.bool()
+    if gold.annotated_types is not None:
+        is_telling = is_telling & (gold.annotated_types.sum(1) >= min(2, targets.weights.shape[1]))
+    return torch.maximum(2 * (entities_on_token > 1).any(), is_telling.any().long())
+
+
+def highest_of_all_processes(values: Tensor) -> Tensor:
+    """It cannot wait until a model is saved: only the first process saves, and its buffers overwrite the others'."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.all_reduce(values, torch.distributed.ReduceOp.MAX)
+    return values
 
 
 # ======================================================================================================================
@@ -4656,4 +4653,4 @@ if __name__ == SHIPPED_MODULE:
     finally:
         sys.path = _search_path
 
-# Digest of all above: 06a1f3e115
+# Digest of all above: ba082fab5d
