@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import spacy
+from releases import unpack
 
 from globalpointer_training import InputError
 from processes import python
@@ -130,3 +131,11 @@ def test_spacy_package_makes_a_wheel_that_runs(exported, tmp_path):
     script = f"import xx_shop; doc = xx_shop.load()({TEXT!r})\n"
     script += "print(sorted((s.text, s.label_) for s in doc.spans['sc']))"
     assert python("-c", script, cwd=tmp_path / "site") == f"{FOUND}\n"
+
+
+def test_a_saved_pipeline_holds_no_word_of_an_older_models_texts(tmp_path):
+    nlp, model = spacy.blank("en"), unpack(3, tmp_path) / "standard"
+    nlp.add_pipe("globalpointer", config={"model": str(model)})
+    nlp.to_disk(tmp_path / "pipeline")
+    [saved] = (tmp_path / "pipeline").rglob("config.json")
+    assert ["usual_tokens" in path.read_text() for path in (model / "config.json", saved)] == [True, False]

@@ -1,5 +1,6 @@
 """The spaCy component "globalpointer". spaCy imports this module for every pipeline, so it must stay light."""
 
+import json
 import os
 import shutil
 from bisect import bisect_left, bisect_right
@@ -17,9 +18,9 @@ from modeling_globalpointer.answers.relations import numbered
 from modeling_globalpointer.answers.shapes import text_keys
 from modeling_globalpointer.text.settings import FLAT_OVERLAPS
 
-from ..core.model_folders import files_that_run, replacing_model
+from ..core.model_folders import CONFIG, files_that_run, replacing_model
 from ..runtime.loading import load_predictor
-from ..runtime.model_files import model_folder
+from ..runtime.model_files import model_folder, read_config
 from ..runtime.options import RunOptions
 
 _SAVED_MODEL, _SAVED_NAME = "model", "name.txt"
@@ -69,6 +70,8 @@ class GlobalPointerComponent:
         with replacing_model(Path(path, _SAVED_MODEL)) as draft:
             for file in files_that_run(self._folder):
                 shutil.copyfile(file, draft / file.name)
+            # As it is read, an older config loses the words of its training texts.
+            (draft / CONFIG).write_text(json.dumps(read_config(self._folder), indent=2), "utf-8")
         Path(path, _SAVED_NAME).write_text(self._name, "utf-8")
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> "GlobalPointerComponent":

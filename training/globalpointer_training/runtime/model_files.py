@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from modeling_globalpointer.text.settings import fit_to_share
+
 from ..core.errors import InputError
 from ..core.hub_names import at_revision, split_revision
 from ..core.model_folders import ADAPTER_CONFIG, CARRIED_FILES, CONFIG, GRAPH, WEIGHTS, finish_replacing
@@ -57,9 +59,7 @@ def read_config(source: Source) -> dict[str, Any]:
         finish_replacing(Path(source))
         if not Path(source, CONFIG).is_file():
             raise OSError(f"it has no {CONFIG}, so it is neither an encoder nor a finished model.")
-        saved = dict(json.loads(Path(source, CONFIG).read_text("utf-8")))
-        saved.pop("usual_tokens", None)  # Words of an older model's training texts, which must not be saved again.
-        return saved
+        return fit_to_share(json.loads(Path(source, CONFIG).read_text("utf-8")))
 
 
 def is_trained(source: Source) -> bool:
