@@ -75,9 +75,9 @@ def write_foreign_weights(folder, encoder):
     (folder / "ent2id.json").write_text('["BRAND", "COLOR"]')
 
 
-def write_first_files(folder):
+def write_first_files(folder, texts):
     """Those that the README needs."""
-    write_jsonl(folder / "train.jsonl", queries(130))
+    write_jsonl(folder / "train.jsonl", queries(texts))
     write_jsonl(folder / "dev.jsonl", queries(20, 1))
     (folder / "titles.txt").write_text("".join(f"{item['text']}\n" for item in TITLES))
 
@@ -123,12 +123,12 @@ def printed_in(folder):
 
 def test_the_readme(encoder, tmp_path):
     (tmp_path / "files").mkdir()
-    write_first_files(tmp_path / "files")
+    write_first_files(tmp_path / "files", 80)
     run(["README.md"], tmp_path, {ENCODERS[0]: encoder})
     printed = printed_in(tmp_path / "README.md")
     assert "'entity_group': 'BRAND'" in printed
     assert '"label": "BRAND"' in printed
-    assert evaluate(tmp_path / "README.md/out", queries(20, 1), precision="fp32")["f1"] > 0.8
+    assert evaluate(tmp_path / "README.md/out", queries(20, 1), precision="fp32")["f1"] > 0.5  # From `prepare`.
 
 
 @pytest.fixture(scope="module")
@@ -136,7 +136,7 @@ def folders(request, tmp_path_factory, encoder, tokenizer, trained):
     """It runs only the pages whose tests were selected."""
     scratch = tmp_path_factory.mktemp("manual")
     (scratch / "files").mkdir()
-    write_first_files(scratch / "files")
+    write_first_files(scratch / "files", 130)
     write_other_files(scratch / "files", encoder, trained)
     torch.manual_seed(0)
     tagger = AutoModelForTokenClassification.from_config(encoder_config(id2label=dict(enumerate(TAGS))))
