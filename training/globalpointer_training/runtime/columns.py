@@ -38,7 +38,7 @@ class Columns(NamedTuple):
         if self.plan.rules:
             lists["rules"] = [entity["rule"] for entity in entities if "rule" in entity]
         for label in self.plan.quantities.types if self.plan.quantities else ():
-            # A range or a multipack has no one value.
+            # A range, a bound or a multipack has no one value.
             quantities = [entity.get("quantity", {}) for entity in by_type[label]]
             lists |= {f"{label}_{key}": [quantity.get(key) for quantity in quantities] for key in ("value", "unit")}
         for label in self.types if self.plan.calibration else ():

@@ -107,7 +107,7 @@ def _keys(names: Iterable[str]) -> Iterator[str]:
 
 @cache
 def unit_named(name: str) -> Unit:
-    amount = _registry().Quantity(name)
+    amount: pint.Quantity = _registry().Quantity(name)
     [base] = (base for base in BASES.values() if amount.is_compatible_with(base))
     return Unit(name, base, amount.m_as(base), name not in map(_in_pint, _CUSTOMARY))
 
@@ -136,7 +136,7 @@ def _rows(locale: Locale | None) -> list[dict[str, str]]:
 
 
 def _listed_words(locale: Locale | None) -> dict[str, Word]:
-    words = {}
+    words: dict[str, Word] = {}
     for row in _rows(locale):
         if (role := row["role"]).startswith("unit"):
             word = Word(UNIT, tuple(map(unit_named, row["meaning"].split())), needs_type=role != "unit")
