@@ -54,6 +54,29 @@ def test_each_type_of_each_source_is_believed_as_far_as_it_deserves(cli, encoder
     assert not list(tmp_path.glob("*to-check*"))
 
 
+@pytest.mark.parametrize(
+    ("slips", "trusted_colors", "is_kept"),
+    [(0.2, 1, True), (0.7, 1, False), (0, 0.1, False)],
+    ids=["a few slips", "many slips", "another rule for colours"],
+)
+def test_a_source_that_only_slips_now_and_then_is_learned_as_it_is(slips, trusted_colors, is_kept, trained):
+    """The model stands in for an imitator, which learns a source's rules but not its slips, nor a hard brand."""
+    rng, imitator = random.Random(0), load_predictor(trained)
+
+    def labelled(seed, keeps):
+        hard = [document(f"{FILLERS[0]} {FILLERS[1]}", (FILLERS[0], "BRAND"))] * 20
+        return [d | {"entities": list(filter(keeps, d["entities"]))} for d in queries(80, seed) + hard]
+
+    trusted = labelled(1, lambda entity: entity["label"] != "COLOR" or rng.random() < trusted_colors)
+    own = labelled(2, lambda _: rng.random() >= slips)
+    source = LabelSource("llm", False, None, {"BRAND", "COLOR", "PRODUCT"}, trusted)
+    source.measure(imitator, own, None)
+    assert source.verdict("BRAND") == (True, is_kept)
+    if is_kept:
+        learned = pseudo_labelled(imitator, [source.denoised(each, source.types) for each in own])
+        assert list(map(quoted, learned)) == list(map(quoted, own))
+
+
 def test_a_source_s_own_labels_of_the_trusted_texts_are_what_is_measured(cli, encoder, tmp_path):
     gold = titles(20, 0)
     wrong_there = [each | {"entities": [], "labelled_by": "llm"} for each in gold]

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_HELD_OUT = 15  # One in so many of a source's documents shows how well it can be imitated.
+
 
 def fill_in(job: "Job", corpus: Corpus) -> Iterator[Document]:
     """The doubtful documents and the raw texts, as complete documents. It trains the drafts in the job's recipe."""
@@ -53,9 +55,13 @@ def _measure_sources(job: "Job", recipe: Recipe, corpus: Corpus) -> dict[str, An
             continue
         logger.info(f"Training a model that imitates {source.name}, to measure that against the trusted labels.")
         step = -(-source.documents.count // IMITATED_DOCUMENTS)
-        examples = (list(islice(source.documents, 0, None, step)) * MOST_PASSES)[:IMITATED_DOCUMENTS]
+        sample = list(islice(source.documents, 0, None, step))
+        held_out = slice(_HELD_OUT - 1, None, _HELD_OUT)
+        unseen = sample[held_out]
+        del sample[held_out]
+        examples = (sample * MOST_PASSES)[:IMITATED_DOCUMENTS]
         imitator = job.draft(recipe, [_as_complete(document, source.types) for document in examples], weights)
-        source.measure(imitator.predictor(IMITATOR_THRESHOLD), corpus.schema.context_key)
+        source.measure(imitator.predictor(IMITATOR_THRESHOLD), unseen, corpus.schema.context_key)
         weights = imitator.model.state_dict() if source.is_useful() else weights
     rows = table(trust_table(corpus.sources.values()), justify=str.ljust)
     logger.info("\n".join(["How far each source is believed. The first model decides what is open:", *rows]))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.text.pairs import Pair, market_of, pair_of
+from modeling_globalpointer.text.spans import Span
 
 from ...analysis.scores import Tally
 from ...core.document import Document, gold_spans, is_annotated, is_trusted, with_types
@@ -18,6 +19,10 @@ from .pseudo_labels import ONLY_NEAR
 
 LEAST_PRECISION, LEAST_RECALL = 0.75, 0.9
 LEAST_USEFUL_F1 = 0.2
+LEAST_GOOD_F1, LEAST_GOOD_RATE = 0.65, 0.5
+# An imitator's F1 on the trusted labels, over that on its source's own. Below these, the source follows other rules
+# than the trusted labels do. Above them, it follows hardly any.
+GOOD_FIT = 0.9, 1.5
 MOST_REFERENCES = 2000
 
 
@@ -49,13 +54,30 @@ class LabelSource:
     references: list[Document] = field(default_factory=list)  # The trusted documents that it is measured on.
     on_trusted_texts: dict[Pair, Document] = field(default_factory=dict)  # Its own labels of any of those.
     tally: Tally = field(default_factory=Tally)
+    is_good: bool = False  # Its mistakes are mere slips, of which a first model would make more than it mends.
 
-    def measure(self, imitator: Predictor, context_key: str | None) -> None:
-        """Where the source did not label a trusted text, a model that learned from it says what it would have."""
+    def measure(self, imitator: Predictor, unseen: Iterable[Document], context_key: str | None) -> None:
+        """Where the source did not label a trusted text, a model that learned from it says what it would have.
+
+        Args:
+            unseen: Documents of the source that the imitator did not learn from.
+        """
+        on_trusted, on_own = Tally(), Tally()
+        for document, imitated in find_entities(imitator, unseen):
+            _count(on_own, imitated.spans, document)
         for document, imitated in find_entities(imitator, self.references):
             own = self.on_trusted_texts.get(pair_of(document, context_key))
-            said = gold_spans(own) if own else imitated.spans
-            self.tally.add((span for span in said if is_annotated(document, span.label)), gold_spans(document))
+            _count(self.tally, gold_spans(own) if own else imitated.spans, document)
+            _count(on_trusted, imitated.spans, document)
+        f1, trusted_fit, own_fit = (self._f1(tally) for tally in (self.tally, on_trusted, on_own))
+        fits = GOOD_FIT[0] * own_fit <= trusted_fit <= GOOD_FIT[1] * own_fit
+        self.is_good = not self.is_incomplete and f1 >= LEAST_GOOD_F1 and fits
+
+    def _f1(self, tally: Tally) -> float:
+        """Over the types that both it and the trusted documents have."""
+        types = [label for label in self.types if self.tally.gold[label]]
+        total = sum(tally.predicted[label] + tally.gold[label] for label in types)
+        return 2 * sum(tally.correct[label] for label in types) / max(1, total)
 
     def is_useful(self) -> bool:
         """Whether a model gains by learning its labels before the trusted ones."""
@@ -68,6 +90,8 @@ class LabelSource:
         if not wanted:  # Nothing can judge it, so it is taken at its word.
             return Verdict(True, label in self.types and not self.is_incomplete)
         precision, recall = (correct + 1 + self.is_incomplete) / (marked + 2), (correct + 1) / (wanted + 2)
+        if self.is_good and min(precision, recall) >= LEAST_GOOD_RATE:
+            return Verdict(True, True)
         return Verdict(precision >= LEAST_PRECISION, recall >= LEAST_RECALL)
 
     def denoised(self, document: Document, labels: Iterable[str]) -> Document:
@@ -85,6 +109,10 @@ class LabelSource:
             rates = (f"{correct / total:.0%}" if total and wanted else "unknown" for total in (marked, wanted))
             spans, gaps = self.verdict(label)
             yield self.name, label, wanted, *rates, "present" if spans else "open", "absent" if gaps else "open"
+
+
+def _count(tally: Tally, said: Iterable[Span], document: Document) -> None:
+    tally.add((span for span in said if is_annotated(document, span.label)), gold_spans(document))
 
 
 def trust_table(sources: Iterable[LabelSource]) -> list[tuple[Any, ...]]:
