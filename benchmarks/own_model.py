@@ -13,7 +13,7 @@ from modeling_globalpointer import DataCollatorForGlobalPointer
 def recipe_trainer(model: Any, tokenizer: Any, windows: Any, recipe: Any, folder: Path, **arguments: Any) -> Trainer:
     """It saves nothing. `arguments` are keywords of `TrainingArguments`."""
     if recipe.freeze_embeddings:
-        model.get_input_embeddings().requires_grad_(False)
+        model.base_model.get_input_embeddings().requires_grad_(False)
     untrained = set(model.parameters()) - set(model.base_model.parameters())
     batches = LengthBatches(windows, recipe.max_batch_tokens)
     keywords = recipe_keywords(recipe, batches, untrained, folder, {"save_strategy": "no"} | arguments)
