@@ -72,7 +72,9 @@ def _of_rows(rows: Tensor, num_types: int, length: int) -> Targets:
     soft = rows[..., 3:].prod(-1)  # The product of nothing is 1.
     kind, start, end = rows[..., :3].long().clamp_min(0).unbind(-1)
     cells, slots = _distinct(Cells(start, end, is_row), length)
-    weights = torch.zeros(len(rows), num_types, rows.shape[1], device=rows.device)
+    if rows.shape[1] > length and is_free_to_read(rows):  # Spans with many types each need far fewer cells than rows.
+        cells = Cells(*(part[:, : int(slots.max()) + 1] for part in cells))
+    weights = torch.zeros(len(rows), num_types, cells.used.shape[1], device=rows.device)
     weights[torch.arange(len(rows), device=rows.device)[:, None], kind, slots] = (is_row * soft).float()
     return Targets(cells, weights)
 

@@ -54,7 +54,7 @@ def test_predict_streams(trained):
 def test_a_repeated_text_runs_once_within_a_bounded_cache(trained, monkeypatch):
     monkeypatch.setattr("globalpointer_training.core.document._BLOCK_DOCUMENTS", 4)
     monkeypatch.setattr("globalpointer_training.runtime.sharding.REMEMBERED_CHARACTERS", 400)
-    ner, rows = load_pipeline(trained), []
+    ner, rows = load_pipeline(trained, precision="fp32"), []
     ner.model.backbone.register_forward_hook(lambda _, __, output: rows.append(len(output[0])))
     texts = ["red Acme hat", "blue Tamsa hat"] * 6 + [f"buy {number}" for number in range(8)] + ["red Acme hat"]
     results = list(predict(ner, texts))
@@ -214,4 +214,4 @@ def test_a_feed_goes_to_a_table_and_back_into_training(trained, tmp_path, cli):
 def test_a_data_frame_gives_a_data_frame_with_the_same_index(trained):
     frame = pd.DataFrame({"id": [1, 2], "title": ["red Acme hat", None]}, index=["b", "a"])
     result = predict(trained, frame, text_column="title", types=["BRAND"])
-    pd.testing.assert_frame_equal(result, frame.assign(BRAND=[["Acme"], []]))
+    pd.testing.assert_frame_equal(result.drop(columns="globalpointer_places"), frame.assign(BRAND=[["Acme"], []]))

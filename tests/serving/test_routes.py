@@ -13,6 +13,9 @@ from servers import LABEL_CONFIG, approximately, serving
 
 from globalpointer_training import embed, load_pipeline
 from globalpointer_training.formats.offsets import UNITS
+from modeling_globalpointer.answers.candidates import CandidateSpans, SpanTable
+from modeling_globalpointer.answers.predictor import Predictor
+from modeling_globalpointer.answers.steps import Selection
 from modeling_globalpointer.text.spans import Span
 from processes import TESTS
 from toys import found, queries
@@ -191,14 +194,15 @@ def test_the_log_quotes_nothing_of_a_refused_request(server, path, body, warning
 
 
 def test_a_fault_of_ours_is_logged_by_its_place(server, monkeypatch, warnings_logged):
-    monkeypatch.setattr(server.service.predictor, "merge", lambda *_: {}["sesame"])
+    monkeypatch.setattr(Selection, "answers", lambda *_: {}["sesame"])
     assert server.ask("/", {"inputs": TEXT})[0] == 500
     assert ("KeyError at test_routes.py" in warnings_logged(), "sesame" in warnings_logged()) == (True, False)
 
 
 def test_a_tree_too_deep_for_json_is_refused(server, monkeypatch):
     onion = {Span(start, 1000 - start, "BRAND"): 0.9 for start in range(400)}
-    monkeypatch.setattr(server.service.predictor, "find", lambda *_, **__: ([onion], None))
+    found = CandidateSpans(SpanTable.of([onion], ["BRAND"]))
+    monkeypatch.setattr(Predictor, "find", lambda *_: (found, None))
     assert server.ask("/", with_parameters(shape="tree"))[0] == 422
 
 

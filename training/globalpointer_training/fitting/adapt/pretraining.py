@@ -182,7 +182,8 @@ def guess_only_hidden_tokens(model: PreTrainedModel) -> None:
         return arguments, inputs | {"labels": inputs["labels"][call.is_hidden][None]}
 
     def keep_states(_: Any, arguments: Any, output: Any) -> None:
-        output.last_hidden_state = output.last_hidden_state[call.is_hidden][None]
+        if (is_hidden := vars(call).pop("is_hidden", None)) is not None:  # Or else the encoder was called alone.
+            output.last_hidden_state = output.last_hidden_state[is_hidden][None]
 
     model.register_forward_pre_hook(keep_labels, with_kwargs=True)
     model.base_model.register_forward_hook(keep_states)
