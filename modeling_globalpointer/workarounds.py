@@ -105,6 +105,16 @@ def attention_of(config: PreTrainedConfig) -> str | None:
     return config._attn_implementation
 
 
+def calling_trainer() -> Any:
+    """A callback is not told which `Trainer` it serves, and some of its work has no callback."""
+    from transformers import Trainer
+
+    frame = inspect.currentframe()
+    while frame and not isinstance(frame.f_locals.get("self"), Trainer):
+        frame = frame.f_back
+    return frame and frame.f_locals["self"]
+
+
 def replace_card_writer(trainer: Any, write_card: Any) -> None:
     """`push_to_hub` writes its own card and uploads at once, with no callback between the two."""
     trainer.create_model_card = write_card

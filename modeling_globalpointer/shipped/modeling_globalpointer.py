@@ -5,8 +5,8 @@
 Each section builds on those above it, so start reading at these classes:
 
     GlobalPointerConfig, at line 1125
-    AutoModelForGlobalPointerNER, at line 3121
-    GlobalPointerPipeline, at line 4547
+    AutoModelForGlobalPointerNER, at line 3123
+    GlobalPointerPipeline, at line 4549
 """
 
 import copy
@@ -2429,7 +2429,9 @@ def _of_rows(rows: Tensor, num_types: int, length: int) -> Targets:
     soft = rows[..., 3:].prod(-1)  # The product of nothing is 1.
     kind, start, end = rows[..., :3].long().clamp_min(0).unbind(-1)
     cells, slots = _distinct(Cells(start, end, is_row), length)
-    weights = torch.zeros(len(rows), num_types, rows.shape[1], device=rows.device)
+    if rows.shape[1] > length and is_free_to_read(rows):  # Spans with many types each need far fewer cells than rows.
+        cells = Cells(*(part[:, : int(slots.max()) + 1] for part in cells))
+    weights = torch.zeros(len(rows), num_types, cells.used.shape[1], device=rows.device)
     weights[torch.arange(len(rows), device=rows.device)[:, None], kind, slots] = (is_row * soft).float()
     return Targets(cells, weights)
 
@@ -4653,4 +4655,4 @@ if __name__ == SHIPPED_MODULE:
     finally:
         sys.path = _search_path
 
-# Digest of all above: ba082fab5d
+# Digest of all above: ddb5e93e54

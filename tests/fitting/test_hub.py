@@ -149,9 +149,7 @@ def test_the_tutorial_ends_in_seqeval_and_a_push(hub):
 @pytest.mark.parametrize("name", ["you/by-train", "you/prepared", "you/in-training"])
 def test_a_training_uploads_the_model_alone(hub, name, dev_file):
     files, text = hub.repositories[name], parse_jsonl(dev_file.read_text())[0]["text"]
-    # Trainer adds its pickled arguments to a push in mid-training.
-    others = {"training_args.bin"} if name == "you/in-training" else set()
-    assert {Path(each).suffix for each in files.keys() - others} == {".json", ".md", ".py", ".safetensors"}
+    assert {Path(each).suffix for each in files} == {".json", ".md", ".py", ".safetensors"}
     assert not any(text.encode() in content for content in files.values())
     card = ModelCard(files["README.md"].decode())
     assert ("GlobalPointer model" in card.text, card.data.license) == (True, "mit" if "prepared" in name else None)

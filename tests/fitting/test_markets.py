@@ -17,6 +17,7 @@ from globalpointer_training import (
     export,
     load_pipeline,
     predict,
+    prepare,
     train,
     tune,
     view,
@@ -160,3 +161,11 @@ def test_a_key_that_no_document_has_is_refused(encoder, model, dev):
         train(dev, encoder=encoder, market="country", dry_run=True)
     with pytest.raises(InputError, match="a market under the key 'country'"):
         evaluate(model, dev, market="country")
+
+
+def test_a_market_in_two_spellings_is_one_in_training_and_in_scores(encoder, model):
+    documents = [item | {"shop": name} for item, name in zip(of_market("de", 4), ["DE", "de"] * 2, strict=True)]
+    job = prepare(documents, encoder=encoder, market="shop", types_per_file=True)
+    assert (list(job.model.config.markets), job.data_report["markets"]["DE"]["documents"]) == (["DE"], 4)
+    report = evaluate(model, documents, against=model)
+    assert (report["markets"]["de"]["gold"], list(report["against"]["markets"])) == (8, ["de"])

@@ -137,6 +137,9 @@ def test_corrections_outlast_the_next_month_and_old_data_is_kept_once(
     code, out, err = cli("evaluate", exported, dev_file, "--against", tmp_path / "jan", "--fail-if-worse")
     assert (code, err) == (1, "Failed: the new model is worse in the earlier corrections.\n")
     assert "'green Watch' added 'green' (COLOR)" in out
+    config = shutil.copytree(exported, tmp_path / "export") / "config.json"
+    config.write_text(config.read_text().replace('"exported_from": "shop"', '"exported_from": "feb"'))
+    assert evaluate(config.parent, dev_file, against=exported)["against"]["corrections"]["texts"] == 3
     train(
         [train_file, write_jsonl(tmp_path / "again.jsonl", first)], tmp_path / "mar", encoder=tmp_path / "feb", **BRIEF
     )

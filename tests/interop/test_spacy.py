@@ -139,3 +139,26 @@ def test_a_saved_pipeline_holds_no_word_of_an_older_models_texts(tmp_path):
     nlp.to_disk(tmp_path / "pipeline")
     [saved] = (tmp_path / "pipeline").rglob("config.json")
     assert ["usual_tokens" in path.read_text() for path in (model / "config.json", saved)] == [True, False]
+
+
+def test_spans_of_other_types_under_the_same_key_stay_with_their_scores(trained):
+    nlp = spacy.blank("en")
+    nlp.add_pipe("span_ruler", config={"spans_key": "sc"}).add_patterns([{"label": "VERB", "pattern": "buy"}])
+    component = nlp.add_pipe("globalpointer", config={"model": trained})
+    doc = nlp(f"buy {TEXT}")
+    doc.spans["sc"].attrs["scores"][-1] = 0.25
+    group = component(doc).spans["sc"]
+    assert (spans(group), group[3].text, group.attrs["scores"][3]) == (sorted([*FOUND, ("buy", "VERB")]), "buy", 0.25)
+
+
+def test_a_saved_pipeline_has_its_own_rules_unless_others_are_given(trained, tmp_path):
+    for name, label in (("first.csv", "COLOR"), ("other.csv", "BRAND")):
+        (tmp_path / name).write_text(f"term,label,action\nbuy,{label},force\n")
+    nlp = spacy.blank("en")
+    nlp.add_pipe("globalpointer", config={"model": trained, "rules": str(tmp_path / "first.csv")})
+    nlp.to_disk(saved := tmp_path / "pipeline")
+    (tmp_path / "first.csv").unlink()
+    spacy.load(saved).to_disk(saved)
+    other = spacy.load(saved, config={"components.globalpointer.rules": str(tmp_path / "other.csv")})
+    docs = [each(f"buy {TEXT}") for each in (spacy.load(saved), other)]
+    assert [doc.spans["sc"][0].label_ for doc in docs] == ["COLOR", "BRAND"]

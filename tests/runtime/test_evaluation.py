@@ -8,6 +8,7 @@ from seqeval.scheme import IOB2
 
 from globalpointer_training import InputError, evaluate, train, tune
 from globalpointer_training.analysis import thresholds
+from modeling_globalpointer import AutoModelForGlobalPointerNER
 from toys import QUICK, document, queries, write_jsonl
 
 TEXT = "red Acme rain boots for Bo"
@@ -120,3 +121,7 @@ def test_tune_reaches_a_wanted_precision_or_says_that_it_cannot(doubtful):
     assert json.loads((doubtful / "config.json").read_text())["threshold"] == 0.5
     with pytest.raises(InputError, match="No threshold gives"):
         tune(doubtful, [document("red Acme hat", ("hat", "BRAND"))], min_precision=0.9, save=False)
+
+
+def test_a_model_in_memory_scores_as_its_folder_does(trained, dev_file):
+    assert evaluate(AutoModelForGlobalPointerNER.from_pretrained(trained), dev_file) == evaluate(trained, dev_file)

@@ -1,14 +1,13 @@
 """Whether a new system is worse than an old one beyond chance: overall, in any market, or in any type."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import count
 from typing import Any
 
 import numpy as np
 
-from modeling_globalpointer.text.pairs import market_of
-
+from ..core.document import MarketNames
 from .scores import NO_GROUP, Outcomes
 from .verdicts import Judged, changes, outcomes_by_type
 
@@ -21,15 +20,15 @@ _WEIGHTS = 16  # Texts count with whole weights up to this, so that the chance o
 
 
 class Gate:
-    def __init__(self, market_key: str | None) -> None:
-        self._key = market_key
+    def __init__(self, market_key: str | None, known_markets: Collection[str] = ()) -> None:
+        self._market_of = MarketNames(market_key, known_markets)
         self._overall: Outcomes = Counter()
         self._markets: dict[str, Outcomes] = defaultdict(Counter)
         self._types: dict[str, Outcomes] = defaultdict(Counter)
         self._broken: list[dict[str, Any]] = []
 
     def add(self, new: Judged, old: Judged, place: str = "") -> None:
-        market = market_of(new.document, self._key) or NO_GROUP
+        market = self._market_of(new.document) or NO_GROUP
         overall, by_type = outcomes_by_type(new, old)
         self._overall[overall] += 1
         self._markets[market][overall] += 1

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate, islice, tee
 from typing import Any, Protocol
 
-from modeling_globalpointer.text.pairs import market_of, pair_of
+from modeling_globalpointer.text.pairs import pair_of
 
-from ..core.document import Document, blocks, has_relations
+from ..core.document import Document, MarketNames, blocks, has_relations
 
 EXAMPLES = ENOUGH_TO_TELL = 20
 RARE = 0.01  # Overlaps in fewer of the entities than this bring a model more wrong spans than right ones.
@@ -30,7 +30,7 @@ class DataStatistics:
 
     def __init__(self, context_key: str | None = None, market_key: str | None = None) -> None:
         self._context_key, self._market_key = context_key, market_key
-        self._markets: Counter[str] = Counter()
+        self._markets, self._market_of = Counter[str](), MarketNames(market_key)
         self._market_types: dict[str, Counter[str]] = defaultdict(Counter)
         self.types: Counter[str] = Counter()
         self._relations: Counter[str] = Counter()
@@ -53,7 +53,7 @@ class DataStatistics:
         self._text_lengths[len(text)] += 1
         self._span_lengths.update(end - start for start, end, _ in entities)
 
-        if market := market_of(document, self._market_key):
+        if market := self._market_of(document):
             self._markets[market] += 1
             self._market_types[market].update(label for _, _, label in entities)
         if labeller := document.get("labelled_by"):
@@ -144,12 +144,12 @@ def overlap_of(report: dict[str, Any]) -> str:
 
 def covered_share(documents: Iterable[Document], market_key: str | None) -> float | None:
     """The share of texts whose entities hold every letter and digit, in the market where that is lowest."""
-    markets: dict[str, Counter[bool]] = defaultdict(Counter)
+    markets, market_of = defaultdict[str, Counter[bool]](Counter), MarketNames(market_key)
     for document in documents:
         left_over = list(document["text"])
         for entity in document["entities"]:
             left_over[entity["start"] : entity["end"]] = " " * (entity["end"] - entity["start"])
-        markets[market_of(document, market_key)][not any(map(str.isalnum, left_over))] += 1
+        markets[market_of(document)][not any(map(str.isalnum, left_over))] += 1
     telling = (counts for counts in markets.values() if counts.total() >= ENOUGH_TO_TELL)
     return min((counts[True] / counts.total() for counts in telling), default=None)
 

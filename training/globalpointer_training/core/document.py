@@ -1,11 +1,12 @@
 """The one shape in which a text and its annotations travel. It is a plain dict, which may hold the user's keys too."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from typing import Any, NotRequired, TypedDict
 
 from modeling_globalpointer.answers.answer import Answer
 from modeling_globalpointer.answers.relations import Relation, is_relation, numbered, relations_of
 from modeling_globalpointer.answers.shapes import Entity, ScoredSpans, in_shape, text_keys
+from modeling_globalpointer.text.pairs import loose_name, market_of
 from modeling_globalpointer.text.spans import Span, spans_of
 
 from .errors import InputError
@@ -159,3 +160,14 @@ def blocks(documents: Iterable[Document], scale: int = 1) -> Iterator[list[Docum
             block, characters = [], 0
     if block:
         yield block
+
+
+class MarketNames:
+    """Gives each document's market under one name, so that "DE" is "de": the `known` one, or else the first met."""
+
+    def __init__(self, key: str | None, known: Collection[str] = ()) -> None:
+        self._key, self._names = key, {loose_name(name): name for name in known} | {name: name for name in known}
+
+    def __call__(self, document: Document) -> str:
+        name = market_of(document, self._key)
+        return self._names.get(name) or self._names.setdefault(loose_name(name), name)

@@ -1,6 +1,5 @@
 """A model with its recipe and its documents, as parts for the stock `Trainer`."""
 
-import inspect
 import logging
 import os
 import sys
@@ -15,7 +14,7 @@ from typing import Any
 from datasets import Dataset
 from huggingface_hub import ModelCard
 from torch import nn
-from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer, TrainerCallback, set_seed
+from transformers import PreTrainedModel, PreTrainedTokenizerBase, TrainerCallback, set_seed
 from transformers.trainer import TRAINING_ARGS_NAME
 
 from modeling_globalpointer import DataCollatorForGlobalPointer
@@ -24,7 +23,7 @@ from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.nn.kernels import attention_for_any_shape
 from modeling_globalpointer.text.settings import Threshold
 from modeling_globalpointer.torch_backend import TorchBackend
-from modeling_globalpointer.workarounds import remove_old_code_after_push
+from modeling_globalpointer.workarounds import calling_trainer, remove_old_code_after_push
 
 from ..analysis.scores import NO_GROUP, Tally
 from ..core.document import Document, gold_relations, gold_spans, is_annotated
@@ -162,8 +161,9 @@ class Job:
         Args:
             arguments: Any keywords of `TrainingArguments`. They override the recipe's.
         """
-        keywords = self.training_keywords(output_dir, **arguments)
-        return keywords | {"callbacks": [*keywords["callbacks"], _Saving(self)]}
+        # Pushes in mid-training would replace a model in use with a half-trained one, and add a pickle.
+        keywords = self.training_keywords(output_dir, **{"hub_strategy": "end"} | arguments)
+        return keywords | {"callbacks": [*keywords["callbacks"], _Saving(self, "hub_strategy" not in arguments)]}
 
     def _schedule(self, given: dict[str, Any]) -> dict[str, Any]:
         """When to score and to save. To keep the best checkpoint, Trainer must do both at the same steps."""
@@ -275,7 +275,7 @@ class _Lifecycle(TrainerCallback):
         self._job, self._contexts = job, ExitStack()
 
     def on_init_end(self, *args: Any, model: PreTrainedModel, **kwargs: Any) -> None:
-        trainer = _calling_trainer()
+        trainer = calling_trainer()
         if trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled:
             raise InputError(
                 "Several processes train only with DDP, where each has the whole model: not with FSDP or DeepSpeed."
@@ -294,12 +294,12 @@ class _Lifecycle(TrainerCallback):
 class _Saving(TrainerCallback):
     """Makes what a user's Trainer saves and pushes a whole model: with our card and the kept labels, and no pickle."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, job: Job, pushes_at_end: bool) -> None:
+        self._job, self._pushes_at_end = job, pushes_at_end
         self._metadata: dict[str, Any] = {}  # Such as a licence. A later `save_model` may push again without it.
 
     def on_init_end(self, *args: Any, **kwargs: Any) -> None:
-        self._trainer = trainer = _calling_trainer()
+        self._trainer = trainer = calling_trainer()
         if trainer.args.should_save:
             refuse_users_files(Path(trainer.args.output_dir))
         remove_old_code_after_push(trainer)
@@ -307,8 +307,10 @@ class _Saving(TrainerCallback):
         trainer.save_model, trainer.create_model_card = self._save_model, self._create_model_card
 
     def on_train_end(self, args: Any, *_: Any, **kwargs: Any) -> None:
-        """For whoever saves the model with its own `save_pretrained`. Another model's labels are left alone."""
-        if args.should_save and not Path(args.output_dir, CONFIG).exists() and (labels := self._job.labels()):
+        if args.push_to_hub and self._pushes_at_end:
+            self._trainer.push_to_hub(revision=args.hub_revision)
+        # For whoever saves the model with its own `save_pretrained`. Another model's labels are left alone.
+        elif args.should_save and not Path(args.output_dir, CONFIG).exists() and (labels := self._job.labels()):
             stage_labels(Path(args.output_dir), labels)
             commit_labels(Path(args.output_dir))
             _say_where_labels_are(Path(args.output_dir))
@@ -347,11 +349,3 @@ class _Saving(TrainerCallback):
 
     def _card(self, folder: Path) -> ModelCard:
         return self._job.card(self._trainer.hub_model_id or str(folder), self._metadata)
-
-
-def _calling_trainer() -> Any:
-    """Trainer has no callback between writing its card and uploading it, and does not tell a callback who it is."""
-    frame = inspect.currentframe()
-    while frame and not isinstance(frame.f_locals.get("self"), Trainer):
-        frame = frame.f_back
-    return frame and frame.f_locals["self"]

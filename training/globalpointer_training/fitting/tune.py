@@ -79,8 +79,7 @@ def tune(
     if folder and not folder.is_dir():
         raise InputError(f"{model} is no folder, so its config cannot be changed. Download it, or pass --no-save.")
     with claimed_folder(model_folder(folder), True, (), process_index(), writes=()) if folder else nullcontext():
-        is_bare = hasattr(model, "config")
-        predictor = load_predictor(_predictor_of(model, tokenizer) if is_bare else model, run.without_steps())
+        predictor = load_predictor(model, run.without_steps(), tokenizer)
         if predictor.defaults.threshold is not None:
             raise InputError("This pipeline has a threshold of its own, which would override the tuned one.")
         keys = predictor.context_key, predictor.market_key
@@ -97,7 +96,7 @@ def tune(
         if folder and is_first_process():
             _save(folder, changes, record, documents if keep_labels else None)
         elif save and not folder:
-            (model if is_bare else model.model).config.update(changes | {TUNING: record})
+            (model if hasattr(model, "config") else model.model).config.update(changes | {TUNING: record})
     return report
 
 
@@ -150,7 +149,7 @@ def tune_again(
         return None
 
     run = RunOptions(types=types, context=config.context and record.get("context"), market=record.get("market"))
-    predictor = load_predictor(_predictor_of(model, tokenizer), run)
+    predictor = load_predictor(model, run, tokenizer)
     held_out = _HeldOut(predictor, [with_types(document, types) for document in documents], name)
     changes, report = held_out.calibrated(_thresholds_again(held_out, record["aim"]))
     if labels and is_first_process():
@@ -160,18 +159,6 @@ def tune_again(
     if unlabelled := record.get("unlabelled_types"):
         logger.warning(f"The texts for tuning lack the newer types {unlabelled!r:.200}. Tune on some that have them.")
     return report
-
-
-def _predictor_of(model: Any, tokenizer: Any) -> Predictor:
-    """For a PyTorch model in memory. An export is tuned without importing torch."""
-    from modeling_globalpointer.torch_backend import TorchBackend
-
-    from ..runtime.pretrained import load_tokenizer
-
-    if tokenizer is None and not model.name_or_path:
-        raise InputError("This model was not loaded from a folder or the Hub. Give tune its tokenizer too.")
-    tokenizer = load_tokenizer(model.name_or_path, model.config) if tokenizer is None else tokenizer
-    return Predictor(TorchBackend(model), tokenizer, model.config)
 
 
 def _thresholds_again(held_out: "_HeldOut", aim: Mapping[str, Any] | None) -> dict[str, Any]:

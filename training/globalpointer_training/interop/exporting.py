@@ -41,7 +41,7 @@ from ..formats.texts import TextReader
 from ..runtime.carried import CARRIED, as_flags, carried_files, to_carry, write_carried_files
 from ..runtime.configuring import configured
 from ..runtime.loading import Model, load_predictor
-from ..runtime.model_files import is_export, model_folder, read_config
+from ..runtime.model_files import EXPORTED_FROM, is_export, model_folder, read_config
 from ..runtime.onnx.backend import load_export
 from ..runtime.options import STEPS, RunOptions
 from .porting import PORTING, write_porting_file
@@ -102,6 +102,8 @@ def export(
     with claimed_folder(output, overwrite, inputs, writes=writes) as scratch, replacing_model(output) as draft:
         original, reader = _load_original(model, own, tokenizer, scratch), TextReader(data, reading)
         config, predictor = original.model.config, configured(original.predictor, run)
+        if isinstance(model, str | os.PathLike) and os.path.isdir(model):
+            config.update({EXPORTED_FROM: Path(model).resolve().name})
         write_carried_files(draft, run, predictor)
         stream = predictor.pairs(reader)
         texts = list(islice(stream, MAX_TEXTS))
@@ -151,17 +153,14 @@ def _with_options_of(own: Predictor | None, run: RunOptions) -> RunOptions:
 def _load_original(model: Model, own: Predictor | None, tokenizer: Any, scratch: Path) -> Any:
     """A model in memory is copied, since exporting changes its device, its precision and its vocabulary."""
     from ..runtime.pipelines import load_pipeline
-    from ..runtime.pretrained import load_tokenizer
 
     defaults = own.defaults if own else RunOptions()
     if not isinstance(model, str | os.PathLike):
         network, tokenizer = (model.model, model.tokenizer) if own else (model, tokenizer)
         if not hasattr(network, "save_pretrained"):
             raise InputError("Only a PyTorch model or its pipeline can be exported. Is this an export already?")
-        if tokenizer is None and not network.name_or_path:
-            raise InputError("This model was not loaded from a folder or the Hub. Give export its tokenizer too.")
+        tokenizer = load_predictor(network, tokenizer=tokenizer).tokenizer
         network.save_pretrained(model := scratch / "model")
-        tokenizer = load_tokenizer(network.name_or_path, network.config) if tokenizer is None else tokenizer
         tokenizer.save_pretrained(model)
     if is_export(folder := model_folder(model)):
         raise InputError(f"{model} is an export already. Give the model that it was made from.")

@@ -1,10 +1,12 @@
 """The spaCy component "globalpointer". spaCy imports this module for every pipeline, so it must stay light."""
 
 import json
+import math
 import os
 import shutil
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import pairwise, tee
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,7 @@ from ..runtime.model_files import model_folder, read_config
 from ..runtime.options import RunOptions
 
 _SAVED_MODEL, _SAVED_NAME = "model", "name.txt"
+_LISTS, _SAVED_LISTS = ("rules", "terms"), "lists.json"
 _INHERITED = ("TAG", "POS", "DEP", "ENT_TYPE", "ENT_KB_ID", "ENT_ID")
 _OPTIONS = (
     *("overlap", "threshold", "types", "device", "alternatives"),
@@ -34,7 +37,7 @@ _OPTIONS = (
 class GlobalPointerComponent:
     """Fills `doc.spans[spans_key]`, and `doc.ents` if the overlap is "flat" or "cover".
 
-    Other components' groups stay on their words, and so do their entities unless one of ours overlaps them.
+    Other components' spans stay on their words, and so do their entities unless one of ours overlaps them.
 
     Scores, relations and further keys go into the group's `attrs`. A model with a context finds it in `doc.user_data`.
 
@@ -44,6 +47,7 @@ class GlobalPointerComponent:
 
     def __init__(self, model: str, spans_key: str, is_saved: bool = False, **options: Any) -> None:
         self._name, self._spans_key, self._options = os.fspath(model), spans_key, RunOptions.parse(options)
+        self._lists = {name: file for name in _LISTS if (file := getattr(self._options.in_force(), name))}
         self._loaded: Predictor | None = None
         if not is_saved:
             self._load(model)
@@ -64,7 +68,7 @@ class GlobalPointerComponent:
         return self._loaded
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
-        """Save a copy of the model, so that the pipeline runs wherever it is moved to."""
+        """Save a copy of the model, its rules and its terms, so that the pipeline runs wherever it is moved to."""
         if not self._loaded:
             self._load(self._name)
         with replacing_model(Path(path, _SAVED_MODEL)) as draft:
@@ -72,10 +76,20 @@ class GlobalPointerComponent:
                 shutil.copyfile(file, draft / file.name)
             # As it is read, an older config loses the words of its training texts.
             (draft / CONFIG).write_text(json.dumps(read_config(self._folder), indent=2), "utf-8")
+        for name in self._lists:
+            if (source := Path(getattr(self._options, name)).resolve()) != (copy := self._copy(path, name)).resolve():
+                shutil.copyfile(source, copy)
+        Path(path, _SAVED_LISTS).write_text(json.dumps(self._lists), "utf-8")
         Path(path, _SAVED_NAME).write_text(self._name, "utf-8")
 
+    def _copy(self, path: str | Path, name: str) -> Path:
+        return Path(path, f"{name}.{Path(self._lists[name]).name}")
+
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> "GlobalPointerComponent":
-        """The config's model is used if no copy was saved, or if the config has since been given another."""
+        """What the config names is used if no copy was saved, or if the config has since been given another."""
+        saved = json.loads(file.read_text("utf-8")) if (file := Path(path, _SAVED_LISTS)).exists() else {}
+        copies: Any = {name: self._copy(path, name).resolve() for name, _ in self._lists.items() & saved.items()}
+        self._options = replace(self._options, **copies)
         name = Path(path, _SAVED_NAME)
         if name.exists() and name.read_text("utf-8") == self._name:
             self._load(Path(path, _SAVED_MODEL))
@@ -101,11 +115,21 @@ class GlobalPointerComponent:
             attrs["details"] = [{name: value for name, value in row if value is not None} for row in rows]
         if answer.relations is not None:
             attrs["relations"] = numbered(answer.spans, answer.relations)
-        doc.spans[self._spans_key] = SpanGroup(doc, name=self._spans_key, spans=spans, attrs=attrs)
+        others, scores = self._others_spans(doc)
+        attrs["scores"] += scores
+        doc.spans[self._spans_key] = SpanGroup(doc, name=self._spans_key, spans=[*spans, *others], attrs=attrs)
         if self._predictor.plan().overlap in FLAT_OVERLAPS:
             taken = {token.i for span in spans for token in span}
             doc.ents = (*spans, *(other for other in doc.ents if taken.isdisjoint(range(other.start, other.end))))
         return doc
+
+    def _others_spans(self, doc: Doc) -> tuple[list[Span], list[float]]:
+        """Those under our key of types that are not ours, with their scores. A `spancat` has the same default key."""
+        if not (group := doc.spans.get(self._spans_key)):
+            return [], []
+        scores, ours = dict(enumerate(group.attrs.get("scores", ()))), self.labels
+        rows = [row for row, span in enumerate(group) if span.label_ not in ours]
+        return [group[row] for row in rows], [float(scores.get(row, math.nan)) for row in rows]
 
 
 def _split_tokens(doc: Doc, edges: list[int]) -> None:

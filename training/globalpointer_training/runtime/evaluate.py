@@ -9,13 +9,14 @@ from typing import Any
 
 from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.text.options import option
-from modeling_globalpointer.text.pairs import MARKET, Pair, market_of
+from modeling_globalpointer.text.pairs import MARKET, Pair
 
 from ..analysis.difference import Difference
 from ..analysis.error_analysis import ErrorAnalysis
 from ..analysis.gate import Gate, compare_corrections
 from ..analysis.reliability import Reliability
 from ..analysis.scores import NO_GROUP, RelationTally, Tally, group_of
+from ..core.document import MarketNames
 from ..core.errors import InputError
 from ..core.kept_labels import CORRECTIONS, kept_files
 from ..core.signatures import with_options
@@ -23,6 +24,7 @@ from ..formats.documents import DocumentReader
 from ..formats.options import AS_WRITTEN, ReadingOptions
 from .comparison import Guesser, Placed, compare_all, keys_of, load_guessers, market_key_of, side_by_side
 from .loading import Model
+from .model_files import original_of
 from .options import AGAINST, RunOptions
 from .rules.effects import rule_effects
 
@@ -45,7 +47,7 @@ def evaluate(
     """Exact-match `precision`, `recall` and `f1` from 0 to 1, with `per_type`. The manual lists the other keys.
 
     Args:
-        model: A model's or an export's folder or name, a pipeline, or a file of any system's predictions.
+        model: A model's or an export's folder or name, a model in memory, a pipeline, or a file of any predictions.
         data: Any source that `read_documents` takes. The default split is "test".
     """
     if fail_if_worse and against is None:
@@ -55,7 +57,8 @@ def evaluate(
     overall, analysis, difference = Tally(), ErrorAnalysis(), Difference()
     relations, reliability = RelationTally(), Reliability()
     market_key = market_key_of(guessers, run)
-    gate = Gate(market_key or by or MARKET)
+    known = [name for each in guessers if isinstance(each, Predictor) for name in each.settings.markets or ()]
+    gate, market_of = Gate(market_key or by or MARKET, known), MarketNames(market_key, known)
     groups: dict[str, Tally] = defaultdict(Tally)
     markets: dict[str, Tally] = defaultdict(Tally)
     effects = rule_effects(guessers[0])
@@ -70,7 +73,7 @@ def evaluate(
             difference.add(place, judged, *old)
             gate.add(judged, old[0], place)
         if market_key:
-            markets[market_of(judged.document, market_key) or NO_GROUP].add(judged.predicted.keys(), judged.gold)
+            markets[market_of(judged.document) or NO_GROUP].add(judged.predicted.keys(), judged.gold)
         if by:
             groups[group_of(judged.document, by)].add(judged.predicted.keys(), judged.gold)
     if not overall.gold:
@@ -103,7 +106,7 @@ def _corrections(models: Sequence[Model], guessers: Sequence[Guesser], is_gate: 
     predictors = [replace(each, context_key=None, market_key=None) for each in guessers if isinstance(each, Predictor)]
     if len(predictors) < len(models):
         return None
-    folders = (model for model in models if isinstance(model, str | os.PathLike))
+    folders = (original_of(model) for model in models if isinstance(model, str | os.PathLike))
     texts: dict[Pair, list[Placed]] = {}
     for file in (file for folder in folders for file in kept_files(folder) if file.name == CORRECTIONS):
         own = defaultdict(list)

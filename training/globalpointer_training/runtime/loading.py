@@ -14,15 +14,19 @@ from .model_files import is_export, is_tagger, model_folder
 from .onnx.backend import load_export
 from .options import RunOptions
 
-Model = Any  # A folder, a name on the Hub, a pipeline or a `Predictor`.
+Model = Any  # A folder, a name on the Hub, a PyTorch model, a pipeline or a `Predictor`.
 
 
-def load_predictor(model: Model, options: RunOptions | None = None) -> Predictor:
-    """The options that concern prediction become the predictor's defaults."""
+def load_predictor(model: Model, options: RunOptions | None = None, tokenizer: Any = None) -> Predictor:
+    """The options that concern prediction become the predictor's defaults. `tokenizer` is that of a PyTorch model."""
     options = options or RunOptions()
     if not isinstance(model, str | os.PathLike):
         if options.device or options.precision != "auto":
-            raise InputError("A pipeline keeps its device and precision. Give those to load_pipeline.")
+            raise InputError("A model in memory keeps its device and precision. Give those to load_pipeline.")
+        if hasattr(model, "config"):
+            from .pretrained import predictor_in_memory
+
+            return configured(predictor_in_memory(model, tokenizer), options)
         return configured(model if isinstance(model, Predictor) else _predictor_of(model), options)
     if is_tagger(model):
         from .taggers import load_tagger

@@ -18,6 +18,7 @@ from ..core.outputs import Source
 logger = logging.getLogger(__name__)
 
 MODEL_TYPE = "globalpointer"
+EXPORTED_FROM = "exported_from"  # The key in an export's config.
 _DOWNLOADED = ["*.json", "*model*.safetensors", "pytorch_model.bin", f"{GRAPH}*", "*.model", "vocab.txt", "merges.txt"]
 
 
@@ -114,3 +115,9 @@ def check_vocabulary(tokenizer: Any, embeddings: int, source: Source) -> None:
         logger.warning(
             f"{source}: tokenizer.json has {size:,} of the encoder's {embeddings:,} tokens. Is it another's?"
         )
+
+
+def original_of(model: Source) -> Source:
+    """For an export, the folder beside it that has the name of its model. That one keeps the labels."""
+    name = read_config(model).get(EXPORTED_FROM) if os.path.isdir(model) else None
+    return Path(model).resolve().parent / Path(name).name if isinstance(name, str) else model

@@ -8,11 +8,14 @@ from transformers import AutoConfig, AutoTokenizer, PreTrainedModel, PreTrainedT
 from transformers.utils import logging
 
 from modeling_globalpointer import AutoModelForGlobalPointerNER, GlobalPointerConfig, modeling
+from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.configuration import NEW_MODELS
 from modeling_globalpointer.loading import note_intended_length
 from modeling_globalpointer.text.windows import WindowCutter
+from modeling_globalpointer.torch_backend import TorchBackend
 from modeling_globalpointer.workarounds import without_conversion
 
+from ..core.errors import InputError
 from ..core.hub_names import split_revision
 from ..core.model_folders import CONFIG, WEIGHTS
 from ..core.outputs import Source
@@ -90,6 +93,16 @@ def load_model(source: Source, **settings: Any) -> PreTrainedModel:
             return from_pretrained(AutoModelForGlobalPointerNER, source, **settings)
     finally:
         modeling.logger.removeFilter(is_news)
+
+
+def predictor_in_memory(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> Predictor:
+    """By default, the tokenizer is the one that lies with the weights that the model was loaded from."""
+    if model.config.model_type != GlobalPointerConfig.model_type:
+        raise InputError(f"A {type(model).__name__} cannot be read in memory. Give its folder or its name.")
+    if tokenizer is None and not model.name_or_path:
+        raise InputError("This model was not loaded from a folder or the Hub. Give its tokenizer too, or a pipeline.")
+    tokenizer = load_tokenizer(model.name_or_path, model.config) if tokenizer is None else tokenizer
+    return Predictor(TorchBackend(model), tokenizer, model.config)
 
 
 @quietly()

@@ -4,13 +4,13 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from modeling_globalpointer.text.markets import with_types
-from modeling_globalpointer.text.pairs import loose_name, market_of
 from modeling_globalpointer.text.settings import Settings
 
-from ...core.document import Document, gold_relations
+from ...core.document import Document, MarketNames, gold_relations
 from ...core.errors import InputError
 from ...formats.records import without
 from .spool import Spool, Step, labelled_for, types_in
@@ -26,10 +26,13 @@ class Schema:
     context_key: str | None
     market_key: str | None
 
+    @cached_property
+    def market_of(self) -> MarketNames:
+        return MarketNames(self.market_key, self.markets or ())
+
     def types_for(self, document: Document) -> list[str]:
         """Its market's, or else all."""
-        name = _known_as(market_of(document, self.market_key), self.markets or {})
-        return (self.markets or {}).get(name, {}).get("types", self.types)
+        return (self.markets or {}).get(self.market_of(document), {}).get("types", self.types)
 
     def is_partly_labelled(self, document: Document) -> bool:
         annotated = document.get("annotated_labels")
@@ -80,10 +83,10 @@ def choose_markets(
     if key is None:
         return None
     markets = with_types((old and old.markets) or {}, types)
-    seen: dict[str, set[str]] = defaultdict(set)
+    seen, market_of = defaultdict[str, set[str]](set), MarketNames(key, markets)
     for source, _, document in documents.with_sources():
         own = documents.types[source] if types_per_file else types_in(document)
-        seen[_known_as(market_of(document, key), markets)] |= own
+        seen[market_of(document)] |= own
     seen.pop("", None)
     if not (seen or markets):
         raise InputError(f"No document of {documents.name} has a market under the key {key!r}.")
@@ -93,11 +96,6 @@ def choose_markets(
             own = set(markets[name].get("types", old_types) if name in markets else ()) | seen.get(name, set())
             markets[name] = markets.get(name, {}) | {"types": sorted(own)}
     return {name: markets.get(name, {}) for name in sorted(seen.keys() | markets.keys())}
-
-
-def _known_as(name: str, markets: Collection[str]) -> str:
-    """As in prediction, "DE" is a model's market "de"."""
-    return name if name in markets else next((each for each in markets if loose_name(each) == loose_name(name)), name)
 
 
 def without_thresholds(markets: Mapping[str, Any] | None) -> dict[str, Any] | None:

@@ -164,7 +164,7 @@ class Update:
         }
         if held_out is None:
             return changes
-        gate = Gate(new.market_key)
+        gate = Gate(new.market_key, new.settings.markets or ())
         for _, (ours, theirs) in side_by_side([new, old], held_out.with_places(), held_out.name):
             gate.add(ours, theirs)
         return changes | {"against": gate.report()}
