@@ -53,7 +53,7 @@ def suffix_of(name: object) -> str:
 
 
 def require_decoded(text: str) -> str:
-    if _ESCAPED_BYTE.search(text):
+    if not text.isascii() and _ESCAPED_BYTE.search(text):
         raise BadRecord(NOT_DECODED)
     return text
 

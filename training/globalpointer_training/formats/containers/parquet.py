@@ -88,7 +88,10 @@ def _sizes(cells: Any) -> Any:
     from pyarrow import BaseExtensionType, compute, list_, struct, types
 
     def numbers(array: Any) -> Any:
-        return array.fill_null(0).to_numpy().astype(np.int64)
+        """With 0 for null. Arrow's own `fill_null` and `to_numpy` import pandas, which takes longer than most feeds."""
+        filled = np.zeros(len(array), np.int64)
+        filled[np.from_dlpack(array.is_valid().cast("int8")) > 0] = np.from_dlpack(array.drop_null())
+        return filled
 
     kind = cells.type
     if isinstance(kind, BaseExtensionType):

@@ -33,6 +33,7 @@ class Rows:
     text_key: str | None
     names: Mapping[str, str] = field(default_factory=dict)  # A table's name for each key. JSON has none.
     marker: Marker = field(default_factory=Marker)
+    _texts_taken: set[str] = field(default_factory=set, init=False)  # Describing one costs as much as parsing a row.
 
     @cached_property
     def keys(self) -> set[str]:
@@ -61,7 +62,9 @@ class Rows:
         wanted = self.wanted_text
         for key in (self.text_key, *([] if wanted else ["text", "content"])):
             if key is not None and key in row:
-                self.context.took(text=self.describe(key))
+                if key not in self._texts_taken:
+                    self._texts_taken.add(key)
+                    self.context.took(text=self.describe(key))
                 return key
         problem = f"has no key {wanted!r}" if wanted else "is in no known format, as no key is obviously the text"
         raise BadRecord(f"{problem}: it has the keys {list(row)!r:.400}. Name the text's with --text-column")

@@ -56,8 +56,9 @@ def _items(file: File) -> Iterator[dict[str, Any]]:
                 if event == "start":
                     _check(element, depth=len(opened))
                     opened.append(element)
-                    is_feed |= _name(element.tag) in (*_ITEMS, *_FEEDS)
-                    item = element if item is None and _name(element.tag) in _ITEMS else item
+                    if item is None:
+                        is_feed |= _name(element.tag) in (*_ITEMS, *_FEEDS)
+                        item = element if _name(element.tag) in _ITEMS else None
                     size = _CHUNK
                     continue
                 if opened.pop() is item:
@@ -89,8 +90,9 @@ def _prolog_checker() -> Any:
 def _check(element: Element, depth: int) -> None:
     if depth >= MAX_JSON_DEPTH:
         raise BadRecord(TOO_DEEP)
-    if any(len(value) > _MAX_ATTRIBUTE for _, value in element.items()):
-        raise BadRecord(f"has an attribute of more than the limit of {_MAX_ATTRIBUTE:,} characters")
+    for _, value in element.items():
+        if len(value) > _MAX_ATTRIBUTE:
+            raise BadRecord(f"has an attribute of more than the limit of {_MAX_ATTRIBUTE:,} characters")
 
 
 def _row(item: Element, notes: Notes) -> dict[str, Any]:
@@ -119,8 +121,10 @@ def _cells(item: Element) -> dict[str, Any]:
     for tag, values in found.items():
         namesakes[_name(tag)].append(values)
     cells: dict[str, Any] = {}
-    for name, group in namesakes.items():  # Of <title/> and <g:title>, the one that is filled keeps the name.
-        for number, values in enumerate(sorted(group, key=lambda values: not any(values)), 1):
+    for name, group in namesakes.items():
+        if len(group) > 1:  # Of <title/> and <g:title>, the one that is filled keeps the name.
+            group.sort(key=any, reverse=True)
+        for number, values in enumerate(group, 1):
             key = name if number == 1 else f"{name}_{number}"
             cells[free_name(key, cells, "_2")] = values if len(values) > 1 else values[0]
     return cells
