@@ -107,10 +107,15 @@ def _of_numbers(
     if (match := _RANGE.fullmatch(kinds)) and (match[2] != "&" or is_between):
         high = _size(tokens[match.start(3) :], dimension)
         low = _size([tokens[0], tokens[-1]] if match[1] == NUMBER else tokens[: match.end(1)], dimension)
-        may_be_a_case = has_container and not high.unit.is_metric  # "6-12 oz cans" are six cans.
-        if low.unit.base == high.unit.base and low.value < high.value and not may_be_a_case:
+        is_doubtful = has_container and may_be_a_case([high.unit])
+        if low.unit.base == high.unit.base and low.value < high.value and not is_doubtful:
             return Quantity("range", (low.amount, high.amount))
     return Quantity(None, (_size(tokens, dimension).amount,))
+
+
+def may_be_a_case(units: Sequence[Unit]) -> bool:
+    """Of a range in these units with a container after it: "6-12 oz cans" are six cans."""
+    return any(not unit.is_metric for unit in units)
 
 
 def without_gaps(tokens: Tokens) -> list[Token]:

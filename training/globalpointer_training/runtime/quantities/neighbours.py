@@ -10,8 +10,8 @@ import unicodedata
 import regex
 
 from ...formats.words import UNSPACED
-from .grammar import Quantity, Tokens, restated, sizes, without_gaps
-from .notations import GAP, HARMLESS, NUMBER, UNIT, UNKNOWN, Notation
+from .grammar import Quantity, Tokens, may_be_a_case, restated, sizes, without_gaps
+from .notations import GAP, HARMLESS, NUMBER, UNIT, UNKNOWN, Notation, Unit
 from .tokens import Token, kinds_of
 
 _UNSPACED = regex.compile(rf"[{UNSPACED}\p{{Hangul}}]")
@@ -20,7 +20,7 @@ _SPELT_ON = regex.compile(r"[\p{Katakana}ー]{2}|\p{Thai}{2}")
 _MEASURE_BEFORE, _MEASURE_AFTER = re.compile(r"[ /-]*(u[ -]?n)"), re.compile(r"[ /-]*(n[ -]?u)")
 _SHORT_WORD, _LONGEST_LINK, _WIDEST_RANGE = re.compile("[a-zа-я]{1,3}"), 4, 10
 _BRACKETS = ("Ps", "Pe")
-_LEAST_WITH_A_REST = 0.3  # Feet and metres have one: "6 ft 2", "1 m 80".
+_LEAST_WITH_A_REST = 0.3  # Feet and metres have one of any size: "6 ft 2", "1 m 80".
 
 
 def is_whole(
@@ -33,7 +33,11 @@ def is_whole(
     is_factor = re.match(" ?x ?(u ?)?n", kinds_of(before)) or re.match(" ?x ?n", kinds_of(after))
     if is_factor and (quantity.kind or not dimension):
         return False
+    if quantity.kind == "bound" and _nearest(before) & notation.negations.keys():
+        return False
     own = without_gaps(own)
+    if quantity.kind == "range" and kinds_of(after).startswith(" w") and may_be_a_case(own[-1].units):
+        return False
     return not (_starts_earlier(before, own, notation) or _goes_on(own, after, notation))
 
 
@@ -80,14 +84,21 @@ def _goes_on(own: Tokens, after: Tokens, notation: Notation) -> bool:
         return True
     if last.kind != UNIT:
         return False
-    if re.match("[ ,x-]?u", kinds) and after[kinds.index(UNIT)].key not in ("in", '"'):  # As in "ft-lb".
+    if re.match("([ ,x]| ?-)?u", kinds) and after[kinds.index(UNIT)].key not in ("in", '"'):  # As in "ft.-lb".
         return True
     if last.key == "in" and (re.match("[ -]n", kinds) or "one" in _nearest(after)):  # As in "2 in 1".
         return True
     if re.match(" ?,?r", kinds):  # As in "5 gallon (US)".
         return any(unit.base == "l" and not unit.is_metric for unit in last.units)
-    has_a_rest = any(unit.base == "m" and unit.size > _LEAST_WITH_A_REST for unit in last.units)
-    return has_a_rest and bool(re.match(r" n(?! ?[wux]|[-?])", kinds))
+    return bool(re.match(r" n(?! ?[wux]|[-?])", kinds)) and any(_is_rest(after[1], number, unit) for unit in last.units)
+
+
+def _is_rest(bare: Token, number: float, unit: Unit) -> bool:
+    """Whether a number with no unit may finish the amount before it, as in "6 ft 2", "1 kg 500" or "2 l 1/2"."""
+    if unit.base == "m" and unit.size > _LEAST_WITH_A_REST:
+        return True
+    is_fraction, is_thousandths = "/" in bare.key and bare.number < 1, unit.size == 1 and 100 <= bare.number < 1000
+    return number < 10 and number.is_integer() and (is_fraction or is_thousandths)
 
 
 def _nearest(side: Tokens) -> set[str]:

@@ -9,6 +9,7 @@ Babel's CLDR data names the units, and pint knows their sizes. `words.csv` has t
     times, to, and, ...    It joins amounts, as `KINDS` lists.
     before, after          It changes the amount that it stands before or after. A bound has its operator as `meaning`.
     before a round number  It makes a rate of 100 g, but not of 11 inch.
+    negation               It turns round the bound that it stands before.
     other                  It is not the unit that it seems to be.
 """
 
@@ -81,15 +82,15 @@ class Notation:
         self.words |= {key: ounces for key, word in self.words.items() if word.units == ounces.units[:1]}
 
         rows = [row for locale in (None, *locales) for row in _rows(locale)]
-        self.before, self.after, self.before_round = (
+        self.before, self.after, self.before_round, self.negations = (
             {key: row["meaning"] for row in rows if row["role"] == role for key in _keys(row["spellings"].split("|"))}
-            for role in ("before", "after", "before a round number")
+            for role in ("before", "after", "before a round number", "negation")
         )
         changing = (key for locale in (Locale("en"), *locales) for key in _powers_and_times(locale))
         self.after |= {key: "a power or a rate" for key in changing if key not in self.words}
         patterns = "|".join(row["spellings"] for row in rows if row["role"] == "second meaning")
         self.second_meaning = re.compile(rf"(?<![\d.,])(?:{patterns})$")
-        self.keys = {*self.words, *self.before, *self.after, *self.before_round}
+        self.keys = {*self.words, *self.before, *self.after, *self.before_round, *self.negations}
         self.key_starts = {key[:end] for key in self.keys for end in range(1, len(key) + 1)}
 
 
