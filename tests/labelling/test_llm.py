@@ -135,6 +135,7 @@ FORMS = [
     completion(None, "tool_calls", tool_calls=[{"function": {"arguments": RIGHT}}]),
     completion(f'The answer [in JSON] is {{"entities": {RIGHT}}}, see [1].'),
     completion(RIGHT.replace('"', "'")),
+    {"choices": [{"message": {"content": json.loads(RIGHT)}}], "error": None},
     completion('{"COLOR": ["red"], "BRAND": "Acme", "COLOR": ["blue"], "BRAND": []}'),
     completion('{"brand": ["Acme"], "Colors ": ["red", "blue"]}'),
     completion('[{"COLOR": "red"}, {"BRAND": "Acme"}, {"COLOR": "blue"}]'),
@@ -157,6 +158,11 @@ def test_a_type_is_not_called_absent_where_an_unknown_key_may_mean_it(ask, llm):
     assert "1 answers had an unknown key" in result.err
 
 
+def test_a_repeated_key_that_cannot_be_joined_does_not_empty_its_type(ask, llm):
+    llm.answer = lambda *_: completion("{'COLOR': ['red'], 'BRAND': ['Acme'], 'COLOR': []}")
+    assert ask(["red Acme"])[1][0]["annotated_labels"] == []
+
+
 def test_a_text_whose_prompt_the_server_cut_is_not_called_labelled(ask, llm):
     tokens = {"Acme " * 3000: 1500, "靴" * 5000: 2050, "boots " * 1700: 2048, "Acme " * 3001: 3100, "Acme hat": 2048}
     llm.answer = lambda text, _: completion(honest(text)) | {"usage": {"prompt_tokens": tokens[text]}}
@@ -172,8 +178,9 @@ def test_a_text_whose_prompt_the_server_cut_is_not_called_labelled(ask, llm):
         Failure(403, {"code": 403, "message": "no", "metadata": {"reasons": ["x"], "flagged_input": "temperature"}}),
         Failure(400, {"message": "The response was filtered", "param": "prompt", "code": "content_filter"}),
         {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]},
+        Failure(403, "Content violates usage guidelines."),
     ],
-    ids=["OpenRouter", "Azure", "Gemini"],
+    ids=["OpenRouter", "Azure", "Gemini", "plain words"],
 )
 def test_moderation_refuses_only_its_own_texts(failure, ask, llm):
     flagged = [TITLES[0], *TITLES[5:20]]
@@ -246,6 +253,8 @@ def waits(monkeypatch):
         (Failure(200, {"code": 429, "message": "Rate limited upstream"}), 8, 61),
         (Failure(200, {"message": "Internal error"}), 1, 0.3),
         (completion('{"BRAND": []}', "error"), 2, 1),
+        (completion("") | {"error": {"code": "server_error"}}, 1, 0.3),
+        ({"choices": [{"message": {"content": ""}, "error": "The provider failed"}]}, 1, 0.3),
     ],
 )
 def test_an_error_that_passes_is_waited_out(failure, times, least, ask, llm, waits):
@@ -254,10 +263,11 @@ def test_an_error_that_passes_is_waited_out(failure, times, least, ask, llm, wai
     assert sum(waits) >= least
 
 
-def test_a_field_that_the_server_refuses_is_left_out_from_then_on(ask, llm):
+@pytest.mark.parametrize("words", ["This model does not support json_schema", "JSON mode is not enabled for gemma"])
+def test_a_field_that_the_server_refuses_is_left_out_from_then_on(words, ask, llm):
     errors = {
         "temperature": Failure(400, {"message": "`temperature` is deprecated for this model.", "param": None}),
-        "response_format": Failure(422, "This model does not support json_schema"),
+        "response_format": Failure(422, words),
     }
     llm.answer = lambda text, _: next((errors[name] for name in errors if name in llm.requests[-1]), honest(text))
     result, documents = ask(TITLES[:3])

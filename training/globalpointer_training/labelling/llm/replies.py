@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Mapping
 from itertools import islice
 from typing import Any
@@ -15,6 +16,7 @@ Reply = dict[str, Any]  # A chat completion, whole.
 Quotations = dict[str, list[str] | None]  # Also of types that the schema lacks. `None` where the answer leaves it open.
 
 _ENDINGS = {"refusal": REFUSED, "content_filter": REFUSED, "length": CUT_OFF, "model_length": CUT_OFF}
+_KEY = re.compile(r"""["']([^"']+)["']\s*:""")
 _MOST_OBJECTS = 1000
 _SMALLEST_WINDOW = 256
 _FULL_WINDOWS = {2**power + shift for power in range(9, 20) for shift in (-1, 0, 2)}  # What Ollama cuts a prompt to.
@@ -74,7 +76,9 @@ def _answer_in(message: dict[str, Any]) -> str:
 
 
 def _text_of(content: Any, kind: str = "text") -> str:
-    """Content is a string, or a list of chunks of several kinds."""
+    """Content is a string, a list of chunks of several kinds, or JSON that the server has parsed."""
+    if isinstance(content, dict):
+        return json.dumps(content)
     if isinstance(content, list):
         return "".join(_text_of(chunk.get(kind) if isinstance(chunk, dict) else chunk) for chunk in content)
     return content if isinstance(content, str) else ""
@@ -87,7 +91,7 @@ def _quotations(answer: str, labels: list[str]) -> Quotations | None:
     def label_of(key: Any) -> str:
         return key if key in labels else names.get(_loosely(key), key)
 
-    content = _last_object(answer, set(names)) or json_in(answer)  # The latter also takes Python's spelling.
+    content = _last_object(answer, set(names)) or _loose_object(answer)
     if not isinstance(content, Mapping) or (content and not any(label_of(key) in labels for key in content)):
         return None
     lists = _joined([(label_of(key), value) for key, value in content.items()])
@@ -116,6 +120,13 @@ def _last_object(answer: str, names: set[str]) -> dict[str, list[Any]]:
         if earlier or not names.isdisjoint(map(_loosely, content)):
             last, end = _joined([*earlier.items(), *content.items()]), stop
     return last
+
+
+def _loose_object(answer: str) -> Any:
+    """In Python's spelling, or with a comma too many. That parser keeps only the last value of a repeated key."""
+    keys = Counter(_KEY.findall(answer))
+    content = json_in(answer)
+    return None if isinstance(content, Mapping) and any(keys[key] > 1 for key in content) else content
 
 
 def _joined(pairs: list[tuple[str, Any]]) -> dict[str, list[Any]]:

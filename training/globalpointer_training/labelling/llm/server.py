@@ -36,9 +36,13 @@ _REAL_STATUSES = {
 }
 _MODERATED = re.compile(
     r"(?i)flagged|moderation|content[_ ](filter|policy|management)|ResponsibleAIPolicy|data_inspection_failed"
+    r"|content violates"
 )
 _OVER_CONTEXT = re.compile(r"(?i)context[_ ](length|size|window)|prompt is too long")
-_OPTIONAL_FIELDS = {"temperature": "temperature", "response_format": "response.?format|json.?schema|structured.?output"}
+_OPTIONAL_FIELDS = {  # An error often names what the server makes of a field, and not the field.
+    "temperature": "temperature",
+    "response_format": "response.?(format|schema|mime)|json.?(schema|mode)|structured.?output|guided.?(decoding|json)",
+}
 _UNREACHABLE = 0  # In place of a status.
 
 
@@ -118,11 +122,11 @@ class Server:
                 raise NoReply(status if 400 <= status < 600 else 502, said)
             case {"choices": [{"finish_reason": "error" | "insufficient_system_resource"} as said]}:
                 raise NoReply(502, said)
+            case {"error": said} | {"choices": [{"error": said}]} if said:
+                raise NoReply(502, said)
             case {"choices": [dict(), *_]} as completion:
                 self._accepted_fields.update(request)
                 return completion
-            case {"error": said}:
-                raise NoReply(502, said)
         raise NoReply(200, "This is no chat completion.")
 
     def _refused_field(self, request: dict[str, Any], failure: NoReply) -> str | None:
