@@ -6,6 +6,7 @@ import io
 import lzma
 import sys
 import tarfile
+import tracemalloc
 import zipfile
 
 import pyarrow as pa
@@ -14,7 +15,9 @@ import pytest
 import xlsxwriter
 
 from globalpointer_training import InputError
+from globalpointer_training.formats.containers import limits
 from globalpointer_training.formats.texts import TextReader
+from processes import python
 
 LOWERED = {"MAX_RECORD_CHARACTERS": 300_000, "MAX_RECORD_VALUES": 5000, "MAX_RECORD_TAGS": 20_000}
 LOWERED |= {"MAX_ROW_CELLS": 100, "MAX_COLUMNS": 100, "MAX_SENTENCE_LINES": 1000, "HARMLESS_BYTES": 1_000_000}
@@ -63,6 +66,8 @@ SHARED = '<c t="s"><v>1</v></c>'
 DELTA = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}
 COSTLY = {
     "blank.jsonl.gz": (lambda: gzip.compress(b'{"text": "a"}' + b"\n" * 2_000_000), "unpacks to more"),
+    "lines.csv.gz": (lambda: gzip.compress(b'id,title\n1,"a' + b"\n" * 60_000), "unpacks to more"),
+    "tags.xml.gz": (lambda: gzip.compress(f"<rss>{'<item><a/></item>' * 20_000}</rss>".encode()), "unpacks to more"),
     "commas.csv": (lambda: "id,title\n" + "," * 6000, "line 2: has more than the limit of 100,000 columns"),
     "cells.csv": (lambda: "id,title\n" + "," * 200, "line 2: has more than the limit of 100,000 columns"),
     "quote.csv": (lambda: 'id,title\n1,"open\n' + "a\n" * 2000, "line 2: starts a row of more .* quotation marks"),
@@ -73,6 +78,7 @@ COSTLY = {
     "children.xml": (lambda: item("<a/>" * 30_000), "pieces of markup"),
     "attributes.xml": (lambda: item("<a " + "".join(f'a{n}="" ' for n in range(21_000)) + "/>"), "pieces of markup"),
     "attribute.xml": (lambda: item(f'<a b="{"x" * 2000}"/>'), "has an attribute of more"),
+    "name.xml": (lambda: item(f'<{"a" * 300} b=""/>'), "a tag whose name is longer"),
     "entity.xml": (lambda: item("&e;", '<!DOCTYPE r [<!ENTITY e "<a/>">]>'), "declares a value with markup"),
     "default.xml": (lambda: item("", f'<!DOCTYPE r [<!ATTLIST a b CDATA "{"x" * 200}">]>'), "declares a value"),
     "part.xlsx": (lambda: workbook(strings=" " * 2_000_000), "unpacks to more"),
@@ -80,6 +86,7 @@ COSTLY = {
     "row.xlsx": (lambda: workbook(f"<row>{'<c/>' * 45_000}</row>"), "pieces of markup"),
     "columns.xlsx": (lambda: workbook("<row/>" * 20 + f"<row>{'<c/>' * 200}</row>"), "a row of more than the limit"),
     "attribute.xlsx": (lambda: workbook(f'<row a="{"x" * 120_000}"/>'), "a cell or a tag of more"),
+    "namespace.xlsx": (lambda: workbook(f'<row xmlns:a="{"x" * 600}"/>'), "a namespace of more"),
     "shared.xlsx": (lambda: workbook(f"<row>{SHARED * 20}</row>", text="x" * 30_000), "row that is longer"),
     "cell.parquet": (lambda: parquet({"title": ["x" * 2_000_000]}), "unpacks to more"),
     "plain.parquet": (lambda: parquet({"title": ["a", "x" * 400_000]}, use_dictionary=False), "row 2 is larger"),
@@ -101,6 +108,28 @@ def test_a_costly_file_is_refused_before_its_first_text_is_worked_on(name, read)
 def test_a_shared_string_may_not_be_repeated_without_end(read):
     with pytest.raises(InputError, match="2,000 times its size"):
         list(read("a.xlsx", workbook(f"<row>{SHARED}</row>" * 500, text="x" * 30_000)))
+
+
+def test_the_empty_cells_before_a_far_one_count(read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_PACKING", 10)
+    monkeypatch.setattr(limits, "HARMLESS_BYTES", 50_000)
+    with pytest.raises(InputError, match="100 times its size"):
+        list(read("a.xlsx", workbook('<row><c r="CV1"/></row>' * 300)))
+
+
+def test_a_namespace_is_not_copied_into_every_name(read):
+    feed = item(f'<a xmlns="{"x" * 900}">{"".join(f"<b{n}/>" for n in range(5000))}</a>')
+    tracemalloc.start()
+    [first] = read("a.xml", feed)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (len(first["a"]), peak < 5000 * 900) == (5000, True)
+
+
+def test_measuring_a_parquet_file_needs_no_pandas(tmp_path):
+    (path := tmp_path / "a.parquet").write_bytes(parquet({"title": ["hat", None], "sizes": [["S"], None]}))
+    script = "import sys; from globalpointer_training.formats.texts import TextReader; list(TextReader(sys.argv[1]))"
+    assert python("-c", f"{script}; print('pandas' in sys.modules)", path) == "False\n"
 
 
 def test_the_limits_are_on_one_record_and_not_on_a_feed(read):

@@ -146,6 +146,8 @@ SWELLING = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(9))
         ("a.xls", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "Save it as .xlsx"),
         ("a.xml", "<rss><item><title>a & b</title></item></rss>", "not valid XML.*line 1"),
         ("a.xml", "<rss><item><title>hat</title></item>", "not valid XML"),
+        ("a.xml", '<?xml version="1.0"?><!DOCTYPE rss SYSTEM "a.dtd"><rss>&nbsp;</rss>', "undefined entity"),
+        ("a.xml", '<?xml version="1.0"?><!DOCTYPE rss [<!ENTITY e SYSTEM "a">]><rss>&e;</rss>', "undefined entity"),
         ("a.xml", "<rss>" + "<a>" * 60, "nested deeper"),
         ("a.xml", f'<?xml version="1.0"?><!DOCTYPE r [<!ENTITY e0 "a">{SWELLING}]><rss>&e9;</rss>', "declares"),
     ],

@@ -26,7 +26,8 @@ from .rows import Rows, from_cells
 MAX_ROWS, MAX_COLUMNS, MAX_CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 TOO_MANY_ROWS = f"more rows than the {MAX_ROWS - 1:,} that a sheet holds below its header. Write .csv or .parquet"
 
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES, _MAX_NAMESPACE = 1 << 20, 500
+_LONG_NAMESPACE = re.compile(rb"""xmlns[\w:.-]{0,100}\s*=\s*(["'])(?:(?!\1)[^<]){%d}""" % (_MAX_NAMESPACE + 1))
 _UP_TO_LAST_RECORD = re.compile(rb"(?s).*</(?:\w+:)?(?:row|si)>")
 _MAX_DIGITS = 15
 _PIECE = 120  # A property holds 255 UTF-16 units.
@@ -56,10 +57,7 @@ def read(file: File) -> Rows:
     def rows() -> Iterator[Placed]:
         with _as_workbook(file.name):
             name = f"{file.name}, sheet {sheet.title!r}"
-            written_out = 0
-            for place, row in _rows(sheet, name, lambda: load(results=True)[sheet.title], file.context.notes):
-                refuse_repeats(archive.size, written_out := written_out + _length(row))
-                yield place, row
+            yield from _rows(sheet, name, archive.size, lambda: load(results=True)[sheet.title], file.context.notes)
 
     with _as_workbook(file.name):
         book = load()
@@ -104,8 +102,11 @@ class _Archive(zipfile.ZipFile):
         return super().open(part, *arguments, **options)
 
     def _look_through(self, stream: IO[bytes]) -> None:
-        held = 0  # The tags since the end of the last row or shared string.
+        held, tail = 0, b""  # The tags since the end of the last row or shared string, and the last block's end.
         while block := stream.read(_BLOCK_BYTES):
+            if _LONG_NAMESPACE.search(tail + block):  # The parser copies it into every name.
+                raise BadRecord(f"has a namespace of more than the limit of {_MAX_NAMESPACE} bytes")
+            tail = block[-2 * _MAX_NAMESPACE :]
             if not (tags := block.count(b"<")) and len(block) == _BLOCK_BYTES:
                 raise BadRecord(f"has a cell or a tag of more than the limit of {_BLOCK_BYTES:,} bytes")
             held = block.count(b"<", ended.end()) if (ended := _UP_TO_LAST_RECORD.match(block)) else held + tags
@@ -140,9 +141,9 @@ def _choose_sheet(book: Any, name: str, context: Context) -> Any:
     return chosen
 
 
-def _rows(sheet: Any, name: str, with_results: Callable[[], Any], notes: Notes) -> Iterator[Placed]:
+def _rows(sheet: Any, name: str, packed: int, with_results: Callable[[], Any], notes: Notes) -> Iterator[Placed]:
     """Empty rows at the end are only formatting."""
-    results, last_filled = None, 0
+    results, last_filled, written_out = None, 0, 0
     for number, cells in enumerate(sheet.iter_rows(), 1):
         if number > MAX_ROWS:
             raise InputError(f"{name} has more than the limit of {MAX_ROWS:,} rows.")
@@ -152,6 +153,8 @@ def _rows(sheet: Any, name: str, with_results: Callable[[], Any], notes: Notes) 
             results = twin.iter_rows(min_row=number)
         saved = cells if results is None else next(results)
         row = [_value(cell, result, notes) for cell, result in zip(cells, saved, strict=True)]
+        # One cell far to the right makes a row of thousands.
+        refuse_repeats(packed, written_out := written_out + max(_length(row), VALUE_BYTES * len(row)))
         if filled(row):
             yield from ((f"{name}, row {empty}", []) for empty in range(last_filled + 1, number))
             yield f"{name}, row {number}", row

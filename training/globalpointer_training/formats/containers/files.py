@@ -20,7 +20,7 @@ from typing import IO, Any, NamedTuple
 from ...core.errors import InputError
 from ..context import Context
 from ..records import MAX_RECORD_CHARACTERS, BadRecord, Placed, Record, attempt
-from .limits import HARMLESS_BYTES, MAX_PACKING, TOO_LONG, refuse_bomb
+from .limits import HARMLESS_BYTES, MAX_PACKING, TOO_LONG, VALUE_BYTES, refuse_bomb
 
 STDIN = "-"
 NOT_DECODED = "is not UTF-8 text, nor in an encoding that --encoding names (such as cp1252, cp932 or gb18030)"
@@ -146,7 +146,7 @@ class _Gunzipped(io.RawIOBase):
     """It unpacks the start of the file at once, so that a small bomb is refused before any record is worked on."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self._packed = stream, 0
+        self._stream, self._packed, self._unpacked = stream, 0, 0
         self._file = gzip.GzipFile(fileobj=SimpleNamespace(read=self._read_packed), mode="rb")
 
     def readable(self) -> bool:
@@ -157,7 +157,8 @@ class _Gunzipped(io.RawIOBase):
         while block := self._file.read(min(1 << 20, len(buffer) - size)):
             buffer[size : size + len(block)] = block
             size += len(block)
-            refuse_bomb(self._packed, self._file.tell())
+            self._unpacked += max(len(block), VALUE_BYTES * max(map(block.count, b"\n\r<")))
+            refuse_bomb(self._packed, self._unpacked)
             if self._packed > HARMLESS_BYTES // MAX_PACKING:
                 break
         return size

@@ -4,7 +4,7 @@ from ..records import MAX_RECORD_CHARACTERS, BadRecord
 
 MAX_RECORD_VALUES, MAX_ROW_CELLS, MAX_RECORD_TAGS = 5_000_000, 100_000, 1_000_000
 MAX_PACKING, HARMLESS_BYTES = 200, 50_000_000
-VALUE_BYTES = 20  # What a tag or a list's item counts for, however few bytes spell it.
+VALUE_BYTES = 20  # What a line, a tag or a list's item counts for, however few bytes spell it.
 
 TOO_LONG = f"is longer than the limit of {MAX_RECORD_CHARACTERS:,} characters for one record"
 TOO_MANY_VALUES = f"has more than the limit of {MAX_RECORD_VALUES:,} values for one record"

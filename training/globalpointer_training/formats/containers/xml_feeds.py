@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
-from xml.etree.ElementTree import Element, ParseError, XMLPullParser
+from typing import Any, NoReturn
+from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from ..records import MAX_JSON_DEPTH, MAX_RECORD_CHARACTERS, TOO_DEEP, BadRecord, Notes, free_name
@@ -20,7 +20,7 @@ _HTML = re.compile(
 )
 _ITEMS, _FEEDS = ("item", "entry"), ("rss", "feed", "RDF")
 _CHUNK, _LARGEST_CHUNK = 1 << 16, 1 << 22
-_MAX_ATTRIBUTE, _MAX_DECLARED = 10_000_000, 100
+_MAX_ATTRIBUTE, _MAX_NAME, _MAX_DECLARED = 10_000_000, 200, 100
 
 
 def fits(file: File) -> bool:
@@ -38,61 +38,82 @@ def read(file: File) -> Rows:
 
 
 def _items(file: File) -> Iterator[dict[str, Any]]:
-    """The parser fetches nothing, and holds only the current item."""
-    parser: Any = XMLPullParser(["start", "end"])
-    prolog, opened, item, is_feed = _prolog_checker(), list[Element](), None, False
-    characters = tags = 0
+    """The parser fetches nothing, and holds only the items of one chunk."""
+    parser, size, characters, tags = _Parser(), _CHUNK, 0, 0
     try:
-        chunk = file.read(_CHUNK).lstrip()
+        chunk = file.read(size).lstrip()
         while chunk:
             characters, tags = characters + len(require_decoded(chunk)), tags + sum(map(chunk.count, "<=&"))
             if characters > MAX_RECORD_CHARACTERS or tags > MAX_RECORD_TAGS:
                 raise BadRecord(TOO_MANY_TAGS if tags > MAX_RECORD_TAGS else TOO_LONG)
-            if not (opened or is_feed):
-                prolog.Parse(chunk)
-            parser.feed(chunk)
-            size = min(2 * len(chunk), _LARGEST_CHUNK)  # The parser starts an unfinished tag anew with each chunk.
-            for event, element in parser.read_events():
-                if event == "start":
-                    _check(element, depth=len(opened))
-                    opened.append(element)
-                    if item is None:
-                        is_feed |= _name(element.tag) in (*_ITEMS, *_FEEDS)
-                        item = element if _name(element.tag) in _ITEMS else None
-                    size = _CHUNK
-                    continue
-                if opened.pop() is item:
-                    yield _row(element, file.context.notes)
-                    item, characters, tags = None, 0, 0
-                if item is None and opened:
-                    del opened[-1][:]
+            starts = parser.starts
+            for item in parser.feed(chunk):
+                yield _row(item, file.context.notes)
+                characters = tags = 0
+            # The parser begins an unfinished tag anew with each chunk.
+            size = _CHUNK if parser.starts > starts else min(2 * size, _LARGEST_CHUNK)
             chunk = file.read(size)
-        parser.close()
-    except (ParseError, expat.ExpatError) as error:
+        yield from (_row(item, file.context.notes) for item in parser.feed(""))
+    except expat.ExpatError as error:
         raise BadRecord(f"is not valid XML: {error}") from None
-    if not is_feed:
+    if not parser.is_feed:
         raise BadRecord("is XML, but no feed in RSS or Atom. If it is a workbook, save it as .xlsx")
 
 
-def _prolog_checker() -> Any:
+class _Parser:
+    """It leaves prefixes as they are written, as resolving them copies a namespace's address into every name."""
+
+    def __init__(self) -> None:
+        self.is_feed, self.starts = False, 0
+        self._depth = self._item_depth = 0  # The latter is 0 outside an item.
+        self._builder, self._items = TreeBuilder(), list[Element]()
+        self._expat = parser = expat.ParserCreate()
+        parser.buffer_text, parser.StartElementHandler, parser.EndElementHandler = True, self._start, self._end
+        parser.EntityDeclHandler = lambda name, is_parameter, value, *ids: _check_declared(value)
+        parser.AttlistDeclHandler = lambda element, name, kind, default, is_required: _check_declared(default)
+        parser.SkippedEntityHandler = parser.ExternalEntityRefHandler = self._refuse_entity
+
+    def feed(self, chunk: str) -> list[Element]:
+        """The items that end in it. An empty one ends the file."""
+        self._expat.Parse(chunk, not chunk)
+        items, self._items = self._items, []
+        return items
+
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        self.starts, self._depth = self.starts + 1, self._depth + 1
+        if self._depth > MAX_JSON_DEPTH:
+            raise BadRecord(TOO_DEEP)
+        if len(tag) > _MAX_NAME:  # It is copied into the key of each of its attributes.
+            raise BadRecord(f"has a tag whose name is longer than the limit of {_MAX_NAME} characters")
+        if attributes:
+            if max(map(len, attributes.values())) > _MAX_ATTRIBUTE:
+                raise BadRecord(f"has an attribute of more than the limit of {_MAX_ATTRIBUTE:,} characters")
+            attributes = {name: value for name, value in attributes.items() if name.partition(":")[0] != "xmlns"}
+        if not self._item_depth:
+            self.is_feed |= _name(tag) in (*_ITEMS, *_FEEDS)
+            if _name(tag) not in _ITEMS:
+                return
+            self._item_depth, self._builder = self._depth, TreeBuilder()
+            self._expat.CharacterDataHandler = self._builder.data
+        self._builder.start(tag, attributes)
+
+    def _end(self, tag: str) -> None:
+        if self._item_depth:
+            element = self._builder.end(tag)
+            if self._depth == self._item_depth:
+                self._items.append(element)
+                self._item_depth, self._expat.CharacterDataHandler = 0, None
+        self._depth -= 1
+
+    def _refuse_entity(self, *about: Any) -> NoReturn:
+        """One that is declared elsewhere, or whose text is."""
+        raise expat.ExpatError(f"undefined entity: line {self._expat.CurrentLineNumber}")
+
+
+def _check_declared(value: str | None) -> None:
     """A feed may give a name to a character or an address, but declare nothing that multiplies."""
-
-    def check(value: str | None) -> None:
-        if value and (len(value) > _MAX_DECLARED or re.search(r"<|&(?!#|amp;|lt;|gt;|quot;|apos;)", value)):
-            raise BadRecord(f"declares a value with markup, or of more than the limit of {_MAX_DECLARED} characters")
-
-    prolog = expat.ParserCreate()
-    prolog.EntityDeclHandler = lambda name, is_parameter, value, *ids: check(value)
-    prolog.AttlistDeclHandler = lambda element, name, kind, default, is_required: check(default)
-    return prolog
-
-
-def _check(element: Element, depth: int) -> None:
-    if depth >= MAX_JSON_DEPTH:
-        raise BadRecord(TOO_DEEP)
-    for _, value in element.items():
-        if len(value) > _MAX_ATTRIBUTE:
-            raise BadRecord(f"has an attribute of more than the limit of {_MAX_ATTRIBUTE:,} characters")
+    if value and (len(value) > _MAX_DECLARED or re.search(r"<|&(?!#|amp;|lt;|gt;|quot;|apos;)", value)):
+        raise BadRecord(f"declares a value with markup, or of more than the limit of {_MAX_DECLARED} characters")
 
 
 def _row(item: Element, notes: Notes) -> dict[str, Any]:
@@ -105,8 +126,8 @@ def _row(item: Element, notes: Notes) -> dict[str, Any]:
 
 
 def _name(tag: str) -> str:
-    """Without its namespace."""
-    return tag.rpartition("}")[2]
+    """Without its prefix."""
+    return tag.rpartition(":")[2]
 
 
 def _cells(item: Element) -> dict[str, Any]:
