@@ -87,8 +87,9 @@ def test_patterns_count_characters_and_take_linear_time():
 @pytest.mark.parametrize(
     ("pattern", "text", "expected"),
     [
-        (r"\b\d+ ?ml\b", "2.5 ml, 0,5 ml, .5 ml, 1/2 ml, 1\u00a0000 ml or 30 ml", ["30 ml"]),
+        (r"\b\d+ ?ml\b", "2.5 ml, 0,5 ml, .5 ml, 1/2 ml, 1\u00a0000 ml, 2 000 ml or 30 ml", ["30 ml"]),
         (r"size (?P<entity>\d+)", "size 10.5, size 9.", ["9"]),
+        (r"[{(]\w+: \d[)}]|[a-c, ]x", "{n: 5} bx", ["{n: 5}", "bx"]),
         (r"\d+ ?ml", "6x330ml", ["330ml"]),
         (r"(?P<entity>\d{2})\d{2}", "2024", ["20"]),
         (r"\b[SML]\b", "Müller L'Oréal H&M 尺码S码", ["S"]),
@@ -121,7 +122,10 @@ def test_the_work_of_a_pattern_is_linear(pattern, monkeypatch):
     assert 10_000 <= sum(read) <= 2000 * 10_000
 
 
-@pytest.mark.parametrize("cell", [[{"LOWER": "red"}], ["red"], '[{"LOWER": "red"}]', "['red', 'blue']"])
+LISTS = ['[{"LOWER": "red"}]', '[[{"LOWER": "red"}]]', "[{LOWER: red}]", "['red', 'blue']", "[S, M, L]"]
+
+
+@pytest.mark.parametrize("cell", [[{"LOWER": "red"}], ["red"], *LISTS])
 @pytest.mark.parametrize("column", ["term", "pattern"])
 def test_a_list_is_no_pattern(cell, column):
     with pytest.raises(InputError, match="row 1: has the list"):

@@ -41,6 +41,7 @@ _INSIDE_WORD = (
 _INSIDE_NUMBER = (
     _joined(r"\d", r"[[\p{Word_Break=MidNum}\p{Word_Break=MidNumLet}:'\N{ARABIC DECIMAL SEPARATOR}]--[;；]]", r"\d"),
     _joined(r"\d", r"[\p{Line_Break=Glue}\N{THIN SPACE}]", r"\d{3}(?!\d)"),
+    _joined(r"(?<![\d.,])[1-9]\d?", " ", r"000(?!\d)"),  # After a plain space, other digits may stand alone.
     r"(?<=(?<![\w.])\.)\d",
     # A slash also stands between choices, as in "iPhone 12/13" and "8/128 GB", so only likely fractions count.
     _joined(r"(?<!\d)\d", _FRACTION_BAR, r"(?:\d|1[02])(?!\d)"),

@@ -30,7 +30,9 @@ _COLUMNS = ("term", "pattern", "label", "action", "market")
 _NEEDS = "Rules are a table whose header has the columns term or pattern, label, action and optionally market"
 _LIKE_MARKET = re.compile(r".*market|mar(kt|ekt|ke$)|(countr(y|ies)|locales?|lang(uages?)?|regions?|stores?)\b")
 _REMARK = re.compile(r"(id|notes?|comments?|remarks?|description|reason|author|date|unnamed \d+|column \d+)?")
-_LIST = re.compile(r"""\s*\[\s*(\{\s*)?(["'])\w[^"']*\2\s*[]:, ]""")  # As JSON or Python prints one.
+_LIST = re.compile(  # As JSON or Python prints one, also inside another, or with no quotes, as in YAML.
+    r"""\s*(\[\s*)+((\{\s*)?(["'])\w[^"']*\4\s*[]:, ]|\{\s*\w+\s*:|\w+(, \w[\w ]*)+\]\s*$)"""
+)
 
 
 class Rule(NamedTuple):
