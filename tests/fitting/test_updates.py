@@ -98,8 +98,8 @@ def test_an_update_learns_a_new_type_keeps_one_that_it_lacks_and_says_so(old, de
     assert out.splitlines() == [
         "New types: CITY.",
         "48 of 48 training texts now come out as labelled; 0 did before.",
-        "48 of 48 differ from what the old model answered.",
     ]
+    assert "48 of 48 new texts differ from the old model's answers." in err
     assert (code, "cannot be replayed" in err) == (0, not labels_of(old).exists())
     assert evaluate(tmp_path / "new", dev_file)["f1"] > (0.98 if labels_of(old).exists() else 0.9)
     assert "| 2 | updated | old |" in (tmp_path / "new/README.md").read_text()
@@ -140,6 +140,12 @@ def test_corrections_outlast_the_next_month_and_old_data_is_kept_once(
     config = shutil.copytree(exported, tmp_path / "export") / "config.json"
     config.write_text(config.read_text().replace('"exported_from": "shop"', '"exported_from": "feb"'))
     assert evaluate(config.parent, dev_file, against=exported)["against"]["corrections"]["texts"] == 3
+    moved = shutil.move(config.parent, tmp_path / "shipped" / "export")
+    assert (
+        "Its corrections are not tested"
+        in cli("evaluate", moved, dev_file, "--against", trained, "--fail-if-worse").err
+    )
+    assert "is an export" in cli("train", dev_file, "--encoder", moved, "--output", tmp_path / "never").err
     train(
         [train_file, write_jsonl(tmp_path / "again.jsonl", first)], tmp_path / "mar", encoder=tmp_path / "feb", **BRIEF
     )

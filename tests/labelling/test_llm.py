@@ -275,6 +275,15 @@ def test_a_field_that_the_server_refuses_is_left_out_from_then_on(words, ask, ll
     assert all(f"refuses {name!r}" in result.err for name in errors)
 
 
+@pytest.mark.parametrize("fields", [["temperature"], ["response_format"], ["temperature", "response_format"]])
+def test_a_field_that_is_refused_without_its_name_is_found_by_leaving_it_out(fields, ask, llm):
+    llm.answer = lambda text, _: Failure(400, "Bad request") if llm.requests[-1].keys() & fields else honest(text)
+    result, documents = ask(TITLES[:4], "--concurrency", 1)
+    assert [each["labelled_by"] for each in documents] == ["llm"] * 4
+    for name in ("temperature", "response_format"):
+        assert (f"refuses {name!r}" in result.err, name not in llm.requests[-1]) == (name in fields,) * 2
+
+
 def test_a_busy_server_is_asked_again_when_it_says(ask, llm):
     llm.answer = lambda text, attempt: Failure(429, headers={"Retry-After": "1"}) if attempt == 1 else honest(text)
     assert quoted(ask(["Acme"])[1][0]) == [("Acme", "BRAND")]
@@ -308,8 +317,8 @@ def test_texts_that_always_fail_do_not_stop_a_repeated_command(ask, llm):
         (Failure(400, {"message": "bad", "details": [{"reason": "API_KEY_INVALID"}]}, in_list=True), "the key", 1),
         (Failure(429, {"details": [{"violations": [{"quotaId": "RequestsPerDayPerProject"}]}]}), "quota is used", 1),
         (Failure(200, {"code": 402, "message": "no credits"}), "asks for payment", 1),
-        (Failure(400, {"message": "no system turn here"}), "no system turn here", 10),
-        (Failure(400, {"message": "no response_format here"}), "no response_format here", 11),
+        (Failure(400, {"message": "no system turn here"}), "no system turn here", 30),
+        (Failure(400, {"message": "no response_format here"}), "no response_format here", 21),
         (Failure(400, {"code": "content_filter"}), "10 were refused", 10),
         (BAD["prose"], "10 had an unreadable answer", 10),
         (BAD["cut"], "max_tokens", 10),

@@ -35,7 +35,7 @@ def test_equally_good_models_with_twenty_markets_and_three_types_rarely_fail():
     ("wrong_in_new", "wrong_in_old", "places"),
     [
         ({"jp": 20}, {"de": 40}, "the market 'jp'"),
-        ({"de": 5, "fr": 5, "jp": 5}, {}, "all texts"),
+        ({"de": 5, "fr": 5, "jp": 5}, {}, "the overall F1"),
         ({"jp": 2}, {}, None),
         ({}, {"jp": 20}, None),
     ],
@@ -51,7 +51,8 @@ def test_the_command_exits_with_1_and_names_the_place(wrong_in_new, wrong_in_old
         )
 
     new, gold, old = written("new.jsonl", wrong_in_new), written("gold.jsonl", {}), written("old.jsonl", wrong_in_old)
-    code, _, err = cli("evaluate", new, gold, "--against", old, "--fail-if-worse")
+    code, out, err = cli("evaluate", new, gold, "--against", old, "--fail-if-worse")
+    assert out.splitlines()[-1].startswith("Passed") == (not places)
     assert (code, err) == ((1, f"Failed: the new model is worse in {places}.\n") if places else (0, ""))
     assert cli("evaluate", new, gold, "--against", old).code == 0
     assert "--against" in cli("evaluate", new, gold, "--fail-if-worse").err

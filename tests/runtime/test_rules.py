@@ -158,6 +158,8 @@ def test_markets_that_are_never_found_do_not_pass_in_silence(exported, tmp_path,
         code, _, err = cli("predict", exported, feed, "--rules", rules, "--market", "country")
         assert (code, "a market under the key 'country'" in err, "'Land'" in err) == (2, True, True)
         assert "have no market under 'market'" in cli("predict", exported, feed, "--rules", rules).err
+    (other := tmp_path / "other.csv").write_text("title,Market\ncheap hat,DE\n")
+    assert "under the key 'Land'" in cli("predict", exported, other, "--rules", rules, "--market", "Land").err
     assert "of 'Germany'" in cli("predict", exported, table, "--rules", rules, "--market", "Name of land").err
     predictor = load_predictor(exported, RunOptions(rules=rules))
     [row] = with_entities(predictor, pa.table({"text": ["cheap"], "Market": ["DE"]}), "text").to_pylist()

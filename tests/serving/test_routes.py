@@ -141,6 +141,8 @@ def with_parameters(**parameters):
         ("/", {"inputs": [TEXT, None]}, 422, "item 1 is neither a string"),
         ("/", {"inputs": TEXT, "options": {}}, 422, "options"),
         ("/", with_parameters(treshold=0.1), 422, "Did you mean 'threshold'?"),
+        ("/", with_parameters(offset="utf-16"), 422, "Did you mean 'offsets'?"),
+        ("/", with_parameters(market="de"), 422, "A market belongs to its text"),
         ("/", with_parameters(threshold=float("nan")), 422, "threshold"),
         ("/", with_parameters(threshold=10**400), 422, "threshold"),
         ("/", with_parameters(threshold="high"), 422, "threshold"),

@@ -14,7 +14,7 @@ from .verdicts import Judged, changes, outcomes_by_type
 # The chance that a system as good as the old one fails. Half goes to the overall test, and the others share the rest.
 FALSE_ALARMS = 0.05
 MOST_CORRECTIONS_LOST = 0.1  # Each training shakes a few loose, and the next one replays them.
-OVERALL = "all texts"
+OVERALL = "the overall F1"
 
 _WEIGHTS = 16  # Texts count with whole weights up to this, so that the chance of their sum can be computed exactly.
 

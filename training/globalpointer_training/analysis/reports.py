@@ -45,7 +45,14 @@ def describe_scores(scores: dict[str, Any]) -> str:
 def describe_evaluation(scores: dict[str, Any]) -> str:
     parts = {"calibration": _describe_calibration, "rules": _describe_rules, "against": _describe_difference}
     further = [describe(scores[key]) for key, describe in parts.items() if key in scores]
-    return "\n\n".join([_describe_errors(scores), *further])
+    return "\n\n".join([_describe_errors(scores), *further, *_gate_verdict(scores)])
+
+
+def _gate_verdict(scores: dict[str, Any]) -> list[str]:
+    """A gate that fails says so on stderr."""
+    if "failed" in scores:
+        return [] if scores["failed"] else ["Passed: the new model is nowhere worse by more than chance."]
+    return [f"It is worse in {' and in '.join(worse)}."] if (worse := scores.get("against", {}).get("worse")) else []
 
 
 def _describe_errors(scores: dict[str, Any]) -> str:
@@ -101,7 +108,8 @@ def _describe_rules(report: dict[str, Any]) -> str:
 
 
 def _rule_name(row: dict[str, Any]) -> str:
-    return f"{row['rule']:.60} ({row['action']} {row['label'] or 'any type'})"
+    market = f" in {row['market']}" if row["market"] else ""
+    return f"{row['rule']:.60} ({row['action']} {row['label'] or 'any type'}{market})"
 
 
 def _shortened(lines: list[str]) -> list[str]:
@@ -159,10 +167,10 @@ def _verdict(against: dict[str, Any]) -> str:
     low, high = against["interval"]
     verdict = "better" if low > 0 else "worse" if high < 0 else "not clearly better or worse"
     return (
-        f"The new model is {verdict}: F1 changes by {_interval(against)} (95% paired bootstrap interval).\n"
+        f"The new model is {verdict}: F1 changes by {100 * against['difference']:+.2f} "
+        f"(95% paired bootstrap interval: {_interval(against)}).\n"
         f"It fixed {against['fixed']:,} entities and broke {against['broken']:,}. "
         f"It removed {against['wrong_removed']:,} wrong predictions and added {against['wrong_added']:,}."
-        + "".join(f"\nIt is worse in {place}." for place in against["worse"])
     )
 
 
@@ -184,8 +192,8 @@ def describe_tuning(report: dict[str, Any]) -> str:
 
 def describe_export(report: dict[str, Any]) -> str:
     lines = [
-        f"Agreement with the original: {report['agreement']:.2%} on {report['texts']:,} texts "
-        f"({report['exported']:,} entities for its {report['original']:,})."
+        f"Agreement with the original: {report['agreement']:.2%} on {report['texts']:,} texts. "
+        f"The export finds {report['exported']:,} entities, and the original {report['original']:,}."
     ]
     if (calibration := report.get("calibration")) and calibration["kept"]:
         lines.append(f"It keeps the calibration, as the texts' confidence shifts by only {calibration['shift']:.3f}.")

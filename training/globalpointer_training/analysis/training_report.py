@@ -29,7 +29,6 @@ def _describe_update(update: dict[str, Any]) -> str:
     )
     if rows := len({each["place"] for each in update["values_not_found"]}):
         lines.append(f"{rows:,} of the others have a value that is not in their text, and could not be learned.")
-    lines.append(f"{update['differing']:,} of {update['documents']:,} differ from what the old model answered.")
     if earlier := update["earlier_corrections"]:
         lines.append(f"{update['earlier_corrections_held']:,} of {earlier:,} earlier corrections still hold.")
     return "\n".join(lines + (["", *old_and_new(update["against"])] if "against" in update else []))

@@ -13,6 +13,7 @@ import numpy as np
 
 from modeling_globalpointer.text.batches import batch_by_length
 
+from ..analysis.training_report import describe_recipe
 from .options import AVERAGING, TrainingOptions
 
 LEAST_EPOCHS, MAX_EPOCHS, MIN_STEPS = 6, 60, 600
@@ -86,7 +87,7 @@ class Statistics:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """How a model is trained. `as_dict()` gives every choice in one flat dict, and `reasons` says why each was made."""
+    """How a model is trained. It prints as a table. `as_dict()` gives every choice, and `reasons` says why."""
 
     encoder: str
     update: bool
@@ -114,6 +115,9 @@ class Recipe:
     imitator: "Recipe | None" = None  # It learns a source of doubtful labels, and the first model goes on from it.
     first_model: "Recipe | None" = None
     reasons: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    def __str__(self) -> str:
+        return describe_recipe(self)
 
     def as_dict(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in _OWN_CHOICES}
@@ -241,7 +245,7 @@ def _model(statistics: Statistics) -> Choices:
     }
     if statistics.is_update:
         return aids | _update(statistics)
-    threshold = Choice(_threshold(entities, statistics.overlap), f"{count} to be sure of new ones")
+    threshold = Choice(_threshold(entities, statistics.overlap), f"few labels need a lower one, and {count}")
     if threshold.value > PACKED_THRESHOLD and _are_packed(statistics):
         threshold = Choice(PACKED_THRESHOLD, "entities stand side by side, so each shares its score with its rivals")
     return aids | {"threshold": threshold} | _overlap(statistics)

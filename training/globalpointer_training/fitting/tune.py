@@ -132,7 +132,7 @@ def tune_again(
 
     kept = labels_folder(old) / TUNING / Path(earlier.get("documents", "")).name
     if kept.is_file():
-        documents, name = list(DocumentReader(kept, AS_WRITTEN, keeps_words=True)), str(kept)
+        documents, name = list(DocumentReader(kept, AS_WRITTEN, keeps_words=True)), "the old model's tuning data"
         new_types = set(config.labels).difference(saved["id2label"].values())
         record["unlabelled_types"] = sorted(
             new_types.union(earlier.get("unlabelled_types", ())).difference(_types_in(documents))
@@ -151,11 +151,14 @@ def tune_again(
     run = RunOptions(types=types, context=config.context and record.get("context"), market=record.get("market"))
     predictor = load_predictor(model, run, tokenizer)
     held_out = _HeldOut(predictor, [with_types(document, types) for document in documents], name)
+    before = config.threshold
     changes, report = held_out.calibrated(_thresholds_again(held_out, record["aim"]))
     if labels and is_first_process():
         record["documents"] = _keep(documents, labels)
     config.update(changes | {TUNING: record})
     logger.info(f"Tuned again on {len(documents):,} texts of {name}, where F1 is {100 * report['after']['f1']:.2f}.")
+    if config.threshold != before:
+        logger.info(f"That moved the threshold from {before!s:.200} to {config.threshold!s:.200}.")
     if unlabelled := record.get("unlabelled_types"):
         logger.warning(f"The texts for tuning lack the newer types {unlabelled!r:.200}. Tune on some that have them.")
     return report

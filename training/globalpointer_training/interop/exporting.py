@@ -129,7 +129,7 @@ def export(
                 logger.info(f"Agreement is {report['agreement']:.2%} with {float_layers} linear layers in float32.")
         raise InputError(
             f"The export agrees with the original at {report['agreement']:.2%}, below the floor of "
-            f"{min_agreement:.2%}: it finds {report['exported']:,} entities for {report['original']:,}. "
+            f"{min_agreement:.2%}: it finds {report['exported']:,} entities, and the original {report['original']:,}. "
             "Nothing was written. To accept that, lower --min-agreement."
         )
 

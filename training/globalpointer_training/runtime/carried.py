@@ -40,7 +40,7 @@ def with_carried(source: Source, options: RunOptions) -> RunOptions:
     unset = (name for name in carried if getattr(options, name) is None)
     used = {name: carried[name] for name in unset if off.isdisjoint({name, NEEDED_BY.get(name)})}
     if used:
-        logger.info(f"Using the options that the export carries: {as_flags(used)}.")
+        logger.info(f"Using the options that {source} carries: {as_flags(used)}.")
     used.update({name: Path(source, used[name]) for name in _FILES if name in used})
     return replace(options, **used)
 

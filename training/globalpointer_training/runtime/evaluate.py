@@ -106,7 +106,10 @@ def _corrections(models: Sequence[Model], guessers: Sequence[Guesser], is_gate: 
     predictors = [replace(each, context_key=None, market_key=None) for each in guessers if isinstance(each, Predictor)]
     if len(predictors) < len(models):
         return None
-    folders = (original_of(model) for model in models if isinstance(model, str | os.PathLike))
+    folders = {original_of(model): model for model in models if isinstance(model, str | os.PathLike)}
+    for folder, model in folders.items():
+        if is_gate and folder != model and not os.path.isdir(folder):
+            logger.warning(f"{model} was made from {folder}, which is not there. Its corrections are not tested.")
     texts: dict[Pair, list[Placed]] = {}
     for file in (file for folder in folders for file in kept_files(folder) if file.name == CORRECTIONS):
         own = defaultdict(list)

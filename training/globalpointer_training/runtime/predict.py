@@ -8,7 +8,7 @@ from typing import Any
 from modeling_globalpointer.answers.predictor import Predictor
 from modeling_globalpointer.answers.shapes import SHAPES
 from modeling_globalpointer.text.options import option
-from modeling_globalpointer.text.pairs import loose_name, market_of
+from modeling_globalpointer.text.pairs import loose_name, market_of, value_at
 
 from ..core.document import Document, with_predictions
 from ..core.errors import InputError
@@ -74,6 +74,10 @@ def _wanted_types(predictor: Predictor) -> Iterable[str]:
     return predictor.types if types is None else predictor.settings.known_types(types, predictor.added_types)
 
 
+def _has_key(document: Document, key: str) -> bool:
+    return value_at(document, key) is not None or loose_name(key) in map(loose_name, map(str, document))
+
+
 def _with_markets_checked(reader: TextReader, predictor: Predictor, named_key: str | None) -> Iterator[Document]:
     """Markets that were never found would turn their rules, types and thresholds off."""
     wanted = predictor.rules.markets if predictor.rules else ()
@@ -81,7 +85,7 @@ def _with_markets_checked(reader: TextReader, predictor: Predictor, named_key: s
     for document in reader:
         if not (has_key and is_ruled):
             market = market_of(document, predictor.market_key)
-            has_key |= bool(market) or loose_name(str(named_key)) in map(loose_name, map(str, document))
+            has_key = has_key or _has_key(document, str(named_key))
             is_ruled, example = is_ruled or loose_name(market) in wanted, example or market
             if not has_key and reader.context.has_fixed_columns and "." not in str(named_key):
                 break  # A table's other rows have no more columns.

@@ -13,7 +13,7 @@ from ...core.errors import InputError
 from ...core.outputs import Source
 from ...formats.documents import DocumentReader
 from ...formats.options import DEV_SPLITS, ReadingOptions
-from ...runtime.model_files import MODEL_TYPE, is_trained, read_config
+from ...runtime.model_files import MODEL_TYPE, is_export, is_trained, read_config
 from ..options import DEFAULT_ENCODER, TrainingOptions
 
 logger = logging.getLogger(__name__)
@@ -32,6 +32,8 @@ def starting_point(encoder: Any, tokenizer: Any, scratch: Path) -> Start:
     if encoder is None or isinstance(encoder, str | os.PathLike):
         if tokenizer is not None:
             raise InputError("A tokenizer goes with a model in memory. A folder or a name brings its own.")
+        if encoder and is_export(Path(encoder)):
+            raise InputError(f"{encoder} is an export, which cannot be trained. Give the model that it was made from.")
         return Start(encoder or DEFAULT_ENCODER, str(encoder or DEFAULT_ENCODER))
 
     from ...runtime.pretrained import load_config, load_tokenizer, save_model

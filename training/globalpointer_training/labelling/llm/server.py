@@ -88,19 +88,27 @@ class Server:
 
     def ask(self, request: dict[str, Any]) -> Reply:
         """A fault that would hit every text, such as a wrong key, is an `InputError`."""
-        retries = 0
+        retries, suspect = 0, None
         while True:
             request = {name: value for name, value in request.items() if name not in self._refused_fields}
             try:
-                return self._post(request)
+                reply = self._post(request)
+                if suspect:
+                    self._give_up(*suspect)
+                return reply
             except NoReply as failure:
                 if failure.status in (400, 403, 451) and _MODERATED.search(failure.whole):
                     return reply_with("", "refusal") | {"error": _without_key(failure.whole)}
-                if field := self._refused_field(request, failure):
+                if field := _named_field(request, failure):
+                    self._give_up(field, failure)
+                else:
+                    self._stop_if_hopeless(failure)
+                    field = self._untried_field(request, failure)
+                    suspect = (field, failure) if field else suspect
+                if field:
                     del request[field]
                     wait: float | None = 0
                 else:
-                    self._stop_if_hopeless(failure)
                     wait, retries = _wait_after(failure, retries), retries + 1
                 if wait is None or self._stopping.wait(wait):
                     raise
@@ -129,20 +137,29 @@ class Server:
                 return completion
         raise NoReply(200, "This is no chat completion.")
 
-    def _refused_field(self, request: dict[str, Any], failure: NoReply) -> str | None:
-        """One that the error names and that the job can do without. If it never worked, no later request has it."""
-        named = (name for name, words in _OPTIONAL_FIELDS.items() if re.search(words, failure.whole, re.IGNORECASE))
-        field = next((name for name in named if name in request and failure.status != 429), None)
+    def _untried_field(self, request: dict[str, Any], failure: NoReply) -> str | None:
+        """A refusal that names no field may be about one that has never worked."""
+        if failure.status not in (400, 422) or failure.is_about_length:
+            return None
+        return next((name for name in _OPTIONAL_FIELDS if name in request.keys() - self._accepted_fields), None)
+
+    def _give_up(self, field: str, failure: NoReply) -> None:
+        """If it never worked, no later request has it."""
         with self._lock:
-            if field and field not in self._accepted_fields and field not in self._refused_fields:
+            if field not in self._accepted_fields and field not in self._refused_fields:
                 self._refused_fields.add(field)
                 logger.warning(f"{self.url} refuses {field!r}, so the requests go without it. {failure}")
-        return field
 
     def _stop_if_hopeless(self, failure: NoReply) -> None:
         statuses = (status for words, status in _REAL_STATUSES.items() if re.search(words, failure.whole))
         if cause := _STOPPING.get(next(statuses, failure.status)):
             raise InputError(f"{self.url} {cause}. {failure}") from None
+
+
+def _named_field(request: dict[str, Any], failure: NoReply) -> str | None:
+    """One that the error names, and that the job can do without."""
+    named = (name for name, words in _OPTIONAL_FIELDS.items() if re.search(words, failure.whole, re.IGNORECASE))
+    return next((name for name in named if name in request and failure.status != 429), None)
 
 
 def _wait_after(failure: NoReply, retries: int) -> float | None:

@@ -7,6 +7,8 @@ from pydantic import ConfigDict, Field, create_model, field_validator
 
 from modeling_globalpointer.answers.pipeline_options import PipelineOptions
 from modeling_globalpointer.answers.shapes import Form
+from modeling_globalpointer.text.options import refuse_unknown
+from modeling_globalpointer.text.pairs import CONTEXT, MARKET
 from modeling_globalpointer.text.settings import MAX_TYPES
 
 from ...core.errors import InputError
@@ -31,7 +33,7 @@ def _field(name: str, option: Any) -> tuple[Any, Any]:
 _FIELDS: dict[str, Any] = {name: _field(name, option) for name, option in PipelineOptions.declared().items()}
 _OFFSETS = "what start and end count: code points, or utf-16 for Java and JavaScript, or bytes of UTF-8 for Go and Rust"
 _FIELDS["offsets"] = Literal[UNITS] | None, Field(None, description=_OFFSETS)
-# Unknown names pass here, as `PipelineOptions` refuses them with the nearest known one.
+# Unknown names pass here, as they are refused later, with the nearest known one.
 Parameters: Any = create_model("Parameters", __config__=ConfigDict(strict=True, extra="allow"), **_FIELDS)
 
 
@@ -57,8 +59,11 @@ async def find_entities(service: Service, request: EntityRequest) -> Any:
     plan, form, pairs = service.plan, Form(), request.inputs.pairs
     parameters = dict(request.parameters or ())
     unit = parameters.pop("offsets", None) or CODE_POINTS
+    for name in parameters.keys() & {CONTEXT, MARKET}:
+        raise Refusal(422, f'A {name} belongs to its text, as in "inputs": {{"text": "...", "{name}": "..."}}.')
     if any(value is not None or name not in _FIELDS for name, value in parameters.items()):
         try:
+            refuse_unknown(parameters, _FIELDS)
             plan, form = PipelineOptions.parse(parameters).plan(service.predictor)
         except (InputError, TypeError, OverflowError) as error:
             raise Refusal(422, "A parameter is unknown, or has a wrong value.", str(error)) from None
