@@ -5,7 +5,7 @@ GLOBALPOINTER_DATA=path/to/corpora python benchmarks/tagger.py [CORPUS ...] [--t
 Each side tries every rate with the first seed. The rate that scores best on held-out texts is then run with the other
 seeds, and scored on the whole test split after the last epoch. Finished runs are skipped.
 
-The tagger gets what `train` gives itself: a higher rate for its head, warm-up, weight decay, and batches of similar
+The tagger gets what `train` gives itself: rates that rise to its head, warm-up, weight decay, and batches of similar
 lengths. It also gets the corpus's own words, and the better of two ways to read an I tag that follows no B.
 """
 
@@ -15,7 +15,6 @@ import re
 import statistics
 import tempfile
 from functools import cache
-from itertools import product
 from typing import Any
 
 import torch
@@ -28,7 +27,8 @@ from transformers import (
     set_seed,
 )
 
-from globalpointer_training import evaluate
+from globalpointer_training import evaluate, train
+from globalpointer_training.fitting.trainer import WARMUP_SHARE, WEIGHT_DECAY, RatesByLayer
 from harness import (
     ENGLISH,
     SEEDS,
@@ -46,7 +46,7 @@ CORPORA = {  # The files for training, for choosing a rate, and for the score. M
     "mit-movie": ("train.json", None, "test.json"),
     "wnut17": ("wnut17train.conll", "emerging.dev.conll", "emerging.test.annotated"),
 }
-RATES, HEAD_RATE = (1.5e-4, 4e-4, 1e-3), 1e-3
+RATES = (6e-5, 1.6e-4, 4e-4)
 HELD_OUT = 500
 IGNORED = -100
 
@@ -55,12 +55,12 @@ Splits = dict[str, list[dict[str, Any]]]
 
 @cache
 def read_splits(name: str, texts: int | None) -> Splits:
-    train, dev, test = (documents_of(corpus(name) / file) if file else [] for file in CORPORA[name])
-    for documents in (train, dev):
+    training, dev, test = (documents_of(corpus(name) / file) if file else [] for file in CORPORA[name])
+    for documents in (training, dev):
         random.Random(0).shuffle(documents)
     if not dev:
-        train, dev = train[HELD_OUT:], train
-    return {"train": train[:texts], "dev": dev[:HELD_OUT], "test": test}
+        training, dev = training[HELD_OUT:], training
+    return {"train": training[:texts], "dev": dev[:HELD_OUT], "test": test}
 
 
 def span_model(splits: Splits, rate: float, seed: int, sizes: argparse.Namespace) -> dict[str, float]:
@@ -71,23 +71,24 @@ def span_model(splits: Splits, rate: float, seed: int, sizes: argparse.Namespace
 
 
 def tagger(splits: Splits, rate: float, seed: int, sizes: argparse.Namespace) -> dict[str, float]:
+    recipe = train(splits["train"], encoder=ENGLISH, dry_run=True)
     set_seed(seed)
     types = sorted({entity["label"] for document in splits["train"] for entity in document["entities"]})
     tags = ["O", *(f"{prefix}-{label}" for label in types for prefix in "BI")]
     tokenizer = AutoTokenizer.from_pretrained(ENGLISH)
     model = AutoModelForTokenClassification.from_pretrained(ENGLISH, id2label=dict(enumerate(tags)))
     model.get_input_embeddings().requires_grad_(not sizes.freeze_embeddings)
-    groups = [
-        {"params": [w for w in part.parameters() if (w.dim() > 1) == decays], "lr": own, "weight_decay": 0.01 * decays}
-        for (part, own), decays in product(((model.base_model, rate), (model.classifier, HEAD_RATE)), (True, False))
-    ]
     with tempfile.TemporaryDirectory() as folder:
         arguments = TrainingArguments(
             folder,
             num_train_epochs=sizes.epochs,
             per_device_train_batch_size=sizes.batch_size,
             train_sampling_strategy="group_by_length",
-            warmup_steps=0.1,
+            learning_rate=rate,
+            weight_decay=WEIGHT_DECAY,
+            warmup_steps=WARMUP_SHARE,
+            bf16=recipe.precision == "bf16",
+            use_cpu=not torch.cuda.is_available(),
             seed=seed,
             save_strategy="no",
             disable_tqdm=True,
@@ -97,7 +98,7 @@ def tagger(splits: Splits, rate: float, seed: int, sizes: argparse.Namespace) ->
             arguments,
             DataCollatorForTokenClassification(tokenizer),
             [tagged(document, tokenizer, tags) for document in splits["train"]],
-            optimizers=(torch.optim.AdamW(groups, fused=True), None),
+            optimizers=(RatesByLayer(arguments, set(model.classifier.parameters()), recipe)(model), None),
         ).train()
     found = {name: predicted_tags(model, tokenizer, splits[name]) for name in ("dev", "test")}
     scores = [{name: f1(splits[name], found[name], strict) for name in found} for strict in (False, True)]

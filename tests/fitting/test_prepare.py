@@ -6,7 +6,7 @@ import pytest
 import torch
 from datasets import Dataset, DatasetDict
 from safetensors.torch import load_file
-from transformers import AutoModel, Trainer, TrainerCallback, TrainingArguments
+from transformers import AutoConfig, AutoModel, Trainer, TrainerCallback, TrainingArguments
 
 from globalpointer_training import InputError, evaluate, load_pipeline, prepare, read_documents, train
 from modeling_globalpointer import AutoModelForGlobalPointerNER
@@ -59,7 +59,7 @@ def test_any_training_argument_overrides_the_recipe_s(encoder, dev_file, tmp_pat
     trainer.train()
     groups = trainer.optimizer.param_groups
     assert ({len(batch) for batch in batches_of(trainer)}, len(steps)) == ({5}, 16)
-    assert [group["initial_lr"] for group in groups] == [0.02, 0.02, 1e-3, 1e-3]
+    assert {group["initial_lr"] for group in groups} == {0.02 / 2.5, 0.02, 0.02 * 2.5, 1e-3}
     assert (groups[0]["weight_decay"], groups[0]["betas"][0]) == (0.3, 0.7)
     trainer.create_model_card()
     card = (tmp_path / "README.md").read_text()
@@ -72,6 +72,17 @@ def test_any_training_argument_overrides_the_recipe_s(encoder, dev_file, tmp_pat
     trainer = Trainer(**job.trainer_keywords(tmp_path) | {"args": own})
     assert [len(batch) for batch in batches_of(trainer)] == [10] * 4
     assert trainer.create_optimizer().param_groups[0]["lr"] == 0.5
+
+
+@pytest.mark.parametrize(("spread", "rates"), [(4, [0.25, 1, 4]), (1, [1, 1, 1])])
+def test_the_rate_rises_from_the_embeddings_to_the_top_layer(spread, rates, encoder, tmp_path):
+    deeper = AutoModel.from_config(AutoConfig.from_pretrained(encoder, num_hidden_layers=2))
+    job = prepare(queries(40), encoder=deeper, layer_rate_spread=spread, learning_rate=1, head_learning_rate=9)
+    groups = Trainer(**job.trainer_keywords(tmp_path)).create_optimizer().param_groups
+    rate_of = {weight: group["lr"] for group in groups for weight in group["params"]}
+    parts = job.model.base_model.embeddings, *job.model.base_model.encoder.layer, job.model.head
+    found = [{rate_of[weight] for weight in part.parameters() if weight.requires_grad} for part in parts]
+    assert found == [{rate} for rate in (*rates, 9)]
 
 
 @pytest.mark.parametrize("gpus", [0, 2])

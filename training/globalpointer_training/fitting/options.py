@@ -33,6 +33,9 @@ class TrainingOptions(Options):
     max_batch_tokens: int = option(2048, "the most tokens in a batch")
     accumulation_steps: int = option(1, "batches in a step")
     learning_rate: float | None = option(None, "the encoder's (default: from its width)")
+    layer_rate_spread: float | None = option(
+        None, "its top layer learns this many times faster, and its embeddings slower (default: 2.5 to train, else 1)"
+    )
     head_learning_rate: float = option(1e-3, "that of the weights that start untrained")
     freeze_embeddings: bool | None = option(
         None, "leave the word embeddings as they are (default: for small data, and to distill)"

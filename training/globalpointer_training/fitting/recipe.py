@@ -19,6 +19,7 @@ from .options import AVERAGING, TrainingOptions
 LEAST_EPOCHS, MAX_EPOCHS, MIN_STEPS = 6, 60, 600
 FEW_WINDOWS, ENOUGH_ENTITIES = 500, 4000
 BASE_LEARNING_RATE, BASE_WIDTH, MAX_LEARNING_RATE = 4e-5, 768, 1e-3
+LAYER_RATE_SPREAD = 2.5
 NESTED_MARGIN, ADVERSARIAL_NOISE = 2.0, 0.25
 COVERED_TEXTS, COVER_THRESHOLD = 0.9, 0.1
 PACKED_PER_WINDOW, PACKED_PER_TOKEN, PACKED_THRESHOLD = 10, 0.25, 0.3
@@ -101,6 +102,7 @@ class Recipe:
     max_batch_tokens: int
     accumulation_steps: int
     learning_rate: float
+    layer_rate_spread: float
     head_learning_rate: float
     freeze_embeddings: bool
     lora: bool
@@ -180,6 +182,7 @@ def _recipe(statistics: Statistics, rules: Choices, given: Mapping[str, Any]) ->
     choices = {name: Choice(getattr(_DEFAULTS, name, None), "the default") for name in _OWN_CHOICES} | {
         "encoder": Choice(statistics.encoder, "the default"),
         "learning_rate": Choice(_rate(statistics), f"it suits an encoder of width {statistics.hidden_size}"),
+        "layer_rate_spread": Choice(1.0, "the default"),
         "update": Choice(False, "it starts from an encoder"),
         "replayed": Choice(0, "only an update has old documents"),
         "averaging": Choice(0.0, "only an update has old weights"),
@@ -195,6 +198,7 @@ def _recipe(statistics: Statistics, rules: Choices, given: Mapping[str, Any]) ->
     # These two flags each name a technique, which comes with a value of its own.
     if given.get("lora"):
         choices["learning_rate"] = Choice(MAX_LEARNING_RATE, "adapters start untrained")
+        choices["layer_rate_spread"] = Choice(1.0, "adapters start untrained")
     if given.get("recipe") == "best":
         choices["adversarial_noise"] = Choice(ADVERSARIAL_NOISE, "the best recipe")
     choices |= {name: Choice(given[name], "as given") for name in given.keys() & choices}
@@ -234,7 +238,7 @@ def _schedule(
 
 
 def _model(statistics: Statistics) -> Choices:
-    """The settings that the labels decide. A trained model keeps its own."""
+    """The choices that the labels decide. A trained model keeps its own."""
     entities = (statistics.sources and statistics.complete_entities) or statistics.entities
     is_few = entities < ENOUGH_ENTITIES
     count = f"{entities:,} entities are {'few' if is_few else 'enough'}"
@@ -248,7 +252,8 @@ def _model(statistics: Statistics) -> Choices:
     threshold = Choice(_threshold(entities, statistics.overlap), f"few labels need a lower one, and {count}")
     if threshold.value > PACKED_THRESHOLD and _are_packed(statistics):
         threshold = Choice(PACKED_THRESHOLD, "entities stand side by side, so each shares its score with its rivals")
-    return aids | {"threshold": threshold} | _overlap(statistics)
+    spread = Choice(LAYER_RATE_SPREAD, "the upper layers have the most to learn about a new task")
+    return aids | {"threshold": threshold, "layer_rate_spread": spread} | _overlap(statistics)
 
 
 def _are_packed(statistics: Statistics) -> bool:

@@ -1,5 +1,6 @@
 """A recipe as keywords for the stock `Trainer`, for any model."""
 
+import re
 import sys
 from collections.abc import Collection
 from dataclasses import replace
@@ -24,6 +25,7 @@ SAVE_STEPS, SCORED_EPOCHS = 250, 7
 _CHECKPOINTING = (
     f"{'activation' if hasattr(TrainingArguments, 'activation_checkpointing') else 'gradient'}_checkpointing"
 )
+_LAYER = re.compile(r"\blayers?\.(\d+)\.")
 _SHOWN = {"loss": "training loss", "eval_f1": "F1 on the evaluation data", "eval_relation_f1": "F1 of its relations"}
 
 
@@ -70,7 +72,7 @@ def recipe_keywords(
         own[recipe.precision] = True
     args = TrainingArguments(str(output), **own | arguments)
     batches.deal(args)
-    optimizer = TwoRates(args, untrained, recipe.head_learning_rate)
+    optimizer = RatesByLayer(args, untrained, recipe)
     return {
         "args": args,
         "train_dataset": batches,
@@ -79,25 +81,39 @@ def recipe_keywords(
     }
 
 
-class TwoRates(TrainerCallback):
-    """Makes the optimizer that the `TrainingArguments` describe, with another rate for the `untrained` weights."""
+class RatesByLayer(TrainerCallback):
+    """Makes the optimizer that the `TrainingArguments` describe, whose rate is that of the encoder's middle.
 
-    def __init__(self, args: TrainingArguments, untrained: Collection[Any], rate: float) -> None:
-        self._args, self._untrained, self._rate = args, untrained, rate
+    The rate rises from the embeddings to the top layer, and the `untrained` weights have their own.
+    """
+
+    def __init__(self, args: TrainingArguments, untrained: Collection[Any], recipe: Recipe) -> None:
+        self._args, self._untrained, self._recipe = args, untrained, recipe
 
     def on_init_end(self, args: TrainingArguments, *_: Any, **kwargs: Any) -> None:
         self._args = args  # A user may have put in others.
 
-    def __call__(self, model: torch.nn.Module) -> torch.optim.Optimizer:
-        args, groups = self._args, list[dict[str, Any]]()
-        for is_untrained, rate in ((False, args.learning_rate), (True, self._rate)):
-            weights = [w for w in model.parameters() if w.requires_grad and (w in self._untrained) == is_untrained]
-            groups += [
-                {"params": [w for w in weights if w.dim() > 1], "lr": rate, "weight_decay": args.weight_decay},
-                {"params": [w for w in weights if w.dim() <= 1], "lr": rate, "weight_decay": 0.0},
-            ]
+    def __call__(self, model: Any) -> torch.optim.Optimizer:
+        args, recipe = self._args, self._recipe
+        groups: dict[tuple[float, float], list[Any]] = {(args.learning_rate, args.weight_decay): []}  # It is logged.
+        heights = _heights(model.base_model)
+        for weight in (weight for weight in model.parameters() if weight.requires_grad):
+            rate = args.learning_rate * recipe.layer_rate_spread ** heights.get(weight, 0)
+            rate = recipe.head_learning_rate if weight in self._untrained else rate
+            groups.setdefault((rate, args.weight_decay if weight.dim() > 1 else 0.0), []).append(weight)
         kind, keywords = Trainer.get_optimizer_cls_and_kwargs(args, model)
-        return kind(groups, **keywords)
+        return kind(
+            [{"params": own, "lr": lr, "weight_decay": decay} for (lr, decay), own in groups.items()], **keywords
+        )
+
+
+def _heights(encoder: torch.nn.Module) -> dict[torch.nn.Parameter, float]:
+    """From −1 for the embeddings to 1 for the top layer. Weights that belong to neither are left out."""
+    named = list(encoder.named_parameters())
+    layers = {weight: int(found[1]) + 1 for name, weight in named if (found := _LAYER.search(name))}
+    layers |= {weight: 0 for name, weight in named if layers and "embeddings" in name.split(".")}
+    top = max(layers.values(), default=1)
+    return {weight: 2 * layer / top - 1 for weight, layer in layers.items()}
 
 
 class SaveRegularly(TrainerCallback):
