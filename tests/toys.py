@@ -16,6 +16,7 @@ FILLERS = ["buy", "cheap", "new", "today", "free", "shipping", "for", "case", "f
 LABELS = {0: "BRAND", 1: "COLOR", 2: "PRODUCT"}
 XLM_R = "FacebookAI/xlm-roberta-base"
 QUICK = {"learning_rate": 3e-3, "head_learning_rate": 1e-2, "batch_size": 16, "head_size": 16, "precision": "fp32"}
+QUICK["layer_rate_spread"] = 1  # A toy's embeddings are random, and so have as much to learn as its layer.
 
 _SIZES = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}
 ENCODERS = {

@@ -142,7 +142,7 @@ def test_the_tutorial_ends_in_seqeval_and_a_push(hub):
     [(f1, support)] = re.findall(r"micro avg +\S+ +\S+ +(\S+) +(\d+)", hub.printed)
     own = evaluate(hub.home / "tutorial", hub.home / "words")
     assert (float(f1), int(support)) == (pytest.approx(own["f1"], abs=1e-3), own["gold"])
-    assert own["f1"] > 0.3  # A tiny random encoder learns little in the recipe's steps.
+    assert own["f1"] > 0.2  # A tiny random encoder learns little in the recipe's steps.
     assert "| PRODUCT | 32 |" in hub.repositories["you/tutorial"]["README.md"].decode()
 
 

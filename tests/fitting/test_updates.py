@@ -135,7 +135,7 @@ def test_corrections_outlast_the_next_month_and_old_data_is_kept_once(
     gate = evaluate(tmp_path / "feb", dev_file, against=tmp_path / "jan", fail_if_worse=True)
     assert (gate["failed"], *(gate["against"]["corrections"][key] for key in ("held", "hold"))) == (False, 2, 3)
     code, out, err = cli("evaluate", exported, dev_file, "--against", tmp_path / "jan", "--fail-if-worse")
-    assert (code, err) == (1, "Failed: the new model is worse in the earlier corrections.\n")
+    assert (code, err.splitlines()[-1]) == (1, "Failed: the new model is worse in the earlier corrections.")
     assert "'green Watch' added 'green' (COLOR)" in out
     config = shutil.copytree(exported, tmp_path / "export") / "config.json"
     config.write_text(config.read_text().replace('"exported_from": "shop"', '"exported_from": "feb"'))

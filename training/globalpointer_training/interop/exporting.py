@@ -153,13 +153,14 @@ def _with_options_of(own: Predictor | None, run: RunOptions) -> RunOptions:
 def _load_original(model: Model, own: Predictor | None, tokenizer: Any, scratch: Path) -> Any:
     """A model in memory is copied, since exporting changes its device, its precision and its vocabulary."""
     from ..runtime.pipelines import load_pipeline
+    from ..runtime.pretrained import tokenizer_of
 
     defaults = own.defaults if own else RunOptions()
     if not isinstance(model, str | os.PathLike):
         network, tokenizer = (model.model, model.tokenizer) if own else (model, tokenizer)
         if not hasattr(network, "save_pretrained"):
             raise InputError("Only a PyTorch model or its pipeline can be exported. Is this an export already?")
-        tokenizer = load_predictor(network, tokenizer=tokenizer).tokenizer
+        tokenizer = tokenizer_of(network, tokenizer)
         network.save_pretrained(model := scratch / "model")
         tokenizer.save_pretrained(model)
     if is_export(folder := model_folder(model)):

@@ -15,6 +15,7 @@ _ENTRY_POINT = Path(__file__).with_name("standalone_main.py")
 # The entry point imports these only for a PyTorch model.
 _NEVER_RUN = (
     _PACKAGE / "runtime/pipelines.py",
+    _PACKAGE / "runtime/pretrained.py",
     _PACKAGE / "runtime/taggers.py",
     MODEL_CODE / "torch_backend.py",
     MODEL_CODE / "__init__.py",

@@ -96,13 +96,17 @@ def load_model(source: Source, **settings: Any) -> PreTrainedModel:
 
 
 def predictor_in_memory(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> Predictor:
-    """By default, the tokenizer is the one that lies with the weights that the model was loaded from."""
+    tokenizer = tokenizer_of(model, tokenizer)
+    return Predictor(TorchBackend(model), tokenizer, model.config)
+
+
+def tokenizer_of(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> PreTrainedTokenizerBase:
+    """By default, it is the one that lies with the weights that the model was loaded from."""
     if model.config.model_type != GlobalPointerConfig.model_type:
         raise InputError(f"A {type(model).__name__} cannot be read in memory. Give its folder or its name.")
     if tokenizer is None and not model.name_or_path:
         raise InputError("This model was not loaded from a folder or the Hub. Give its tokenizer too, or a pipeline.")
-    tokenizer = load_tokenizer(model.name_or_path, model.config) if tokenizer is None else tokenizer
-    return Predictor(TorchBackend(model), tokenizer, model.config)
+    return load_tokenizer(model.name_or_path, model.config) if tokenizer is None else tokenizer
 
 
 @quietly()
