@@ -59,8 +59,10 @@ def old_code(folder: Path) -> list[str]:
 
 
 def refuse_foreign_code(folder: Path, shown_as: Any) -> None:
+    """A save that was killed leaves only the start of our code."""
     path = folder / SHIPPED_FILE
-    if path.exists() and not (path.is_file() and (is_shipped_code(path) or path.read_bytes() == shipped_code())):
+    is_ours = path.is_file() and (is_shipped_code(path) or shipped_code().startswith(path.read_bytes()))
+    if path.exists() and not is_ours:
         raise InputError(
             f"{shown_as} holds a {SHIPPED_FILE} that this package did not write, or that was edited. "
             "Saving would replace it. Move it away, or save elsewhere."

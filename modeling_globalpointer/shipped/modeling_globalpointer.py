@@ -4,9 +4,9 @@
 
 Each section builds on those above it, so start reading at these classes:
 
-    GlobalPointerConfig, at line 1125
-    AutoModelForGlobalPointerNER, at line 3123
-    GlobalPointerPipeline, at line 4549
+    GlobalPointerConfig, at line 1127
+    AutoModelForGlobalPointerNER, at line 3125
+    GlobalPointerPipeline, at line 4551
 """
 
 import copy
@@ -201,8 +201,10 @@ def old_code(folder: Path) -> list[str]:
 
 
 def refuse_foreign_code(folder: Path, shown_as: Any) -> None:
+    """A save that was killed leaves only the start of our code."""
     path = folder / SHIPPED_FILE
-    if path.exists() and not (path.is_file() and (is_shipped_code(path) or path.read_bytes() == shipped_code())):
+    is_ours = path.is_file() and (is_shipped_code(path) or shipped_code().startswith(path.read_bytes()))
+    if path.exists() and not is_ours:
         raise InputError(
             f"{shown_as} holds a {SHIPPED_FILE} that this package did not write, or that was edited. "
             "Saving would replace it. Move it away, or save elsewhere."
@@ -4655,4 +4657,4 @@ if __name__ == SHIPPED_MODULE:
     finally:
         sys.path = _search_path
 
-# Digest of all above: ddb5e93e54
+# Digest of all above: cb49ae0150

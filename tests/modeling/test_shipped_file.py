@@ -101,6 +101,12 @@ def test_a_users_files_survive_a_save_or_stop_it(tmp_path):
     make_model().save_pretrained(tmp_path)
 
 
+def test_code_that_a_killed_save_cut_short_is_replaced(tmp_path):
+    (tmp_path / SHIPPED_FILE).write_bytes(shipped_code()[:65536])
+    make_model().save_pretrained(tmp_path)
+    assert (tmp_path / SHIPPED_FILE).read_bytes() == shipped_code()
+
+
 def test_in_the_working_directory_it_gives_way_to_the_package(trained, tmp_path, monkeypatch):
     (tmp_path / "installed/modeling_globalpointer").mkdir(parents=True)
     (tmp_path / "installed/modeling_globalpointer/__init__.py").write_text("IS_PACKAGE = True")
