@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import accelerate
 import pytest
 import torch
 from datasets import Dataset, DatasetDict
@@ -83,6 +84,24 @@ def test_the_rate_rises_from_the_embeddings_to_the_top_layer(spread, rates, enco
     parts = job.model.base_model.embeddings, *job.model.base_model.encoder.layer, job.model.head
     found = [{rate_of[weight] for weight in part.parameters() if weight.requires_grad} for part in parts]
     assert found == [{rate} for rate in (*rates, 9)]
+
+
+@pytest.mark.parametrize("flag", ["is_fsdp_enabled", "is_deepspeed_enabled"])
+def test_a_trainer_that_shards_the_model_is_told_that_only_ddp_works(flag, encoder, tmp_path):
+    class Sharding(Trainer):  # The real ones need GPUs.
+        def add_callback(self, callback):
+            super().add_callback(callback)
+            setattr(self, flag, True)
+
+    with pytest.raises(ValueError, match="only with DDP"):
+        Sharding(**prepare(queries(40), encoder=encoder).trainer_keywords(tmp_path))
+
+
+def test_processes_wait_for_each_other_longer_than_nccl_would(encoder, monkeypatch):
+    timeouts, stock = [], accelerate.PartialState
+    monkeypatch.setattr(accelerate, "PartialState", lambda **given: timeouts.append(given["timeout"]) or stock(**given))
+    prepare(queries(40), encoder=encoder)
+    assert min(timeouts).total_seconds() >= 3600
 
 
 @pytest.mark.parametrize("gpus", [0, 2])
