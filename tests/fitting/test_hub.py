@@ -98,7 +98,7 @@ def write_tagged_words(folder):
     numbers = dict.fromkeys(COLORS, 1) | dict.fromkeys(BRANDS, 2) | dict.fromkeys(THINGS, 3)
     features = Features({"tokens": List(Value("string")), "ner_tags": List(ClassLabel(names=tags))})
     for seed, split in enumerate(("train", "validation", "test")):
-        tokens = [[*item["text"].split(), "U.S."] for item in queries(32, seed)]
+        tokens = [[*item["text"].split(), "U.S."] for item in queries(64, seed)]
         columns = {"tokens": tokens, "ner_tags": [[numbers.get(word, 0) for word in words] for words in tokens]}
         Dataset.from_dict(columns, features).to_parquet(folder / f"{split}.parquet")
 
@@ -142,8 +142,8 @@ def test_the_tutorial_ends_in_seqeval_and_a_push(hub):
     [(f1, support)] = re.findall(r"micro avg +\S+ +\S+ +(\S+) +(\d+)", hub.printed)
     own = evaluate(hub.home / "tutorial", hub.home / "words")
     assert (float(f1), int(support)) == (pytest.approx(own["f1"], abs=1e-3), own["gold"])
-    assert own["f1"] > 0.2  # A tiny random encoder learns little in the recipe's steps.
-    assert "| PRODUCT | 32 |" in hub.repositories["you/tutorial"]["README.md"].decode()
+    assert own["f1"] > 0.3  # A tiny random encoder learns little in the recipe's steps.
+    assert "| PRODUCT | 64 |" in hub.repositories["you/tutorial"]["README.md"].decode()
 
 
 @pytest.mark.parametrize("name", ["you/by-train", "you/prepared", "you/in-training"])
